@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the subcommands of `verbatim` share. */
+#ifndef VB_CLI_CLI_H
+#define VB_CLI_CLI_H
+
+#include <stdbool.h>
+
+enum {
+	EXIT_USAGE = 2,
+	EXIT_CANNOT_EXECUTE = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+struct subcommand {
+	const char *name;
+	const char *operands; /* as the usage shows them; NULL if it takes none */
+	const char *summary;
+	/* The options are checked and in the environment by now. Returns the exit status. */
+	int (*main)(char **operands);
+};
+
+extern const struct subcommand run_subcommand;
+extern const struct subcommand env_subcommand;
+extern const struct subcommand doctor_subcommand;
+extern const struct subcommand counters_subcommand;
+
+/* Prints one line on stderr and exits. */
+_Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Formats into memory that the caller frees. */
+char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* options.c */
+
+/* Moves the leading options of @arguments into the environment, and returns what follows them. */
+char **parse_options(char **arguments, bool *wants_help);
+void print_options(void);
+
+/* environment.c */
+
+/* The variables, other than the options, that enter_environment() sets. Ends with NULL. */
+extern const char *const loader_variables[];
+
+void set_variable(const char *name, const char *value);
+/* The directory of the drop-in libraries. */
+const char *library_directory(void);
+/* Exits unless the fabric's directory can be used. */
+void require_fabric(void);
+/* Changes the environment so that programs started from now on find the device. */
+void enter_environment(void);
+
+#endif

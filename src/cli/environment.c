@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The environment in which a program loads our libraries in place of the system's.
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "util/explain.h"
+#include "util/fabric_dir.h"
+
+/*
+ * Preloading wins over DT_RPATH. The search path is for dlopen("libibverbs.so"), which matches no
+ * loaded soname.
+ */
+const char *const loader_variables[] = { "LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS", NULL };
+
+static const char *const preloaded[] = {
+	"libverbatim-paths.so.1", "libibverbs.so.1", "librdmacm.so.1",
+	"libmlx5.so.1",		  "libefa.so.1",
+};
+
+enum position {
+	FIRST,
+	LAST
+};
+
+void set_variable(const char *name, const char *value)
+{
+	if (setenv(name, value, 1))
+		die(EXIT_FAILURE, "cannot set %s: %s", name, strerror(errno));
+}
+
+static bool list_holds(const char *list, const char *item)
+{
+	size_t length = strlen(item);
+
+	for (const char *at = list; (at = strstr(at, item)); at++)
+		if ((at == list || at[-1] == ':') && (!at[length] || at[length] == ':'))
+			return true;
+	return false;
+}
+
+/* Adds @item to a colon-separated variable, once however deeply runs are nested. */
+static void add_to_list(const char *name, const char *item, enum position position)
+{
+	const char *list = getenv(name);
+	char *longer;
+
+	if (!list || !*list) {
+		set_variable(name, item);
+		return;
+	}
+	if (list_holds(list, item))
+		return;
+	longer = position == FIRST ? format_string("%s:%s", item, list)
+				   : format_string("%s:%s", list, item);
+	set_variable(name, longer);
+	free(longer);
+}
+
+const char *library_directory(void)
+{
+	static char directory[PATH_MAX];
+	char program[PATH_MAX];
+	char *relative;
+
+	if (*directory)
+		return directory;
+	if (!realpath("/proc/self/exe", program) &&
+	    !realpath((const char *)getauxval(AT_EXECFN), program))
+		die(EXIT_USAGE, "cannot find my own file: %s; mount /proc", strerror(errno));
+	*strrchr(program, '/') = '\0';
+	relative = format_string("%s/../lib/verbatim", program);
+	if (!realpath(relative, directory))
+		die(EXIT_USAGE, "%s: %s; keep bin/ and lib/ together, or install again", relative,
+		    strerror(errno));
+	free(relative);
+	return directory;
+}
+
+void require_fabric(void)
+{
+	struct vb_reason why;
+	int fd = vb_fabric_dir_open(&why);
+
+	if (fd < 0)
+		die(EXIT_USAGE, "%s", why.text);
+	close(fd);
+}
+
+static void preload(const char *directory, const char *library)
+{
+	char *path = format_string("%s/%s", directory, library);
+
+	if (!access(path, R_OK))
+		add_to_list("LD_PRELOAD", path, LAST);
+	free(path);
+}
+
+void enter_environment(void)
+{
+	const char *directory = library_directory();
+
+	for (size_t i = 0; i < sizeof(preloaded) / sizeof(*preloaded); i++)
+		preload(directory, preloaded[i]);
+	add_to_list("LD_LIBRARY_PATH", directory, FIRST);
+	/* ASan aborts if its runtime is not the first library, though we replace no allocator. */
+	add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", LAST);
+}

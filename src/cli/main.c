@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The verbatim command: finds the subcommand and runs it.
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "util/settings.h"
+
+static const struct subcommand *const subcommands[] = {
+	&run_subcommand,
+	&env_subcommand,
+	NULL,
+};
+
+void die(int status, const char *format, ...)
+{
+	char line[1024];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	/* It stays one line whatever the user's words hold. */
+	for (char *c = line; *c; c++)
+		if (iscntrl((unsigned char)*c))
+			*c = '?';
+	fprintf(stderr, "verbatim: %s\n", line);
+	exit(status);
+}
+
+char *format_string(const char *format, ...)
+{
+	va_list arguments;
+	char *string;
+	int length;
+
+	va_start(arguments, format);
+	length = vasprintf(&string, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		die(EXIT_FAILURE, "out of memory");
+	return string;
+}
+
+static int print_help(void)
+{
+	puts("Verbatim is an RDMA adapter in software: no card, no root, no kernel module.\n\n"
+	     "Usage:");
+	for (const struct subcommand *const *each = subcommands; *each; each++) {
+		const char *operands = (*each)->operands;
+
+		printf("  verbatim %s [OPTIONS]%s%s\n      %s\n", (*each)->name,
+		       operands ? " " : "", operands ? operands : "", (*each)->summary);
+	}
+	puts("  verbatim --help | --version\n\n"
+	     "Options, and the variables that stand for them:");
+	print_options();
+	return EXIT_SUCCESS;
+}
+
+static int run(const struct subcommand *subcommand, char **arguments)
+{
+	bool wants_help = false;
+	char **operands = parse_options(arguments, &wants_help);
+
+	if (wants_help)
+		return print_help();
+	if (*operands && !subcommand->operands)
+		die(EXIT_USAGE, "%s takes only options, not '%s'; see verbatim --help",
+		    subcommand->name, *operands);
+	if (vb_settings()->error)
+		die(EXIT_USAGE, "%s", vb_settings()->error);
+	return subcommand->main(operands);
+}
+
+static int dispatch(char **arguments)
+{
+	const char *name = arguments[0];
+
+	if (!name)
+		die(EXIT_USAGE,
+		    "no subcommand; try verbatim run -- COMMAND, or see verbatim --help");
+	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
+		return print_help();
+	if (!strcmp(name, "--version")) {
+		puts("verbatim " VERBATIM_VERSION);
+		return EXIT_SUCCESS;
+	}
+	for (const struct subcommand *const *each = subcommands; *each; each++)
+		if (!strcmp(name, (*each)->name))
+			return run(*each, arguments + 1);
+	if (*name == '-')
+		die(EXIT_USAGE, "a subcommand must come before '%s'; see verbatim --help", name);
+	die(EXIT_USAGE, "unknown subcommand '%s'; see verbatim --help", name);
+}
+
+int main(int argc, char **argv)
+{
+	int status = dispatch(argv + (argc > 0));
+
+	if (fflush(stdout) || ferror(stdout))
+		die(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
+	return status;
+}

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Parses and prints the option table. The environment is how options reach the libraries.
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "util/explain.h"
+#include "util/settings.h"
+
+enum {
+	HELP_INDENT = 6,
+	HELP_WIDTH = 80
+};
+
+static const struct vb_option *find_option(const char *word)
+{
+	int length = (int)strcspn(word, "=");
+
+	for (const struct vb_option *option = vb_options; option->flag; option++)
+		if (!strncmp(word, "--", 2) && strlen(option->flag) + 2 == (size_t)length &&
+		    !strncmp(word + 2, option->flag, length - 2))
+			return option;
+	die(EXIT_USAGE, "unknown option '%.*s'; see verbatim --help", length, word);
+}
+
+/* Takes one option, with its value, from @arguments and returns the rest. */
+static char **parse_option(char **arguments)
+{
+	const char *word = *arguments++;
+	const struct vb_option *option = find_option(word);
+	const char *value = strchr(word, '=');
+	struct vb_reason why;
+
+	if (value)
+		value++;
+	else if (!option->argument)
+		value = "1";
+	else if (*arguments && strncmp(*arguments, "--", 2) != 0)
+		value = *arguments++;
+	else
+		die(EXIT_USAGE, "--%s needs a value: --%s %s", option->flag, option->flag,
+		    option->argument);
+
+	if (vb_option_check(option, value, &why))
+		die(EXIT_USAGE, "bad --%s '%s': %s", option->flag, value, why.text);
+	set_variable(option->variable, value);
+	return arguments;
+}
+
+/* A child that changes its directory must still mean the same file. */
+static void make_absolute(const struct vb_option *option)
+{
+	const char *path = getenv(option->variable);
+	char *absolute;
+	char *cwd;
+
+	if (!path || !*path || *path == '/')
+		return;
+	cwd = getcwd(NULL, 0);
+	if (!cwd)
+		die(EXIT_USAGE, "--%s '%s' is relative to a lost directory (%s); give a full path",
+		    option->flag, path, strerror(errno));
+	absolute = format_string("%s/%s", cwd, path);
+	set_variable(option->variable, absolute);
+	free(absolute);
+	free(cwd);
+}
+
+char **parse_options(char **arguments, bool *wants_help)
+{
+	while (*arguments && **arguments == '-') {
+		if (!strcmp(*arguments, "--")) {
+			arguments++;
+			break;
+		}
+		if (!strcmp(*arguments, "--help") || !strcmp(*arguments, "-h")) {
+			*wants_help = true;
+			break;
+		}
+		arguments = parse_option(arguments);
+	}
+	for (const struct vb_option *option = vb_options; option->flag; option++)
+		if (option->type->is_path)
+			make_absolute(option);
+	return arguments;
+}
+
+static void print_wrapped(const char *text)
+{
+	while (*text) {
+		int length = (int)strlen(text);
+
+		if (length > HELP_WIDTH - HELP_INDENT) {
+			const char *space = memrchr(text, ' ', HELP_WIDTH - HELP_INDENT + 1);
+
+			length = space ? (int)(space - text) : length;
+		}
+		printf("%*s%.*s\n", HELP_INDENT, "", length, text);
+		text += length + (text[length] == ' ');
+	}
+}
+
+void print_options(void)
+{
+	for (const struct vb_option *option = vb_options; option->flag; option++) {
+		int width = printf("  --%s %s", option->flag, option->argument ?: "");
+
+		printf("%*s%s\n", width < 40 ? 40 - width : 1, "", option->variable);
+		print_wrapped(option->help);
+		if (option->fallback)
+			printf("%*sDefault: %s.\n", HELP_INDENT, "", option->fallback);
+	}
+}

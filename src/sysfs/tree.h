@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the kernel would show of the device in /sys and /dev, kept in the fabric's directory. */
+#ifndef VB_SYSFS_TREE_H
+#define VB_SYSFS_TREE_H
+
+/* The device's name in class/infiniband_verbs and in /dev/infiniband. */
+#define VB_UVERBS_NAME "uverbs0"
+
+/*
+ * The directory that stands for /sys, written by the first call. Below it are
+ * class/infiniband/NAME and class/infiniband_verbs/uverbs0. Never NULL: if the fabric is unusable,
+ * the path does not exist.
+ */
+const char *vb_sysfs_root(void);
+
+/* The permission tokens, which programs open as /dev/infiniband/mlx5_perm_ctrl_*. */
+enum vb_token {
+	VB_TOKEN_CTRL_LOCAL,
+	VB_TOKEN_CTRL_OTHER_VHCA,
+	VB_TOKEN_COUNT,
+};
+
+/* Returns the enum vb_token that @fd is, -EBADF if it is not open, or -EINVAL if it is no token. */
+int vb_sysfs_token_of(int fd);
+
+#endif

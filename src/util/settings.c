@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The option table, and how the environment is read through it.
+#include "util/settings.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "util/explain.h"
+
+/* Returns the place of @word in @list, which is "a|b|c", or -1. */
+static int index_in(const char *list, const char *word)
+{
+	for (int index = 0; *list; index++) {
+		size_t length = strcspn(list, "|");
+
+		if (strlen(word) == length && !strncasecmp(list, word, length))
+			return index;
+		list += length + (list[length] == '|');
+	}
+	return -1;
+}
+
+static int parse_switch(const struct vb_option *option, const char *text, void *field,
+			struct vb_reason *why)
+{
+	int index = index_in("0|1|no|yes|off|on|false|true", text);
+
+	(void)option;
+	if (index < 0) {
+		vb_reason_set(why, "use 1 or 0");
+		return -EINVAL;
+	}
+	*(bool *)field = index % 2;
+	return 0;
+}
+
+/* The field is an enum whose values are in the order of the choices. */
+static int parse_choice(const struct vb_option *option, const char *text, void *field,
+			struct vb_reason *why)
+{
+	int index = index_in(option->argument, text);
+
+	if (index < 0) {
+		vb_reason_set(why, "use one of %s", option->argument);
+		return -EINVAL;
+	}
+	memcpy(field, &index, sizeof(index));
+	return 0;
+}
+
+static int parse_path(const struct vb_option *option, const char *text, void *field,
+		      struct vb_reason *why)
+{
+	(void)option;
+	if (!*text) {
+		vb_reason_set(why, "give a path");
+		return -EINVAL;
+	}
+	*(const char **)field = text;
+	return 0;
+}
+
+static const struct vb_option_type switch_type = { .parse = parse_switch };
+static const struct vb_option_type choice_type = { .parse = parse_choice };
+static const struct vb_option_type path_type = { .parse = parse_path, .is_path = true };
+
+#define FIELD(name) offsetof(struct vb_settings, name)
+
+const struct vb_option vb_options[] = {
+	{ "fabric", "VERBATIM_FABRIC", &path_type, "DIR", NULL,
+	  "Programs that name the same directory can reach each other. Without it there is one "
+	  "private fabric for each user and network namespace.",
+	  FIELD(fabric) },
+	{ "model", "VERBATIM_MODEL", &choice_type, "mlx5|generic", "mlx5",
+	  "The adapter: mlx5_0, a ConnectX-6, or vb0, which the mlx5dv calls refuse.",
+	  FIELD(model) },
+	{ "link-layer", "VERBATIM_LINK_LAYER", &choice_type, "infiniband|ethernet", "infiniband",
+	  "InfiniBand takes LIDs and GIDs. Ethernet is RoCE v2, and wants a GRH in every address.",
+	  FIELD(link_layer) },
+	{ "explain", "VERBATIM_EXPLAIN", &switch_type, NULL, NULL,
+	  "Say on stderr why each refused call was refused.", FIELD(explain) },
+	{ "quiet", "VERBATIM_QUIET", &switch_type, NULL, NULL, "Do not explain error completions.",
+	  FIELD(quiet) },
+	{ "no-direct", "VERBATIM_NO_DIRECT", &switch_type, NULL, NULL,
+	  "Never call process_vm_readv or process_vm_writev, for sandboxes that punish the attempt.",
+	  FIELD(no_direct) },
+	{ "ucx-direct", "VERBATIM_UCX_DIRECT", &switch_type, NULL, NULL,
+	  "Show the PCI identity by which UCX picks its mlx5 transports.", FIELD(ucx_direct) },
+	{ 0 },
+};
+
+static int parse_into(struct vb_settings *into, const struct vb_option *option, const char *text,
+		      struct vb_reason *why)
+{
+	return option->type->parse(option, text, (char *)into + option->offset, why);
+}
+
+int vb_option_check(const struct vb_option *option, const char *text, struct vb_reason *why)
+{
+	struct vb_settings scratch = { 0 };
+
+	return parse_into(&scratch, option, text, why);
+}
+
+static struct vb_settings settings;
+static struct vb_reason first_error;
+
+static void read_variable(const struct vb_option *option)
+{
+	/* Values are copied here, since the program may change or overwrite its environment. */
+	static char copies[16384];
+	static size_t used;
+	const char *value = getenv(option->variable);
+	struct vb_reason why;
+
+	if (!value || !*value)
+		return;
+	if (strlen(value) >= sizeof(copies) - used) {
+		vb_reason_set(&why, "it is too long");
+	} else {
+		char *copy = memcpy(copies + used, value, strlen(value) + 1);
+
+		used += strlen(copy) + 1;
+		if (!parse_into(&settings, option, copy, &why))
+			return;
+	}
+	if (!settings.error) {
+		vb_reason_set(&first_error, "bad %s '%.64s': %s", option->variable, value,
+			      why.text);
+		settings.error = first_error.text;
+	}
+}
+
+static void read_environment(void)
+{
+	struct vb_reason why;
+
+	for (const struct vb_option *option = vb_options; option->flag; option++) {
+		if (option->fallback)
+			parse_into(&settings, option, option->fallback, &why);
+		read_variable(option);
+	}
+}
+
+const struct vb_settings *vb_settings(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, read_environment);
+	return &settings;
+}

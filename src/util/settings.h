@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The options: one table that feeds the command line, the environment, --help and the manual. */
+#ifndef VB_UTIL_SETTINGS_H
+#define VB_UTIL_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct vb_reason;
+
+enum vb_model {
+	VB_MODEL_MLX5,
+	VB_MODEL_GENERIC,
+};
+
+enum vb_link_layer {
+	VB_LINK_INFINIBAND,
+	VB_LINK_ETHERNET,
+};
+
+struct vb_settings {
+	const char *fabric; /* NULL for the default */
+	enum vb_model model;
+	enum vb_link_layer link_layer;
+	bool explain;
+	bool quiet;
+	bool no_direct;
+	bool ucx_direct;
+	const char *error; /* NULL, or one line on a bad variable; no device is listed then */
+};
+
+/* The settings of this process, read from the environment by the first call. */
+const struct vb_settings *vb_settings(void);
+
+struct vb_option;
+
+struct vb_option_type {
+	/* Stores @text in @field, or says what would be accepted and returns -EINVAL. */
+	int (*parse)(const struct vb_option *option, const char *text, void *field,
+		     struct vb_reason *why);
+	bool is_path; /* made absolute before it is handed to children */
+};
+
+struct vb_option {
+	const char *flag; /* without the dashes */
+	const char *variable;
+	const struct vb_option_type *type;
+	const char *argument; /* "DIR", or the choices as "a|b"; NULL for a switch */
+	const char *fallback; /* the default, as it would be typed; NULL if it cannot be */
+	const char *help;
+	size_t offset; /* in struct vb_settings */
+};
+
+/* Ends with a row whose flag is NULL. */
+extern const struct vb_option vb_options[];
+
+/* Checks @text as a value of @option. On -EINVAL, @why says what would be accepted. */
+int vb_option_check(const struct vb_option *option, const char *text, struct vb_reason *why);
+
+#endif
