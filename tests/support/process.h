@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The test's own process: its children, its stderr, what it may call, and what it holds. */
+#ifndef TESTS_SUPPORT_PROCESS_H
+#define TESTS_SUPPORT_PROCESS_H
+
+#include <sys/types.h>
+
+#include "runner.h"
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED true
+#elif defined(__has_feature)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define SANITIZED false
+#endif
+
+#if defined(__SANITIZE_THREAD__)
+#define THREAD_SANITIZED true
+#elif defined(__has_feature)
+#define THREAD_SANITIZED __has_feature(thread_sanitizer)
+#else
+#define THREAD_SANITIZED false
+#endif
+
+/* fork(), with a child that is killed when its parent ends. */
+pid_t fork_bound(void);
+/* The child must exit with status 0. */
+void await_child(pid_t child);
+
+/* From now on process_vm_readv and process_vm_writev give EPERM, in children too. */
+void deny_process_vm(void);
+
+/* Collects stderr until captured_stderr(), whose text lasts until the next capture. */
+void capture_stderr(void);
+const char *captured_stderr(void);
+/* Passes on what was collected. Safe in a signal handler. */
+void abandon_stderr_capture(void);
+
+#define assert_contains(text, part) HERE(check_contains(text, part))
+void check_contains(const char *text, const char *part);
+size_t count_lines(const char *text);
+
+size_t page_size(void);
+size_t count_descriptors(void);
+size_t count_threads(void);
+size_t count_shared_mappings(void);
+size_t resident_bytes(void);
+
+#endif
