@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Completion queues. They are private to their process. */
+#ifndef VB_DEVICE_CQ_H
+#define VB_DEVICE_CQ_H
+
+#include "device/owner.h"
+#include "device/task.h"
+#include "util/buffer.h"
+#include "util/lock.h"
+
+enum vb_cqe_flags {
+	VB_CQE_SOLICITED = 1 << 0,
+	VB_CQE_SHARED_SLOT = 1 << 1, /* polling adds one to *released; otherwise it sets it */
+	VB_CQE_RECEIVE = 1 << 2, /* of a receive queue, which an error's wc.opcode does not tell */
+};
+
+struct vb_cqe {
+	struct ibv_wc wc; /* its opcode may be a VB_WC_* */
+	void *owner;	  /* vb_owner::object of the QP, or of an XRC SRQ */
+	/* A queue's slots are free again only once their completion has been polled. */
+	_Atomic uint32_t *released;
+	uint32_t release_to;
+	uint16_t flags;
+	uint16_t cookie;    /* of the work request */
+	uint64_t timestamp; /* vb_now(), if the CQ takes timestamps */
+	uint64_t tag;	    /* tag matching */
+	uint32_t mark;	    /* tag matching: the sender's word; raw frames: the flow tag */
+	uint32_t srqn;
+};
+
+enum vb_cq_flags {
+	VB_CQ_IGNORE_OVERRUN = 1 << 0,
+	VB_CQ_TIMESTAMPS = 1 << 1
+};
+
+enum vb_cq_arming {
+	VB_CQ_DISARMED,
+	VB_CQ_ARMED_SOLICITED,
+	VB_CQ_ARMED
+};
+
+struct vb_cq_init {
+	int entries;
+	unsigned int flags;
+	struct vb_owner owner;
+	/* A completion event, under the rules of vb_owner::event. May be NULL. */
+	void (*notify)(void *object);
+	const struct vb_allocator *allocator;
+};
+
+struct vb_cq {
+	struct vb_lock lock;
+	_Atomic uint32_t produced, consumed;
+	uint32_t capacity; /* 2^k - 1, and so also the ring's mask */
+	struct vb_buffer ring;
+	unsigned int epoch, flags;
+	enum vb_cq_arming arming;
+	_Atomic bool overrun;
+	uint32_t number;
+	struct vb_owner owner;
+	void (*notify)(void *object);
+	const struct vb_allocator *allocator;
+	struct vb_task fail_users;
+};
+
+/* Checks the size itself. */
+int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **cq);
+void vb_cq_destroy(struct vb_cq *cq);
+
+/* Checks the size itself. Returns the new capacity, or negative errno with nothing changed. */
+int vb_cq_resize(struct vb_cq *cq, int entries);
+
+/* Both make progress. They return the number of entries, or negative errno. */
+int vb_cq_poll(struct vb_cq *cq, int max, struct ibv_wc *wc);
+int vb_cq_poll_entries(struct vb_cq *cq, int max, struct vb_cqe *entries);
+
+/* Returns 1 if there are unpolled entries, 0 if not, or negative errno. */
+int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming);
+
+/* For the rest of the device. */
+void cq_push(struct vb_cq *cq, const struct vb_cqe *entry);
+/* The same in steps, under cq->lock. Returns whether cq_notify() is due. */
+bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry);
+void cq_notify(struct vb_cq *cq);
+/* Removes the entries of one owner, and releases their slots. */
+void cq_purge(struct vb_cq *cq, const void *owner);
+
+#endif

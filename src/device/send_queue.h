@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Posting send requests:
+ *
+ *     vb_sq_begin(qp);
+ *     for each request
+ *             vb_sq_add(qp, op, wr_id, flags, &wqe); fill in wqe; vb_wqe_set_...(qp, wqe, ...);
+ *     vb_sq_commit(qp);
+ *
+ * Every function that returns an error has explained it. Posting never blocks.
+ */
+#ifndef VB_DEVICE_SEND_QUEUE_H
+#define VB_DEVICE_SEND_QUEUE_H
+
+#include "device/wqe.h"
+#include "util/buffer.h"
+#include "util/lock.h"
+
+/* Indices run freely: released <= completed <= posted <= built. */
+struct vb_send_queue {
+	struct vb_lock poster; /* held from begin to commit, which the QP's lock is not */
+	struct vb_buffer ring;
+	uint32_t mask, stride;
+	uint32_t max_wr, max_sge, max_inline;
+	uint32_t built;		   /* under the poster's lock */
+	uint32_t posted;	   /* changes under both locks */
+	uint32_t completed;	   /* under the QP's lock */
+	_Atomic uint32_t released; /* by polling */
+};
+
+static inline struct vb_wqe *send_queue_at(const struct vb_send_queue *sq, uint32_t index)
+{
+	return (struct vb_wqe *)((char *)sq->ring.memory + (size_t)(index & sq->mask) * sq->stride);
+}
+
+/* On success the caller must commit or abort. */
+int vb_sq_begin(struct vb_qp *qp);
+
+/*
+ * Checks the QP's state, its room, and that its type has @op. IBV_SEND_INLINE in @flags is
+ * ignored. The request starts with no data and a cookie of 0; its other fields hold rubbish.
+ */
+int vb_sq_add(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int flags,
+	      struct vb_wqe **wqe);
+
+int vb_wqe_set_sges(struct vb_qp *qp, struct vb_wqe *wqe, const struct ibv_sge *sg, size_t count);
+/* Copies data into the request, after what earlier calls put there. */
+int vb_wqe_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, const void *data, size_t length);
+
+/* Takes back the request that was added last. */
+void vb_sq_retract(struct vb_qp *qp);
+void vb_sq_commit(struct vb_qp *qp);
+void vb_sq_abort(struct vb_qp *qp);
+
+/* For the QP. Rounds @cap up to what the queue holds. */
+int send_queue_init(struct vb_send_queue *sq, struct ibv_qp_cap *cap, bool datagrams,
+		    const struct vb_allocator *allocator);
+/* Releases what a request owns, when it leaves the queue. */
+void wqe_release(struct vb_wqe *wqe);
+
+#endif

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The fabric: the processes that share one directory. Each is a member with a number, and
+ * claims what must be unique among them. Claims are file locks that never block and that
+ * death releases. All but the counters' functions need a started device (vb_device_get).
+ */
+#ifndef VB_LINK_FABRIC_H
+#define VB_LINK_FABRIC_H
+
+#include "util/explain.h"
+
+/* QP and SRQ numbers are claimed in blocks. A member's number is that of its first block. */
+enum {
+	VB_BLOCK_BITS = 8,
+	VB_BLOCK_SIZE = 1 << VB_BLOCK_BITS,
+	VB_BLOCKS = 1 << (24 - VB_BLOCK_BITS)
+};
+
+enum vb_claim_space {
+	VB_CLAIM_BLOCK,
+	VB_CLAIM_PORT,	   /* the connection manager's ports */
+	VB_CLAIM_LISTENER, /* those of them that listen */
+	VB_CLAIM_MULTICAST,
+	VB_CLAIM_FRAMES, /* the group of members that steer raw frames */
+	VB_CLAIM_XRC_DOMAIN,
+	VB_CLAIM_XRC_TARGET,
+	VB_CLAIM_ADDRESS, /* the network port */
+};
+
+int vb_fabric_join(void);
+void vb_fabric_leave(void);
+/* In a forked child: lets go of the parent's membership without ending it. */
+void vb_fabric_forget(void);
+
+uint32_t vb_fabric_member(void);
+int vb_fabric_dir(void);
+
+/* Claims one more block of numbers. Returns it, or negative errno. */
+int vb_fabric_claim_block(void);
+
+/*
+ * A key, of which the low 40 bits count, is used either exclusively or as a group. A member
+ * never conflicts with itself, and its claims do not nest: one release undoes them.
+ */
+
+/* Returns 0, -EADDRINUSE if another member has the key, or another negative errno. */
+int vb_claim(enum vb_claim_space space, uint64_t key);
+/* The member that has the key, which may be this one, or 0. */
+uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key);
+int vb_group_join(enum vb_claim_space space, uint64_t key);
+/* The lowest member of the group above @after, which starts at 0; 0 at the end. */
+uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after);
+/* Gives up a claim, or leaves a group. */
+void vb_release(enum vb_claim_space space, uint64_t key);
+
+/* A key for something with a longer name. */
+uint64_t vb_claim_key(const void *name, size_t length);
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Time, in nanoseconds. */
+#ifndef VB_UTIL_CLOCK_H
+#define VB_UTIL_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define VB_USEC UINT64_C(1000)
+#define VB_MSEC (1000 * VB_USEC)
+#define VB_SEC (1000 * VB_MSEC)
+#define VB_NEVER UINT64_MAX
+
+static inline uint64_t vb_clock(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * VB_SEC + (uint64_t)now.tv_nsec;
+}
+
+/* Also the device's clock, which thus runs at 1 GHz. */
+static inline uint64_t vb_now(void)
+{
+	return vb_clock(CLOCK_MONOTONIC);
+}
+
+#endif

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Small macros that every layer uses. */
+#ifndef VB_UTIL_COMPILER_H
+#define VB_UTIL_COMPILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+
+#define VB_COLD __attribute__((cold))
+#define VB_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define VB_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* Two lines, because processors prefetch them in pairs. */
+#define VB_CACHE_ALIGNED _Alignas(128)
+
+#ifndef ARRAY_SIZE
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#endif
+
+#ifndef container_of
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#endif
+
+static inline uint64_t vb_min(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t vb_max(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+/* @alignment is a power of two. */
+static inline uint64_t vb_align(uint64_t value, uint64_t alignment)
+{
+	return (value + alignment - 1) & ~(alignment - 1);
+}
+
+static inline uint64_t vb_roundup_pow2(uint64_t value)
+{
+	return value <= 1 ? 1 : UINT64_C(1) << (64 - __builtin_clzll(value - 1));
+}
+
+/* Verbs carry addresses as integers. */
+static inline void *vb_pointer(uint64_t address)
+{
+	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+#endif

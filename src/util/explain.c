@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Lines for people, on stderr. */
+#include "util/explain.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "util/barrier.h"
+#include "util/clock.h"
+#include "util/settings.h"
+
+enum {
+	LINE_BYTES = 512,
+	REPORTS_PER_SECOND = 10
+};
+
+VB_THREAD_LOCAL const char *vb_current_call;
+
+/* A reader of stderr that has gone must not end the program with SIGPIPE. */
+static void write_without_sigpipe(const char *line, size_t length)
+{
+	static const struct timespec at_once;
+	sigset_t sigpipe, before;
+
+	sigemptyset(&sigpipe);
+	sigaddset(&sigpipe, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+	if (syscall(SYS_write, STDERR_FILENO, line, length) < 0 && errno == EPIPE &&
+	    !sigismember(&before, SIGPIPE))
+		syscall(SYS_rt_sigtimedwait, &sigpipe, NULL, &at_once, _NSIG / 8);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+VB_PRINTF(2, 0) static void print_line(const char *lead, const char *format, va_list args)
+{
+	const int saved_errno = errno;
+	char line[LINE_BYTES];
+	size_t length = snprintf(line, sizeof(line), "verbatim: %s", lead);
+
+	length += vsnprintf(line + length, sizeof(line) - length, format, args);
+	length = vb_min(length, sizeof(line) - 1);
+	/* Parts of a line come from other processes and from the environment. */
+	for (size_t i = 0; i < length; i++)
+		if ((unsigned char)line[i] < ' ' || line[i] == 0x7f)
+			line[i] = '?';
+	line[length++] = '\n';
+	write_without_sigpipe(line, length);
+	errno = saved_errno;
+}
+
+void vb_reason_set(struct vb_reason *why, const char *format, ...)
+{
+	va_list args;
+
+	if (!why)
+		return;
+	va_start(args, format);
+	vsnprintf(why->text, sizeof(why->text), format, args);
+	va_end(args);
+}
+
+void vb_say(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line("", format, args);
+	va_end(args);
+}
+
+/* Counts a report against the present second. Racing threads may let a line more through. */
+static bool report_allowed(void)
+{
+	static _Atomic uint64_t second_began, reports;
+	const uint64_t now = vb_now();
+	uint64_t earlier;
+
+	if (now - vb_load(&second_began) >= VB_SEC) {
+		vb_store(&second_began, now);
+		vb_store(&reports, 0);
+	}
+	earlier = atomic_fetch_add(&reports, 1);
+	if (earlier == REPORTS_PER_SECOND)
+		vb_say("further errors in this second are not explained");
+	return earlier < REPORTS_PER_SECOND;
+}
+
+void vb_report(const char *format, ...)
+{
+	va_list args;
+
+	if (vb_settings()->quiet || !report_allowed())
+		return;
+	va_start(args, format);
+	print_line("", format, args);
+	va_end(args);
+}
+
+void vb_explain_refusal(const char *subject, const char *format, ...)
+{
+	const int saved_errno = errno;
+	char lead[LINE_BYTES / 4] = "";
+	va_list args;
+
+	if (vb_settings()->explain) {
+		if (vb_current_call || subject)
+			snprintf(lead, sizeof(lead), "%s%s%s: ", vb_current_call ?: "",
+				 vb_current_call && subject ? " " : "", subject ?: "");
+		errno = saved_errno; /* for %m */
+		va_start(args, format);
+		print_line(lead, format, args);
+		va_end(args);
+	}
+	errno = saved_errno;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Saying why. Inside the project an error is a negative errno, and the place that refuses
+ * something returns it through vb_refuse(), which under --explain prints
+ *
+ *     verbatim: CALL: REASON
+ *
+ * CALL is the outermost function on this thread's stack that began with VB_CALL().
+ */
+#ifndef VB_UTIL_EXPLAIN_H
+#define VB_UTIL_EXPLAIN_H
+
+#include "util/compiler.h"
+
+/* One line of text, for a caller that decides later whether and where to say it. */
+struct vb_reason {
+	char text[200];
+};
+
+/* @why may be NULL. */
+VB_COLD VB_PRINTF(2, 3) void vb_reason_set(struct vb_reason *why, const char *format, ...);
+
+/* Prints one line on stderr, always. Keeps errno, and is no cancellation point. */
+VB_COLD VB_PRINTF(1, 2) void vb_say(const char *format, ...);
+
+/* The same for failures of the data path: silent under --quiet, and limited in rate. */
+VB_COLD VB_PRINTF(1, 2) void vb_report(const char *format, ...);
+
+VB_COLD VB_PRINTF(2, 3) void vb_explain_refusal(const char *subject, const char *format, ...);
+
+/* Explains, and yields the negative of the errno value @error. */
+#define vb_refuse(error, ...) vb_refuse_about(NULL, error, __VA_ARGS__)
+
+/* With a subject after the call's name: "ibv_modify_qp INIT->RTR: ...". */
+#define vb_refuse_about(subject, error, ...) (vb_explain_refusal(subject, __VA_ARGS__), -(error))
+
+extern VB_THREAD_LOCAL const char *vb_current_call;
+
+static inline const char *vb_call_enter(const char *name)
+{
+	const char *outer = vb_current_call;
+
+	if (!outer)
+		vb_current_call = name;
+	return outer;
+}
+
+static inline void vb_call_leave(const char *const *outer)
+{
+	vb_current_call = *outer;
+}
+
+/* The first statement of a public function. It is cheap enough for the data path. */
+#define VB_CALL_NAMED(name)                                                               \
+	const char *const vb_outer_call __attribute__((cleanup(vb_call_leave), unused)) = \
+		vb_call_enter(name)
+#define VB_CALL() VB_CALL_NAMED(__func__)
+
+#endif

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Touching the program's memory. A card pins what is registered, so a program may unmap it and
+ * come to no harm. We cannot pin: a fault in one of these functions makes it return false.
+ */
+#ifndef VB_UTIL_GUARDED_COPY_H
+#define VB_UTIL_GUARDED_COPY_H
+
+#include "util/compiler.h"
+
+/* Installs the handlers for SIGSEGV and SIGBUS. They pass every other fault on. */
+void vb_guarded_copy_init(void);
+
+/* Runs @work, which must take no lock. Returns false if it faulted. */
+bool vb_guarded(void (*work)(void *argument), void *argument);
+
+bool vb_guarded_copy(void *to, const void *from, size_t length);
+
+/* The same, but the final aligned word lands last, whole, and once: programs spin on it. */
+bool vb_guarded_place(void *to, const void *from, size_t length);
+
+#endif

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The data path's lock. It is private to a process, costs one atomic operation, and is
+ * released by a plain store. Its word counts acquisitions and releases, so that a thread
+ * can outwait the present holder without competing for the lock.
+ */
+#ifndef VB_UTIL_LOCK_H
+#define VB_UTIL_LOCK_H
+
+#include "util/barrier.h"
+#include "util/compiler.h"
+
+/* Zeroed memory is an open lock. */
+struct vb_lock {
+	_Atomic uint32_t turns; /* odd while held */
+};
+
+/* One step of waiting for another thread: spins, then yields, then sleeps. Start @steps at 0. */
+void vb_back_off(unsigned int *steps);
+
+/* Returns once whoever held @lock at the call has released it. */
+void vb_lock_outwait(struct vb_lock *lock);
+
+static inline bool vb_is_locked(struct vb_lock *lock)
+{
+	return vb_load(&lock->turns) & 1;
+}
+
+static inline bool vb_trylock(struct vb_lock *lock)
+{
+	uint32_t turns = vb_load(&lock->turns);
+
+	/* Sequentially consistent: pairs with the fence in vb_lock_outwait(). */
+	return !(turns & 1) && atomic_compare_exchange_strong(&lock->turns, &turns, turns + 1);
+}
+
+static inline void vb_lock(struct vb_lock *lock)
+{
+	unsigned int steps = 0;
+
+	while (unlikely(!vb_trylock(lock)))
+		vb_back_off(&steps);
+}
+
+static inline void vb_unlock(struct vb_lock *lock)
+{
+	vb_store_release(&lock->turns, vb_load(&lock->turns) + 1);
+}
+
+#endif
