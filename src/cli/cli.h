@@ -40,6 +40,8 @@ void print_options(void);
 
 /* The variables, other than the options, that enter_environment() sets. Ends with NULL. */
 extern const char *const loader_variables[];
+/* File names in library_directory(). Ends with NULL. */
+extern const char *const preloaded_libraries[];
 
 void set_variable(const char *name, const char *value);
 /* The directory of the drop-in libraries. */

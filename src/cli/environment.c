@@ -17,9 +17,9 @@
  */
 const char *const loader_variables[] = { "LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS", NULL };
 
-static const char *const preloaded[] = {
+const char *const preloaded_libraries[] = {
 	"libverbatim-paths.so.1", "libibverbs.so.1", "librdmacm.so.1",
-	"libmlx5.so.1",		  "libefa.so.1",
+	"libmlx5.so.1",		  "libefa.so.1",     NULL,
 };
 
 enum position {
@@ -95,8 +95,9 @@ static void preload(const char *directory, const char *library)
 {
 	char *path = format_string("%s/%s", directory, library);
 
+	/* LD_PRELOAD is split at spaces too. The bare name is then found on the search path. */
 	if (!access(path, R_OK))
-		add_to_list("LD_PRELOAD", path, LAST);
+		add_to_list("LD_PRELOAD", strchr(path, ' ') ? library : path, LAST);
 	free(path);
 }
 
@@ -104,8 +105,10 @@ void enter_environment(void)
 {
 	const char *directory = library_directory();
 
-	for (size_t i = 0; i < sizeof(preloaded) / sizeof(*preloaded); i++)
-		preload(directory, preloaded[i]);
+	if (strchr(directory, ':'))
+		die(EXIT_USAGE, "%s has a colon, which the loader forbids; move it", directory);
+	for (const char *const *name = preloaded_libraries; *name; name++)
+		preload(directory, *name);
 	add_to_list("LD_LIBRARY_PATH", directory, FIRST);
 	/* ASan aborts if its runtime is not the first library, though we replace no allocator. */
 	add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", LAST);

@@ -13,6 +13,7 @@
 static const struct subcommand *const subcommands[] = {
 	&run_subcommand,
 	&env_subcommand,
+	&doctor_subcommand,
 	NULL,
 };
 

@@ -7,9 +7,15 @@
 #define VB_UVERBS_NAME "uverbs0"
 
 /*
- * The directory that stands for /sys, written by the first call. Below it are
- * class/infiniband/NAME and class/infiniband_verbs/uverbs0. Never NULL: if the fabric is unusable,
- * the path does not exist.
+ * The directory that holds the stand-ins for /sys and /dev, written by the first call. NULL if the
+ * fabric or the settings are unusable.
+ */
+const char *vb_sysfs_tree(void);
+
+/*
+ * The stand-in for /sys, with class/infiniband/NAME and class/infiniband_verbs/uverbs0 below it.
+ * If there is none, or those paths would not fit a struct ibv_device, it is "/sys", which the
+ * preloaded library redirects.
  */
 const char *vb_sysfs_root(void);
 
