@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""What a benchmark is made of. Any file here that has a list COMPARISONS adds rows to the table."""
+import os
+import re
+import shlex
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator, Optional
+
+DEADLINE = 120
+
+
+class Failure(Exception):
+    """A figure could not be measured."""
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    tables = "".join(table.read_text() for table in Path("/proc/net").glob("tcp*"))
+    return bool(re.search(rf":{port:04X} \S+ 0A ", tables))
+
+
+def number_after(label: str, output: str) -> float:
+    """The value in a line of the form "label value unit"."""
+    match = re.search(rf"^\s*{label}\s+([0-9.]+)", output, re.M)
+    if not match:
+        raise Failure(f"no {label} in:\n{output}")
+    return float(match[1])
+
+
+class Rig:
+    """Starts programs, pinned to two cores, with or without the device."""
+
+    def __init__(self, build: Path, scratch: Path) -> None:
+        self.build = build
+        self.scratch = scratch
+        self.cores = sorted(os.sched_getaffinity(0))[:2]
+
+    def program(self, name: str) -> str:
+        """The command that runs what bench/NAME.c was built into."""
+        return shlex.quote(str(self.build / "bench" / name))
+
+    def on_device(self, command: str, options: str = "") -> str:
+        launcher = [self.build / "bin/verbatim", "run", "--fabric", self.scratch / "fabric"]
+        return f"{shlex.join(map(str, launcher))} {options} -- {command}"
+
+    @contextmanager
+    def started(self, command: str, cores: list[int]) -> Iterator["subprocess.Popen[str]"]:
+        with subprocess.Popen(shlex.split(command), stdout=subprocess.PIPE, text=True,
+                              stderr=subprocess.STDOUT, cwd=self.scratch,
+                              preexec_fn=lambda: os.sched_setaffinity(0, cores)) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def run(self, command: str, cores: Optional[list[int]] = None) -> str:
+        """Returns the output of a command, which has both cores unless told otherwise."""
+        with self.started(command, cores or self.cores) as process:
+            try:
+                output = process.communicate(timeout=DEADLINE)[0]
+            except subprocess.TimeoutExpired:
+                raise Failure(f"{command}: still running after {DEADLINE} s") from None
+        if process.returncode:
+            raise Failure(f"{command}: status {process.returncode}\n{output}")
+        return output
+
+    def pair(self, server: str, client: str, port: int) -> str:
+        """Gives each a core, once the server listens on TCP `port`. Returns the client's output."""
+        with self.started(server, self.cores[:1]) as process:
+            end = time.monotonic() + DEADLINE
+            while not is_listening(port):
+                if process.poll() is not None or time.monotonic() > end:
+                    process.kill()
+                    raise Failure(f"{server}: does not listen\n{process.communicate()[0]}")
+                time.sleep(0.01)
+            return self.run(client, self.cores[1:])
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One number. Figures of one name and unit are measured once in each round."""
+    name: str
+    unit: str
+    measure: Callable[[Rig], float]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A row: the target holds for ours / peer, or for ours alone if there is no peer."""
+    name: str
+    ours: Figure
+    peer: Optional[Figure] = None
+    at_most: Optional[float] = None
+    at_least: Optional[float] = None

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Plain verbs, and UCX on top of them, against UCX's own shared memory and the machine's floors."""
+from figures import own_program, perftest, ucx
+from rig import Comparison
+
+KIB, MIB = 1 << 10, 1 << 20
+
+COMPARISONS = [
+    Comparison("send-latency", perftest("ib_send_lat", 8, "us"), ucx("tag_lat", 8, "us"),
+               at_most=1.5),
+    *(Comparison(f"{verb}-bandwidth", perftest(f"ib_{verb}_bw", 64 * KIB, "MiB/s"),
+                 ucx("tag_bw", 64 * KIB, "MiB/s"), at_least=2)
+      for verb in ("send", "write", "read")),
+    Comparison("send-rate", perftest("ib_send_bw", 8, "M/s", "-I 8"), ucx("tag_bw", 8, "M/s"),
+               at_least=0.6),
+    Comparison("write-latency", perftest("ib_write_lat", 8, "us"),
+               own_program("limits latency", "cma_latency", "us"), at_most=1.7),
+    Comparison("ucx-latency", ucx("tag_lat", 8, "us", "rc_v"), ucx("tag_lat", 8, "us"),
+               at_most=2.5),
+    Comparison("ucx-bandwidth", ucx("tag_bw", MIB, "MiB/s", "rc_v"), ucx("tag_bw", MIB, "MiB/s"),
+               at_least=1),
+    Comparison("idle-cpu", own_program("idle", "idle", "%"), at_most=0.01),
+    Comparison("resident-memory", own_program("idle", "resident", "MiB"), at_most=8),
+]
