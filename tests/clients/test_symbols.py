@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""The drop-ins export what rdma-core's libraries export, at the same versions, and no more."""
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from symbols import LIBRARIES, exported_symbols, public_symbols
+
+each_library = pytest.mark.parametrize("library", LIBRARIES)
+
+
+@each_library
+def test_same_as_rdma_core_65(product, library):
+    listed = (Path(__file__).parent / "abi" / f"{library}.txt").read_text().split()
+    assert public_symbols(product.libraries / library) == set(listed)
+
+
+@each_library
+def test_all_of_the_system_library(product, library):
+    path = subprocess.check_output(["cc", f"-print-file-name={library}"], text=True).strip()
+    theirs, ours = ({symbol.replace("@@", "@") for symbol in public_symbols(file)}
+                    for file in (path, product.libraries / library))
+    assert theirs and theirs - ours == set()
+
+
+@pytest.mark.parametrize("release", [34, 57, 59, 64, 65])
+def test_the_private_symbol_that_utilities_import(product, release):
+    ours = exported_symbols(product.libraries / "libibverbs.so.1")
+    assert f"ibv_query_gid_type@IBVERBS_PRIVATE_{release}" in {s.replace("@@", "@") for s in ours}
+
+
+def test_libverbatim_keeps_to_its_prefixes(product):
+    exported = exported_symbols(product.prefix / "lib/libverbatim.so.1")
+    assert exported and {s for s in exported if not s.lstrip("_").startswith(("vb_", "ib_", "rdma_",
+                                                                              "sg_"))} == set()

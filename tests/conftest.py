@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Fixtures of the tests that run whole programs. clients/harness.py does the work."""
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import harness
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=harness.SOURCE / "build", help="the build tree to test")
+    parser.addoption("--conda", help="an environment with conda-forge's rdma-core, UCX, libfabric")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--conda"):
+        items[:] = [item for item in items if not item.get_closest_marker("conda")]
+
+
+@pytest.fixture(scope="session")
+def product(pytestconfig):
+    """The build, installed where any user can reach it."""
+    with tempfile.TemporaryDirectory(prefix="verbatim-test.") as prefix:
+        yield harness.Product(Path(pytestconfig.getoption("--build")).resolve(), Path(prefix))
+
+
+@pytest.fixture(scope="session")
+def own_network():
+    """Whether the tests have a network namespace, with nothing but loopback, to themselves."""
+    return harness.enter_own_network()
+
+
+@pytest.fixture
+def host(product, own_network):
+    with harness.Host(product) as made:
+        yield made
+
+
+@pytest.fixture
+def isolated_host(host, own_network):
+    """A host for clients that choose an interface by themselves."""
+    if not own_network:
+        pytest.skip("this machine does not allow a network namespace")
+    return host
+
+
+@pytest.fixture(scope="session")
+def conda(pytestconfig):
+    """The directory of conda-forge's programs."""
+    return Path(pytestconfig.getoption("--conda")).resolve() / "bin"
