@@ -5,19 +5,62 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+CONDA ?= $(BUILD)/conda
 
-GENERATOR := $(if $(shell command -v ninja),-G Ninja)
+PYTHON := /usr/bin/python3
+PYTEST := $(PYTHON) -B -m pytest --build $(BUILD)
+CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 
-.PHONY: all install clean
+# $(call build,DIRECTORY,TARGET,CMAKE FLAGS)
+define build
+	@cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) $(3) \
+		$$(test ! -e $(1)/CMakeCache.txt && command -v ninja >/dev/null && echo -GNinja)
+	cmake --build $(1) -j $(JOBS) --target $(2)
+endef
 
-all: $(BUILD)/CMakeCache.txt
-	cmake --build $(BUILD) -j $(JOBS) --target product
+.PHONY: all install packages demo test test-conda test-address test-thread bench lint clean
+.NOTPARALLEL:
 
-$(BUILD)/CMakeCache.txt:
-	cmake -S . -B $(BUILD) $(GENERATOR) $(CMAKE_FLAGS)
+all:
+	$(call build,$(BUILD),product)
 
 install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
+packages:
+	@scripts/install-packages build
+
+demo:
+	@scripts/install-packages build demo
+	$(call build,$(BUILD),product)
+	@scripts/demo $(BUILD)/bin/verbatim
+
+test:
+	@scripts/install-packages build test
+	$(call build,$(BUILD),all)
+	$(CTEST) $(BUILD)
+	$(PYTEST)
+
+test-address test-thread: test-%:
+	@scripts/install-packages build test
+	$(call build,$(BUILD)-$*,all,-DVERBATIM_SANITIZE=$*)
+	$(CTEST) $(BUILD)-$*
+
+test-conda:
+	@scripts/install-packages build test
+	$(call build,$(BUILD),product)
+	scripts/install-conda $(CONDA)
+	$(PYTEST) --conda $(CONDA) -m conda
+
+bench:
+	@scripts/install-packages build bench
+	$(call build,$(BUILD),benchmarks)
+	$(PYTHON) -B bench/run.py --build $(BUILD) $(BENCH_FLAGS)
+
+lint:
+	@scripts/install-packages build lint
+	$(call build,$(BUILD),product)
+	BUILD=$(BUILD) scripts/lint
+
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread
