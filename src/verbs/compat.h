@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What releases of rdma-core after 44 added to the ABI, under names of our own, so that one build
+ * serves programs built against 44 to 65, whichever of those headers it was itself built with.
+ */
+#ifndef VB_VERBS_COMPAT_H
+#define VB_VERBS_COMPAT_H
+
+#include <infiniband/verbs.h>
+
+enum {
+	VB_QP_EX_WITH_FLUSH = 1 << 11,
+	VB_QP_EX_WITH_ATOMIC_WRITE = 1 << 12,
+	VB_IBV_WR_FLUSH = 14,
+	VB_IBV_WR_ATOMIC_WRITE = 15,
+	VB_EVENT_DEVICE_SPEED_CHANGE = IBV_EVENT_WQ_FATAL + 1,
+	VB_PARENT_DOMAIN_ALLOW_UNPROTECTED = 1 << 2,
+};
+
+/* The flags and the results of ibv_query_qp_data_in_order(). */
+enum {
+	VB_IN_ORDER_RETURN_CAPS = 1 << 0,
+	VB_IN_ORDER_DEVICE_ONLY = 1 << 1,
+	VB_IN_ORDER_WHOLE_MESSAGE = 1 << 0,
+	VB_IN_ORDER_ALIGNED_128_BYTES = 1 << 1,
+};
+
+/* struct ibv_fd_arr */
+struct vb_fd_arr {
+	int *arr;
+	uint32_t count;
+};
+
+/* struct ibv_mr_init_attr */
+struct vb_mr_init_attr {
+	size_t length;
+	int access;
+	uint64_t comp_mask;
+	uint64_t iova;
+	void *addr;
+	int fd;
+	uint64_t fd_offset;
+	struct ibv_dmah *dmah;
+	struct ibv_buf *buf;
+};
+
+enum {
+	VB_REG_MR_IOVA = 1 << 0,
+	VB_REG_MR_ADDR = 1 << 1,
+	VB_REG_MR_FD = 1 << 2,
+	VB_REG_MR_FD_OFFSET = 1 << 3,
+	VB_REG_MR_DMAH = 1 << 4,
+	VB_REG_MR_BUF = 1 << 5,
+};
+
+#define VB_END_OF(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
+/* struct ibv_port_attr ended with port_cap_flags2, until active_speed_ex followed it. */
+#define VB_PORT_ATTR_SPEED_EX VB_END_OF(struct ibv_port_attr, port_cap_flags2)
+/* The exported ibv_query_port() serves programs whose struct ended still earlier. */
+#define VB_PORT_ATTR_OLDEST VB_END_OF(struct ibv_port_attr, flags)
+
+/* struct ibv_qp_ex, with the operations that follow wr_abort. */
+union vb_qp_ex {
+	struct ibv_qp_ex ex;
+	struct {
+		char older[VB_END_OF(struct ibv_qp_ex, wr_abort)];
+		void (*wr_atomic_write)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+					const void *value);
+		void (*wr_flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+				 size_t length, uint8_t placement, uint8_t selectivity);
+	} newer;
+};
+
+/*
+ * struct verbs_context grows at its start. Programs reach the six operations of releases 45 to 65
+ * through exported functions only, and so find the slots empty if they look.
+ */
+struct vb_verbs_context {
+	void *newer[6];
+	struct verbs_context known;
+};
+
+#endif

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What libibverbs exports to libmlx5. Those that return a pointer set errno when it is NULL. For
+ * objects of its own that must go with their context, a driver calls vb_uobject_add().
+ */
+#ifndef VB_VERBS_DRIVER_H
+#define VB_VERBS_DRIVER_H
+
+#include "verbs/objects.h"
+
+/* Whether @device came from our ibv_get_device_list(). */
+bool vb_verbs_owns(const struct ibv_device *device);
+
+/* @devx and @permissions are recorded in the ib_ucontext. */
+struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned int permissions);
+
+/* The driver zeroes @udata and sets the fields that it knows; these set context and allocator. */
+struct ibv_cq_ex *vb_verbs_create_cq(struct ibv_context *context,
+				     const struct ibv_cq_init_attr_ex *attr,
+				     struct vb_udata *udata);
+struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+				  struct vb_udata *udata);
+
+/*
+ * Adds a request with qp->ex.wr_id and wr_flags to the open ibv_wr_* batch, and makes it
+ * qp->batch.wqe. Returns NULL if the batch has failed, now or earlier. On a DCI, whoever sets the
+ * destination clears qp->batch.needs_address.
+ */
+struct vb_wqe *vb_wr_add(struct user_qp *qp, enum vb_wr_op op);
+
+/* Fails the batch with the negative errno @error, unless that is 0. */
+static inline void vb_wr_fail(struct user_qp *qp, int error)
+{
+	if (likely(!error))
+		return;
+	qp->batch.wqe = NULL;
+	if (!qp->batch.error)
+		qp->batch.error = error;
+}
+
+#endif
