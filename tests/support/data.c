@@ -78,6 +78,11 @@ DMA_ACCESS uint64_t peek_word(const void *address)
 	return __atomic_load_n((const uint64_t *)address, __ATOMIC_ACQUIRE);
 }
 
+DMA_ACCESS void clear_word(void *address)
+{
+	__atomic_store_n((uint64_t *)address, 0, __ATOMIC_RELEASE);
+}
+
 struct random random_stream(uint64_t stream)
 {
 	const char *seed = getenv("TEST_SEED");

@@ -20,6 +20,7 @@ void check_zero(const void *memory, size_t length);
 /* Reads memory that the device may be writing, as programs do that spin on it. */
 uint8_t peek_byte(const void *address);
 uint64_t peek_word(const void *address);
+void clear_word(void *address);
 
 struct random {
 	uint64_t state;

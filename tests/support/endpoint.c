@@ -88,8 +88,14 @@ static void find_local_address(struct endpoint *ep)
 	ep->local.qpn = ep->qp->qp_num;
 	/* Just below 2^24, so that most tests see the sequence numbers wrap. */
 	ep->local.psn = 0xfffffd - my_rank();
-	ep->local.addr = (uintptr_t)ep->buf;
-	ep->local.rkey = ep->mr->rkey;
+}
+
+void use_region(struct endpoint *ep, struct ibv_mr *mr)
+{
+	ep->mr = mr;
+	ep->buf = mr->addr;
+	ep->local.addr = (uintptr_t)mr->addr;
+	ep->local.rkey = mr->rkey;
 }
 
 struct endpoint *open_endpoint_with(const struct endpoint_options *options)
@@ -103,7 +109,8 @@ struct endpoint *open_endpoint_with(const struct endpoint_options *options)
 		ep->context = options->cq ? options->cq->context : open_context();
 	ep->pd = options->pd ? options->pd : owned_quietly(ibv_alloc_pd(ep->context));
 	ep->buf = owned_pages(options->size);
-	ep->mr = owned_quietly(ibv_reg_mr(ep->pd, ep->buf, options->size, options->mr_access));
+	use_region(ep,
+		   owned_quietly(ibv_reg_mr(ep->pd, ep->buf, options->size, options->mr_access)));
 	ep->cq = options->cq;
 	if (!ep->cq)
 		create_cq(ep);

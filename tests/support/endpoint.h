@@ -84,6 +84,8 @@ struct endpoint {
 struct ibv_context *open_context(void);
 struct ibv_device_attr device_limits(struct ibv_context *context);
 struct endpoint *open_endpoint_with(const struct endpoint_options *options);
+/* Makes the region the endpoint's buffer. The partner learns of it by exchange_addresses(). */
+void use_region(struct endpoint *ep, struct ibv_mr *mr);
 
 /* Exchanges addresses with the partner, goes to RTS, and waits until the partner has too. */
 struct endpoint *connect_endpoint(struct endpoint *ep);

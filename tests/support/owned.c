@@ -2,6 +2,7 @@
 // The stack of objects to destroy when a test ends.
 #include "harness.h"
 
+#include <ftw.h>
 #include <sys/mman.h>
 
 struct owned_object {
@@ -89,4 +90,28 @@ void *owned_pages(size_t size)
 	assert_ok(mprotect(mapping + page, page, PROT_NONE));
 	assert_ok(mprotect(mapping + length - page, page, PROT_NONE));
 	return own_with(mapping + 2 * page, unmap_pages, "pages");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+	(void)status;
+	(void)kind;
+	(void)walk;
+	return remove(path);
+}
+
+static int remove_directory(void *path)
+{
+	int error = nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+
+	/* A peer inherits the directory, and may have been quicker. */
+	if (error && errno == ENOENT)
+		error = 0;
+	free(path);
+	return error;
+}
+
+const char *owned_directory(void)
+{
+	return own_with(mkdtemp(strdup("/tmp/verbatim-test-XXXXXX")), remove_directory, "mkdtemp");
 }

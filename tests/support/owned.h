@@ -49,4 +49,7 @@ FOR_EACH_OWNED_TYPE(DECLARE_DESTRUCTOR)
 /* Zeroed, page-aligned memory with an inaccessible page on either side. */
 void *owned_pages(size_t size);
 
+/* The path of a new directory, which is removed with all that is in it. */
+const char *owned_directory(void);
+
 #endif

@@ -36,32 +36,33 @@ struct test_case {
 void register_test(struct test_case test);
 
 /* TEST(name) { ... } or TEST(name, variants) { ... } */
-#define TEST(test, ...)                                                                           \
-	static void test(void);                                                                   \
-	static void run_##test(size_t row)                                                        \
-	{                                                                                         \
-		(void)row;                                                                        \
-		test();                                                                           \
-	}                                                                                         \
-	__attribute__((constructor)) static void register_##test(void)                            \
-	{                                                                                         \
-		register_test((struct test_case){ #test, NULL, run_##test, 0, __VA_ARGS__ + 0 }); \
-	}                                                                                         \
+#define TEST(test, ...)                                                                         \
+	static void test(void);                                                                 \
+	static void run_##test(size_t row)                                                      \
+	{                                                                                       \
+		(void)row;                                                                      \
+		test();                                                                         \
+	}                                                                                       \
+	__attribute__((constructor)) static void register_##test(void)                          \
+	{                                                                                       \
+		register_test(                                                                  \
+			(struct test_case){ #test, .run = run_##test, .row = 0, __VA_ARGS__ }); \
+	}                                                                                       \
 	static void test(void)
 
 /* One case for each element of an array of structs with a `name`. The body sees it as `row`. */
-#define TEST_EACH(test, table, ...)                                                              \
-	static void test(typeof((table)[0]) *row);                                               \
-	static void run_##test(size_t row)                                                       \
-	{                                                                                        \
-		test(&(table)[row]);                                                             \
-	}                                                                                        \
-	__attribute__((constructor)) static void register_##test(void)                           \
-	{                                                                                        \
-		for (size_t i = 0; i < ARRAY_SIZE(table); i++)                                   \
-			register_test((struct test_case){ #test, (table)[i].name, run_##test, i, \
-							  __VA_ARGS__ + 0 });                    \
-	}                                                                                        \
+#define TEST_EACH(test, table, ...)                                                           \
+	static void test(typeof((table)[0]) *row);                                            \
+	static void run_##test(size_t row)                                                    \
+	{                                                                                     \
+		test(&(table)[row]);                                                          \
+	}                                                                                     \
+	__attribute__((constructor)) static void register_##test(void)                        \
+	{                                                                                     \
+		for (size_t i = 0; i < ARRAY_SIZE(table); i++)                                \
+			register_test((struct test_case){ #test, (table)[i].name, run_##test, \
+							  .row = i, __VA_ARGS__ });           \
+	}                                                                                     \
 	static void test(typeof((table)[0]) *row)
 
 /* Ends the case as skipped. Use it instead of cmocka's skip(), and before starting peers. */

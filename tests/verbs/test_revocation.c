@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Once a key or a QP is gone, nothing more lands, whatever the requester was doing.
+#include "support/harness.h"
+
+enum revocation {
+	DEREGISTER,
+	RESET_QP,
+	FAIL_QP,
+	DESTROY_QP
+};
+
+static const struct trial {
+	const char *name;
+	enum revocation revocation;
+	uint32_t length;
+	bool stop_requester;
+} trials[] = {
+	{ "dereg, small writes", DEREGISTER, 64, false },
+	{ "dereg, small writes, requester stopped", DEREGISTER, 64, true },
+	{ "dereg, long writes", DEREGISTER, 2 * MIB, false },
+	{ "dereg, long writes, requester stopped", DEREGISTER, 2 * MIB, true },
+	{ "reset", RESET_QP, 64, false },
+	{ "reset, requester stopped", RESET_QP, 64, true },
+	{ "error state, requester stopped", FAIL_QP, 64, true },
+	{ "destroy, requester stopped", DESTROY_QP, 64, true },
+	{ "destroy, long writes", DESTROY_QP, 2 * MIB, false },
+};
+
+static void write_until_refused(struct endpoint *ep, const struct trial *trial)
+{
+	struct ibv_wc wc;
+
+	fill_pattern(ep->buf, trial->length, 1);
+	do {
+		post_send(ep, IBV_WR_RDMA_WRITE, .length = trial->length);
+		wc = next_wc(ep->cq);
+	} while (wc.status == IBV_WC_SUCCESS);
+	assert_int_equal(wc.status, trial->revocation == DEREGISTER ? IBV_WC_REM_ACCESS_ERR
+								    : IBV_WC_RETRY_EXC_ERR);
+}
+
+static void revoke_access(struct endpoint *ep, const struct trial *trial)
+{
+	await_true(peek_byte(ep->buf + trial->length - 1));
+	if (trial->stop_requester)
+		stop_peer();
+	if (trial->revocation == DEREGISTER)
+		destroy(ep->mr);
+	else if (trial->revocation == DESTROY_QP)
+		destroy(ep->qp);
+	else
+		set_state(ep->qp, trial->revocation == RESET_QP ? IBV_QPS_RESET : IBV_QPS_ERR);
+	memset(ep->buf, 0, trial->length);
+	if (trial->stop_requester)
+		continue_peer();
+}
+
+TEST_EACH(nothing_lands_afterwards, trials)
+{
+	start_peer();
+
+	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
+
+	for (int round = 0; round < (row->length < MIB ? 30 : 4); round++) {
+		struct endpoint *ep = connected_endpoint(.pd = pd, .size = row->length,
+							 .timeout = 1, .retry_cnt = 0);
+
+		(is_peer() ? write_until_refused : revoke_access)(ep, row);
+		barrier();
+		if (!is_peer())
+			assert_zero(ep->buf, row->length);
+	}
+}
+
+TEST(nothing_is_read_afterwards)
+{
+	start_peer();
+
+	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
+
+	for (int round = 0; round < 30; round++) {
+		const uint32_t length = round % 10 ? 64 : 2 * MIB;
+		struct endpoint *ep = connected_endpoint(.pd = pd, .size = length);
+
+		barrier();
+		if (is_peer()) {
+			do
+				post_send(ep, IBV_WR_RDMA_READ, .length = length);
+			while (next_wc(ep->cq).status == IBV_WC_SUCCESS);
+			assert_zero(ep->buf, length);
+			continue;
+		}
+		usleep(200);
+		stop_peer();
+		destroy(ep->mr);
+		memset(ep->buf, 0xff, length);
+		continue_peer();
+	}
+}
+
+TEST(a_receive_whose_region_is_gone_fails)
+{
+	struct endpoint *ep = connected_pair();
+
+	if (is_peer()) {
+		fill_pattern(ep->buf, 8, 1);
+		barrier();
+		complete_send(ep, IBV_WC_REM_OP_ERR, IBV_WR_SEND, .length = 8);
+		return;
+	}
+	post_recv(ep, .length = 8);
+	destroy(ep->mr);
+	barrier();
+	expect_wc(ep->cq, 0, IBV_WC_LOC_PROT_ERR);
+	assert_zero(ep->buf, 8);
+}
+
+TEST(a_read_whose_region_is_gone_does_not_land)
+{
+	struct endpoint *ep = connected_pair(.size = MIB);
+
+	if (is_peer())
+		fill_pattern(ep->buf, MIB, 1);
+	barrier();
+	if (is_peer())
+		return;
+	stop_peer();
+	post_send(ep, IBV_WR_RDMA_READ, .length = MIB);
+	destroy(ep->mr);
+	continue_peer();
+	expect_wc(ep->cq, 0, IBV_WC_LOC_PROT_ERR);
+	assert_zero(ep->buf, MIB);
+}
+
+TEST(a_write_whose_source_is_gone_fails)
+{
+	struct endpoint *ep = connected_pair(.size = 16 * MIB);
+
+	if (is_peer())
+		return;
+	stop_peer();
+	post_send(ep, IBV_WR_RDMA_WRITE, .length = 16 * MIB);
+	destroy(ep->mr);
+	continue_peer();
+	expect_wc(ep->cq, 0, IBV_WC_LOC_PROT_ERR);
+}
+
+TEST(deregistering_other_regions_disturbs_no_traffic)
+{
+	struct endpoint *ep = connected_pair();
+	const uint64_t last = 5000;
+
+	if (is_peer()) {
+		for (uint64_t count = 1; count <= last; count++) {
+			memcpy(ep->buf, &count, sizeof(count));
+			complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 8);
+		}
+		return;
+	}
+	while (peek_word(ep->buf) != last)
+		destroy(owned(ibv_reg_mr(ep->pd, ep->buf, 8, ACCESS_ALL)));
+}
