@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The calls that the device does not have. Each exists so that programs load, and fails with
+// EOPNOTSUPP in its own convention. They ignore their arguments, so they are declared with none.
+#include <errno.h>
+
+#include "util/explain.h"
+
+static int absent(const char *call, const char *feature)
+{
+	VB_CALL_NAMED(call);
+	errno = -vb_refuse(EOPNOTSUPP, "the device does not support %s", feature);
+	return EOPNOTSUPP;
+}
+
+#define ABSENT(type, name, result)      \
+	type name(void)                 \
+	{                               \
+		absent(#name, FEATURE); \
+		return result;          \
+	}
+#define RETURNS_POINTER(name) ABSENT(void *, name, NULL)
+#define RETURNS_ERRNO(name) ABSENT(int, name, EOPNOTSUPP)
+#define RETURNS_VOID(name) ABSENT(void, name, )
+#define RETURNS_NEGATIVE(name) ABSENT(int, name, -EOPNOTSUPP)
+
+#define FEATURE "flow steering"
+RETURNS_POINTER(__mlx5dv_create_flow)
+RETURNS_ERRNO(mlx5dv_create_flow)
+RETURNS_POINTER(mlx5dv_create_flow_action_esp)
+RETURNS_POINTER(mlx5dv_create_flow_action_modify_header)
+RETURNS_POINTER(mlx5dv_create_flow_action_packet_reformat)
+RETURNS_POINTER(mlx5dv_create_flow_matcher)
+RETURNS_POINTER(mlx5dv_create_steering_anchor)
+RETURNS_ERRNO(mlx5dv_destroy_flow_matcher)
+RETURNS_ERRNO(mlx5dv_destroy_steering_anchor)
+RETURNS_POINTER(mlx5dv_dr_action_create_aso)
+RETURNS_POINTER(mlx5dv_dr_action_create_default_miss)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_array)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_devx_tir)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_ib_port)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_ibv_qp)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_root_table)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_table)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_vport)
+RETURNS_POINTER(mlx5dv_dr_action_create_drop)
+RETURNS_POINTER(mlx5dv_dr_action_create_flow_counter)
+RETURNS_POINTER(mlx5dv_dr_action_create_flow_meter)
+RETURNS_POINTER(mlx5dv_dr_action_create_flow_sampler)
+RETURNS_POINTER(mlx5dv_dr_action_create_modify_header)
+RETURNS_POINTER(mlx5dv_dr_action_create_packet_reformat)
+RETURNS_POINTER(mlx5dv_dr_action_create_pop_vlan)
+RETURNS_POINTER(mlx5dv_dr_action_create_push_vlan)
+RETURNS_POINTER(mlx5dv_dr_action_create_tag)
+RETURNS_ERRNO(mlx5dv_dr_action_destroy)
+RETURNS_ERRNO(mlx5dv_dr_action_modify_aso)
+RETURNS_ERRNO(mlx5dv_dr_action_modify_flow_meter)
+RETURNS_ERRNO(mlx5dv_dr_aso_other_domain_link)
+RETURNS_ERRNO(mlx5dv_dr_aso_other_domain_unlink)
+RETURNS_VOID(mlx5dv_dr_domain_allow_duplicate_rules)
+RETURNS_POINTER(mlx5dv_dr_domain_create)
+RETURNS_ERRNO(mlx5dv_dr_domain_destroy)
+RETURNS_VOID(mlx5dv_dr_domain_set_reclaim_device_memory)
+RETURNS_ERRNO(mlx5dv_dr_domain_sync)
+RETURNS_POINTER(mlx5dv_dr_matcher_create)
+RETURNS_ERRNO(mlx5dv_dr_matcher_destroy)
+RETURNS_ERRNO(mlx5dv_dr_matcher_set_layout)
+RETURNS_POINTER(mlx5dv_dr_rule_create)
+RETURNS_ERRNO(mlx5dv_dr_rule_destroy)
+RETURNS_POINTER(mlx5dv_dr_table_create)
+RETURNS_ERRNO(mlx5dv_dr_table_destroy)
+RETURNS_ERRNO(mlx5dv_dump_dr_domain)
+RETURNS_ERRNO(mlx5dv_dump_dr_matcher)
+RETURNS_ERRNO(mlx5dv_dump_dr_rule)
+RETURNS_ERRNO(mlx5dv_dump_dr_table)
+#undef FEATURE
+
+#define FEATURE "encryption"
+RETURNS_ERRNO(mlx5dv_crypto_login)
+RETURNS_POINTER(mlx5dv_crypto_login_create)
+RETURNS_ERRNO(mlx5dv_crypto_login_destroy)
+RETURNS_ERRNO(mlx5dv_crypto_login_query)
+RETURNS_ERRNO(mlx5dv_crypto_login_query_state)
+RETURNS_ERRNO(mlx5dv_crypto_logout)
+RETURNS_POINTER(mlx5dv_dek_create)
+RETURNS_ERRNO(mlx5dv_dek_destroy)
+RETURNS_ERRNO(mlx5dv_dek_query)
+#undef FEATURE
+
+#define FEATURE "VFIO"
+RETURNS_POINTER(mlx5dv_devx_alloc_msi_vector)
+RETURNS_POINTER(mlx5dv_devx_create_eq)
+RETURNS_ERRNO(mlx5dv_devx_destroy_eq)
+RETURNS_ERRNO(mlx5dv_devx_free_msi_vector)
+RETURNS_POINTER(mlx5dv_get_vfio_device_list)
+RETURNS_ERRNO(mlx5dv_vfio_get_events_fd)
+RETURNS_ERRNO(mlx5dv_vfio_process_events)
+#undef FEATURE
+
+#define FEATURE "rate limiting"
+RETURNS_ERRNO(mlx5dv_modify_qp_sched_elem)
+RETURNS_POINTER(mlx5dv_pp_alloc)
+RETURNS_VOID(mlx5dv_pp_free)
+RETURNS_POINTER(mlx5dv_sched_leaf_create)
+RETURNS_ERRNO(mlx5dv_sched_leaf_destroy)
+RETURNS_ERRNO(mlx5dv_sched_leaf_modify)
+RETURNS_POINTER(mlx5dv_sched_node_create)
+RETURNS_ERRNO(mlx5dv_sched_node_destroy)
+RETURNS_ERRNO(mlx5dv_sched_node_modify)
+#undef FEATURE
+
+#define FEATURE "link aggregation"
+RETURNS_ERRNO(mlx5dv_modify_qp_lag_port)
+RETURNS_ERRNO(mlx5dv_query_qp_lag_port)
+#undef FEATURE
+
+#define FEATURE "sharing DEVX objects"
+RETURNS_VOID(_mlx5dv_get_export_sizes)
+RETURNS_ERRNO(mlx5dv_devx_obj_export)
+RETURNS_POINTER(mlx5dv_devx_obj_import)
+RETURNS_VOID(mlx5dv_devx_obj_unimport)
+RETURNS_ERRNO(mlx5dv_devx_umem_export)
+RETURNS_POINTER(mlx5dv_devx_umem_import)
+RETURNS_VOID(mlx5dv_devx_umem_unimport)
+RETURNS_ERRNO(mlx5dv_var_export)
+RETURNS_POINTER(mlx5dv_var_import)
+RETURNS_VOID(mlx5dv_var_unimport)
+#undef FEATURE
+
+#define FEATURE "dma-buf"
+RETURNS_ERRNO(mlx5dv_devx_uar_export_dmabuf_fd)
+RETURNS_ERRNO(mlx5dv_get_data_direct_sysfs_path)
+RETURNS_POINTER(mlx5dv_reg_dmabuf_mr)
+#undef FEATURE
+
+#define FEATURE "virtio emulation"
+RETURNS_POINTER(mlx5dv_alloc_var)
+RETURNS_VOID(mlx5dv_free_var)
+#undef FEATURE
+
+#define FEATURE "this call"
+RETURNS_ERRNO(_mlx5dv_mkey_check)
+RETURNS_ERRNO(_mlx5dv_query_port)
+RETURNS_POINTER(mlx5dv_alloc_dm)
+RETURNS_POINTER(mlx5dv_create_cq)
+RETURNS_POINTER(mlx5dv_create_mkey)
+RETURNS_POINTER(mlx5dv_create_qp)
+RETURNS_POINTER(mlx5dv_create_wq)
+RETURNS_ERRNO(mlx5dv_dci_stream_id_reset)
+RETURNS_ERRNO(mlx5dv_destroy_mkey)
+RETURNS_POINTER(mlx5dv_devx_alloc_uar)
+RETURNS_ERRNO(mlx5dv_devx_cq_modify)
+RETURNS_ERRNO(mlx5dv_devx_cq_query)
+RETURNS_POINTER(mlx5dv_devx_create_cmd_comp)
+RETURNS_POINTER(mlx5dv_devx_create_event_channel)
+RETURNS_VOID(mlx5dv_devx_destroy_cmd_comp)
+RETURNS_VOID(mlx5dv_devx_destroy_event_channel)
+RETURNS_VOID(mlx5dv_devx_free_uar)
+RETURNS_ERRNO(mlx5dv_devx_general_cmd)
+RETURNS_ERRNO(mlx5dv_devx_get_async_cmd_comp)
+RETURNS_ERRNO(mlx5dv_devx_get_event)
+RETURNS_ERRNO(mlx5dv_devx_ind_tbl_modify)
+RETURNS_ERRNO(mlx5dv_devx_ind_tbl_query)
+RETURNS_POINTER(mlx5dv_devx_obj_create)
+RETURNS_ERRNO(mlx5dv_devx_obj_destroy)
+RETURNS_ERRNO(mlx5dv_devx_obj_modify)
+RETURNS_ERRNO(mlx5dv_devx_obj_query)
+RETURNS_ERRNO(mlx5dv_devx_obj_query_async)
+RETURNS_ERRNO(mlx5dv_devx_qp_modify)
+RETURNS_ERRNO(mlx5dv_devx_qp_query)
+RETURNS_ERRNO(mlx5dv_devx_query_eqn)
+RETURNS_ERRNO(mlx5dv_devx_srq_modify)
+RETURNS_ERRNO(mlx5dv_devx_srq_query)
+RETURNS_ERRNO(mlx5dv_devx_subscribe_devx_event)
+RETURNS_ERRNO(mlx5dv_devx_subscribe_devx_event_fd)
+RETURNS_ERRNO(mlx5dv_devx_umem_dereg)
+RETURNS_POINTER(mlx5dv_devx_umem_reg)
+RETURNS_POINTER(mlx5dv_devx_umem_reg_ex)
+RETURNS_ERRNO(mlx5dv_devx_wq_modify)
+RETURNS_ERRNO(mlx5dv_devx_wq_query)
+RETURNS_POINTER(mlx5dv_dm_map_op_addr)
+RETURNS_ERRNO(mlx5dv_get_clock_info)
+RETURNS_ERRNO(mlx5dv_init_obj)
+RETURNS_ERRNO(mlx5dv_map_ah_to_qp)
+RETURNS_ERRNO(mlx5dv_modify_qp_udp_sport)
+RETURNS_POINTER(mlx5dv_open_device)
+RETURNS_NEGATIVE(mlx5dv_qp_cancel_posted_send_wrs)
+RETURNS_POINTER(mlx5dv_qp_ex_from_ibv_qp_ex)
+RETURNS_ERRNO(mlx5dv_query_device)
+RETURNS_ERRNO(mlx5dv_reserved_qpn_alloc)
+RETURNS_ERRNO(mlx5dv_reserved_qpn_dealloc)
+RETURNS_ERRNO(mlx5dv_set_context_attr)
+#undef FEATURE
