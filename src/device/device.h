@@ -3,6 +3,9 @@
 #ifndef VB_DEVICE_DEVICE_H
 #define VB_DEVICE_DEVICE_H
 
+#include <errno.h>
+
+#include "util/explain.h"
 #include "util/list.h"
 
 /*
@@ -17,6 +20,10 @@ void vb_device_put(void);
  * an older epoch: the data path refuses it, and it must be passed to no other vb_* function.
  */
 extern unsigned int vb_epoch;
+
+#define vb_refuse_inherited() \
+	vb_refuse(EPERM,      \
+		  "the object was inherited through fork(); open the device anew in the child")
 
 /*
  * What every public control call asks first, after VB_CALL(): may it go ahead, on an object of

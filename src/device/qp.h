@@ -82,6 +82,10 @@ uint32_t vb_gsi_qpn(uint32_t member);
 /* The member that a QP number belongs to, or 0. */
 uint32_t vb_qpn_member(uint32_t qpn);
 
+/* A number that no QP of the fabric has or gets, until it is released. Or negative errno. */
+int vb_qpn_reserve(void);
+void vb_qpn_release(uint32_t qpn);
+
 /* Both check the QP's type and the group's address. Attaching twice counts once. */
 int vb_mcast_attach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid);
 int vb_mcast_detach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid);

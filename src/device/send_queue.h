@@ -22,6 +22,7 @@ struct vb_send_queue {
 	struct vb_buffer ring;
 	uint32_t mask, stride;
 	uint32_t max_wr, max_sge, max_inline;
+	uint32_t capacity;	   /* max_wr, and room for the device's own requests */
 	uint32_t built;		   /* under the poster's lock */
 	uint32_t posted;	   /* changes under both locks */
 	uint32_t completed;	   /* under the QP's lock */
@@ -31,6 +32,12 @@ struct vb_send_queue {
 static inline struct vb_wqe *send_queue_at(const struct vb_send_queue *sq, uint32_t index)
 {
 	return (struct vb_wqe *)((char *)sq->ring.memory + (size_t)(index & sq->mask) * sq->stride);
+}
+
+/* Needs the poster's lock. */
+static inline uint32_t send_queue_room(struct vb_send_queue *sq)
+{
+	return sq->capacity - (sq->built - vb_load_acquire(&sq->released));
 }
 
 /* On success the caller must commit or abort. */
@@ -54,7 +61,10 @@ void vb_sq_abort(struct vb_qp *qp);
 
 /* For the QP. Rounds @cap up to what the queue holds. */
 int send_queue_init(struct vb_send_queue *sq, struct ibv_qp_cap *cap, bool datagrams,
-		    const struct vb_allocator *allocator);
+		    uint32_t internal, const struct vb_allocator *allocator);
+/* vb_sq_add() with no checks. */
+struct vb_wqe *send_queue_append(struct vb_send_queue *sq, enum vb_wr_op op, uint64_t wr_id,
+				 unsigned int flags);
 /* Releases what a request owns, when it leaves the queue. */
 void wqe_release(struct vb_wqe *wqe);
 

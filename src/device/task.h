@@ -30,6 +30,10 @@ void vb_task_schedule(struct vb_task *task);
 /* @due is a time of vb_now(). It replaces an earlier call's. */
 void vb_task_schedule_at(struct vb_task *task, uint64_t due);
 
+/* Holds a data task back until some channel has room. Call it before closing the full route. */
+void vb_task_park(struct vb_task *task);
+void vb_tasks_unpark(void);
+
 /* Withdraws the task, and does not wait for a run that has begun. */
 void vb_task_withdraw(struct vb_task *task);
 /*

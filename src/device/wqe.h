@@ -5,6 +5,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "link/packet.h"
 #include "util/explain.h"
 
 struct vb_qp;
@@ -24,6 +25,8 @@ enum vb_wr_op {
 	VB_WR_READ,
 	VB_WR_CMP_SWAP,
 	VB_WR_FETCH_ADD,
+	VB_WR_MASKED_CMP_SWAP, /* both of 4 or 8 bytes, as their scatter list says */
+	VB_WR_MASKED_FETCH_ADD,
 	VB_WR_ATOMIC_WRITE, /* its 8 bytes are inline data, or one scatter entry */
 	VB_WR_FLUSH,
 	VB_WR_LOCAL_INV,
@@ -63,6 +66,7 @@ struct vb_wqe {
 
 	/* The requester's. */
 	uint32_t first_psn, end_psn;
+	bool internal;	 /* the device posted it, for a rendezvous */
 	bool after_skip; /* the PSNs before it were used without telling the responder */
 
 	/* The poster's, as far as the operation and the QP's type use them. */
@@ -72,9 +76,7 @@ struct vb_wqe {
 	uint32_t target; /* UD: the QP; XRC: the SRQ; DC: the DCT */
 	uint64_t remote_addr;
 	union {
-		struct {
-			uint64_t compare_add, swap;
-		} atomic;
+		struct vb_atomic_operands atomic;
 		struct {
 			uint32_t length;
 			uint8_t placement, selectivity; /* IBV_FLUSH_* */

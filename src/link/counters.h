@@ -11,9 +11,9 @@
 	X(TX_BYTES, "port_xmit_bytes", "payload bytes sent")                                      \
 	X(RX_PACKETS, "port_rcv_packets", "packets received")                                     \
 	X(RX_BYTES, "port_rcv_bytes", "payload bytes received")                                   \
+	X(DIRECT, "direct_operations", "one-sided operations that the requester did by itself")   \
 	X(TX_DISCARDS, "port_xmit_discards", "unreliable packets that found no receiver or room") \
 	X(RX_ERRORS, "port_rcv_errors", "packets dropped as malformed or misaddressed")           \
-	X(DIRECT, "direct_operations", "one-sided operations that the requester did by itself")   \
 	X(OUT_OF_BUFFER, "out_of_buffer", "messages that found no receive")                       \
 	X(OUT_OF_SEQUENCE, "out_of_sequence", "packets that came ahead of their turn")            \
 	X(DUPLICATES, "duplicate_request", "requests that came again")                            \

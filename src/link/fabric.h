@@ -53,6 +53,16 @@ uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after);
 /* Gives up a claim, or leaves a group. */
 void vb_release(enum vb_claim_space space, uint64_t key);
 
+/*
+ * A member's socket and an XRC target's state are files in the fabric's directory, named after
+ * their claim. The removal releases our claim, and leaves the file if another member has one.
+ */
+enum {
+	VB_CLAIM_FILE_BYTES = 24
+};
+void vb_claim_file(enum vb_claim_space space, uint32_t key, char name[VB_CLAIM_FILE_BYTES]);
+void vb_claim_file_remove(enum vb_claim_space space, uint32_t key);
+
 /* A key for something with a longer name. */
 uint64_t vb_claim_key(const void *name, size_t length);
 

@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,7 +16,7 @@
 #include "util/settings.h"
 
 enum {
-	LINE_BYTES = 512,
+	LINE_BYTES = 640,
 	REPORTS_PER_SECOND = 10
 };
 
@@ -61,6 +63,12 @@ void vb_reason_set(struct vb_reason *why, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(why->text, sizeof(why->text), format, args);
 	va_end(args);
+}
+
+void reason_keep(char **kept, const char *text)
+{
+	free(*kept);
+	*kept = text ? strdup(text) : NULL;
 }
 
 void vb_say(const char *format, ...)

@@ -14,11 +14,17 @@
 
 /* One line of text, for a caller that decides later whether and where to say it. */
 struct vb_reason {
-	char text[200];
+	char text[400];
 };
 
 /* @why may be NULL. */
 VB_COLD VB_PRINTF(2, 3) void vb_reason_set(struct vb_reason *why, const char *format, ...);
+
+/* Replaces *@kept, which is NULL or allocated, by a copy of @text; by NULL if there is none. */
+VB_COLD void reason_keep(char **kept, const char *text);
+
+/* For checks that return a truth value: gives the reason, and yields false. */
+#define vb_because(why, ...) (vb_reason_set(why, __VA_ARGS__), false)
 
 /* Prints one line on stderr, always. Keeps errno, and is no cancellation point. */
 VB_COLD VB_PRINTF(1, 2) void vb_say(const char *format, ...);

@@ -19,4 +19,10 @@ bool vb_guarded_copy(void *to, const void *from, size_t length);
 /* The same, but the final aligned word lands last, whole, and once: programs spin on it. */
 bool vb_guarded_place(void *to, const void *from, size_t length);
 
+/* How many of the @length bytes at @address share the aligned 8-byte word of the last one. */
+static inline size_t vb_final_bytes(uint64_t address, size_t length)
+{
+	return vb_min(length, (address + length - 1) % sizeof(uint64_t) + 1);
+}
+
 #endif

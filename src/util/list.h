@@ -48,6 +48,18 @@ static inline void vb_list_append(struct vb_list *head, struct vb_list *link)
 	head->prev = link;
 }
 
+/* Moves all of @from to the end of @head. */
+static inline void vb_list_splice(struct vb_list *head, struct vb_list *from)
+{
+	if (vb_list_empty(from))
+		return;
+	from->next->prev = head->prev;
+	head->prev->next = from->next;
+	from->prev->next = head;
+	head->prev = from->prev;
+	vb_list_init(from);
+}
+
 /* Leaves @link an empty list, so that removing it twice is safe. */
 static inline void vb_list_remove(struct vb_list *link)
 {

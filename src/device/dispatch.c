@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Hands each packet that a link delivers to its QP. A run of packets for one QP locks it once. */
+#include "device/frames.h"
+#include "device/guest.h"
+#include "device/numbers.h"
+#include "device/transport.h"
+#include "link/counters.h"
+
+static bool same_conversation(const struct vb_header *a, const struct vb_header *b)
+{
+	return a->dest_qpn == b->dest_qpn && a->src_qpn == b->src_qpn && a->service == b->service &&
+	       (a->service == VB_SERVICE_RC || vb_is_response(a) == vb_is_response(b));
+}
+
+/* Returns the QP, or NULL if the packet is dealt with. */
+static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet *packet)
+{
+	const struct vb_header *header = &packet->header;
+	struct vb_qp *qp;
+
+	if (unlikely(header->service == VB_SERVICE_RAW)) {
+		frames_deliver(packet);
+		return NULL;
+	}
+	if (unlikely(header->service == VB_SERVICE_UD && header->dest_qpn == VB_MULTICAST_QPN)) {
+		multicast_deliver(packet);
+		return NULL;
+	}
+	if (unlikely(header->service == VB_SERVICE_XRC || header->service == VB_SERVICE_DC) &&
+	    !vb_is_response(header))
+		return guest_find(channel, header);
+	qp = number_find(header->dest_qpn, NUMBER_QP);
+	if (likely(qp && qp_rules[qp->type].service == header->service))
+		return qp;
+	if (qp)
+		response_ignore(channel, header, "QP %#x is of type %s", qp->qpn,
+				qp_rules[qp->type].name);
+	else
+		response_ignore(channel, header,
+				"there is no QP %#x: it was destroyed, or dest_qp_num is wrong",
+				header->dest_qpn);
+	return NULL;
+}
+
+/* A connected QP hears only its peer. A link that does not name the source QP names the host. */
+static bool is_from(const struct vb_qp *qp, const struct vb_channel *channel,
+		    const struct vb_header *header, uint32_t peer_qpn)
+{
+	return channel->member ? header->src_qpn == peer_qpn
+			       : qp->guest || channel == qp->req.route.channel;
+}
+
+static void take_request(struct vb_qp *qp, struct vb_channel *channel,
+			 const struct vb_packet *packet)
+{
+	const struct vb_header *header = &packet->header;
+
+	if (unlikely(!qp_receiving(qp))) {
+		response_ignore(channel, header, "QP %#x is in %s, not ready to receive", qp->qpn,
+				qp_state_name(qp_state(qp)));
+	} else if (qp->type == VB_QP_UD) {
+		datagram_receive(qp, packet);
+	} else if (unlikely(!is_from(qp, channel, header, qp->attr.dest_qp_num))) {
+		response_ignore(channel, header, "QP %#x is connected to QP %#x, not to this one",
+				qp->qpn, qp->attr.dest_qp_num);
+	} else if (unlikely(!qp->path_works) && qp_rules[qp->type].reliable) {
+		response_ignore(channel, header,
+				"QP %#x cannot answer: the LID or GID in its own address is wrong",
+				qp->qpn);
+	} else {
+		qp->resp.route = vb_route_of(channel);
+		responder_receive(qp, packet);
+	}
+}
+
+static void take(struct vb_qp *qp, struct vb_channel *channel, const struct vb_packet *packet)
+{
+	const struct vb_header *header = &packet->header;
+
+	if (!vb_is_response(header))
+		take_request(qp, channel, packet);
+	else if (likely(header->op < VB_OPS && qp_rules[qp->type].reliable &&
+			is_from(qp, channel, header, qp->req.peer_qpn)))
+		completer_receive(qp, packet);
+	else
+		vb_count(VB_COUNT_RX_ERRORS, 1);
+}
+
+static void begin(struct vb_qp *qp, struct vb_staging *staging)
+{
+	vb_lock(&qp->lock);
+	staging->count = 0;
+	qp->resp.staging = staging;
+	if (unlikely(qp->guest))
+		guest_refresh(qp);
+}
+
+static void end(struct vb_qp *qp)
+{
+	responder_settle(qp);
+	qp->resp.staging = NULL;
+	if (unlikely(qp->resp.answered != qp->resp.accepted))
+		responses_send(qp);
+	/* An acknowledgement may have opened the way. */
+	if (qp->req.next != qp->sq.posted)
+		requester_run(qp);
+	vb_unlock(&qp->lock);
+}
+
+void dispatch(struct vb_channel *channel, const struct vb_packet *packets, unsigned int count)
+{
+	const struct vb_packet *const last = packets + count;
+	struct vb_staging staging;
+
+	for (const struct vb_packet *packet = packets; packet != last;) {
+		const struct vb_header *first = &packet->header;
+		struct vb_qp *qp = find_qp(channel, packet);
+
+		if (unlikely(!qp)) {
+			packet++;
+			continue;
+		}
+		begin(qp, &staging);
+		do
+			take(qp, channel, packet++);
+		while (packet != last && same_conversation(first, &packet->header));
+		end(qp);
+	}
+}

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * While the program polls, it does all the work, and the service thread wakes only on a slow
+ * tick to see whether that is still so. Otherwise the thread asks peers to wake it.
+ */
+#include "device/progress.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "link/link.h"
+#include "util/clock.h"
+#include "util/explain.h"
+
+enum {
+	POLLING = 32, /* empty polls, with no CQ armed among them, that make a polling program */
+	TASKS_PER_TURN = 8,
+	POLLS_PER_GLANCE = 64, /* at the clock */
+	SHORT_TICKS = 16,
+	CATCH_UP_ROUNDS = 3, /* a request, its response, and what that lets follow */
+};
+
+#define SHORT_TICK VB_MSEC
+#define LONG_TICK (4 * VB_MSEC)
+#define MIN_SPIN (10 * VB_USEC)
+#define MAX_SPIN (100 * VB_USEC)
+/* How long an idle poller keeps its core, if nobody or somebody took it at the last offer. */
+#define YIELD_ALONE (100 * VB_USEC)
+#define YIELD_CROWDED (3 * VB_USEC)
+#define YIELD_WAS_TAKEN (5 * VB_USEC)
+
+static struct {
+	VB_CACHE_ALIGNED _Atomic unsigned int
+		polls;		       /* stops at POLLING, so that it is rarely written */
+	_Atomic uint64_t asleep_until; /* 0 while the thread is awake */
+	_Atomic bool stopping;
+	pthread_t thread;
+	uint64_t spin;
+} engine;
+
+static VB_THREAD_LOCAL struct {
+	unsigned int polls;
+	uint64_t idle_since; /* 0 if there was work since the last glance */
+	bool crowded;
+} poller;
+
+static VB_THREAD_LOCAL bool is_service_thread;
+
+static bool move_data(void)
+{
+	bool worked = vb_link_poll();
+
+	if (unlikely(vb_tasks_ready(VB_DATA_TASKS))) {
+		vb_tasks_run(VB_DATA_TASKS, TASKS_PER_TURN);
+		worked = true;
+	}
+	return worked;
+}
+
+/* With more programs than cores, the peer that we wait for may be waiting for our core. */
+static void glance(void)
+{
+	const uint64_t now = vb_now();
+
+	vb_tasks_expire(VB_DATA_TASKS, now);
+	if (!poller.idle_since) {
+		poller.idle_since = now;
+		return;
+	}
+	vb_link_nudge(now);
+	if (now - poller.idle_since >= (poller.crowded ? YIELD_CROWDED : YIELD_ALONE)) {
+		sched_yield();
+		poller.idle_since = vb_now();
+		poller.crowded = poller.idle_since - now > YIELD_WAS_TAKEN;
+	}
+}
+
+void progress_poll(void)
+{
+	const unsigned int polls = vb_load(&engine.polls);
+
+	if (unlikely(polls < POLLING) && !is_service_thread)
+		vb_store(&engine.polls, polls + 1);
+	if (move_data())
+		poller.idle_since = 0;
+	else if (unlikely(++poller.polls % POLLS_PER_GLANCE == 0))
+		glance();
+}
+
+void progress_expect_sleep(void)
+{
+	/* The thread's own clients keep a CQ armed, and say nothing of the program by that. */
+	if (is_service_thread)
+		return;
+	vb_store(&engine.polls, 0);
+	vb_link_want_wakeups(true);
+	/* What came before this woke nobody. */
+	move_data();
+	if (vb_link_pending() || vb_tasks_ready(VB_DATA_TASKS))
+		vb_link_wake_if_wanted();
+}
+
+void progress_catch_up(void)
+{
+	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
+		vb_link_drain();
+		vb_tasks_outwait(VB_DATA_TASKS);
+		vb_tasks_run(VB_DATA_TASKS, TASKS_PER_TURN);
+	}
+}
+
+void progress_timer_set(uint64_t due)
+{
+	uint64_t until;
+
+	/* The timer, before the thread's plan: it announces a sleep, fences, and reads the timers.
+	 */
+	vb_full_fence();
+	until = vb_load(&engine.asleep_until);
+	while (due < until && !atomic_compare_exchange_weak(&engine.asleep_until, &until, 0))
+		;
+	if (due < until)
+		vb_link_wake();
+}
+
+void progress_task_ready(enum vb_task_queue queue)
+{
+	if (queue == VB_SERVICE_TASKS)
+		progress_timer_set(0);
+	else if (!is_service_thread)
+		vb_link_wake_if_wanted();
+}
+
+/* Whether it has polled since the last time that we asked. */
+static bool program_polls(void)
+{
+	unsigned int polls = POLLING;
+
+	return atomic_compare_exchange_strong(&engine.polls, &polls, POLLING - 1);
+}
+
+/* Returns whether packets moved, after which more are likely. */
+static bool serve(uint64_t now)
+{
+	const bool worked = move_data();
+
+	/* After the packets, among which may be the one that a timer waits for. */
+	for (int queue = VB_DATA_TASKS; queue <= VB_SERVICE_TASKS; queue++) {
+		vb_tasks_expire(queue, now);
+		vb_tasks_run(queue, TASKS_PER_TURN);
+	}
+	return worked;
+}
+
+/*
+ * Stays awake while work keeps coming, for as long as it has lately paid to wait. Returns true
+ * if @limit passed with no pause.
+ */
+static bool spin(uint64_t limit)
+{
+	const uint64_t start = vb_now();
+	uint64_t now = start, last_work = start;
+
+	vb_link_set_spinning(true);
+	while (now - last_work < engine.spin && now - start < limit &&
+	       vb_load(&engine.polls) < POLLING) {
+		const bool worked = serve(now);
+
+		if (worked)
+			engine.spin = vb_max(engine.spin, vb_min(4 * (now - last_work), MAX_SPIN));
+		else
+			vb_link_nudge(now);
+		now = vb_now();
+		if (worked)
+			last_work = now;
+	}
+	if (now - start >= limit)
+		return true;
+	engine.spin = vb_max(engine.spin / 2, MIN_SPIN);
+	return false;
+}
+
+/* @tick is VB_NEVER if the program does not poll. Returns whether something woke us. */
+static bool rest(uint64_t tick)
+{
+	uint64_t now, until, announced = VB_NEVER;
+	bool woken;
+
+	vb_link_set_spinning(false);
+	vb_store(&engine.asleep_until, VB_NEVER);
+	if (tick == VB_NEVER)
+		vb_link_want_wakeups(true);
+	/* Both announcements, before the last look at rings, tasks and timers. */
+	vb_full_fence();
+	now = vb_now();
+	until = vb_min(vb_tasks_next_due(VB_DATA_TASKS), vb_tasks_next_due(VB_SERVICE_TASKS));
+	if (tick != VB_NEVER)
+		until = vb_min(until, now + tick);
+	if (vb_tasks_ready(VB_SERVICE_TASKS) || vb_load(&engine.stopping) ||
+	    (tick == VB_NEVER && (vb_link_pending() || vb_tasks_ready(VB_DATA_TASKS))))
+		until = now;
+	atomic_compare_exchange_strong(&engine.asleep_until, &announced, until);
+	woken = vb_link_sleep(until == VB_NEVER ? VB_NEVER : until - vb_min(until, now));
+	vb_store(&engine.asleep_until, 0);
+	return woken;
+}
+
+/* A short slice lets the thread preempt a program that spins on its core (Linux 6.12 on). */
+static void ask_for_low_latency(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = { 0 };
+
+	prctl(PR_SET_TIMERSLACK, VB_USEC);
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime = 100 * VB_USEC;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+static void *service_thread(void *unused)
+{
+	unsigned int ticks = 0;
+	bool woken = false;
+
+	is_service_thread = true;
+	prctl(PR_SET_NAME, "verbatim");
+	ask_for_low_latency();
+	while (!vb_load(&engine.stopping)) {
+		bool polling, busy = false;
+
+		vb_link_want_wakeups(false);
+		polling = program_polls();
+		/* A program that was polling may be waiting for this core, so it gets it back soon.
+		 */
+		if (serve(vb_now()) && (woken || !polling))
+			busy = spin(polling ? MAX_SPIN : SHORT_TICK) && !polling;
+		vb_channels_count();
+		ticks = polling ? ticks + 1 : 0;
+		if (busy)
+			woken = vb_link_sleep(0);
+		else
+			woken = rest(!polling		   ? VB_NEVER
+				     : ticks < SHORT_TICKS ? SHORT_TICK
+							   : LONG_TICK);
+	}
+	return unused;
+}
+
+int progress_start(void)
+{
+	sigset_t blocked, before;
+	int err;
+
+	vb_store(&engine.polls, 0);
+	vb_store(&engine.asleep_until, 0);
+	vb_store(&engine.stopping, false);
+	engine.spin = MIN_SPIN;
+
+	/* The program's signals are not for this thread. Faults are: see util/guarded_copy.h. */
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+	err = pthread_create(&engine.thread, NULL, service_thread, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return err ? vb_refuse(err, "cannot start the device's thread: %s", strerror(err)) : 0;
+}
+
+void progress_stop(void)
+{
+	vb_store(&engine.stopping, true);
+	vb_link_wake();
+	pthread_join(engine.thread, NULL);
+}

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Sending again, and giving up. The timer is not touched for each packet: it looks now and then
+ * whether acked_psn has moved, so a timeout strikes after one to two times its length.
+ *
+ * On a lossless link silence means that the peer is slow or stopped, and it is waited for. There
+ * a timeout counts only once the peer is gone, or has said that it ignored a request.
+ */
+#include <stdio.h>
+
+#include "device/transport.h"
+#include "link/counters.h"
+#include "util/clock.h"
+
+enum {
+	INFINITE_RNR_RETRY = 7
+};
+
+/* The longest that a dead peer goes unnoticed, and then the longest that each retry takes. */
+#define WATCH_PERIOD (100 * VB_MSEC)
+#define DEAD_PEER_TIMEOUT (40 * VB_MSEC)
+/* On a lossy link, the first of the doubling waits after which a loss is assumed for free. */
+#define FIRST_PROBE (250 * VB_USEC)
+#define LONGEST_RNR_BACKOFF (2 * VB_MSEC)
+
+static bool peer_is_gone(const struct vb_qp *qp)
+{
+	return qp->req.route.channel && !vb_route_alive(&qp->req.route);
+}
+
+static bool link_is_lossy(const struct vb_qp *qp)
+{
+	return qp->req.route.channel && !qp->req.route.channel->lossless;
+}
+
+static bool silence_counts(const struct vb_qp *qp)
+{
+	return qp->req.unheard || peer_is_gone(qp) || link_is_lossy(qp);
+}
+
+static uint64_t timeout(const struct vb_qp *qp)
+{
+	const uint64_t asked = qp->attr.timeout ? UINT64_C(4096) << qp->attr.timeout : VB_NEVER;
+
+	if (peer_is_gone(qp))
+		return vb_min(asked, DEAD_PEER_TIMEOUT);
+	return silence_counts(qp) ? asked : WATCH_PERIOD;
+}
+
+/* A lost last packet would otherwise cost a whole timeout, which programs set far too long. */
+static uint64_t next_probe(const struct vb_qp *qp)
+{
+	if (!link_is_lossy(qp) || !qp->attr.retry_cnt || !qp->attr.timeout || qp->req.retries)
+		return VB_NEVER;
+	return FIRST_PROBE << qp->req.probes;
+}
+
+static void set_timer(struct vb_qp *qp, uint64_t now)
+{
+	const uint64_t waited = now - qp->req.watched_since;
+	const uint64_t wait = vb_min(timeout(qp), next_probe(qp));
+
+	qp->req.timer_set = true;
+	vb_task_schedule_at(&qp->timer, now + vb_min(wait - vb_min(wait, waited), WATCH_PERIOD));
+}
+
+void retry_watch(struct vb_qp *qp)
+{
+	qp->req.watched_psn = qp->req.acked_psn;
+	qp->req.watched_since = vb_now();
+	set_timer(qp, qp->req.watched_since);
+}
+
+void retry_rewind(struct vb_qp *qp)
+{
+	qp->req.next = qp->sq.completed;
+	qp->req.send_psn = qp->req.acked_psn;
+	qp->req.reads = 0;
+}
+
+void retry_progress(struct vb_qp *qp)
+{
+	struct vb_requester *req = &qp->req;
+
+	req->retries = req->rnr_retries = req->probes = 0;
+	req->went_back = req->one_at_a_time = req->unheard = false;
+	if (unlikely((int32_t)(req->send_psn - req->acked_psn) < 0))
+		retry_rewind(qp);
+}
+
+void retry_unheard(struct vb_qp *qp, const char *why)
+{
+	struct vb_requester *req = &qp->req;
+
+	reason_keep(&req->why_unheard, why);
+	if (req->unheard)
+		return;
+	req->unheard = true;
+	if (!req->rnr_waiting)
+		retry_watch(qp);
+}
+
+static void give_up(struct vb_qp *qp)
+{
+	const struct vb_requester *req = &qp->req;
+	struct vb_reason why;
+
+	if (peer_is_gone(qp))
+		vb_reason_set(
+			&why,
+			"the process that had QP %#x has exited, was killed, or closed the device",
+			req->peer_qpn);
+	else if (req->unheard && req->why_unheard)
+		vb_reason_set(&why, "%s", req->why_unheard);
+	else
+		vb_reason_set(&why, "QP %#x did not answer %u tries (timeout %u, retry_cnt %u)",
+			      req->peer_qpn, qp->attr.retry_cnt + 1U, qp->attr.timeout,
+			      qp->attr.retry_cnt);
+	requester_fail(qp, IBV_WC_RETRY_EXC_ERR, why.text);
+}
+
+static void spend_retry(struct vb_qp *qp)
+{
+	if (qp->req.retries++ < qp->attr.retry_cnt)
+		retry_rewind(qp);
+	else
+		give_up(qp);
+}
+
+void retry_after_nak(struct vb_qp *qp)
+{
+	vb_count(VB_COUNT_SEQUENCE_NAKS, 1);
+	if (qp->attr.retry_cnt)
+		retry_rewind(qp);
+	else
+		give_up(qp);
+}
+
+/* Every later response shows the same gap, and one retransmission serves them all. */
+void retry_after_gap(struct vb_qp *qp)
+{
+	if (qp->req.went_back)
+		return;
+	qp->req.went_back = true;
+	retry_rewind(qp);
+}
+
+/* InfiniBand's table: 10 us for code 1, and from there on alternately 4/3 and 3/2 as much. */
+static uint64_t rnr_delay(unsigned int code)
+{
+	if (code == 1)
+		return 10 * VB_USEC;
+	code = code ?: 32;
+	return (code % 2 ? 15 * VB_USEC : 10 * VB_USEC) << code / 2;
+}
+
+void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
+{
+	struct vb_requester *req = &qp->req;
+	uint64_t delay = rnr_delay(timer_code);
+	struct vb_reason why;
+
+	if (req->rnr_waiting)
+		return;
+	vb_count(VB_COUNT_RNR_NAKS, 1);
+	if (qp->attr.rnr_retry == INFINITE_RNR_RETRY) {
+		/* A card retries for free. We would keep a core from the receiver. */
+		delay = vb_max(delay, vb_min(VB_USEC << req->rnr_retries, LONGEST_RNR_BACKOFF));
+		req->rnr_retries = vb_min(req->rnr_retries + 1, 16);
+	} else if (req->rnr_retries++ == qp->attr.rnr_retry) {
+		vb_reason_set(
+			&why,
+			"QP %#x had no receive posted, and rnr_retry is %u; post receives sooner, or set it to 7 to wait",
+			req->peer_qpn, qp->attr.rnr_retry);
+		requester_fail(qp, IBV_WC_RNR_RETRY_EXC_ERR, why.text);
+		return;
+	}
+	retry_rewind(qp);
+	req->retries = req->probes = 0;
+	req->unheard = false;
+	req->rnr_waiting = req->one_at_a_time = req->timer_set = true;
+	vb_task_schedule_at(&qp->timer, vb_now() + delay);
+}
+
+/* Whether the peer lives, and has yet to read what we sent. It is woken, in case it can. */
+static bool peer_is_behind(struct vb_qp *qp)
+{
+	const struct vb_route *route = &qp->req.route;
+	struct vb_channel *channel = route->channel;
+	bool behind;
+
+	if (!vb_route_open(route))
+		return false;
+	behind =
+		qp->req.stalled || vb_load(&channel->sent.packets) - channel->ops->unread(channel) <
+					   qp->req.last_packet;
+	if (behind)
+		channel->ops->flush(channel, true);
+	vb_route_close(route);
+	return behind;
+}
+
+static void on_silence(struct vb_qp *qp, uint64_t now)
+{
+	struct vb_requester *req = &qp->req;
+	const uint64_t waited = now - req->watched_since;
+
+	if (waited < vb_min(timeout(qp), next_probe(qp))) {
+		set_timer(qp, now);
+	} else if (peer_is_behind(qp)) {
+		req->probes += waited < timeout(qp);
+		retry_watch(qp);
+	} else if (waited < timeout(qp)) {
+		req->probes++;
+		retry_rewind(qp);
+		set_timer(qp, now);
+	} else if (silence_counts(qp)) {
+		vb_count(VB_COUNT_TIMEOUTS, 1);
+		spend_retry(qp);
+	} else {
+		/* This draws an answer from a peer that can give one. */
+		retry_rewind(qp);
+	}
+}
+
+void retry_timer(struct vb_qp *qp)
+{
+	struct vb_requester *req = &qp->req;
+
+	req->timer_set = false;
+	if (!qp_sending(qp))
+		return;
+	if (req->rnr_waiting)
+		req->rnr_waiting = false;
+	else if (qp_rules[qp->type].reliable && qp->sq.completed != req->started &&
+		 req->acked_psn == req->watched_psn)
+		on_silence(qp, vb_now());
+	/* Which sets the timer anew, if work is in flight and nothing above has. */
+	requester_run(qp);
+}

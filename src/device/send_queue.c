@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Posting send requests. */
+#include "device/send_queue.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "device/device.h"
+#include "device/identity.h"
+#include "device/transport.h"
+
+/* A card's request is a run of 64-byte blocks, and what its headers leave is for inline data. */
+enum {
+	WQE_BLOCK = 64,
+	MAX_WQE = 1024,
+	CONNECTED_HEADERS = 192,
+	DATAGRAM_HEADERS = 64,
+	INLINE_HEADER = 4
+};
+
+int send_queue_init(struct vb_send_queue *sq, struct ibv_qp_cap *cap, bool datagrams,
+		    uint32_t internal, const struct vb_allocator *allocator)
+{
+	const uint32_t inline_limit =
+		MAX_WQE - INLINE_HEADER - (datagrams ? DATAGRAM_HEADERS : CONNECTED_HEADERS);
+	uint32_t payload, slots;
+
+	if (cap->max_send_wr > VB_MAX_QP_WR)
+		return vb_refuse(EINVAL, "max_send_wr is %u; the limit is %d", cap->max_send_wr,
+				 VB_MAX_QP_WR);
+	if (cap->max_send_sge > VB_MAX_SGE)
+		return vb_refuse(EINVAL, "max_send_sge is %u; the limit is %d", cap->max_send_sge,
+				 VB_MAX_SGE);
+	if (cap->max_inline_data > inline_limit)
+		return vb_refuse(EINVAL, "max_inline_data is %u; the limit is %u",
+				 cap->max_inline_data, inline_limit);
+
+	payload = vb_align(vb_max(cap->max_inline_data + INLINE_HEADER,
+				  cap->max_send_sge * sizeof(struct ibv_sge)),
+			   WQE_BLOCK);
+	cap->max_inline_data = payload - INLINE_HEADER;
+	if (cap->max_send_wr)
+		cap->max_send_wr = vb_roundup_pow2(cap->max_send_wr);
+	*sq = (struct vb_send_queue){
+		.stride = vb_align(sizeof(struct vb_wqe) + payload, WQE_BLOCK),
+		.max_wr = cap->max_send_wr,
+		.max_sge = cap->max_send_sge,
+		.max_inline = cap->max_inline_data,
+		.capacity = cap->max_send_wr + internal,
+	};
+	slots = sq->capacity ? vb_roundup_pow2(sq->capacity) : 0;
+	sq->mask = slots - 1;
+	return vb_buffer_alloc(&sq->ring, (size_t)slots * sq->stride, allocator, VB_BUFFER_QP);
+}
+
+void wqe_release(struct vb_wqe *wqe)
+{
+	if (unlikely(wqe->op == VB_WR_ACTION) && wqe->action) {
+		wqe->action->release(wqe->action);
+		wqe->action = NULL;
+	}
+}
+
+int vb_sq_begin(struct vb_qp *qp)
+{
+	if (unlikely(qp->epoch != vb_epoch))
+		return vb_refuse_inherited();
+	vb_lock(&qp->sq.poster);
+	return 0;
+}
+
+struct vb_wqe *send_queue_append(struct vb_send_queue *sq, enum vb_wr_op op, uint64_t wr_id,
+				 unsigned int flags)
+{
+	struct vb_wqe *wqe = send_queue_at(sq, sq->built++);
+
+	wqe->wr_id = wr_id;
+	wqe->op = op;
+	wqe->flags = flags & ~IBV_SEND_INLINE;
+	wqe->num_sge = 0;
+	wqe->status = IBV_WC_SUCCESS;
+	wqe->length = 0;
+	wqe->internal = false;
+	wqe->cookie = 0;
+	if (unlikely(op == VB_WR_ACTION))
+		wqe->action = NULL;
+	return wqe;
+}
+
+int vb_sq_add(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int flags,
+	      struct vb_wqe **wqe)
+{
+	if (unlikely(!(wr_rules[op].qp_types & 1U << qp->type)))
+		return vb_refuse(EINVAL, "QP %#x is of type %s, which has no %s", qp->qpn,
+				 qp_rules[qp->type].name, wr_rules[op].name);
+	if (unlikely(qp_state(qp) < IBV_QPS_RTS))
+		return vb_refuse(EINVAL, "QP %#x is in %s; sends need RTS", qp->qpn,
+				 qp_state_name(qp_state(qp)));
+	if (unlikely(!send_queue_room(&qp->sq)))
+		return vb_refuse(
+			ENOMEM,
+			"the send queue of QP %#x is full: it holds %u, and slots are freed only by polling a signaled request's completion",
+			qp->qpn, qp->sq.max_wr);
+	*wqe = send_queue_append(&qp->sq, op, wr_id,
+				 flags | (qp->flags & VB_QP_SIGNAL_ALL ? IBV_SEND_SIGNALED : 0));
+	return 0;
+}
+
+int vb_wqe_set_sges(struct vb_qp *qp, struct vb_wqe *wqe, const struct ibv_sge *sg, size_t count)
+{
+	uint64_t length = 0;
+
+	if (unlikely(count > qp->sq.max_sge))
+		return vb_refuse(ENOMEM, "num_sge is %zd; QP %#x takes up to %u", (ssize_t)count,
+				 qp->qpn, qp->sq.max_sge);
+	wqe->num_sge = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (likely(sg[i].length))
+			wqe->sg[wqe->num_sge++] = sg[i];
+		length += sg[i].length;
+	}
+	wqe->flags &= ~IBV_SEND_INLINE;
+	wqe->length = vb_min(length, UINT32_MAX);
+	return 0;
+}
+
+int vb_wqe_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, const void *data, size_t length)
+{
+	if (unlikely(wr_rules[wqe->op].lands_here))
+		return vb_refuse(EINVAL, "a %s brings data here, so it cannot be inline",
+				 wr_rules[wqe->op].name);
+	if (!(wqe->flags & IBV_SEND_INLINE))
+		wqe->length = 0;
+	if (unlikely(length > qp->sq.max_inline - wqe->length))
+		return vb_refuse(ENOMEM, "%zu bytes of inline data; QP %#x takes up to %u",
+				 wqe->length + length, qp->qpn, qp->sq.max_inline);
+	if (length)
+		memcpy((char *)wqe->sg + wqe->length, data, length);
+	wqe->flags |= IBV_SEND_INLINE;
+	wqe->length += length;
+	return 0;
+}
+
+void vb_sq_retract(struct vb_qp *qp)
+{
+	wqe_release(send_queue_at(&qp->sq, --qp->sq.built));
+}
+
+void vb_sq_abort(struct vb_qp *qp)
+{
+	while (qp->sq.built != qp->sq.posted)
+		vb_sq_retract(qp);
+	vb_unlock(&qp->sq.poster);
+}
+
+void vb_sq_commit(struct vb_qp *qp)
+{
+	if (unlikely(qp->sq.built == qp->sq.posted)) {
+		vb_unlock(&qp->sq.poster);
+		return;
+	}
+	vb_lock(&qp->lock);
+	qp->sq.posted = qp->sq.built;
+	vb_unlock(&qp->sq.poster);
+	requester_run(qp);
+	vb_unlock(&qp->lock);
+}

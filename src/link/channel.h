@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A channel carries packets to and from one other adapter. To send:
+ *
+ *     if (vb_route_open(route)) {
+ *             payload = vb_channel_reserve(...); fill it; vb_channel_commit(...); ...
+ *             vb_route_close(route);
+ *     }
+ *
+ * Packets are sent under tx_lock and delivered under rx_lock. Whatever is looked up and used
+ * under either can be freed after it was unlisted and vb_channels_quiesce() has returned.
+ */
+#ifndef VB_LINK_CHANNEL_H
+#define VB_LINK_CHANNEL_H
+
+#include "link/packet.h"
+#include "util/lock.h"
+
+enum {
+	VB_MAX_CHANNELS = 4096,
+	VB_MAX_BATCH = 16
+};
+
+struct vb_channel;
+
+struct vb_channel_ops {
+	/*
+	 * Room for a payload, or NULL: vb_link_client::room follows when there may be some.
+	 * An acknowledgement may use room that is kept for those. Reserving again discards.
+	 */
+	void *(*reserve)(struct vb_channel *channel, uint32_t length, bool acknowledgement);
+	/* Sends what was reserved last. The header's length is the same. */
+	void (*commit)(struct vb_channel *channel, const struct vb_header *header);
+	/* Ends a burst. With @urgent the peer is woken even if it seems to be polling. */
+	void (*flush)(struct vb_channel *channel, bool urgent);
+	/* How many of the packets sent are known to lie unread with a peer that still lives. */
+	uint32_t (*unread)(struct vb_channel *channel);
+};
+
+struct vb_traffic {
+	_Atomic uint64_t packets, bytes;
+};
+
+/* A channel's memory lasts as long as the link, and serves another peer after its own has gone. */
+struct vb_channel {
+	const struct vb_channel_ops *ops;
+	_Atomic uint32_t generation; /* changes under tx_lock when the peer goes */
+	uint32_t member;	     /* of our fabric, or 0 for another host */
+	uint32_t max_payload; /* for connected packets, a multiple of every MTU; 0 for one MTU */
+	uint32_t window;      /* bytes that one QP may leave unacknowledged, a power of two; or 0 */
+	bool lossless;
+
+	VB_CACHE_ALIGNED struct vb_lock tx_lock;
+	struct vb_traffic sent;
+	_Atomic uint64_t direct; /* operations on the direct path */
+	uint64_t full_since;	 /* for senders that drop rather than wait; 0 if it is not */
+
+	VB_CACHE_ALIGNED struct vb_lock rx_lock;
+	struct vb_traffic received;
+};
+
+/* A channel, for as long as it leads to the same peer. A zeroed route leads nowhere. */
+struct vb_route {
+	struct vb_channel *channel;
+	uint32_t generation;
+};
+
+/* How a link calls upward. */
+struct vb_link_client {
+	/* Up to VB_MAX_BATCH packets, in order, under the channel's rx_lock. */
+	void (*deliver)(struct vb_channel *channel, const struct vb_packet *packets,
+			unsigned int count);
+	/* A channel that refused a reservation has room again, or has lost its peer. */
+	void (*room)(void);
+	/* On the service thread, after the member's last packet. */
+	void (*member_gone)(uint32_t member);
+};
+
+extern const struct vb_link_client *link_client;
+
+/* For links: lists a zeroed channel, which the link frees after channels_reset(). */
+bool channel_register(struct vb_channel *channel);
+void channels_reset(void);
+void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets,
+		     unsigned int count);
+
+/* Outwaits every thread that is sending or delivering now. */
+void vb_channels_quiesce(void);
+/* Adds the traffic since the last call to the fabric's counters. */
+void vb_channels_count(void);
+
+static inline struct vb_route vb_route_of(struct vb_channel *channel)
+{
+	return (struct vb_route){ channel, vb_load_acquire(&channel->generation) };
+}
+
+static inline bool vb_route_equal(const struct vb_route *a, const struct vb_route *b)
+{
+	return a->channel == b->channel && a->generation == b->generation;
+}
+
+static inline bool vb_route_alive(const struct vb_route *route)
+{
+	return route->channel && vb_load(&route->channel->generation) == route->generation;
+}
+
+/* Takes the channel's tx_lock. False if the route leads nowhere, or its peer has gone. */
+static inline bool vb_route_open(const struct vb_route *route)
+{
+	if (unlikely(!route->channel))
+		return false;
+	vb_lock(&route->channel->tx_lock);
+	if (likely(vb_route_alive(route)))
+		return true;
+	vb_unlock(&route->channel->tx_lock);
+	return false;
+}
+
+static inline void *vb_channel_reserve(struct vb_channel *channel, uint32_t length,
+				       bool acknowledgement)
+{
+	return channel->ops->reserve(channel, length, acknowledgement);
+}
+
+static inline void vb_channel_commit(struct vb_channel *channel, const struct vb_header *header)
+{
+	channel->ops->commit(channel, header);
+	vb_bump(&channel->sent.packets, 1);
+	vb_bump(&channel->sent.bytes, header->length);
+}
+
+static inline void vb_route_close(const struct vb_route *route)
+{
+	route->channel->ops->flush(route->channel, false);
+	vb_unlock(&route->channel->tx_lock);
+}
+
+#endif

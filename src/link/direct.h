@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The direct path: a requester that reads or writes its peer's memory by itself, after checking
+ * the table which that peer publishes. Between vb_direct_enter() and vb_direct_leave() it is a
+ * visitor. Both, and the copy, need the channel's tx_lock.
+ */
+#ifndef VB_LINK_DIRECT_H
+#define VB_LINK_DIRECT_H
+
+#include <sys/uio.h>
+
+#include "link/channel.h"
+
+/* Our own table, zeroed at the start. */
+void *vb_published(void);
+
+/* Whether a visit is possible, and faster than asking the peer. A hint, which needs the tx_lock. */
+bool vb_direct_worthwhile(struct vb_channel *channel);
+
+/* Returns the peer's table. */
+const void *vb_direct_enter(struct vb_channel *channel);
+void vb_direct_leave(struct vb_channel *channel);
+
+/* @local[0] is ours to fill, and the caller's pieces follow it. False if not all was copied. */
+bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
+		    size_t length, bool write);
+
+/* Call after withdrawing something from our table. On return no visitor acts on it any more. */
+void vb_direct_revoke(void);
+
+#endif

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the requester and the responder say to each other, whichever link carries it. */
+#ifndef VB_LINK_PACKET_H
+#define VB_LINK_PACKET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum vb_service {
+	VB_SERVICE_RC,
+	VB_SERVICE_UC,
+	VB_SERVICE_UD,
+	VB_SERVICE_XRC,
+	VB_SERVICE_DC,
+	VB_SERVICE_RAW
+};
+
+enum vb_op {
+	VB_OP_SEND,
+	VB_OP_WRITE,
+	VB_OP_READ,
+	VB_OP_CMP_SWAP, /* these four carry a struct vb_atomic_operands, and act on total bytes */
+	VB_OP_FETCH_ADD,
+	VB_OP_MASKED_CMP_SWAP,
+	VB_OP_MASKED_FETCH_ADD,
+	VB_OP_ATOMIC_WRITE,
+	VB_OP_FLUSH,	     /* imm has the placement types, and the selectivity above them */
+	VB_OP_READ_RESPONSE, /* answers a flush too, with no bytes */
+	VB_OP_ATOMIC_ACK,    /* va has the original value */
+	VB_OP_ACK,	     /* a NAK may carry its reason as text */
+	/* Not of InfiniBand: on a link that loses nothing, says that a request was ignored, and
+	 * why. */
+	VB_OP_IGNORED,
+	VB_OPS
+};
+
+enum vb_packet_flags {
+	VB_FIRST = 1 << 0,
+	VB_LAST = 1 << 1,
+	VB_IMMEDIATE = 1 << 2,
+	VB_INVALIDATE = 1 << 3,
+	VB_SOLICITED = 1 << 4,
+	VB_ACK_REQUEST = 1 << 5,
+	/* All earlier PSNs are complete, though this responder may not have seen them. */
+	VB_SKIP = 1 << 6,
+	VB_GRH = 1 << 7, /* a datagram's payload starts with its route header */
+};
+
+/* The syndrome of an acknowledgement, as in the AETH. */
+enum {
+	VB_SYNDROME_KIND = 0x60,
+	VB_SYNDROME_ACK = 0x1f, /* with no credit count */
+	VB_SYNDROME_RNR = 0x20, /* with the timer's code in the low bits */
+	VB_SYNDROME_NAK = 0x60,
+	VB_NAK_SEQUENCE = VB_SYNDROME_NAK,
+	VB_NAK_INVALID_REQUEST,
+	VB_NAK_ACCESS,
+	VB_NAK_OPERATION,
+};
+
+enum {
+	VB_FLUSH_GLOBAL = 1 << 0,
+	VB_FLUSH_PERSISTENT = 1 << 1,
+	VB_FLUSH_SELECTIVITY_SHIFT = 4
+};
+
+enum {
+	VB_GRH_BYTES = 40,
+	VB_MULTICAST_QPN = 0xffffff,
+	VB_PSN_MASK = 0xffffff
+};
+
+/* A packet takes one PSN for each path MTU that it carries or asks for, and at least one. */
+struct vb_header {
+	uint8_t op, service, flags;
+	union {
+		uint8_t mtu; /* of a connected request: enum ibv_mtu, or 0 if unknown */
+		uint8_t syndrome;
+		uint8_t sl; /* of a datagram */
+	};
+	uint32_t dest_qpn;
+	uint32_t src_qpn; /* 0 if unknown */
+	uint32_t psn;	  /* only the low 24 bits count, but under VB_SKIP */
+	uint32_t length;  /* of the payload */
+	uint32_t imm;	  /* in network order; or a key to invalidate; or a response's MSN */
+	uint64_t va;
+	uint32_t key;	/* R_Key or Q_Key */
+	uint32_t total; /* of the message, in its first packet; may be 0 for a SEND */
+	union {
+		uint32_t srqn;
+		uint64_t dc_key;
+	};
+};
+
+struct vb_atomic_operands {
+	uint64_t compare_add, swap;
+	uint64_t compare_mask; /* for an addition, the top bit of each field, where no carry passes
+				*/
+	uint64_t swap_mask;
+};
+
+struct vb_packet {
+	struct vb_header header;
+	const uint8_t *payload; /* valid until the delivery returns */
+};
+
+static inline bool vb_is_response(const struct vb_header *header)
+{
+	return header->op >= VB_OP_READ_RESPONSE;
+}
+
+/* How far @a is ahead of @b. */
+static inline int32_t vb_psn_diff(uint32_t a, uint32_t b)
+{
+	return (int32_t)((a - b) << 8) / 256;
+}
+
+#endif

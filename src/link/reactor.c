@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the service thread sleeps on. */
+#include "link/reactor.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "util/clock.h"
+#include "util/descriptor.h"
+#include "util/explain.h"
+
+enum {
+	EVENTS_PER_WAIT = 32
+};
+
+static struct {
+	int epoll, bell;
+	bool lost; /* the program has closed them */
+} reactor = { -1, -1, false };
+
+int reactor_open(void)
+{
+	/* Edge-triggered, so that the bell never needs reading. */
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+	reactor.epoll = vb_fd_keep(epoll_create1(EPOLL_CLOEXEC));
+	if (reactor.epoll < 0)
+		return -errno;
+	reactor.bell = vb_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (reactor.bell < 0 || epoll_ctl(reactor.epoll, EPOLL_CTL_ADD, reactor.bell, &event))
+		return -errno;
+	return 0;
+}
+
+void reactor_close(void)
+{
+	vb_fd_close(&reactor.bell);
+	vb_fd_close(&reactor.epoll);
+	reactor.lost = false;
+}
+
+int reactor_add(struct reactor_watch *watch)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+
+	return epoll_ctl(reactor.epoll, EPOLL_CTL_ADD, watch->fd, &event) ? -errno : 0;
+}
+
+void reactor_remove(struct reactor_watch *watch)
+{
+	epoll_ctl(reactor.epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+}
+
+int reactor_bell(void)
+{
+	return reactor.bell;
+}
+
+static struct timespec to_timespec(uint64_t ns)
+{
+	return (struct timespec){ .tv_sec = (time_t)(ns / VB_SEC), .tv_nsec = (long)(ns % VB_SEC) };
+}
+
+/* One at a time, so that no event is in hand for a watch that a callback has freed. */
+static int next_event(struct epoll_event *event, uint64_t timeout)
+{
+	struct pollfd any = { .fd = reactor.epoll, .events = POLLIN };
+	const struct timespec fine = to_timespec(timeout);
+
+	if (timeout == VB_NEVER)
+		return epoll_wait(reactor.epoll, event, 1, -1);
+	if (timeout && ppoll(&any, 1, &fine, NULL) <= 0)
+		return 0;
+	return epoll_wait(reactor.epoll, event, 1, 0);
+}
+
+bool reactor_wait(uint64_t timeout)
+{
+	struct epoll_event event;
+	int handled = 0;
+
+	if (reactor.lost) {
+		const struct timespec nap = to_timespec(vb_min(timeout, 10 * VB_MSEC));
+
+		nanosleep(&nap, NULL);
+		return false;
+	}
+	while (handled < EVENTS_PER_WAIT) {
+		int found = next_event(&event, handled ? 0 : timeout);
+		struct reactor_watch *watch;
+
+		if (found < 0 && errno != EINTR) {
+			vb_say("the program has closed descriptors of the device; its peers take it for dead");
+			reactor.lost = true;
+		}
+		if (found <= 0)
+			break;
+		handled++;
+		watch = event.data.ptr;
+		if (!watch)
+			break; /* the bell: packets are waiting */
+		watch->ready(watch);
+	}
+	return handled;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the service thread sleeps on: the links' descriptors, and a bell that anyone can ring. */
+#ifndef VB_LINK_REACTOR_H
+#define VB_LINK_REACTOR_H
+
+#include "util/compiler.h"
+
+struct reactor_watch {
+	int fd;
+	/* On the service thread. It may remove and free any watch. */
+	void (*ready)(struct reactor_watch *watch);
+};
+
+int reactor_open(void);
+void reactor_close(void);
+
+int reactor_add(struct reactor_watch *watch);
+void reactor_remove(struct reactor_watch *watch);
+
+/* An eventfd, which peers get too. */
+int reactor_bell(void);
+
+/* Sleeps for up to @timeout ns, which may be 0 or VB_NEVER. Returns whether something woke it. */
+bool reactor_wait(uint64_t timeout);
+
+#endif

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The direct path, over process_vm_readv and process_vm_writev.
+ *
+ * A visitor may be stopped between its check and its copy, for any time. So the first byte of
+ * every copy goes to a guard page, which the host keeps for that peer. To revoke, the host
+ * closes the guard: a copy that has not begun then fails whole, and one that has begun ends
+ * before its thread can stop. The guard's random address also defeats the reuse of a process id.
+ */
+#include "link/direct.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "link/fabric.h"
+#include "link/shm/peer.h"
+#include "link/shm/shm.h"
+#include "util/descriptor.h"
+#include "util/guarded_copy.h"
+#include "util/random.h"
+#include "util/settings.h"
+
+enum {
+	PATIENT_STEPS = 128
+};
+
+void *vb_published(void)
+{
+	return shm.board->published;
+}
+
+/* Valgrind would take what a visitor wrote for uninitialised, and its own copies for wild. */
+static bool direct_allowed(void)
+{
+	const char *preload = getenv("LD_PRELOAD");
+
+	return !vb_settings()->no_direct && !(preload && strstr(preload, "vgpreload"));
+}
+
+void guard_create(struct peer *peer)
+{
+	const size_t page = getpagesize();
+	const uint64_t offset = vb_random() % (UINT64_C(1) << 35) & ~(page - 1);
+	void *guard;
+
+	if (!direct_allowed())
+		return;
+	guard = mmap(vb_pointer((uintptr_t)peer->out.ring - offset), page, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (guard == MAP_FAILED)
+		return;
+	madvise(guard, page, MADV_DONTFORK);
+	peer->guard = guard;
+	peer->out.ring->guard = (uintptr_t)guard;
+}
+
+void guard_destroy(struct peer *peer)
+{
+	if (peer->guard)
+		munmap(peer->guard, getpagesize());
+	peer->guard = NULL;
+	peer->barred_visitor = 0;
+}
+
+bool vb_direct_worthwhile(struct vb_channel *channel)
+{
+	struct peer *peer = to_peer(channel);
+
+	return channel->member && channel->lossless && peer->board && peer->pid &&
+	       !peer->direct_denied && peer->out.ring->guard && peer->in_mapping->guard &&
+	       !vb_load(&peer->board->spinning);
+}
+
+const void *vb_direct_enter(struct vb_channel *channel)
+{
+	static VB_THREAD_LOCAL uint32_t tid, tid_member; /* a forked child is another member */
+	struct peer *peer = to_peer(channel);
+
+	if (tid_member != vb_fabric_member()) {
+		tid = gettid();
+		tid_member = vb_fabric_member();
+	}
+	vb_store(&peer->in_mapping->visitor, (uint64_t)++peer->visits << 32 | tid);
+	/* Our mark, before the table: the host withdraws, fences, and reads the mark. */
+	vb_full_fence();
+	return peer->board->published;
+}
+
+void vb_direct_leave(struct vb_channel *channel)
+{
+	/* The copy, before the end of the visit. */
+	vb_store_release(&to_peer(channel)->in_mapping->visitor, 0);
+}
+
+bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
+		    size_t length, bool write)
+{
+	struct peer *peer = to_peer(channel);
+	const size_t last = write ? vb_final_bytes(address, length) : length;
+	struct iovec remote[3] = { { vb_pointer(peer->in_mapping->guard), 1 } };
+	unsigned long count = 1;
+	char token = 0;
+	long copied;
+
+	/* The kernel copies piece by piece, so a write's final word lands last. */
+	if (length > last)
+		remote[count++] = (struct iovec){ vb_pointer(address), length - last };
+	remote[count++] = (struct iovec){ vb_pointer(address + length - last), last };
+	local[0] = (struct iovec){ &token, 1 };
+	copied = syscall(write ? SYS_process_vm_writev : SYS_process_vm_readv, peer->pid, local,
+			 pieces + 1UL, remote, count, 0UL);
+	if (copied < 0 && errno != EFAULT)
+		peer->direct_denied = true;
+	return copied == (long)length + 1;
+}
+
+/* A thread that is stopped, dead or in an ordinary sleep is not inside the copy. */
+static bool may_be_copying(pid_t pid, uint32_t tid)
+{
+	char text[128];
+	const char *name_end;
+	ssize_t length;
+	int fd;
+
+	snprintf(text, sizeof(text), "/proc/%d/task/%u/stat", pid, tid);
+	fd = open(text, O_RDONLY | O_CLOEXEC);
+	if (fd < 0) /* Without /proc, only the thread's end tells. */
+		return !syscall(SYS_tgkill, pid, tid, 0);
+	length = read(fd, text, sizeof(text) - 1);
+	vb_fd_close(&fd);
+	text[length > 0 ? length : 0] = '\0';
+	name_end = strrchr(text, ')');
+	return name_end && name_end[1] && (name_end[2] == 'R' || name_end[2] == 'D');
+}
+
+static void outwait_visitor(struct peer *peer)
+{
+	_Atomic uint64_t *mark = &peer->out.ring->visitor;
+	const uint64_t visit = vb_load_acquire(mark);
+	unsigned int steps = 0;
+
+	if (visit && visit == peer->barred_visitor)
+		return;
+	while (visit && vb_load_acquire(mark) == visit) {
+		if (steps == PATIENT_STEPS && !mprotect(peer->guard, getpagesize(), PROT_NONE))
+			peer->barred_visitor = visit;
+		if (peer->barred_visitor == visit && !may_be_copying(peer->pid, (uint32_t)visit))
+			return;
+		vb_back_off(&steps);
+	}
+	if (peer->barred_visitor && !mprotect(peer->guard, getpagesize(), PROT_READ | PROT_WRITE))
+		peer->barred_visitor = 0;
+}
+
+void vb_direct_revoke(void)
+{
+	int cancel_state;
+
+	/* The withdrawal, before the visitors' marks: see vb_direct_enter(). */
+	vb_full_fence();
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	shm_lock_peers();
+	for (unsigned int i = vb_load(&shm.peer_count); i--;)
+		if (shm.peers[i]->guard)
+			outwait_visitor(shm.peers[i]);
+	shm_unlock_peers();
+	pthread_setcancelstate(cancel_state, NULL);
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Another member of the fabric, or this one, as the far end of a channel. */
+#ifndef VB_LINK_SHM_PEER_H
+#define VB_LINK_SHM_PEER_H
+
+#include <sys/types.h>
+
+#include "link/channel.h"
+#include "link/shm/ring.h"
+#include "util/list.h"
+
+/* Each member's board is written by it alone, and mapped by all its peers. */
+struct board {
+	/* Odd while the service thread wants to be woken. Each such time has its own value. */
+	VB_CACHE_ALIGNED _Atomic uint32_t sleep;
+	VB_CACHE_ALIGNED _Atomic bool spinning;
+	_Alignas(4096) uint8_t published[];
+};
+
+struct peer {
+	struct vb_channel channel;
+
+	/* Under the channel's rx_lock. */
+	struct ring_reader in;
+	struct ring *in_mapping; /* never unmapped while the link runs: pollers peek with no lock */
+
+	/* Under the channel's tx_lock. */
+	VB_CACHE_ALIGNED _Atomic bool stalled;
+	uint32_t stalled_at; /* out.consumed when the ring was found full */
+	bool unflushed;
+	const struct board *board; /* NULL until its greeting has come */
+	int bell;
+	int socket;	       /* stands in for the bell until then; a connection owns it */
+	uint32_t sleep_woken;  /* the last value of board->sleep that we woke it from */
+	uint32_t requests_end; /* out.produced after the last packet that it must act on */
+	struct {
+		uint64_t since; /* 0 once it has been woken for this */
+		uint32_t position;
+	} lag;
+	pid_t pid; /* 0 if it is in another PID namespace */
+	bool direct_denied;
+	uint32_t visits;
+	struct ring_writer out;
+
+	/* Under the peers' mutex. */
+	bool in_use;
+	void *guard;
+	uint64_t barred_visitor; /* the guard is closed until this visit is over; or 0 */
+};
+
+struct shm_state {
+	struct board *board;
+	size_t board_bytes;
+	int board_fd;
+	_Atomic uint32_t sleep_woken;	 /* as in struct peer, for our own service thread */
+	_Atomic uint32_t data_limit;	 /* for each ring; smaller the more peers there are */
+	_Atomic unsigned int peer_count; /* of entries below, in use or not */
+	struct peer *peers[VB_MAX_CHANNELS];
+};
+
+extern struct shm_state shm;
+extern const struct vb_channel_ops peer_channel_ops;
+
+static inline struct peer *to_peer(struct vb_channel *channel)
+{
+	return container_of(channel, struct peer, channel);
+}
+
+/* peers.c. These need the peers' mutex (shm_lock_peers). */
+struct peer *peer_find(uint32_t member);
+/* Sets *@ring_fd to our ring, for the greeting. Returns NULL, with errno, if it fails. */
+struct peer *peer_create(uint32_t member, int *ring_fd);
+/* Takes what the peer's greeting brought. It adopts none of the descriptors. */
+int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int board_fd, int bell);
+void peer_retire(struct peer *peer);
+
+/* traffic.c. Delivers all that a departed peer left, and stops reading its ring. */
+void peer_drain_last(struct peer *peer);
+
+/* rendezvous.c */
+int rendezvous_open(void);
+void rendezvous_close(void);
+/* Needs the peers' mutex. The channel can be used at once. NULL, with errno, if it fails. */
+struct peer *rendezvous_connect(uint32_t member);
+
+/* direct.c. Needs the peers' mutex. */
+void guard_create(struct peer *peer);
+void guard_destroy(struct peer *peer);
+
+#endif

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The link between the members of one fabric: rings in shared memory. See link/link.h. */
+#ifndef VB_LINK_SHM_SHM_H
+#define VB_LINK_SHM_SHM_H
+
+#include "link/channel.h"
+
+int shm_start(size_t published_bytes);
+/* Safe after a start that failed, or none. In a forked child, shared memory is already gone. */
+void shm_stop(bool forked);
+
+void shm_lock_peers(void);
+void shm_unlock_peers(void);
+
+int shm_route(uint32_t block, struct vb_route *route);
+
+bool shm_poll(void);
+bool shm_pending(void);
+void shm_drain(void);
+void shm_nudge(uint64_t now);
+
+void shm_want_wakeups(bool wanted);
+void shm_set_spinning(bool spinning);
+void shm_wake_self(void);
+
+#endif

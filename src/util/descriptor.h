@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Descriptors and shared memory that the library holds inside somebody else's process. */
+#ifndef VB_UTIL_DESCRIPTOR_H
+#define VB_UTIL_DESCRIPTOR_H
+
+#include <stddef.h>
+
+/*
+ * Moves @fd up, out of the numbers that a program gets next or names in dup2(), and returns
+ * the new number. A negative @fd passes through, and so does errno.
+ */
+int vb_fd_keep(int fd);
+
+/* Closes *@fd if it is open, and sets it to -1. Keeps errno, and is no cancellation point. */
+void vb_fd_close(int *fd);
+
+/* Adds one to an eventfd. No cancellation point. */
+void vb_fd_signal(int fd);
+
+/* Makes anonymous shared memory of a size that cannot change. Returns it, or negative errno. */
+int vb_shared_create(const char *name, size_t size);
+
+/* Maps it, at @where if that is not NULL. Children do not inherit it. NULL, with errno, if not. */
+void *vb_shared_map(int fd, size_t size, int protection, void *where);
+
+#endif
