@@ -14,6 +14,7 @@ static const struct subcommand *const subcommands[] = {
 	&run_subcommand,
 	&env_subcommand,
 	&doctor_subcommand,
+	&counters_subcommand,
 	NULL,
 };
 

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The C library's calls that look at a path. Each passes it on, redirected if it is ours.
+//
+// The wrappers get their names through asm labels. That keeps them apart from the declarations in
+// the system's headers, which vary with the glibc version and promise that no path is NULL.
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "sysfs/preload/redirect.h"
+
+/* Programs built before glibc 2.33 call __xstat, which now exists only at its first version. */
+#if defined(__x86_64__)
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#elif defined(__riscv)
+#define FIRST_GLIBC "GLIBC_2.27"
+#else
+#define FIRST_GLIBC "GLIBC_2.17"
+#endif
+
+static void *find_next(void *_Atomic *cache, const char *name, const char *version)
+{
+	void *next = atomic_load_explicit(cache, memory_order_relaxed);
+
+	if (!next) {
+		int saved_errno = errno;
+
+		next = version ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
+		atomic_store_explicit(cache, next, memory_order_relaxed);
+		errno = saved_errno;
+	}
+	return next;
+}
+
+/*
+ * Begins the wrapper of @name, in which next_NAME() gives the function that it hides. That is
+ * looked up at load, because dlsym takes a lock and the first call may come from a signal handler.
+ */
+#define WRAP_AT(version, type, name, parameters)                       \
+	type wrap_##name parameters __asm__(#name);                    \
+	static __typeof__(wrap_##name) *next_##name(void)              \
+	{                                                              \
+		static void *_Atomic cache;                            \
+		return find_next(&cache, #name, version);              \
+	}                                                              \
+	__attribute__((constructor)) static void look_up_##name(void)  \
+	{                                                              \
+		if (!next_##name())                                    \
+			dlerror(); /* it is not the program's error */ \
+	}                                                              \
+	type wrap_##name parameters
+
+#define WRAP(type, name, parameters) WRAP_AT(NULL, type, name, parameters)
+
+#define FORWARD_AT(version, type, name, parameters, arguments) \
+	WRAP_AT(version, type, name, parameters)               \
+	{                                                      \
+		path = REDIRECTED(path);                       \
+		return next_##name() arguments;                \
+	}
+
+#define FORWARD(...) FORWARD_AT(NULL, __VA_ARGS__)
+#define FORWARD_OLD(...) FORWARD_AT(FIRST_GLIBC, __VA_ARGS__)
+
+/* The mode is there only if the call may create a file. */
+#define FORWARD_OPEN(name, parameters, arguments)                            \
+	WRAP(int, name, parameters)                                          \
+	{                                                                    \
+		mode_t mode = 0;                                             \
+		if ((flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE) { \
+			va_list rest;                                        \
+			va_start(rest, flags);                               \
+			mode = va_arg(rest, mode_t);                         \
+			va_end(rest);                                        \
+		}                                                            \
+		path = REDIRECTED(path);                                     \
+		return next_##name() arguments;                              \
+	}
+
+typedef const char *text;
+
+// clang-format off
+FORWARD_OPEN(open, (text path, int flags, ...), (path, flags, mode))
+FORWARD_OPEN(open64, (text path, int flags, ...), (path, flags, mode))
+FORWARD_OPEN(openat, (int at, text path, int flags, ...), (at, path, flags, mode))
+FORWARD_OPEN(openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
+FORWARD(int, __open_2, (text path, int flags), (path, flags))
+FORWARD(int, __open64_2, (text path, int flags), (path, flags))
+FORWARD(int, __openat_2, (int at, text path, int flags), (at, path, flags))
+FORWARD(int, __openat64_2, (int at, text path, int flags), (at, path, flags))
+FORWARD(void *, fopen, (text path, text mode), (path, mode))
+FORWARD(void *, fopen64, (text path, text mode), (path, mode))
+FORWARD(void *, freopen, (text path, text mode, void *file), (path, mode, file))
+FORWARD(void *, freopen64, (text path, text mode, void *file), (path, mode, file))
+
+FORWARD(int, chdir, (text path), (path))
+FORWARD(void *, opendir, (text path), (path))
+FORWARD(int, scandir, (text path, void *out, void *keep, void *order), (path, out, keep, order))
+FORWARD(int, scandir64, (text path, void *out, void *keep, void *order), (path, out, keep, order))
+
+FORWARD(int, stat, (text path, struct stat *out), (path, out))
+FORWARD(int, stat64, (text path, void *out), (path, out))
+FORWARD(int, lstat, (text path, struct stat *out), (path, out))
+FORWARD(int, lstat64, (text path, void *out), (path, out))
+FORWARD(int, fstatat, (int at, text path, void *out, int flags), (at, path, out, flags))
+FORWARD(int, fstatat64, (int at, text path, void *out, int flags), (at, path, out, flags))
+FORWARD(int, statx, (int at, text path, int flags, unsigned mask, void *out),
+	(at, path, flags, mask, out))
+FORWARD_OLD(int, __xstat, (int abi, text path, void *out), (abi, path, out))
+FORWARD_OLD(int, __xstat64, (int abi, text path, void *out), (abi, path, out))
+FORWARD_OLD(int, __lxstat, (int abi, text path, void *out), (abi, path, out))
+FORWARD_OLD(int, __lxstat64, (int abi, text path, void *out), (abi, path, out))
+
+FORWARD(int, access, (text path, int mode), (path, mode))
+FORWARD(int, eaccess, (text path, int mode), (path, mode))
+FORWARD(int, euidaccess, (text path, int mode), (path, mode))
+FORWARD(int, faccessat, (int at, text path, int mode, int flags), (at, path, mode, flags))
+
+FORWARD(ssize_t, readlink, (text path, char *out, size_t size), (path, out, size))
+FORWARD(ssize_t, readlinkat, (int at, text path, char *out, size_t size), (at, path, out, size))
+FORWARD(ssize_t, __readlink_chk, (text path, char *out, size_t size, size_t room),
+	(path, out, size, room))
+FORWARD(ssize_t, __readlinkat_chk, (int at, text path, char *out, size_t size, size_t room),
+	(at, path, out, size, room))
+FORWARD(char *, canonicalize_file_name, (text path), (path))
+FORWARD(char *, __realpath_chk, (text path, char *out, size_t room), (path, out, room))
+
+/* `ls -l` asks for these, and complains if the file that it has just seen is missing. */
+FORWARD(ssize_t, getxattr, (text path, text name, void *out, size_t size), (path, name, out, size))
+FORWARD(ssize_t, lgetxattr, (text path, text name, void *out, size_t size), (path, name, out, size))
+FORWARD(ssize_t, listxattr, (text path, char *out, size_t size), (path, out, size))
+FORWARD(ssize_t, llistxattr, (text path, char *out, size_t size), (path, out, size))
+// clang-format on
+
+WRAP(char *, realpath, (text path, char *out))
+{
+	path = REDIRECTED(path);
+	/* Before glibc 2.36 dlsym finds the oldest realpath, which cannot allocate. */
+	return out ? next_realpath()(path, out) : next_canonicalize_file_name()(path);
+}
+
+/* glob reads directories by calls inside the C library, unless it is handed others. */
+static int redirect_glob(text pattern, int flags, glob_t *result)
+{
+	if (!paths_is_ours(pattern) || (flags & GLOB_ALTDIRFUNC) || !result)
+		return flags;
+	result->gl_opendir = wrap_opendir;
+	result->gl_readdir = (struct dirent * (*)(void *)) readdir;
+	result->gl_closedir = (void (*)(void *))(void (*)(void))closedir;
+	result->gl_stat = wrap_stat;
+	result->gl_lstat = wrap_lstat;
+	return flags | GLOB_ALTDIRFUNC;
+}
+
+WRAP(int, glob, (text pattern, int flags, void *on_error, glob_t *result))
+{
+	return next_glob()(pattern, redirect_glob(pattern, flags, result), on_error, result);
+}
+
+WRAP(int, glob64, (text pattern, int flags, void *on_error, glob_t *result))
+{
+	_Static_assert(sizeof(struct stat) == sizeof(struct stat64), "one glob_t serves both");
+	return next_glob64()(pattern, redirect_glob(pattern, flags, result), on_error, result);
+}

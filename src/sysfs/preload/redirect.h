@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Tells the RDMA paths of /sys and /dev from all others, and finds their stand-ins. */
+#ifndef VB_SYSFS_PRELOAD_REDIRECT_H
+#define VB_SYSFS_PRELOAD_REDIRECT_H
+
+#include <alloca.h>
+#include <limits.h>
+#include <stdbool.h>
+
+/* Safe in a signal handler and inside an allocator. @path may be NULL. */
+bool paths_is_ours(const char *path);
+
+/* Returns the stand-in, kept in @buffer of PATH_MAX bytes, or @path if there is none. */
+const char *paths_rewrite(const char *path, char *buffer);
+
+/* A macro, so that only our own paths cost the caller any stack. */
+#define REDIRECTED(path) (paths_is_ours(path) ? paths_rewrite(path, alloca(PATH_MAX)) : (path))
+
+#endif
