@@ -2,6 +2,7 @@
 // Which files the tree has, and what is in them, in the formats of the kernel's sysfs.
 #include "sysfs/layout.h"
 
+#include <net/if.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -26,6 +27,7 @@ struct walk {
 	sysfs_visitor *visit;
 	void *context;
 	const char *function; /* the device's parent */
+	char interface[IF_NAMESIZE];
 	char directory[TEXT_SIZE];
 };
 
@@ -76,12 +78,14 @@ static void describe_function(struct walk *walk)
 
 	enter(walk, "sys/devices/%s", walk->function);
 	add_link(walk, "driver", "../../../bus/pci/drivers/%s", driver);
-	add_link(walk, "net/lo", "/sys/class/net/lo");
 	add_file(walk, "numa_node", "-1");
 	if (vb_settings()->ucx_direct) {
 		add_file(walk, "vendor", "0x15b3");
 		add_file(walk, "device", "0x%04x", vb_model()->part_id);
 	}
+
+	enter(walk, "sys/devices/%s/net", walk->function);
+	add_link(walk, walk->interface, "/sys/class/net/%s", walk->interface);
 
 	enter(walk, "sys/devices/%s/infiniband_verbs/" VB_UVERBS_NAME, walk->function);
 	add_link(walk, "device", "../..");
@@ -123,7 +127,7 @@ static void describe_gid(struct walk *walk, int index)
 		 entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
 	snprintf(name, sizeof(name), "gid_attrs/ndevs/%d", index);
 	if (vb_is_ethernet())
-		add_file(walk, name, "lo");
+		add_file(walk, name, "%s", walk->interface);
 }
 
 static void describe_port(struct walk *walk)
@@ -176,8 +180,12 @@ void sysfs_describe(sysfs_visitor *visit, void *context)
 		.visit = visit,
 		.context = context,
 		.function = vb_settings()->ucx_direct ? PCI_FUNCTION : VIRTUAL_FUNCTION,
+		.interface = "lo",
 	};
+	struct ibv_gid_entry first;
 
+	if (vb_settings()->address && !vb_query_gid(0, &first))
+		if_indextoname(first.ndev_ifindex, walk.interface);
 	describe_function(&walk);
 	describe_device(&walk);
 	describe_port(&walk);

@@ -2,6 +2,7 @@
 // Chooses, makes and checks the fabric's directory.
 #include "util/fabric_dir.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -38,6 +39,18 @@ static unsigned long network_namespace(void)
 	return stat("/proc/self/ns/net", &status) ? 0 : status.st_ino;
 }
 
+static void choose_default(const char *address)
+{
+	char canonical[INET6_ADDRSTRLEN];
+	struct in6_addr v6;
+
+	/* An IPv6 address has many spellings. */
+	if (address && inet_pton(AF_INET6, address, &v6) == 1)
+		address = inet_ntop(AF_INET6, &v6, canonical, sizeof(canonical));
+	snprintf(path, sizeof(path), "%s/verbatim-%u-%lu%s%s", default_parent(), geteuid(),
+		 network_namespace(), address ? "-" : "", address ? address : "");
+}
+
 static void choose_path(void)
 {
 	const char *named = vb_settings()->fabric;
@@ -45,8 +58,7 @@ static void choose_path(void)
 	int length;
 
 	if (!named) {
-		snprintf(path, sizeof(path), "%s/verbatim-%u-%lu", default_parent(), geteuid(),
-			 network_namespace());
+		choose_default(vb_settings()->address);
 		return;
 	}
 	if (*named != '/' && !getcwd(cwd, sizeof(cwd)))

@@ -2,6 +2,7 @@
 // The option table, and how the environment is read through it.
 #include "util/settings.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -63,6 +64,30 @@ static int parse_path(const struct vb_option *option, const char *text, void *fi
 	return 0;
 }
 
+static bool is_host_address(const char *text)
+{
+	struct in6_addr v6;
+	struct in_addr v4;
+
+	if (inet_pton(AF_INET, text, &v4) == 1)
+		return v4.s_addr != INADDR_ANY && ntohl(v4.s_addr) < INADDR_UNSPEC_GROUP;
+	return inet_pton(AF_INET6, text, &v6) == 1 && !IN6_IS_ADDR_UNSPECIFIED(&v6) &&
+	       !IN6_IS_ADDR_MULTICAST(&v6) && !IN6_IS_ADDR_V4MAPPED(&v6);
+}
+
+static int parse_address(const struct vb_option *option, const char *text, void *field,
+			 struct vb_reason *why)
+{
+	(void)option;
+	if (!is_host_address(text)) {
+		vb_reason_set(why, "give one IPv4 or IPv6 address of this host, such as 127.0.0.2");
+		return -EINVAL;
+	}
+	*(const char **)field = text;
+	return 0;
+}
+
+static const struct vb_option_type address_type = { .parse = parse_address };
 static const struct vb_option_type switch_type = { .parse = parse_switch };
 static const struct vb_option_type choice_type = { .parse = parse_choice };
 static const struct vb_option_type path_type = { .parse = parse_path, .is_path = true };
@@ -80,6 +105,10 @@ const struct vb_option vb_options[] = {
 	{ "link-layer", "VERBATIM_LINK_LAYER", &choice_type, "infiniband|ethernet", "infiniband",
 	  "InfiniBand takes LIDs and GIDs. Ethernet is RoCE v2, and wants a GRH in every address.",
 	  FIELD(link_layer) },
+	{ "address", "VERBATIM_ADDRESS", &address_type, "IP", NULL,
+	  "Reach other hosts by RoCE v2, on UDP port 4791 of this address. Implies Ethernet, and a "
+	  "default fabric of its own.",
+	  FIELD(address) },
 	{ "explain", "VERBATIM_EXPLAIN", &switch_type, NULL, NULL,
 	  "Say on stderr why each refused call was refused.", FIELD(explain) },
 	{ "quiet", "VERBATIM_QUIET", &switch_type, NULL, NULL, "Do not explain error completions.",
@@ -134,6 +163,16 @@ static void read_variable(const struct vb_option *option)
 	}
 }
 
+static void apply_address(void)
+{
+	const char *link_layer = getenv("VERBATIM_LINK_LAYER");
+
+	if (link_layer && *link_layer && settings.link_layer != VB_LINK_ETHERNET && !settings.error)
+		settings.error =
+			"--address is RoCE, which --link-layer infiniband rules out; drop one";
+	settings.link_layer = VB_LINK_ETHERNET;
+}
+
 static void read_environment(void)
 {
 	struct vb_reason why;
@@ -143,6 +182,8 @@ static void read_environment(void)
 			parse_into(&settings, option, option->fallback, &why);
 		read_variable(option);
 	}
+	if (settings.address)
+		apply_address();
 }
 
 const struct vb_settings *vb_settings(void)

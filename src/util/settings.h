@@ -22,6 +22,7 @@ struct vb_settings {
 	const char *fabric; /* NULL for the default */
 	enum vb_model model;
 	enum vb_link_layer link_layer;
+	const char *address; /* NULL, or a unicast IPv4 or IPv6 address that inet_pton takes */
 	bool explain;
 	bool quiet;
 	bool no_direct;

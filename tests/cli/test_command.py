@@ -48,6 +48,10 @@ def test_the_manual_has_all_that_help_has(host):
     ("run --link-layer= -- true", "infiniband|ethernet"),
     ("run --explain=maybe -- true", "--explain"),
     ("run --fabric '' -- true", "--fabric"),
+    ("run --address localhost -- true", "--address 'localhost'"),
+    ("run --address 0.0.0.0 -- true", "--address"),
+    ("run --address ff02::1 -- true", "--address"),
+    ("run --address 127.0.0.2 --link-layer infiniband -- true", "--link-layer"),
     ("env extra", "'extra'"),
     ("doctor --link-layer iwarp", "infiniband|ethernet"),
 ])
