@@ -68,6 +68,7 @@ struct ib_ah {
 	struct ib_uobject *uobject;
 	const struct ib_gid_attr *sgid_attr;
 	enum rdma_ah_attr_type type;
+	struct rdma_restrack_entry res;
 };
 
 enum rdma_create_ah_flags {

@@ -227,6 +227,10 @@ struct ib_client {
 	const char *name;
 	int (*add)(struct ib_device *device);
 	void (*remove)(struct ib_device *device, void *client_data);
+	/* Private. */
+	bool registered, added;
+	unsigned int epoch;
+	void *data;
 };
 
 /* Calls add() for each device before it returns. If add() fails, remove() is never called. */
@@ -320,7 +324,7 @@ struct ib_event {
 struct ib_event_handler {
 	struct ib_device *device;
 	void (*handler)(struct ib_event_handler *handler, struct ib_event *event);
-	struct vb_subscription *subscription; /* private */
+	struct ib_event_handler *next; /* private */
 };
 
 #define INIT_IB_EVENT_HANDLER(pointer, device_, handler_) \

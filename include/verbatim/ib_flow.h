@@ -29,6 +29,7 @@ struct ib_wq {
 	enum ib_wq_state state;
 	enum ib_wq_type wq_type;
 	atomic_t usecnt;
+	struct rdma_restrack_entry res;
 	struct vb_qp *hw;
 };
 
@@ -79,6 +80,7 @@ struct ib_rwq_ind_table {
 	u32 ind_tbl_num;
 	u32 log_ind_tbl_size;
 	struct ib_wq **ind_tbl;
+	struct rdma_restrack_entry res;
 };
 
 struct ib_rwq_ind_table_init_attr {
@@ -203,6 +205,7 @@ struct ib_flow_attr {
 struct ib_flow {
 	struct ib_qp *qp;
 	struct ib_device *device;
+	struct rdma_restrack_entry res;
 	struct vb_flow *hw;
 };
 

@@ -217,6 +217,7 @@ struct ib_mw {
 	struct ib_pd *pd;
 	u32 rkey;
 	enum ib_mw_type type;
+	struct rdma_restrack_entry res;
 	struct vb_key *hw;
 };
 

@@ -197,7 +197,8 @@ int ib_detach_mcast(struct ib_qp *qp, union ib_gid *gid, u16 lid);
 
 /*
  * Move the QP to the error state, and return when the callbacks of all its posted work have run.
- * They need CQs from ib_alloc_cq(), a free slot in queue and CQ, and that nobody else posts.
+ * They need CQs from ib_alloc_cq() with a free slot, and that nobody else posts. Whatever the
+ * polling context, the caller's thread may run some of the callbacks.
  */
 void ib_drain_sq(struct ib_qp *qp);
 void ib_drain_rq(struct ib_qp *qp);

@@ -32,10 +32,71 @@ struct ib_wq *vb_ib_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *attr,
 			      struct ib_udata *udata);
 struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *attr);
 
+/* The hop limit in the 40 bytes that lead a datagram, which may hold an IPv4 header. */
+u8 vb_grh_hop_limit(const struct ib_grh *grh);
+
+/* The attributes that every struct of QP attributes has under one name, and that need no
+ * conversion. */
+#define VB_COPY_PLAIN_QP_ATTRIBUTES(to, from)                            \
+	do {                                                             \
+		(to)->cur_qp_state = (int)(from)->cur_qp_state;          \
+		(to)->path_mtu = (int)(from)->path_mtu;                  \
+		(to)->path_mig_state = (int)(from)->path_mig_state;      \
+		(to)->qkey = (from)->qkey;                               \
+		(to)->rq_psn = (from)->rq_psn;                           \
+		(to)->sq_psn = (from)->sq_psn;                           \
+		(to)->dest_qp_num = (from)->dest_qp_num;                 \
+		(to)->qp_access_flags = (from)->qp_access_flags;         \
+		(to)->pkey_index = (from)->pkey_index;                   \
+		(to)->alt_pkey_index = (from)->alt_pkey_index;           \
+		(to)->en_sqd_async_notify = (from)->en_sqd_async_notify; \
+		(to)->sq_draining = (from)->sq_draining;                 \
+		(to)->max_rd_atomic = (from)->max_rd_atomic;             \
+		(to)->max_dest_rd_atomic = (from)->max_dest_rd_atomic;   \
+		(to)->min_rnr_timer = (from)->min_rnr_timer;             \
+		(to)->timeout = (from)->timeout;                         \
+		(to)->retry_cnt = (from)->retry_cnt;                     \
+		(to)->rnr_retry = (from)->rnr_retry;                     \
+		(to)->alt_timeout = (from)->alt_timeout;                 \
+	} while (0)
+
 /* The results hold no GID reference. */
 void vb_ah_attr_from_user(struct rdma_ah_attr *to, const struct ibv_ah_attr *from);
 void vb_ah_attr_to_user(struct ibv_ah_attr *to, const struct rdma_ah_attr *from);
-void vb_qp_attr_from_user(struct ib_qp_attr *to, const struct ibv_qp_attr *from);
-void vb_qp_attr_to_user(struct ibv_qp_attr *to, const struct ib_qp_attr *from);
+void vb_qp_attr_from_user(struct ib_qp_attr *to, const struct ibv_qp_attr *from, int mask);
+void vb_qp_attr_to_user(struct ibv_qp_attr *to, const struct ib_qp_attr *from, int mask);
+
+static inline struct ib_qp_cap vb_qp_cap_from_user(const struct ibv_qp_cap *cap)
+{
+	return (struct ib_qp_cap){ cap->max_send_wr,  cap->max_recv_wr,	    cap->max_send_sge,
+				   cap->max_recv_sge, cap->max_inline_data, 0 };
+}
+
+static inline struct ibv_qp_cap vb_qp_cap_to_user(const struct ib_qp_cap *cap)
+{
+	return (struct ibv_qp_cap){ cap->max_send_wr, cap->max_recv_wr, cap->max_send_sge,
+				    cap->max_recv_sge, cap->max_inline_data };
+}
+
+/* The device's operation for an opcode, which both APIs number alike; VB_WR_OPS if it has none. */
+static inline enum vb_wr_op vb_wr_op_of(unsigned int opcode)
+{
+	static const uint8_t operations[] = {
+		[IB_WR_RDMA_WRITE] = VB_WR_WRITE,
+		[IB_WR_RDMA_WRITE_WITH_IMM] = VB_WR_WRITE_IMM,
+		[IB_WR_SEND] = VB_WR_SEND,
+		[IB_WR_SEND_WITH_IMM] = VB_WR_SEND_IMM,
+		[IB_WR_RDMA_READ] = VB_WR_READ,
+		[IB_WR_ATOMIC_CMP_AND_SWP] = VB_WR_CMP_SWAP,
+		[IB_WR_ATOMIC_FETCH_AND_ADD] = VB_WR_FETCH_ADD,
+		[IB_WR_LOCAL_INV] = VB_WR_LOCAL_INV,
+		[IB_WR_BIND_MW] = VB_WR_BIND_WINDOW,
+		[IB_WR_SEND_WITH_INV] = VB_WR_SEND_INV,
+		[IB_WR_LSO... IB_WR_FLUSH] = VB_WR_OPS,
+		[IB_WR_ATOMIC_WRITE] = VB_WR_ATOMIC_WRITE,
+	};
+
+	return opcode < ARRAY_SIZE(operations) ? operations[opcode] : VB_WR_OPS;
+}
 
 #endif

@@ -11,19 +11,18 @@
 enum {
 	VB_QP_EX_WITH_FLUSH = 1 << 11,
 	VB_QP_EX_WITH_ATOMIC_WRITE = 1 << 12,
-	VB_IBV_WR_FLUSH = 14,
-	VB_IBV_WR_ATOMIC_WRITE = 15,
 	VB_EVENT_DEVICE_SPEED_CHANGE = IBV_EVENT_WQ_FATAL + 1,
 	VB_PARENT_DOMAIN_ALLOW_UNPROTECTED = 1 << 2,
 };
 
-/* The flags and the results of ibv_query_qp_data_in_order(). */
-enum {
-	VB_IN_ORDER_RETURN_CAPS = 1 << 0,
-	VB_IN_ORDER_DEVICE_ONLY = 1 << 1,
-	VB_IN_ORDER_WHOLE_MESSAGE = 1 << 0,
-	VB_IN_ORDER_ALIGNED_128_BYTES = 1 << 1,
-};
+struct ibv_buf;
+struct ibv_comp_cntr;
+struct ibv_comp_cntr_caps;
+struct ibv_comp_cntr_init_attr;
+struct ibv_dmah;
+struct ibv_dmah_init_attr;
+struct ibv_mr_init_attr;
+struct ibv_qp_attach_comp_cntr_attr;
 
 /* struct ibv_fd_arr */
 struct vb_fd_arr {

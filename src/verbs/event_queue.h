@@ -15,9 +15,10 @@ struct event_queue {
 
 /* What an object has in each queue that it reports to. */
 struct event_source {
-	struct event_queue *queue; /* may be NULL */
-	void *element;		   /* the object, as the program knows it */
-	uint32_t delivered;	   /* events that the program has to acknowledge */
+	struct event_queue *queue;	 /* may be NULL */
+	void *element;			 /* the object, as the program knows it */
+	uint32_t delivered;		 /* events that the program has to acknowledge */
+	_Atomic unsigned int announcing; /* events that are queued, and still lack their token */
 	bool muted;
 };
 

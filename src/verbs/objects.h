@@ -13,15 +13,22 @@ struct user_context {
 	struct ib_ucontext *ucontext; /* shared with the contexts imported from this one */
 	struct event_queue async_events;
 	struct event_source device_events;
-	struct vb_observer observer;
+	struct ib_event_handler handler;
 	struct vb_list sibling;
 };
 
-/* A PD, MR or DM. After ibv_import_*() several handles stand for one object. */
+/* What libmlx5 keeps with an object. It may attach this at any time. */
+struct driver_data {
+	/* Called once the device's object has been destroyed, or given up in a forked child. */
+	void (*release)(struct driver_data *self);
+};
+
+/* A PD, MR or DM. After ibv_import_*() several handles stand for one object. Destroying it through
+ * one leaves NULL in the others. */
 struct shared_handle {
 	struct ib_uobject uobject;
 	struct vb_list aliases;
-	bool orphaned; /* the object was destroyed through another handle */
+	uint32_t number; /* the same in all of them */
 };
 
 struct user_td {
@@ -36,6 +43,7 @@ struct user_pd {
 	struct shared_handle shared;
 	struct ib_pd *core;
 	atomic_t users; /* objects that point to this very struct */
+	struct driver_data *driver;
 	/* The rest is a parent domain's. */
 	struct user_pd *base;
 	struct user_td *td;
@@ -43,15 +51,20 @@ struct user_pd {
 	struct ibv_parent_domain_init_attr attr;
 };
 
+struct dm_block {
+	void *memory; /* a shared mapping of its own */
+	size_t length;
+	size_t offset; /* in the card's memory */
+	atomic_t regions;
+	unsigned int epoch;
+	struct vb_list link;
+};
+
 struct user_dm {
 	struct ibv_dm ibv;
 	struct shared_handle shared;
-	struct dm_block {
-		void *memory;
-		size_t length;
-		size_t offset; /* in the card's memory */
-		atomic_t users;
-	} * block;
+	struct dm_block *block;
+	struct driver_data *driver;
 };
 
 struct user_mr {
@@ -59,6 +72,7 @@ struct user_mr {
 	struct shared_handle shared;
 	struct ib_mr *core;
 	struct dm_block *dm;
+	bool null;
 };
 
 struct user_mw {
@@ -72,6 +86,7 @@ struct user_ah {
 	struct ib_uobject uobject;
 	struct ib_ah *core;
 	struct ibv_ah_attr path;
+	struct driver_data *driver;
 };
 
 struct user_xrcd {
@@ -86,12 +101,6 @@ struct user_channel {
 	struct event_queue events;
 };
 
-/* What libmlx5 keeps with a CQ, SRQ or QP. It may attach this at any time. */
-struct driver_data {
-	/* Called once the device's object has been destroyed, or given up in a forked child. */
-	void (*release)(struct driver_data *self);
-};
-
 struct user_cq {
 	union {
 		struct ibv_cq ibv;
@@ -102,7 +111,7 @@ struct user_cq {
 	struct vb_cqe current;
 	struct ib_cq *core;
 	struct ib_ucq_object uobject;
-	struct user_pd *parent_domain;
+	struct ibv_pd *parent_domain;
 	struct event_source completions, async_events;
 	struct driver_data *driver;
 };

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of the core share. */
+#ifndef VB_CORE_CORE_H
+#define VB_CORE_CORE_H
+
+#include <endian.h>
+#include <stdlib.h>
+
+#include "core/uverbs.h"
+#include "device/device.h"
+#include "device/identity.h"
+#include "device/key.h"
+#include "util/explain.h"
+
+enum {
+	MAX_FAST_REG_ENTRIES = 1 << 16
+};
+
+#define refuse_pointer(error, ...) ERR_PTR(vb_refuse(error, __VA_ARGS__))
+#define refuse_missing(what) vb_refuse(EINVAL, "there is no %s", what)
+#define refuse_no_memory() vb_refuse(ENOMEM, "out of memory")
+
+/* May a call go ahead on @object? A public control call asks one of these, once. */
+#define admit(object, what) \
+	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit((object)->res.epoch))
+/* The same for a call that a forked child may make on what it inherited. */
+#define admit_inherited(object, what) \
+	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit(vb_epoch))
+int admit_device(const struct ib_device *device, const struct ib_udata *udata);
+int admit_port(const struct ib_device *device, u32 port_num);
+
+/* Checks a further object that a call was given. */
+#define check_usable(object, what) \
+	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : check_epoch(&(object)->res, what))
+int check_epoch(const struct rdma_restrack_entry *res, const char *what);
+/* Checks that nothing uses @object, whose use count is at @usecnt. */
+int check_unused(const void *object, const atomic_t *usecnt, const char *what);
+
+static inline bool inherited(const struct rdma_restrack_entry *res)
+{
+	return res->epoch != vb_epoch;
+}
+
+/* NULL unless @udata is from one of our own libraries. */
+static inline const struct vb_udata *own_udata(const struct ib_udata *udata)
+{
+	return udata && udata->inbuf == udata ? udata->inbuf : NULL;
+}
+
+static inline const struct vb_allocator *udata_allocator(const struct ib_udata *udata)
+{
+	return own_udata(udata) ? own_udata(udata)->allocator : NULL;
+}
+
+static inline struct rdma_restrack_entry made_by(const char *caller, const struct ib_udata *udata)
+{
+	return (struct rdma_restrack_entry){ udata ? NULL : caller, udata, vb_epoch };
+}
+
+/* Brings an object's events to its handler: at once, or later on the service thread. */
+struct event_sink {
+	void (*deliver)(struct event_sink *sink, enum ib_event_type type);
+	bool at_once;
+	_Atomic bool closed;
+	_Atomic uint64_t pending; /* a byte for each event, its type plus one; the oldest lowest */
+	struct vb_task task;
+};
+
+void sink_init(struct event_sink *sink, const struct ib_udata *udata,
+	       void (*deliver)(struct event_sink *sink, enum ib_event_type type));
+void sink_raise(struct event_sink *sink, int type);
+/*
+ * Call this before the device's object is destroyed, to outwait a handler that may use it, and
+ * again afterwards, to withdraw what the device raised meanwhile.
+ */
+void sink_close(struct event_sink *sink);
+
+/* A completion names its owner. Those that are no QP are told by this bit of the pointer. */
+#define NOT_A_QP 1
+
+struct vb_owner other_owner(struct event_sink *sink);
+
+struct core_cq {
+	struct ib_cq ib;
+	struct event_sink events;
+	struct vb_task completion;
+	struct cq_poller *poller; /* of a CQ from ib_alloc_cq() */
+};
+
+struct drain_marker {
+	struct ib_cqe cqe;
+	_Atomic bool reached;
+};
+
+struct core_qp {
+	struct ib_qp ib;
+	enum vb_qp_type type;
+	struct event_sink events;
+	struct ib_qp_init_attr init;
+	pthread_mutex_t changing; /* over modifications, and the groups */
+	struct vb_list groups;
+	struct vb_list uncounted; /* linked while it holds no use counts */
+	struct drain_marker send_marker, recv_marker;
+	_Atomic bool last_wqe_reached;
+};
+
+struct core_ah {
+	struct ib_ah ib;
+	struct ibv_ah_attr path;
+};
+
+struct core_mr {
+	struct ib_mr ib;
+	struct fast_reg *fast_reg; /* of a region from ib_alloc_mr*() */
+};
+
+#define to_cq(cq) container_of(cq, struct core_cq, ib)
+#define to_qp(qp) container_of(qp, struct core_qp, ib)
+#define to_ah(ah) container_of(ah, struct core_ah, ib)
+#define to_mr(mr) container_of(mr, struct core_mr, ib)
+
+/* ah.c */
+int check_sgid_attr(const struct rdma_ah_attr *attr);
+void resolve_dmac(struct rdma_ah_attr *attr);
+
+/* gid.c. A new reference to the entry that @attr sends from, or NULL if it has no GRH. */
+const struct ib_gid_attr *hold_source_gid(const struct rdma_ah_attr *attr);
+const struct ib_gid_attr *hold_gid(int index);
+
+/* cq.c */
+struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *attr,
+			const struct ib_udata *udata, const char *caller);
+void cq_destroy(struct ib_cq *cq);
+
+/* cq_poller.c */
+bool cq_in_callback(const struct ib_cq *cq);
+int cq_process(struct ib_cq *cq, int budget);
+
+/* mr.c. Neither asks for admission or counts the domain. */
+struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_key_kind kind,
+			const struct vb_grant *grant);
+int mr_destroy(struct ib_mr *mr);
+int check_access(unsigned int access);
+
+/* fast_reg.c */
+int fast_reg_destroy_key(struct ib_mr *mr);
+void fast_reg_put(struct fast_reg *fast_reg);
+/* What IB_WR_REG_MR or IB_WR_REG_MR_INTEGRITY does when its turn comes. */
+int fast_reg_action(const struct ib_qp *qp, const struct ib_reg_wr *wr, struct vb_action **action);
+
+/* qp.c. Whether a QP that has taken no use counts refers to @object. */
+bool uncounted_qp_uses(const void *object);
+
+/* qp_state.c. @prefix is how the caller spells the constants: "IB" or "IBV". */
+int check_transition(const struct core_qp *qp, enum ib_qp_state from, enum ib_qp_state to, int mask,
+		     const char *prefix);
+const char *qp_state_name(enum ib_qp_state state);
+
+/* dma.c */
+int check_scatterlist(const struct scatterlist *sg, int nents, const unsigned int *offset);
+
+/* wq.c */
+void describe_rss(struct vb_rss *rss, const struct ib_rwq_ind_table *table,
+		  const struct ib_rx_hash_conf *hash);
+
+#endif

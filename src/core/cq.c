@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Completion queues. */
+#include "core/core.h"
+
+enum {
+	POLL_BATCH = 16
+};
+
+static void deliver_event(struct event_sink *sink, enum ib_event_type type)
+{
+	struct ib_cq *cq = &container_of(sink, struct core_cq, events)->ib;
+	struct ib_event event = { cq->device, .element.cq = cq, type };
+
+	if (cq->event_handler)
+		cq->event_handler(&event, cq->cq_context);
+}
+
+static void run_comp_handler(struct vb_task *task)
+{
+	struct core_cq *cq = container_of(task, struct core_cq, completion);
+
+	if (cq->ib.comp_handler && !atomic_load(&cq->events.closed))
+		cq->ib.comp_handler(&cq->ib, cq->ib.cq_context);
+}
+
+static void raise_event(void *object, enum ibv_event_type type)
+{
+	sink_raise(&((struct core_cq *)object)->events, type);
+}
+
+static void notify(void *object)
+{
+	struct core_cq *cq = object;
+
+	if (cq->events.at_once)
+		run_comp_handler(&cq->completion);
+	else
+		vb_task_schedule(&cq->completion);
+}
+
+static int check_attr(const struct ib_cq_init_attr *attr)
+{
+	if (!attr)
+		return refuse_missing("ib_cq_init_attr");
+	if (attr->comp_vector >= VB_COMP_VECTORS)
+		return vb_refuse(EINVAL, "comp_vector %d is not between 0 and %d",
+				 (int)attr->comp_vector, VB_COMP_VECTORS - 1);
+	if (attr->flags &
+	    ~(IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN))
+		return vb_refuse(EOPNOTSUPP, "flags %#x has unknown bits", attr->flags);
+	return 0;
+}
+
+static int create_on_device(struct core_cq *cq, const struct ib_cq_init_attr *attr,
+			    const struct ib_udata *udata)
+{
+	struct vb_cq_init init = {
+		.entries = (int)attr->cqe,
+		.owner = { cq, raise_event },
+		.notify = notify,
+		.allocator = udata_allocator(udata),
+	};
+	int error = vb_device_get();
+
+	if (error)
+		return error;
+	if (attr->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION)
+		init.flags |= VB_CQ_TIMESTAMPS;
+	if (attr->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN)
+		init.flags |= VB_CQ_IGNORE_OVERRUN;
+	error = vb_cq_create(&init, &cq->ib.hw);
+	if (error)
+		vb_device_put();
+	return error;
+}
+
+struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *attr,
+			const struct ib_udata *udata, const char *caller)
+{
+	int error = admit_device(device, udata) ?: check_attr(attr);
+	struct core_cq *cq;
+
+	if (error)
+		return ERR_PTR(error);
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return ERR_PTR(refuse_no_memory());
+	sink_init(&cq->events, udata, deliver_event);
+	vb_task_init(&cq->completion, VB_SERVICE_TASKS, run_comp_handler);
+	error = create_on_device(cq, attr, udata);
+	if (error) {
+		free(cq);
+		return ERR_PTR(error);
+	}
+	cq->ib.device = device;
+	cq->ib.cqe = (int)cq->ib.hw->capacity;
+	cq->ib.comp_vector = attr->comp_vector;
+	cq->ib.poll_ctx = IB_POLL_DIRECT;
+	cq->ib.res = made_by(caller, udata);
+	return &cq->ib;
+}
+
+static struct ib_cq *with_handlers(struct ib_cq *cq, ib_comp_handler comp_handler,
+				   void (*event_handler)(struct ib_event *, void *), void *context)
+{
+	if (!IS_ERR(cq)) {
+		cq->comp_handler = comp_handler;
+		cq->event_handler = event_handler;
+		cq->cq_context = context;
+	}
+	return cq;
+}
+
+struct ib_cq *__ib_create_cq(struct ib_device *device, ib_comp_handler comp_handler,
+			     void (*event_handler)(struct ib_event *, void *), void *cq_context,
+			     const struct ib_cq_init_attr *cq_attr, const char *caller)
+{
+	VB_CALL_NAMED("ib_create_cq");
+
+	return with_handlers(cq_create(device, cq_attr, NULL, caller), comp_handler, event_handler,
+			     cq_context);
+}
+
+struct ib_cq *vb_ib_create_cq(struct ib_device *device, ib_comp_handler comp_handler,
+			      void (*event_handler)(struct ib_event *, void *), void *cq_context,
+			      const struct ib_cq_init_attr *attr, struct ib_udata *udata)
+{
+	return with_handlers(cq_create(device, attr, udata, NULL), comp_handler, event_handler,
+			     cq_context);
+}
+
+int ib_resize_cq(struct ib_cq *cq, int cqe)
+{
+	VB_CALL();
+	const int result = admit(cq, "CQ") ?: vb_cq_resize(cq->hw, cqe);
+
+	if (result < 0)
+		return result;
+	__atomic_store_n(&cq->cqe, result, __ATOMIC_RELAXED);
+	return 0;
+}
+
+static void stop_handlers(struct ib_cq *cq)
+{
+	if (to_cq(cq)->events.at_once)
+		return;
+	sink_close(&to_cq(cq)->events);
+	vb_task_cancel(&to_cq(cq)->completion);
+}
+
+void cq_destroy(struct ib_cq *cq)
+{
+	if (!inherited(&cq->res)) {
+		stop_handlers(cq);
+		vb_cq_destroy(cq->hw);
+		stop_handlers(cq);
+		vb_device_put();
+	}
+	free(to_cq(cq));
+}
+
+int ib_destroy_cq_user(struct ib_cq *cq, struct ib_udata *udata)
+{
+	VB_CALL();
+	int error;
+
+	(void)udata;
+	if (!IS_ERR_OR_NULL(cq) && to_cq(cq)->poller)
+		return ib_free_cq(cq);
+	error = admit_inherited(cq, "CQ") ?: check_unused(cq, &cq->usecnt, "CQ");
+	if (!error)
+		cq_destroy(cq);
+	return error;
+}
+
+static int kernel_wc_flags(unsigned int flags)
+{
+	const unsigned int tag_flags = IBV_WC_TM_SYNC_REQ | IBV_WC_TM_MATCH | IBV_WC_TM_DATA_VALID;
+
+	return (int)((flags & (IBV_WC_GRH | IBV_WC_WITH_IMM)) |
+		     (flags & IBV_WC_WITH_INV ? IB_WC_WITH_INVALIDATE : 0) |
+		     (flags & IBV_WC_IP_CSUM_OK ? IB_WC_IP_CSUM_OK : 0) |
+		     (flags & tag_flags) * (IB_WC_TM_SYNC_REQ / IBV_WC_TM_SYNC_REQ));
+}
+
+static void kernel_wc(struct ib_wc *wc, const struct vb_cqe *entry)
+{
+	*wc = (struct ib_wc){
+		.wr_id = entry->wc.wr_id,
+		.status = (enum ib_wc_status)entry->wc.status,
+		.opcode = (enum ib_wc_opcode)entry->wc.opcode,
+		.vendor_err = entry->wc.vendor_err,
+		.byte_len = entry->wc.byte_len,
+		.qp = (uintptr_t)entry->owner & NOT_A_QP ? NULL : entry->owner,
+		.ex.imm_data = entry->wc.imm_data,
+		.src_qp = entry->wc.src_qp,
+		.slid = entry->wc.slid,
+		.wc_flags = kernel_wc_flags(entry->wc.wc_flags),
+		.pkey_index = entry->wc.pkey_index,
+		.sl = entry->wc.sl,
+		.dlid_path_bits = entry->wc.dlid_path_bits,
+		.port_num = VB_PORT,
+		.tm = { entry->tag, entry->mark },
+	};
+}
+
+int ib_poll_cq(struct ib_cq *cq, int num_entries, struct ib_wc *wc)
+{
+	VB_CALL();
+	struct vb_cqe entries[POLL_BATCH];
+	int total = 0, polled;
+
+	if (unlikely(IS_ERR_OR_NULL(cq) || (!wc && num_entries)))
+		return refuse_missing(wc ? "CQ" : "result");
+	if (unlikely(num_entries < 0))
+		return vb_refuse(EINVAL, "num_entries is %d", num_entries);
+	do {
+		polled = vb_cq_poll_entries(cq->hw, (int)vb_min(num_entries - total, POLL_BATCH),
+					    entries);
+		if (unlikely(polled < 0))
+			return total ?: polled;
+		for (int i = 0; i < polled; i++)
+			kernel_wc(&wc[total++], &entries[i]);
+	} while (polled == POLL_BATCH && total < num_entries);
+	return total;
+}
+
+int ib_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
+{
+	VB_CALL();
+	const bool solicited = (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED;
+	int result;
+
+	if (IS_ERR_OR_NULL(cq))
+		return refuse_missing("CQ");
+	result = vb_cq_arm(cq->hw, solicited ? VB_CQ_ARMED_SOLICITED : VB_CQ_ARMED);
+	return result < 0 || flags & IB_CQ_REPORT_MISSED_EVENTS ? result : 0;
+}

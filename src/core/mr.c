@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Memory regions over the program's memory, and windows into them. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "core/core.h"
+
+enum {
+	ACCESS_THAT_WRITES = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE |
+			     IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND
+};
+
+int check_access(unsigned int access)
+{
+	if (access & ~IB_ACCESS_SUPPORTED)
+		return vb_refuse(EINVAL, "the access flags have the unknown bits %#x",
+				 access & ~IB_ACCESS_SUPPORTED);
+	if (access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC) &&
+	    !(access & IB_ACCESS_LOCAL_WRITE))
+		return vb_refuse(EINVAL,
+				 "remote write or atomic access needs IBV_ACCESS_LOCAL_WRITE too");
+	return 0;
+}
+
+static int check_range(const struct vb_grant *grant)
+{
+	const uint64_t page = sysconf(_SC_PAGESIZE);
+	const bool implicit = grant->access & IB_ACCESS_ON_DEMAND && !grant->address &&
+			      grant->length == UINT64_MAX;
+
+	if (implicit && (grant->iova || grant->access & IB_ACCESS_HUGETLB))
+		return vb_refuse(EINVAL, "an implicit region takes neither an iova nor huge pages");
+	if (implicit)
+		return 0;
+	if (!grant->length)
+		return vb_refuse(EINVAL, "the length is 0");
+	if (grant->length > UINT64_MAX - page - grant->address ||
+	    grant->address > UINT64_MAX - page || grant->length - 1 > UINT64_MAX - grant->iova)
+		return vb_refuse(EINVAL, "%" PRIu64 " bytes at %#" PRIx64 " wrap around",
+				 grant->length, vb_max(grant->address, grant->iova));
+	if (!(grant->access & IB_ZERO_BASED) && (grant->address ^ grant->iova) % page)
+		return vb_refuse(EINVAL,
+				 "iova %#" PRIx64 " and address %#" PRIx64
+				 " have different offsets in their pages",
+				 grant->iova, grant->address);
+	return 0;
+}
+
+static int check_grant(const struct vb_grant *grant)
+{
+	const int error = check_access(grant->access) ?: check_range(grant);
+
+	if (error || grant->access & IB_ACCESS_ON_DEMAND)
+		return error;
+	return vb_memory_probe(grant->address, grant->length, grant->access & ACCESS_THAT_WRITES);
+}
+
+struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_key_kind kind,
+			const struct vb_grant *grant)
+{
+	struct core_mr *mr = calloc(1, sizeof(*mr));
+	const int error = mr ? vb_key_create(kind, grant, &mr->ib.hw) : refuse_no_memory();
+
+	if (error) {
+		free(mr);
+		return ERR_PTR(error);
+	}
+	mr->ib.device = pd->device;
+	mr->ib.pd = pd;
+	mr->ib.lkey = mr->ib.rkey = mr->ib.hw->grant.key;
+	mr->ib.iova = grant->iova;
+	mr->ib.length = grant->length;
+	mr->ib.type = type;
+	mr->ib.res = pd->res;
+	return &mr->ib;
+}
+
+int mr_destroy(struct ib_mr *mr)
+{
+	struct fast_reg *fast_reg = to_mr(mr)->fast_reg;
+
+	if (!inherited(&mr->res)) {
+		const int error = fast_reg ? fast_reg_destroy_key(mr) : vb_key_destroy(mr->hw);
+
+		if (error)
+			return error;
+	}
+	if (fast_reg)
+		fast_reg_put(fast_reg);
+	free(to_mr(mr));
+	return 0;
+}
+
+static struct ib_mr *counted(struct ib_mr *mr)
+{
+	if (!IS_ERR(mr))
+		atomic_inc(&mr->pd->usecnt);
+	return mr;
+}
+
+struct ib_mr *ib_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 virt_addr,
+			     int mr_access_flags)
+{
+	VB_CALL();
+	struct vb_grant grant = {
+		.access = mr_access_flags & ~IB_ACCESS_OPTIONAL,
+		.iova = mr_access_flags & IB_ZERO_BASED ? 0 : virt_addr,
+		.length = length,
+		.address = start,
+	};
+	const int error = admit(pd, "PD") ?: check_grant(&grant);
+
+	if (error)
+		return ERR_PTR(error);
+	grant.pdn = pd->pdn;
+	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_KEY_REGION, &grant));
+}
+
+struct ib_mr *vb_ib_alloc_null_mr(struct ib_pd *pd)
+{
+	struct vb_grant grant = { .access = IB_ACCESS_LOCAL_WRITE, .length = UINT64_MAX };
+	const int error = admit(pd, "PD");
+
+	if (error)
+		return ERR_PTR(error);
+	grant.pdn = pd->pdn;
+	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_KEY_NULL, &grant));
+}
+
+int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64 length, int access)
+{
+	struct vb_grant grant;
+	int error = admit(mr, "MR");
+
+	if (error)
+		return error;
+	if (!(flags & IBV_REREG_MR_CHANGE_PD))
+		pd = mr->pd;
+	error = check_usable(pd, "new PD");
+	if (error)
+		return error;
+	grant = mr->hw->grant;
+	grant.pdn = pd->pdn;
+	if (flags & IBV_REREG_MR_CHANGE_ACCESS)
+		grant.access = access & ~IB_ACCESS_OPTIONAL;
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		grant.address = start;
+		grant.iova = grant.access & IB_ZERO_BASED ? 0 : start;
+		grant.length = length;
+	} else {
+		/* Only a new translation can change how the region is addressed. */
+		grant.access &= ~IB_ZERO_BASED;
+		grant.access |= mr->hw->grant.access & IB_ZERO_BASED;
+	}
+	error = check_grant(&grant) ?: vb_key_reregister(mr->hw, &grant);
+	if (error)
+		return error;
+	atomic_inc(&pd->usecnt);
+	atomic_dec(&mr->pd->usecnt);
+	mr->pd = pd;
+	mr->iova = grant.iova;
+	mr->length = grant.length;
+	return 0;
+}
+
+int ib_dereg_mr_user(struct ib_mr *mr, struct ib_udata *udata)
+{
+	VB_CALL();
+	int error = admit_inherited(mr, "MR");
+	struct ib_pd *pd;
+
+	(void)udata;
+	if (error)
+		return error;
+	if (mr->type == IB_MR_TYPE_DMA)
+		return vb_refuse(EINVAL, "a PD's own region goes only with the PD");
+	pd = mr->pd;
+	error = mr_destroy(mr);
+	if (!error)
+		atomic_dec(&pd->usecnt);
+	return error;
+}
+
+static int find_on_demand_region(const struct ib_pd *pd, u32 lkey, struct vb_grant *grant)
+{
+	const struct vb_key *key;
+	bool found;
+
+	vb_keys_lock();
+	key = vb_key_find(lkey);
+	found = key && key->kind == VB_KEY_REGION && key->grant.key == lkey;
+	if (found)
+		*grant = key->grant;
+	vb_keys_unlock();
+	if (!found)
+		return vb_refuse(ENOENT, "no region has the lkey %#x", lkey);
+	if (grant->pdn != pd->pdn)
+		return vb_refuse(EPERM, "lkey %#x belongs to another PD", lkey);
+	if (!(grant->access & IB_ACCESS_ON_DEMAND))
+		return vb_refuse(EINVAL, "lkey %#x was registered without IBV_ACCESS_ON_DEMAND",
+				 lkey);
+	return 0;
+}
+
+static int prefetch(const struct ib_pd *pd, const struct ib_sge *sge, unsigned int advice,
+		    u32 flags)
+{
+	const bool write = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+	struct vb_grant grant;
+	struct vb_reason why;
+	int error = find_on_demand_region(pd, sge->lkey, &grant);
+
+	if (error)
+		return error;
+	if (write && !(grant.access & ACCESS_THAT_WRITES))
+		return vb_refuse(EPERM, "lkey %#x does not allow writing", sge->lkey);
+	if (!sge->length)
+		return 0;
+	if (!vb_key_probe(sge->lkey, pd->pdn, sge->addr, sge->length, 0, &grant, &why))
+		error = vb_refuse(EFAULT, "%s", why.text);
+	else if (advice != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		error = vb_memory_probe(grant.address + (sge->addr - grant.iova), sge->length,
+					write);
+	/* Without the flag a card answers before it looks at the pages. */
+	return flags & IBV_ADVISE_MR_FLAG_FLUSH ? error : 0;
+}
+
+int ib_advise_mr(struct ib_pd *pd, unsigned int advice, u32 flags, struct ib_sge *sg_list,
+		 u32 num_sge)
+{
+	VB_CALL();
+	int error = admit(pd, "PD");
+
+	if (error)
+		return error;
+	if (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return vb_refuse(EOPNOTSUPP, "there is no advice %u", advice);
+	if (flags & ~IBV_ADVISE_MR_FLAG_FLUSH)
+		return vb_refuse(EINVAL, "flags %#x has unknown bits", flags);
+	if (num_sge && !sg_list)
+		return refuse_missing("list of ranges");
+	for (u32 i = 0; i < num_sge && !error; i++)
+		error = prefetch(pd, &sg_list[i], advice, flags);
+	return error;
+}
+
+struct ib_mw *vb_ib_alloc_mw(struct ib_pd *pd, enum ib_mw_type type)
+{
+	int error = admit(pd, "PD");
+	struct ib_mw *mw;
+
+	if (error)
+		return ERR_PTR(error);
+	if (type != IB_MW_TYPE_1 && type != IB_MW_TYPE_2)
+		return refuse_pointer(EINVAL, "there are no windows of type %d", type);
+	mw = malloc(sizeof(*mw));
+	if (!mw)
+		return ERR_PTR(refuse_no_memory());
+	*mw = (struct ib_mw){ .device = pd->device, .pd = pd, .type = type, .res = pd->res };
+	error = vb_key_create(type == IB_MW_TYPE_1 ? VB_KEY_WINDOW_1 : VB_KEY_WINDOW_2,
+			      &(struct vb_grant){ .pdn = pd->pdn }, &mw->hw);
+	if (error) {
+		free(mw);
+		return ERR_PTR(error);
+	}
+	mw->rkey = mw->hw->grant.key;
+	atomic_inc(&pd->usecnt);
+	return mw;
+}
+
+int vb_ib_dealloc_mw(struct ib_mw *mw)
+{
+	int error = admit_inherited(mw, "window");
+
+	if (!error && !inherited(&mw->res))
+		error = vb_key_destroy(mw->hw);
+	if (error)
+		return error;
+	atomic_dec(&mw->pd->usecnt);
+	free(mw);
+	return 0;
+}

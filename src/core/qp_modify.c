@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Changing a queue pair, asking about it, and its multicast groups. */
+#include "core/core.h"
+
+enum {
+	PSN_MASK = (1 << 24) - 1
+};
+
+struct membership {
+	struct vb_list link;
+	union ibv_gid gid;
+	u16 lid;
+};
+
+static int check_paths(const struct ib_qp_attr *attr, int mask)
+{
+	const int error = mask & IB_QP_AV ? check_sgid_attr(&attr->ah_attr) : 0;
+
+	if (error || !(mask & IB_QP_ALT_PATH))
+		return error;
+	if (vb_is_ethernet())
+		return vb_refuse(EINVAL, "alternate paths exist only on InfiniBand");
+	return check_sgid_attr(&attr->alt_ah_attr);
+}
+
+static void replace_gid(const struct ib_gid_attr **held, const struct ib_gid_attr *with)
+{
+	rdma_put_gid_attr(*held);
+	*held = with;
+}
+
+static void record(struct core_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	if (mask & IB_QP_PORT)
+		qp->ib.port = attr->port_num;
+	if (mask & IB_QP_AV)
+		replace_gid(&qp->ib.av_sgid_attr, hold_source_gid(&attr->ah_attr));
+	if (mask & IB_QP_ALT_PATH)
+		replace_gid(&qp->ib.alt_path_sgid_attr, hold_source_gid(&attr->alt_ah_attr));
+	if (mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET)
+		atomic_store(&qp->last_wqe_reached, false);
+}
+
+static int modify(struct core_qp *qp, struct ib_qp_attr *attr, int mask, const char *prefix)
+{
+	const enum ib_qp_state from = (enum ib_qp_state)vb_qp_state(qp->ib.hw);
+	const enum ib_qp_state to = mask & IB_QP_STATE ? attr->qp_state : from;
+	int error = check_transition(qp, from, to, mask, prefix) ?: check_paths(attr, mask);
+	struct ibv_qp_attr values;
+
+	if (error)
+		return error;
+	if (mask & IB_QP_CUR_STATE && attr->cur_qp_state != from)
+		return vb_refuse(EINVAL, "cur_qp_state is %s, but the QP is in %s",
+				 qp_state_name(attr->cur_qp_state), qp_state_name(from));
+	vb_qp_attr_to_user(&values, attr, mask);
+	values.qp_state = (enum ibv_qp_state)to;
+	values.rq_psn &= PSN_MASK;
+	values.sq_psn &= PSN_MASK;
+	error = vb_qp_modify(qp->ib.hw, (enum ibv_qp_state)from, &values, mask);
+	if (error)
+		return error;
+	record(qp, attr, mask);
+	if (mask & IB_QP_RQ_PSN)
+		attr->rq_psn = values.rq_psn;
+	if (mask & IB_QP_SQ_PSN)
+		attr->sq_psn = values.sq_psn;
+	return 0;
+}
+
+int ib_modify_qp_with_udata(struct ib_qp *qp, struct ib_qp_attr *attr, int attr_mask,
+			    struct ib_udata *udata)
+{
+	VB_CALL();
+	int error = attr ? admit(qp, "QP") : refuse_missing("ib_qp_attr");
+
+	if (error)
+		return error;
+	if (qp->rwq_ind_tbl)
+		return vb_refuse(EOPNOTSUPP, "a QP with an indirection table has no states");
+	pthread_mutex_lock(&to_qp(qp)->changing);
+	error = modify(to_qp(qp), attr, attr_mask, own_udata(udata) ? "IBV" : "IB");
+	pthread_mutex_unlock(&to_qp(qp)->changing);
+	if (!error && udata && attr_mask & IB_QP_AV)
+		resolve_dmac(&attr->ah_attr);
+	return error;
+}
+
+int ib_modify_qp(struct ib_qp *qp, struct ib_qp_attr *qp_attr, int qp_attr_mask)
+{
+	VB_CALL();
+
+	return ib_modify_qp_with_udata(qp, qp_attr, qp_attr_mask, NULL);
+}
+
+/* Like a card, it reports every attribute whatever the mask. */
+int ib_query_qp(struct ib_qp *qp, struct ib_qp_attr *qp_attr, int qp_attr_mask,
+		struct ib_qp_init_attr *qp_init_attr)
+{
+	VB_CALL();
+	const int error = qp_attr ? admit(qp, "QP") : refuse_missing("result");
+	struct ibv_qp_attr attr;
+
+	(void)qp_attr_mask;
+	if (error)
+		return error;
+	vb_qp_query(qp->hw, &attr);
+	vb_qp_attr_from_user(qp_attr, &attr, ~0);
+	if (qp_init_attr) {
+		*qp_init_attr = to_qp(qp)->init;
+		qp_init_attr->qp_context = qp->qp_context;
+	}
+	return 0;
+}
+
+static struct membership *find_membership(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
+{
+	struct membership *group;
+
+	/* Ethernet has no LIDs. */
+	vb_list_for_each(group, &qp->groups, link)
+		if (!memcmp(&group->gid, gid, sizeof(*gid)) &&
+		    (group->lid == lid || vb_is_ethernet()))
+			return group;
+	return NULL;
+}
+
+static int join(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
+{
+	struct membership *group;
+	int error;
+
+	if (find_membership(qp, gid, lid))
+		return 0;
+	group = malloc(sizeof(*group));
+	error = group ? vb_mcast_attach(qp->ib.hw, gid, lid) : refuse_no_memory();
+	if (error) {
+		free(group);
+		return error;
+	}
+	*group = (struct membership){ .gid = *gid, .lid = lid };
+	vb_list_append(&qp->groups, &group->link);
+	atomic_inc(&qp->ib.usecnt);
+	return 0;
+}
+
+static void drop_membership(struct core_qp *qp, struct membership *group)
+{
+	if (!inherited(&qp->ib.res))
+		vb_mcast_detach(qp->ib.hw, &group->gid, group->lid);
+	vb_list_remove(&group->link);
+	atomic_dec(&qp->ib.usecnt);
+	free(group);
+}
+
+static int leave(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
+{
+	struct membership *group = find_membership(qp, gid, lid);
+
+	if (!group)
+		return vb_refuse(EINVAL, "QP %#x is not attached to that group", qp->ib.qp_num);
+	drop_membership(qp, group);
+	return 0;
+}
+
+static int change_groups(struct ib_qp *qp, const union ib_gid *gid, u16 lid,
+			 int (*change)(struct core_qp *, const union ibv_gid *, u16))
+{
+	union ibv_gid group;
+	int error;
+
+	if (!gid)
+		return refuse_missing("GID");
+	memcpy(&group, gid, sizeof(group));
+	/* The lock may have been held when the parent forked. */
+	if (inherited(&qp->res))
+		return change(to_qp(qp), &group, lid);
+	pthread_mutex_lock(&to_qp(qp)->changing);
+	error = change(to_qp(qp), &group, lid);
+	pthread_mutex_unlock(&to_qp(qp)->changing);
+	return error;
+}
+
+int ib_attach_mcast(struct ib_qp *qp, union ib_gid *gid, u16 lid)
+{
+	VB_CALL();
+
+	return admit(qp, "QP") ?: change_groups(qp, gid, lid, join);
+}
+
+int ib_detach_mcast(struct ib_qp *qp, union ib_gid *gid, u16 lid)
+{
+	VB_CALL();
+
+	return admit_inherited(qp, "QP") ?: change_groups(qp, gid, lid, leave);
+}
+
+void vb_ib_leave_groups(struct ib_qp *qp)
+{
+	struct membership *group;
+
+	vb_list_for_each_safe(group, &to_qp(qp)->groups, link)
+		drop_membership(to_qp(qp), group);
+}

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Contexts and their handles, and the checks that every kind of object shares. */
+#include "core/core.h"
+
+static pthread_mutex_t objects_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void lock_for_fork(void)
+{
+	pthread_mutex_lock(&objects_lock);
+}
+
+static void open_in_child(void)
+{
+	objects_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(lock_for_fork, vb_objects_unlock, open_in_child);
+}
+
+void vb_objects_lock(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_forks);
+	pthread_mutex_lock(&objects_lock);
+}
+
+void vb_objects_unlock(void)
+{
+	pthread_mutex_unlock(&objects_lock);
+}
+
+int vb_ucontext_open(struct ib_ucontext *context)
+{
+	const int error = vb_device_admit(vb_epoch) ?: vb_device_get();
+
+	if (error)
+		return error;
+	context->device = vb_ib_device();
+	context->epoch = vb_epoch;
+	vb_list_init(&context->uobjects);
+	return 0;
+}
+
+/* One object may take others with it, so the list is read anew for each. */
+static bool destroy_newest_first(struct ib_ucontext *context)
+{
+	struct vb_list busy = VB_LIST_INIT(busy);
+	bool any_gone = false;
+
+	while (!vb_list_empty(&context->uobjects)) {
+		struct ib_uobject *newest =
+			container_of(context->uobjects.prev, struct ib_uobject, link);
+
+		vb_list_remove(&newest->link);
+		vb_list_append(busy.next, &newest->link);
+		any_gone |= newest->destroy(newest) == 0;
+	}
+	while (!vb_list_empty(&busy)) {
+		struct vb_list *oldest = busy.next;
+
+		vb_list_remove(oldest);
+		vb_list_append(&context->uobjects, oldest);
+	}
+	return any_gone;
+}
+
+void vb_ucontext_close(struct ib_ucontext *context)
+{
+	if (context->closing)
+		context->closing(context);
+	while (destroy_newest_first(context))
+		;
+	if (!vb_ucontext_inherited(context))
+		vb_device_put();
+}
+
+bool vb_ucontext_inherited(const struct ib_ucontext *context)
+{
+	return context->epoch != vb_epoch;
+}
+
+void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
+		    int (*destroy)(struct ib_uobject *uobject))
+{
+	uobject->context = context;
+	uobject->destroy = destroy;
+	vb_objects_lock();
+	uobject->handle = context->next_handle++;
+	vb_list_append(&context->uobjects, &uobject->link);
+	vb_objects_unlock();
+}
+
+void vb_uobject_remove(struct ib_uobject *uobject)
+{
+	vb_objects_lock();
+	vb_list_remove(&uobject->link);
+	vb_objects_unlock();
+}
+
+int check_epoch(const struct rdma_restrack_entry *res, const char *what)
+{
+	if (inherited(res))
+		return vb_refuse(EPERM, "the %s belongs to the process that forked this one", what);
+	return 0;
+}
+
+int check_unused(const void *object, const atomic_t *usecnt, const char *what)
+{
+	const int users = atomic_read(usecnt);
+
+	if (users)
+		return vb_refuse(EBUSY, "the %s is still used by %d object%s", what, users,
+				 users == 1 ? "" : "s");
+	if (uncounted_qp_uses(object))
+		return vb_refuse(EBUSY, "the %s is still used by a QP", what);
+	return 0;
+}

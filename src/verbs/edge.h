@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of libibverbs share among themselves. */
+#ifndef VB_VERBS_EDGE_H
+#define VB_VERBS_EDGE_H
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "device/identity.h"
+#include "verbs/driver.h"
+
+#define refuse_null(error, ...) return_null(vb_refuse(error, __VA_ARGS__))
+
+/* The header's inline functions call these through the context. Each file installs its own. */
+void install_query_ops(struct verbs_context *verbs);
+void install_domain_ops(struct verbs_context *verbs);
+void install_memory_ops(struct verbs_context *verbs);
+void install_device_memory_ops(struct verbs_context *verbs);
+void install_cq_ops(struct verbs_context *verbs);
+void install_srq_ops(struct verbs_context *verbs);
+void install_qp_ops(struct verbs_context *verbs);
+void install_post_ops(struct verbs_context *verbs);
+void install_ethernet_ops(struct verbs_context *verbs);
+void install_absent_ops(struct verbs_context *verbs);
+void install_extended_poll(struct user_cq *cq);
+void install_batch_ops(struct user_qp *qp);
+
+/* Zeroed memory for an object, or NULL with errno set. */
+void *new_object(size_t size);
+/* Frees an object that could not be made, and returns NULL with errno set. */
+void *abandon(void *object, long error);
+/* Checks that an object from @theirs may be used in @ours. */
+int check_context(struct ibv_context *ours, struct ibv_context *theirs, const char *what);
+/* The same for an object that may be NULL. */
+#define check_belongs(ours, object, what) \
+	((object) ? check_context(ours, (object)->context, what) : 0)
+
+/* A queue that is made on a parent domain takes its memory from that domain's allocator. */
+struct ib_udata *udata_for(struct vb_udata *udata, struct ibv_context *context, struct ibv_pd *pd);
+void hold_pd(struct ibv_pd *pd);
+void release_pd(struct ibv_pd *pd);
+void release_driver_data(struct driver_data *driver);
+
+/* Handles that can be imported. @destroy also tells their kinds apart. */
+void share_handle(struct shared_handle *self, struct ibv_context *context,
+		  int (*destroy)(struct ib_uobject *), struct shared_handle *original);
+void drop_handle(struct shared_handle *self);
+/* Parts @self from its aliases, and returns true, unless it is the last handle on a living object.
+ */
+bool drop_alias(struct shared_handle *self, bool living);
+/* Call it, and use the result, under vb_objects_lock(). */
+struct shared_handle *find_handle(struct ibv_context *context, uint32_t number,
+				  int (*destroy)(struct ib_uobject *));
+#define for_each_alias(alias, object) \
+	vb_list_for_each(alias, &(object)->shared.aliases, shared.aliases)
+
+struct ibv_mr *register_memory(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
+			       unsigned int access);
+
+/* Events: the core's handler for an object whose context is its struct event_source. */
+void raise_async_event(struct ib_event *event, void *source);
+struct event_source async_source(struct ibv_context *context, void *element);
+/* Drops the undelivered events, and waits until *@acknowledged has caught up with the rest. */
+void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_cond_t *cond,
+		   const uint32_t *acknowledged);
+
+/* Posting */
+int fill_bind(struct vb_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
+	      const struct ibv_mw_bind_info *info);
+int post_to_receive_queue(struct vb_qp *hw, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+/* Names @wr as the request that failed, and yields the positive errno. */
+#define refuse_request(bad_wr, wr, error) \
+	((bad_wr) ? (void)(*(bad_wr) = (wr)) : (void)0, return_errno(error))
+
+static inline int check_type_2(const struct ibv_mw *mw)
+{
+	if (mw && mw->type != IBV_MW_TYPE_2)
+		return vb_refuse(EINVAL, "a window of type 1 is bound with ibv_bind_mw()");
+	return 0;
+}
+
+static inline int fill_datagram(struct vb_wqe *wqe, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+{
+	if (unlikely(!ah))
+		return vb_refuse(EINVAL, "a datagram needs an address handle");
+	wqe->path = to_user_ah(ah)->path;
+	wqe->target = qpn;
+	wqe->rkey = qkey;
+	return 0;
+}
+
+#endif

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Completion channels, asynchronous events, and their acknowledgement. */
+#include "verbs/edge.h"
+
+struct event_source async_source(struct ibv_context *context, void *element)
+{
+	return (struct event_source){ .queue = &to_user_context(context)->async_events,
+				      .element = element };
+}
+
+void raise_async_event(struct ib_event *event, void *source)
+{
+	event_raise(source, event->event);
+}
+
+static void unlock(void *mutex)
+{
+	pthread_mutex_unlock(mutex);
+}
+
+void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_cond_t *cond,
+		   const uint32_t *acknowledged)
+{
+	const uint32_t delivered = event_source_mute(source);
+
+	if (!delivered)
+		return;
+	pthread_mutex_lock(mutex);
+	if ((int32_t)(delivered - *acknowledged) > 0)
+		vb_explain_refusal(NULL, "waiting until %u more event%s acknowledged",
+				   delivered - *acknowledged,
+				   delivered - *acknowledged == 1 ? " is" : "s are");
+	pthread_cleanup_push(unlock, mutex);
+	while ((int32_t)(delivered - *acknowledged) > 0)
+		pthread_cond_wait(cond, mutex);
+	pthread_cleanup_pop(true);
+}
+
+static void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *count,
+			uint32_t more)
+{
+	pthread_mutex_lock(mutex);
+	*count += more;
+	pthread_cond_signal(cond);
+	pthread_mutex_unlock(mutex);
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	VB_CALL();
+	void *element;
+	int type;
+	const int error =
+		event_queue_take(&to_user_context(context)->async_events, &element, &type);
+
+	if (error)
+		return return_minus_one(error);
+	*event = (struct ibv_async_event){ .element.qp = element, .event_type = type };
+	if (!element && type != IBV_EVENT_DEVICE_FATAL)
+		event->element.port_num = VB_PORT;
+	return 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	struct ibv_cq *cq = event->element.cq;
+	struct ibv_qp *qp = event->element.qp;
+	struct ibv_srq *srq = event->element.srq;
+	struct ibv_wq *wq = event->element.wq;
+
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+		acknowledge(&cq->mutex, &cq->cond, &cq->async_events_completed, 1);
+		break;
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SQ_DRAINED:
+	case IBV_EVENT_PATH_MIG:
+	case IBV_EVENT_PATH_MIG_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		acknowledge(&qp->mutex, &qp->cond, &qp->events_completed, 1);
+		break;
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		acknowledge(&srq->mutex, &srq->cond, &srq->events_completed, 1);
+		break;
+	case IBV_EVENT_WQ_FATAL:
+		acknowledge(&wq->mutex, &wq->cond, &wq->events_completed, 1);
+		break;
+	default:
+		break;
+	}
+}
+
+static int destroy_channel(struct ib_uobject *uobject)
+{
+	struct user_channel *channel = container_of(uobject, struct user_channel, uobject);
+	const int users = __atomic_load_n(&channel->ibv.refcnt, __ATOMIC_ACQUIRE);
+
+	if (users)
+		return vb_refuse(EBUSY, "the channel is still used by %d CQ%s", users,
+				 users == 1 ? "" : "s");
+	vb_uobject_remove(uobject);
+	event_queue_destroy(&channel->events);
+	free(channel);
+	return 0;
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+{
+	VB_CALL();
+	struct user_channel *channel = new_object(sizeof(*channel));
+	int error;
+
+	if (!channel)
+		return NULL;
+	error = vb_device_admit(to_ucontext(context)->epoch) ?: event_queue_init(&channel->events);
+	if (error)
+		return abandon(channel, error);
+	channel->ibv = (struct ibv_comp_channel){ .context = context, .fd = channel->events.fd };
+	vb_uobject_add(to_ucontext(context), &channel->uobject, destroy_channel);
+	return &channel->ibv;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+	VB_CALL();
+
+	return return_errno(vb_device_admit(vb_epoch)
+				    ?: destroy_channel(&to_user_channel(channel)->uobject));
+}
+
+int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
+{
+	VB_CALL();
+	void *element;
+	int type;
+	const int error = event_queue_take(&to_user_channel(channel)->events, &element, &type);
+
+	if (error)
+		return return_minus_one(error);
+	*cq = element;
+	*cq_context = (*cq)->cq_context;
+	return 0;
+}
+
+void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
+{
+	acknowledge(&cq->mutex, &cq->cond, &cq->comp_events_completed, nevents);
+}

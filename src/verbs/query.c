@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Questions about the device and its port. */
+#include <endian.h>
+#include <limits.h>
+
+#include "util/clock.h"
+#include "verbs/edge.h"
+
+/* The values of the private enum ibv_gid_type_sysfs. */
+enum {
+	SYSFS_IB_OR_ROCE_V1,
+	SYSFS_ROCE_V2
+};
+
+/* Fills a caller's struct, which may be shorter or longer than ours. */
+static void copy_sized(void *to, size_t to_size, const void *from, size_t from_size)
+{
+	memset(to, 0, to_size);
+	memcpy(to, from, vb_min(to_size, from_size));
+}
+
+static int query_device_ex(struct ibv_context *context,
+			   const struct ibv_query_device_ex_input *input,
+			   struct ibv_device_attr_ex *attr, size_t attr_size)
+{
+	VB_CALL_NAMED("ibv_query_device_ex");
+	const int error = vb_device_admit(vb_epoch);
+	struct ibv_device_attr_ex whole;
+
+	(void)context;
+	if (error)
+		return return_errno(error);
+	if ((input && input->comp_mask) || attr_size < sizeof(attr->orig_attr))
+		return return_errno(
+			vb_refuse(EINVAL, "comp_mask is not 0, or the result is too short"));
+	vb_query_device(&whole);
+	copy_sized(attr, attr_size, &whole, sizeof(whole));
+	return 0;
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+	VB_CALL();
+
+	return query_device_ex(context, NULL, (void *)device_attr, sizeof(*device_attr));
+}
+
+static int admit_port(uint32_t port_num)
+{
+	if (port_num != VB_PORT)
+		return vb_refuse(EINVAL, "there is no port %u, only port %d", port_num, VB_PORT);
+	return vb_device_admit(vb_epoch);
+}
+
+static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *attr,
+		      size_t attr_size)
+{
+	VB_CALL_NAMED("ibv_query_port");
+	const int error = admit_port(port_num);
+	union {
+		struct ibv_port_attr attr;
+		char bytes[VB_PORT_ATTR_SPEED_EX + sizeof(uint32_t)];
+	} whole;
+
+	(void)context;
+	if (error)
+		return return_errno(error);
+	vb_query_port(&whole.attr);
+	memcpy(whole.bytes + VB_PORT_ATTR_SPEED_EX, &(uint32_t){ whole.attr.active_speed },
+	       sizeof(uint32_t));
+	copy_sized(attr, attr_size, &whole, sizeof(whole));
+	return 0;
+}
+
+int(ibv_query_port)(struct ibv_context *context, uint8_t port_num,
+		    struct _compat_ibv_port_attr *port_attr)
+{
+	return query_port(context, port_num, (void *)port_attr, VB_PORT_ATTR_OLDEST);
+}
+
+/* In units of 100 Mb/s. */
+int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed)
+{
+	VB_CALL();
+	/* By the number of the bit that is set: SDR to NDR, and 1X, 4X, 8X, 12X, 2X. */
+	static const unsigned int lane_speeds[] = { 25, 50, 100, 100, 140, 250, 500, 1000 };
+	static const unsigned int lanes[] = { 1, 4, 8, 12, 2 };
+	const int error = admit_port(port_num);
+	struct ibv_port_attr port;
+
+	(void)context;
+	if (error)
+		return return_errno(error);
+	vb_query_port(&port);
+	*port_speed = (uint64_t)lane_speeds[__builtin_ctz(port.active_speed)] *
+		      lanes[__builtin_ctz(port.active_width)];
+	return 0;
+}
+
+/* An empty slot gives zeros and -ENODATA, and is not worth an explanation: programs scan them. */
+static int query_gid(uint32_t port_num, uint32_t index, struct ibv_gid_entry *entry)
+{
+	const int error = admit_port(port_num);
+
+	if (error)
+		return error;
+	if (index >= VB_GID_TABLE_LENGTH)
+		return vb_refuse(EINVAL, "index %d is outside the GID table of %d entries",
+				 (int)index, VB_GID_TABLE_LENGTH);
+	return vb_query_gid(index, entry);
+}
+
+int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
+{
+	VB_CALL();
+	struct ibv_gid_entry entry = { 0 };
+	const int error = query_gid(port_num, index, &entry);
+
+	(void)context;
+	if (error && error != -ENODATA)
+		return return_minus_one(error);
+	*gid = entry.gid;
+	return 0;
+}
+
+int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index, int *type)
+{
+	VB_CALL();
+	struct ibv_gid_entry entry = { 0 };
+	const int error = query_gid(port_num, index, &entry);
+
+	(void)context;
+	if (error && error != -ENODATA)
+		return return_minus_one(error);
+	*type = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? SYSFS_ROCE_V2 : SYSFS_IB_OR_ROCE_V1;
+	return 0;
+}
+
+/* The private version moves with rdma-core's releases, and its own tools import this from it. */
+#define ALSO_PRIVATE(release)                                          \
+	extern __typeof__(ibv_query_gid_type) query_gid_type_##release \
+		__attribute__((alias("ibv_query_gid_type")));          \
+	__asm__(".symver query_gid_type_" #release ", ibv_query_gid_type@IBVERBS_PRIVATE_" #release)
+
+ALSO_PRIVATE(34);
+ALSO_PRIVATE(57);
+ALSO_PRIVATE(59);
+ALSO_PRIVATE(64);
+
+static int check_gid_request(uint32_t flags, size_t entry_size)
+{
+	if (flags || entry_size < sizeof(struct ibv_gid_entry))
+		return vb_refuse(EINVAL, "flags is not 0, or the entries are too short");
+	return 0;
+}
+
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
+		      struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
+{
+	VB_CALL_NAMED("ibv_query_gid_ex");
+	struct ibv_gid_entry found;
+	const int error =
+		check_gid_request(flags, entry_size) ?: query_gid(port_num, gid_index, &found);
+
+	(void)context;
+	if (!error)
+		copy_sized(entry, entry_size, &found, sizeof(found));
+	return return_errno(error);
+}
+
+ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
+			     size_t max_entries, uint32_t flags, size_t entry_size)
+{
+	VB_CALL_NAMED("ibv_query_gid_table");
+	const int error = vb_device_admit(vb_epoch) ?: check_gid_request(flags, entry_size);
+	struct ibv_gid_entry found[VB_GID_TABLE_LENGTH];
+	size_t count = 0;
+
+	(void)context;
+	if (error)
+		return error;
+	for (uint32_t index = 0; index < VB_GID_TABLE_LENGTH; index++)
+		count += vb_query_gid(index, &found[count]) == 0;
+	if (count > max_entries)
+		return vb_refuse(EINVAL, "there are %zu GIDs, and room for %zu", count,
+				 max_entries);
+	for (size_t i = 0; i < count; i++)
+		copy_sized((char *)entries + i * entry_size, entry_size, &found[i],
+			   sizeof(found[i]));
+	return (ssize_t)count;
+}
+
+int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
+{
+	VB_CALL();
+	u16 value;
+	const int error = ib_query_pkey(to_ucontext(context)->device, port_num,
+					vb_min((unsigned int)index, UINT16_MAX), &value);
+
+	if (!error)
+		*pkey = htobe16(value);
+	return return_minus_one(error);
+}
+
+/* Unlike the kernel's search, this one tells full from limited membership. */
+int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
+{
+	VB_CALL();
+	int error = admit_port(port_num);
+
+	(void)context;
+	if (!error && be16toh(pkey) != VB_DEFAULT_PKEY)
+		error = vb_refuse(ENOENT, "the port has no P_Key %#x, only %#x", be16toh(pkey),
+				  VB_DEFAULT_PKEY);
+	return return_minus_one(error);
+}
+
+static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	VB_CALL_NAMED("ibv_query_rt_values_ex");
+
+	(void)context;
+	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
+		return return_errno(
+			vb_refuse(EINVAL, "comp_mask %#x has unknown bits", values->comp_mask));
+	/* A card puts its whole count of cycles into the nanoseconds. */
+	if (values->comp_mask)
+		values->raw_clock = (struct timespec){ .tv_nsec = (long)(vb_now() & LONG_MAX) };
+	return 0;
+}
+
+void install_query_ops(struct verbs_context *verbs)
+{
+	verbs->context.ops._compat_query_device = ibv_query_device;
+	verbs->context.ops._compat_query_port = ibv_query_port;
+	verbs->query_device_ex = query_device_ex;
+	verbs->query_port = query_port;
+	verbs->query_rt_values = query_rt_values;
+}

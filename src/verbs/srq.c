@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Shared receive queues: basic, XRC and tag-matching. */
+#include "verbs/edge.h"
+
+static int destroy_srq(struct ib_uobject *uobject)
+{
+	struct user_srq *srq = container_of(uobject, struct user_srq, uobject.uobject);
+	const int error = ib_destroy_srq_user(srq->core, NULL);
+
+	if (error)
+		return error;
+	event_source_mute(&srq->async_events);
+	vb_uobject_remove(uobject);
+	release_driver_data(srq->driver);
+	release_pd(srq->ibv.pd);
+	free(srq);
+	return 0;
+}
+
+/* Reads only the fields that comp_mask names: a caller's struct may end before the others. */
+static int translate(struct ibv_context *context, const struct ibv_srq_init_attr_ex *attr,
+		     struct ib_srq_init_attr *init, struct vb_udata *udata)
+{
+	static const uint32_t required[] = {
+		[IBV_SRQT_BASIC] = IBV_SRQ_INIT_ATTR_PD,
+		[IBV_SRQT_XRC] =
+			IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_XRCD,
+		[IBV_SRQT_TM] = IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_TM,
+	};
+	const unsigned int type =
+		attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? attr->srq_type : IBV_SRQT_BASIC;
+	int error;
+
+	if (attr->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
+		return vb_refuse(EOPNOTSUPP, "comp_mask %#x has unknown bits", attr->comp_mask);
+	if (type >= ARRAY_SIZE(required))
+		return vb_refuse(EINVAL, "there is no SRQ type %u", type);
+	if (required[type] & ~attr->comp_mask)
+		return vb_refuse(EINVAL, "this type of SRQ needs the bits %#x in comp_mask too",
+				 required[type] & ~attr->comp_mask);
+	init->attr = (struct ib_srq_attr){ attr->attr.max_wr, attr->attr.max_sge, 0 };
+	init->srq_type = type;
+	error = check_belongs(context, attr->pd, "PD");
+	if (error || type == IBV_SRQT_BASIC)
+		return error;
+	init->ext.cq = to_core_cq(attr->cq);
+	error = check_belongs(context, attr->cq, "CQ");
+	if (type == IBV_SRQT_TM) {
+		init->ext.tag_matching.max_num_tags = attr->tm_cap.max_num_tags;
+		udata->max_tag_ops = attr->tm_cap.max_ops;
+		return error;
+	}
+	if (!attr->xrcd)
+		return vb_refuse(EINVAL, "an XRC SRQ needs an XRC domain");
+	init->ext.xrc.xrcd = to_core_xrcd(attr->xrcd);
+	return error ?: check_belongs(context, attr->xrcd, "XRC domain");
+}
+
+static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
+{
+	VB_CALL_NAMED("ibv_create_srq_ex");
+	struct ib_srq_init_attr init = { .event_handler = raise_async_event };
+	struct vb_udata udata = { 0 };
+	const int error = translate(context, attr, &init, &udata);
+	struct user_srq *srq = error ? return_null(error) : new_object(sizeof(*srq));
+
+	if (!srq)
+		return NULL;
+	srq->async_events = async_source(context, srq);
+	init.srq_context = &srq->async_events;
+	srq->core = ib_create_srq_user(to_core_pd(attr->pd), &init, &srq->uobject,
+				       udata_for(&udata, context, attr->pd));
+	if (IS_ERR(srq->core))
+		return abandon(srq, PTR_ERR(srq->core));
+	srq->hw = srq->core->hw;
+	attr->attr.max_wr = init.attr.max_wr;
+	attr->attr.max_sge = init.attr.max_sge;
+	hold_pd(attr->pd);
+	vb_uobject_add(to_ucontext(context), &srq->uobject.uobject, destroy_srq);
+	srq->ibv = (struct ibv_srq){ .context = context,
+				     .srq_context = attr->srq_context,
+				     .pd = attr->pd,
+				     .handle = srq->uobject.uobject.handle,
+				     .mutex = PTHREAD_MUTEX_INITIALIZER,
+				     .cond = PTHREAD_COND_INITIALIZER };
+	return &srq->ibv;
+}
+
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
+{
+	VB_CALL();
+	struct ibv_srq_init_attr_ex attr = { .srq_context = srq_init_attr->srq_context,
+					     .attr = srq_init_attr->attr,
+					     .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+					     .pd = pd };
+	struct ibv_srq *srq;
+
+	if (!pd)
+		return refuse_null(EINVAL, "there is no PD");
+	srq = create_srq_ex(pd->context, &attr);
+	srq_init_attr->attr = attr.attr;
+	return srq;
+}
+
+int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
+{
+	VB_CALL();
+	struct ib_srq_attr attr = { srq_attr->max_wr, srq_attr->max_sge, srq_attr->srq_limit };
+	const int error = ib_modify_srq(to_core_srq(srq), &attr, srq_attr_mask);
+
+	if (!error && srq_attr_mask & IBV_SRQ_MAX_WR)
+		srq_attr->max_wr = attr.max_wr;
+	return return_errno(error);
+}
+
+int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr)
+{
+	VB_CALL();
+	struct ib_srq_attr attr;
+	const int error = ib_query_srq(to_core_srq(srq), &attr);
+
+	if (!error)
+		*srq_attr = (struct ibv_srq_attr){ attr.max_wr, attr.max_sge, attr.srq_limit };
+	return return_errno(error);
+}
+
+static int get_srq_num(struct ibv_srq *srq, uint32_t *srq_num)
+{
+	VB_CALL_NAMED("ibv_get_srq_num");
+
+	if (to_core_srq(srq)->srq_type == IB_SRQT_BASIC)
+		return return_errno(vb_refuse(EOPNOTSUPP, "a basic SRQ has no number to send to"));
+	*srq_num = to_core_srq(srq)->ext.xrc.srq_num;
+	return 0;
+}
+
+int ibv_destroy_srq(struct ibv_srq *ibv_srq)
+{
+	VB_CALL();
+	struct user_srq *srq = to_user_srq(ibv_srq);
+	int error;
+
+	if (!atomic_read(&srq->core->usecnt))
+		settle_events(&srq->async_events, &ibv_srq->mutex, &ibv_srq->cond,
+			      &ibv_srq->events_completed);
+	error = destroy_srq(&srq->uobject.uobject);
+	if (error)
+		event_source_unmute(&srq->async_events);
+	return return_errno(error);
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	VB_CALL_NAMED("ibv_post_srq_recv");
+
+	for (; wr; wr = wr->next) {
+		const int error =
+			vb_srq_post(to_user_srq(srq)->hw, wr->wr_id, wr->sg_list, wr->num_sge);
+
+		if (unlikely(error))
+			return refuse_request(bad_wr, wr, error);
+	}
+	return 0;
+}
+
+static int post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *op, struct ibv_ops_wr **bad_op)
+{
+	VB_CALL_NAMED("ibv_post_srq_ops");
+
+	for (; op; op = op->next) {
+		const int error = vb_srq_post_tag_op(to_user_srq(srq)->hw, op);
+
+		if (unlikely(error))
+			return refuse_request(bad_op, op, error);
+	}
+	return 0;
+}
+
+void install_srq_ops(struct verbs_context *verbs)
+{
+	verbs->context.ops.post_srq_recv = post_srq_recv;
+	verbs->create_srq_ex = create_srq_ex;
+	verbs->get_srq_num = get_srq_num;
+	verbs->post_srq_ops = post_srq_ops;
+}
