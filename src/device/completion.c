@@ -20,8 +20,8 @@ static const struct {
 	[IBV_WC_REM_INV_REQ_ERR] = { "remote invalid request", 0x8a },
 	[IBV_WC_REM_ACCESS_ERR] = { "remote access error", 0x88 },
 	[IBV_WC_REM_OP_ERR] = { "remote operation error", 0x89 },
-	[IBV_WC_RETRY_EXC_ERR] = { "retry count exceeded", 0x81 },
-	[IBV_WC_RNR_RETRY_EXC_ERR] = { "RNR retry count exceeded", 0x87 },
+	[IBV_WC_RETRY_EXC_ERR] = { "transport retry counter exceeded", 0x81 },
+	[IBV_WC_RNR_RETRY_EXC_ERR] = { "RNR retry counter exceeded", 0x87 },
 	[IBV_WC_REM_ABORT_ERR] = { "remote abort", 0 },
 	[IBV_WC_TM_RNDV_INCOMPLETE] = { "rendezvous incomplete", 0 },
 };

@@ -57,7 +57,7 @@ static void take_request(struct vb_qp *qp, struct vb_channel *channel,
 
 	if (unlikely(!qp_receiving(qp))) {
 		response_ignore(channel, header, "QP %#x is in %s, not ready to receive", qp->qpn,
-				qp_state_name(qp_state(qp)));
+				state_name(qp_state(qp)));
 	} else if (qp->type == VB_QP_UD) {
 		datagram_receive(qp, packet);
 	} else if (unlikely(!is_from(qp, channel, header, qp->attr.dest_qp_num))) {

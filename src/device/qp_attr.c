@@ -89,7 +89,7 @@ int qp_check_unmoved(uint32_t qpn, enum ibv_qp_state now, enum ibv_qp_state from
 {
 	if (now == from || to == IBV_QPS_RESET || to == IBV_QPS_ERR)
 		return 0;
-	return vb_refuse(EINVAL, "QP %#x has meanwhile entered %s", qpn, qp_state_name(now));
+	return vb_refuse(EINVAL, "QP %#x has meanwhile entered %s", qpn, state_name(now));
 }
 
 /* Early, so that the peer has heard of us before the first message. */

@@ -57,7 +57,7 @@ const struct wr_rule wr_rules[VB_WR_OPS] = {
 };
 /* clang-format on */
 
-const char *qp_state_name(enum ibv_qp_state state)
+const char *state_name(enum ibv_qp_state state)
 {
 	static const char *const names[] = {
 		[IBV_QPS_RESET] = "RESET", [IBV_QPS_INIT] = "INIT", [IBV_QPS_RTR] = "RTR",

@@ -95,7 +95,7 @@ int vb_sq_add(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int f
 				 qp_rules[qp->type].name, wr_rules[op].name);
 	if (unlikely(qp_state(qp) < IBV_QPS_RTS))
 		return vb_refuse(EINVAL, "QP %#x is in %s; sends need RTS", qp->qpn,
-				 qp_state_name(qp_state(qp)));
+				 state_name(qp_state(qp)));
 	if (unlikely(!send_queue_room(&qp->sq)))
 		return vb_refuse(
 			ENOMEM,
