@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The connection manager: what the kernel's rdma_cm is to librdmacm. An id names one end of a
+ * connection by a socket address. Every function that fails returns an explained negative errno.
+ */
+#ifndef VB_CM_CM_H
+#define VB_CM_CM_H
+
+#include <rdma/rdma_cma.h>
+
+#include "cm/address.h"
+
+struct vb_cm_id;
+
+struct vb_cm_event {
+	enum rdma_cm_event_type type;
+	int status;
+	/* Private data lives only as long as the handler runs. */
+	union {
+		struct rdma_conn_param conn;
+		struct rdma_ud_param ud;
+	} param;
+	struct ibv_ece ece;
+	/* CONNECT_REQUEST: the new id, and where the handler stores that id's context. */
+	struct vb_cm_id *request;
+	void **request_context;
+};
+
+/*
+ * Runs under the manager's lock, so it only queues the event. If it fails for a request, the new
+ * id is gone and the requester will ask again.
+ */
+typedef int vb_cm_handler(void *context, const struct vb_cm_event *event);
+
+struct vb_cm_route {
+	struct rdma_addr addr;
+	struct ibv_sa_path_rec path;
+	bool has_device, has_path;
+};
+
+/* Starts the manager unless it runs. It keeps the device for the rest of the process's life. */
+int vb_cm_start(void);
+
+/* Handles the messages that have arrived, for a caller that is about to wait for an event. */
+void vb_cm_poll(void);
+
+/* Zeroes @state, but keeps what it pointed to within a leak checker's sight: for a forked child. */
+void vb_cm_disown(void *state, size_t size);
+
+int vb_cm_create_id(enum rdma_port_space ps, enum ibv_qp_type qp_type, vb_cm_handler *handler,
+		    void *context, struct vb_cm_id **id);
+/* Rejects or disconnects as the state asks. The handler is not called after this returns. */
+void vb_cm_destroy_id(struct vb_cm_id *id);
+void vb_cm_query(struct vb_cm_id *id, struct vb_cm_route *route);
+int vb_cm_set_option(struct vb_cm_id *id, int level, int name, const void *value, size_t length);
+
+int vb_cm_bind(struct vb_cm_id *id, const struct sockaddr *address);
+int vb_cm_listen(struct vb_cm_id *id);
+/* @source may be NULL. */
+int vb_cm_resolve_addr(struct vb_cm_id *id, const struct sockaddr *source,
+		       const struct sockaddr *destination);
+int vb_cm_resolve_route(struct vb_cm_id *id);
+
+int vb_cm_connect(struct vb_cm_id *id, const struct rdma_conn_param *param,
+		  const struct ibv_ece *ece);
+/* What vb_cm_accept() would say to the id's state and to @param's private data. */
+int vb_cm_may_accept(struct vb_cm_id *id, const struct rdma_conn_param *param);
+int vb_cm_accept(struct vb_cm_id *id, const struct rdma_conn_param *param,
+		 const struct ibv_ece *ece);
+int vb_cm_reject(struct vb_cm_id *id, bool for_ece, const void *data, size_t length);
+/* The requester's answer to CONNECT_RESPONSE, once its QP is ready. */
+int vb_cm_establish(struct vb_cm_id *id);
+/* Data has arrived, so the connection stands, whatever became of the RTU. */
+int vb_cm_notify_established(struct vb_cm_id *id);
+/* Returns 1 if the id has yet to get an event for it, and 0 if it is over already. */
+int vb_cm_disconnect(struct vb_cm_id *id);
+
+/* The attributes that take the id's QP to @attr->qp_state. */
+int vb_cm_init_qp_attr(struct vb_cm_id *id, struct ibv_qp_attr *attr, int *mask);
+
+/* Answers a join as the subnet administrator would. The caller attaches its QP. */
+int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *group, struct rdma_ud_param *param);
+
+#endif

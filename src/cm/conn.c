@@ -1,0 +1,405 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The table of connections, their timers, and the messages that their owners send. */
+#include "cm/conn.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cm/cm.h"
+#include "cm/gsi.h"
+#include "device/identity.h"
+#include "link/fabric.h"
+#include "util/clock.h"
+#include "util/random.h"
+
+enum {
+	/* A communication id is the member's number, then the connection's slot. */
+	SLOT_BITS = 16,
+	SLOTS = 1 << SLOT_BITS,
+	PASSIVE_BUCKETS = 4096,
+	MAX_TIMEWAIT = 22, /* 17 s, whatever a peer says of its path */
+};
+
+/*
+ * The standard's response time is seconds long. A lost message need not cost that: we resend
+ * early, and back off until we are there.
+ */
+#define FIRST_PAUSE (32 * VB_MSEC)
+/* One look at all timers serves those that expire this close together. */
+#define TIMER_SLACK (8 * VB_MSEC)
+
+const struct cm_conn_user *conn_user;
+
+static struct {
+	struct cm_conn **slots;
+	struct cm_conn **passive; /* by the peer's id */
+	uint16_t next_slot;
+	uint64_t next_transaction;
+	struct vb_list timed;
+	uint64_t timer;
+} table;
+
+int conn_reset(const struct cm_conn_user *user)
+{
+	conn_user = user;
+	vb_cm_disown(&table, sizeof(table));
+	table.slots = calloc(SLOTS + PASSIVE_BUCKETS, sizeof(struct cm_conn *));
+	if (!table.slots)
+		return vb_refuse(ENOMEM, "no memory for the table of connections");
+	table.passive = table.slots + SLOTS;
+	table.next_slot = vb_random();
+	table.next_transaction = vb_random();
+	table.timer = VB_NEVER;
+	vb_list_init(&table.timed);
+	return 0;
+}
+
+static struct cm_conn **passive_bucket(uint32_t remote_id)
+{
+	return &table.passive[(remote_id ^ remote_id >> SLOT_BITS) % PASSIVE_BUCKETS];
+}
+
+void conn_add_passive(struct cm_conn *conn)
+{
+	conn->passive = true;
+	conn->next_passive = *passive_bucket(conn->remote_id);
+	*passive_bucket(conn->remote_id) = conn;
+}
+
+static void remove_passive(struct cm_conn *conn)
+{
+	for (struct cm_conn **at = passive_bucket(conn->remote_id); *at;
+	     at = &(*at)->next_passive) {
+		if (*at == conn) {
+			*at = conn->next_passive;
+			return;
+		}
+	}
+}
+
+struct cm_conn *conn_create(const struct cm_peer *peer)
+{
+	for (int tries = 0; tries < SLOTS; tries++) {
+		uint16_t slot = table.next_slot++;
+		struct cm_conn *conn = table.slots[slot];
+
+		/* After a whole round of the table, a connection that only lingers makes way. */
+		if (conn && !conn->owner && conn->state >= CM_TIMEWAIT)
+			conn_enter(conn, CM_CLOSED);
+		if (table.slots[slot])
+			continue;
+
+		conn = calloc(1, sizeof(*conn));
+		if (!conn)
+			return NULL;
+		conn->peer = *peer;
+		conn->local_id = vb_fabric_member() << SLOT_BITS | slot;
+		conn->response_time = conn->ack_timeout = CM_RESPONSE_TIME;
+		conn->max_retries = CM_MAX_RETRIES;
+		vb_list_init(&conn->timed);
+		return table.slots[slot] = conn;
+	}
+	return NULL;
+}
+
+static bool same_peer(const struct cm_peer *a, const struct cm_peer *b)
+{
+	return a->qpn == b->qpn && memcmp(&a->gid, &b->gid, sizeof(a->gid)) == 0;
+}
+
+struct cm_conn *conn_find(uint32_t local_id, const struct cm_peer *peer)
+{
+	struct cm_conn *conn = table.slots[local_id % SLOTS];
+
+	return conn && conn->local_id == local_id && same_peer(&conn->peer, peer) ? conn : NULL;
+}
+
+struct cm_conn *conn_find_passive(uint32_t remote_id, const struct cm_peer *peer)
+{
+	struct cm_conn *conn = *passive_bucket(remote_id);
+
+	while (conn && !(conn->remote_id == remote_id && same_peer(&conn->peer, peer)))
+		conn = conn->next_passive;
+	return conn;
+}
+
+static uint64_t duration(uint8_t exponent)
+{
+	return UINT64_C(4096) << exponent;
+}
+
+static void start_timer(struct cm_conn *conn, uint64_t due)
+{
+	conn->due = due;
+	if (vb_list_empty(&conn->timed))
+		vb_list_append(&table.timed, &conn->timed);
+	if (due < table.timer)
+		conn_user->set_timer(table.timer = due);
+}
+
+void conn_enter(struct cm_conn *conn, enum cm_state state)
+{
+	conn->state = state;
+	vb_list_remove(&conn->timed);
+
+	switch (state) {
+	case CM_REQ_SENT:
+	case CM_REP_SENT:
+	case CM_DREQ_SENT:
+	case CM_SIDR_SENT:
+		conn->pause = FIRST_PAUSE;
+		conn->extensions = 0;
+		conn->give_up = vb_now() + (conn->max_retries + 1) * duration(conn->response_time);
+		start_timer(conn, vb_now() + conn->pause);
+		break;
+	case CM_TIMEWAIT:
+		start_timer(conn, vb_now() + duration(vb_min(conn->ack_timeout, MAX_TIMEWAIT)));
+		break;
+	case CM_ANSWERED:
+	case CM_REFUSED:
+		start_timer(conn, vb_now() + 2 * duration(CM_RESPONSE_TIME));
+		break;
+	case CM_CLOSED:
+		if (conn->passive)
+			remove_passive(conn);
+		if (!conn->owner) {
+			table.slots[conn->local_id % SLOTS] = NULL;
+			free(conn);
+		}
+		break;
+	default:
+		break;
+	}
+}
+
+void conn_extend(struct cm_conn *conn, uint8_t service_time)
+{
+	if (conn->extensions > conn->max_retries)
+		return;
+	conn->extensions++;
+	conn->give_up += duration(vb_min(service_time, CM_SERVICE_TIME));
+}
+
+void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,
+		 const struct cm_message *message)
+{
+	if (conn->owner)
+		conn_user->event(conn->owner, type, status, message);
+}
+
+static void send_message(struct cm_conn *conn, struct cm_message *message)
+{
+	message->transaction = conn->transaction;
+	message->local_id = conn->local_id;
+	message->remote_id = conn->remote_id;
+	cm_encode(message, conn->last_sent);
+	gsi_send(&conn->peer, conn->last_sent);
+}
+
+int conn_request(const struct cm_peer *peer, enum ibv_qp_type qp_type, struct cm_message *message,
+		 void *owner, struct cm_conn **result)
+{
+	struct cm_conn *conn = conn_create(peer);
+
+	if (!conn)
+		return vb_refuse(ENOMEM, "no room for a connection: a process has at most %d",
+				 SLOTS);
+	conn->owner = owner;
+	conn->transaction = table.next_transaction++;
+	conn->qp_type = qp_type;
+	conn->local_qpn = message->qpn;
+	/* Each side names the PSN that it expects. */
+	conn->rq_psn = message->psn = vb_random() & 0xffffff;
+	conn->responder_resources = message->responder_resources;
+	conn->initiator_depth = message->initiator_depth;
+	conn->retry_count = message->retry_count;
+	conn->ack_timeout = message->ack_timeout;
+
+	message->guid = be64toh(vb_node_guid());
+	message->local_response_time = message->remote_response_time = conn->response_time;
+	message->max_cm_retries = conn->max_retries;
+	if (qp_type == IBV_QPT_UC) {
+		message->transport = CM_TRANSPORT_UC;
+	} else if (qp_type == IBV_QPT_XRC_SEND) {
+		message->transport = CM_TRANSPORT_EXTENDED;
+		message->extended_transport = CM_EXTENDED_XRC;
+		message->responder_resources = message->srq = 0;
+	}
+	send_message(conn, message);
+	conn_enter(conn, message->type == CM_REQ ? CM_REQ_SENT : CM_SIDR_SENT);
+	*result = conn;
+	return 0;
+}
+
+void conn_accept(struct cm_conn *conn, struct cm_message *message)
+{
+	if (message->type == CM_SIDR_REP) {
+		send_message(conn, message);
+		conn_enter(conn, CM_ANSWERED);
+		return;
+	}
+	conn->local_qpn = message->qpn;
+	conn->responder_resources = message->responder_resources;
+	conn->initiator_depth = message->initiator_depth;
+
+	message->guid = be64toh(vb_node_guid());
+	message->psn = conn->rq_psn;
+	if (conn->qp_type == IBV_QPT_XRC_RECV) {
+		message->xrc_qpn = message->qpn;
+		message->qpn = message->initiator_depth = message->flow_control = 0;
+		message->srq = 1;
+	}
+	send_message(conn, message);
+	conn_enter(conn, CM_REP_SENT);
+}
+
+void conn_reject(struct cm_conn *conn, enum cm_reject_reason reason, const void *data,
+		 size_t length)
+{
+	struct cm_message message = { .type = CM_REJ, .subject = CM_ABOUT_OTHER, .reason = reason };
+
+	if (conn->state == CM_SIDR_RECEIVED) {
+		message.type = CM_SIDR_REP;
+		message.reason = reason == CM_REJ_INVALID_SERVICE_ID ? CM_SIDR_UNSUPPORTED
+								     : CM_SIDR_REJECTED;
+	} else if (conn->state == CM_REQ_RECEIVED) {
+		message.subject = CM_ABOUT_REQ;
+	} else if (conn->state == CM_REP_RECEIVED) {
+		message.subject = CM_ABOUT_REP;
+	} else if (reason == CM_REJ_TIMEOUT) {
+		/* We may not know the peer's id: it finds the connection by ours, and our GUID. */
+		message.guid = be64toh(vb_node_guid());
+		message.info_length = sizeof(message.guid);
+	}
+	if (length)
+		memcpy(message.private_data, data, length);
+	send_message(conn, &message);
+	conn_enter(conn, CM_ANSWERED);
+}
+
+void conn_send_rtu(struct cm_conn *conn)
+{
+	send_message(conn, &(struct cm_message){ .type = CM_RTU });
+	conn_enter(conn, CM_ESTABLISHED);
+}
+
+void conn_established(struct cm_conn *conn)
+{
+	conn_enter(conn, CM_ESTABLISHED);
+	conn_notify(conn, RDMA_CM_EVENT_ESTABLISHED, 0, NULL);
+	if (conn->disconnect_wanted)
+		conn_disconnect(conn);
+}
+
+void conn_disconnect(struct cm_conn *conn)
+{
+	if (conn->state == CM_ESTABLISHED) {
+		conn->transaction = table.next_transaction++;
+		send_message(conn,
+			     &(struct cm_message){ .type = CM_DREQ, .qpn = conn->remote_qpn });
+		conn_enter(conn, CM_DREQ_SENT);
+	} else if (conn->state == CM_DREQ_RECEIVED) {
+		conn_enter(conn, CM_TIMEWAIT);
+	} else if (conn->state == CM_REP_SENT) {
+		conn->disconnect_wanted = true;
+	}
+}
+
+void conn_release(struct cm_conn *conn)
+{
+	conn->owner = NULL;
+	switch (conn->state) {
+	case CM_REQ_SENT:
+		conn_reject(conn, CM_REJ_TIMEOUT, NULL, 0);
+		break;
+	case CM_REQ_RECEIVED:
+	case CM_REP_SENT:
+	case CM_REP_RECEIVED:
+	case CM_SIDR_RECEIVED:
+		conn_reject(conn, CM_REJ_CONSUMER, NULL, 0);
+		break;
+	case CM_ESTABLISHED:
+	case CM_DREQ_RECEIVED:
+		conn_disconnect(conn);
+		break;
+	case CM_SIDR_SENT:
+	case CM_CLOSED:
+		conn_enter(conn, CM_CLOSED);
+		break;
+	default:
+		break;
+	}
+}
+
+/* A process that dies cannot say goodbye, so we act on what its kernel would have sent. */
+static void lose_peer(struct cm_conn *conn)
+{
+	switch (conn->state) {
+	case CM_REQ_SENT:
+	case CM_REP_SENT:
+	case CM_REP_RECEIVED:
+		conn_notify(conn, RDMA_CM_EVENT_REJECTED, CM_REJ_CONSUMER, NULL);
+		conn_enter(conn, CM_CLOSED);
+		break;
+	case CM_REQ_RECEIVED:
+		conn_notify(conn, RDMA_CM_EVENT_REJECTED, CM_REJ_TIMEOUT, NULL);
+		conn_enter(conn, CM_CLOSED);
+		break;
+	case CM_SIDR_SENT:
+		conn_notify(conn, RDMA_CM_EVENT_UNREACHABLE, CM_SIDR_REJECTED, NULL);
+		conn_enter(conn, CM_CLOSED);
+		break;
+	case CM_ESTABLISHED:
+	case CM_DREQ_SENT:
+		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, 0, NULL);
+		conn_enter(conn, conn->state == CM_ESTABLISHED ? CM_DREQ_RECEIVED : CM_TIMEWAIT);
+		break;
+	default:
+		break;
+	}
+}
+
+void conn_peer_gone(uint32_t qpn)
+{
+	for (size_t slot = 0; slot < SLOTS; slot++)
+		if (table.slots[slot] && table.slots[slot]->peer.qpn == qpn)
+			lose_peer(table.slots[slot]);
+}
+
+static void expire(struct cm_conn *conn, uint64_t now)
+{
+	if (conn->state >= CM_TIMEWAIT) {
+		if (conn->state == CM_TIMEWAIT)
+			conn_notify(conn, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0, NULL);
+		conn_enter(conn, CM_CLOSED);
+	} else if (conn->pause > FIRST_PAUSE && route_peer_is_gone(&conn->peer)) {
+		/* It left before we had spoken, so nobody told us. */
+		lose_peer(conn);
+	} else if (now < conn->give_up) {
+		gsi_send(&conn->peer, conn->last_sent);
+		conn->pause = vb_min(2 * conn->pause, duration(CM_RESPONSE_TIME));
+		start_timer(conn, vb_min(now + conn->pause, conn->give_up));
+	} else if (conn->state == CM_DREQ_SENT) {
+		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT, NULL);
+		conn_enter(conn, CM_TIMEWAIT);
+	} else {
+		conn_notify(conn, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT, NULL);
+		conn_enter(conn, CM_CLOSED);
+	}
+}
+
+void conn_expire(uint64_t now)
+{
+	uint64_t next = VB_NEVER;
+	struct cm_conn *conn;
+
+	vb_list_for_each_safe(conn, &table.timed, timed)
+		if (conn->due <= now)
+			expire(conn, now);
+	vb_list_for_each(conn, &table.timed, timed)
+		next = vb_min(next, conn->due);
+
+	table.timer = vb_max(next, now + TIMER_SLACK);
+	if (table.timer != VB_NEVER)
+		conn_user->set_timer(table.timer);
+}

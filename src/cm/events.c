@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Turns what the protocol reports into an id's events, and a request into a new id. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cm/id.h"
+#include "device/identity.h"
+#include "util/explain.h"
+
+static void set_private_data(struct vb_cm_event *event, const struct cm_message *message,
+			     size_t header)
+{
+	/* Both kinds of parameters start alike. */
+	event->param.conn.private_data = message->private_data + header;
+	event->param.conn.private_data_len = cm_private_data_size(message->type) - header;
+	event->ece.vendor_id = message->ece_vendor;
+	event->ece.options = message->ece_options;
+}
+
+static void set_peer_qp(struct vb_cm_event *event, const struct cm_conn *conn,
+			const struct cm_message *message)
+{
+	struct rdma_conn_param *param = &event->param.conn;
+
+	param->responder_resources = conn->responder_resources;
+	param->initiator_depth = conn->initiator_depth;
+	param->flow_control = message->flow_control;
+	param->retry_count = message->retry_count;
+	param->rnr_retry_count = message->rnr_retry_count;
+	param->srq = message->srq;
+	param->qp_num = conn->remote_qpn;
+}
+
+/* An event tells a program that something failed, but not why. */
+static void explain(const struct vb_cm_id *id, const struct vb_cm_event *event)
+{
+	VB_CALL_NAMED("rdma_connect");
+	bool datagrams = id->qp_type == IBV_QPT_UD;
+	int refusal = datagrams ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED;
+	int no_listener = datagrams ? CM_SIDR_UNSUPPORTED : CM_REJ_INVALID_SERVICE_ID;
+
+	if (id->conn->passive)
+		return;
+	if ((int)event->type == refusal && event->status == no_listener)
+		vb_explain_refusal(NULL, "nobody in this fabric listens on %s",
+				   vb_cm_address_text(&id->destination).text);
+	else if ((int)event->type == refusal && event->status > 0)
+		vb_explain_refusal(NULL, "%s rejected the request, or went away (reason %d)",
+				   vb_cm_address_text(&id->destination).text, event->status);
+	else if (event->type == RDMA_CM_EVENT_UNREACHABLE)
+		vb_explain_refusal(NULL, "%s did not answer in time",
+				   vb_cm_address_text(&id->destination).text);
+}
+
+void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,
+		      const struct cm_message *message)
+{
+	struct vb_cm_event event = { .type = type, .status = status };
+	struct vb_cm_id *id = owner;
+
+	if (message)
+		set_private_data(&event, message, 0);
+	if (message && message->type == CM_REP)
+		set_peer_qp(&event, id->conn, message);
+	if (message && message->type == CM_SIDR_REP && !status) {
+		route_path_to_ah_attr(&id->path, &event.param.ud.ah_attr);
+		event.param.ud.qp_num = message->qpn;
+		event.param.ud.qkey = message->qkey;
+	}
+	explain(id, &event);
+	id->handler(id->context, &event);
+}
+
+/* The way back to a requester. Returns 0, or why the request is to be rejected. */
+static int reverse_path(const struct cm_conn *conn, const struct cm_message *message,
+			struct ibv_sa_path_rec *path)
+{
+	if (message->type == CM_SIDR_REQ) {
+		struct ibv_gid_entry ours;
+
+		vb_query_gid(conn->peer.gid_index, &ours);
+		route_make_path(&ours.gid, vb_is_ethernet() ? &conn->peer.gid : &ours.gid, path);
+		return 0;
+	}
+
+	route_make_path(&message->remote_gid, &message->local_gid, path);
+	/* A requester may not point our QP at a third party. */
+	if (vb_find_gid(&path->sgid) < 0 ||
+	    (vb_is_ethernet() && memcmp(&path->dgid, &conn->peer.gid, sizeof(path->dgid)) != 0))
+		return CM_REJ_INVALID_GID;
+	if (message->mtu < IBV_MTU_256 || message->mtu > path->mtu)
+		return CM_REJ_INVALID_MTU;
+	path->mtu = message->mtu;
+	path->flow_label = htobe32(message->flow_label);
+	path->traffic_class = message->traffic_class;
+	path->hop_limit = message->hop_limit;
+	path->sl = message->sl;
+	path->packet_life_time = message->ack_timeout ? message->ack_timeout - 1 : 0;
+	return 0;
+}
+
+static void name_by_gids(struct vb_cm_id *id, uint64_t service_id)
+{
+	const struct sockaddr_ib blank = { .sib_family = AF_IB, .sib_pkey = id->path.pkey };
+
+	id->source.ib = id->destination.ib = blank;
+	cm_address_set_host(&id->source, &id->path.sgid);
+	cm_address_set_host(&id->destination, &id->path.dgid);
+	id->source.ib.sib_sid = htobe64(service_id);
+	id->source.ib.sib_sid_mask = htobe64(UINT64_MAX);
+}
+
+/* Also names the two ends in @request. */
+static struct vb_cm_id *find_listener(const struct cm_message *message, struct vb_cm_id *request)
+{
+	bool by_ip =
+		cm_decode_ip_header(message->private_data, &request->destination, &request->source);
+
+	if (by_ip)
+		cm_address_set_port(&request->source, (uint16_t)message->service_id);
+	else
+		name_by_gids(request, message->service_id);
+
+	struct cm_binding *binding = port_find_listener(message->service_id, &request->source);
+
+	if (!binding || (!by_ip && binding->address.family != AF_IB))
+		return NULL;
+	if (binding->address.family == AF_IB)
+		name_by_gids(request, message->service_id);
+	return container_of(binding, struct vb_cm_id, binding);
+}
+
+static int offer(struct vb_cm_id *request, const struct cm_message *message)
+{
+	struct vb_cm_event event = {
+		.type = RDMA_CM_EVENT_CONNECT_REQUEST,
+		.request = request,
+		.request_context = &request->context,
+	};
+	int reason = reverse_path(request->conn, message, &request->path);
+
+	if (reason)
+		return reason;
+
+	struct vb_cm_id *listener = find_listener(message, request);
+
+	if (!listener)
+		return CM_REJ_INVALID_SERVICE_ID;
+	if (listener->qp_type && listener->qp_type != request->qp_type)
+		return CM_REJ_CONSUMER;
+	request->ps = listener->ps;
+	request->handler = listener->handler;
+	request->tos = listener->tos;
+	request->has_tos = listener->has_tos;
+
+	set_private_data(&event, message, request->source.family == AF_IB ? 0 : CM_IP_HEADER_SIZE);
+	if (message->type == CM_REQ)
+		set_peer_qp(&event, request->conn, message);
+	return listener->handler(listener->context, &event);
+}
+
+int id_receive_request(struct cm_conn *conn, const struct cm_message *message)
+{
+	struct vb_cm_id *request = calloc(1, sizeof(*request));
+
+	if (!request)
+		return -ENOMEM;
+	request->state = ID_CONNECTING;
+	request->qp_type = conn->qp_type;
+	request->conn = conn;
+	request->has_device = true;
+	request->has_path = message->type == CM_REQ;
+
+	int verdict = offer(request, message);
+
+	if (verdict)
+		free(request);
+	else
+		conn->owner = request;
+	return verdict;
+}

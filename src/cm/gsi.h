@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* This member's QP 1, which carries the manager's messages. All under the manager's lock. */
+#ifndef VB_CM_GSI_H
+#define VB_CM_GSI_H
+
+#include "cm/mad.h"
+#include "cm/route.h"
+
+enum {
+	GSI_RECEIVES = 2048,
+	GSI_BATCH = 32,
+	GSI_POLLS_TO_EMPTY = GSI_RECEIVES / GSI_BATCH,
+};
+
+/* @wake is called, from any thread and with no regard to the lock, when gsi_poll() has work. */
+int gsi_start(void (*wake)(void));
+
+/* A datagram may be lost, and so this cannot fail. */
+void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE]);
+
+/* Hands a bounded number of messages to @receive. Returns whether more may be waiting. */
+bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct cm_peer *from));
+
+/* Asks for one call of @wake. Returns whether messages have come before that took effect. */
+bool gsi_arm(void);
+
+#endif

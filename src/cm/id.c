@@ -1,0 +1,370 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* An id before it connects: binding, listening, resolving, and its options. */
+#include "cm/id.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cm/service.h"
+#include "device/identity.h"
+#include "util/explain.h"
+
+/* The Q_Key of IPoIB's broadcast group. */
+enum {
+	IPOIB_QKEY = 0x0b1b
+};
+
+static const char *const id_states[] = {
+	[ID_IDLE] = "not bound",
+	[ID_BOUND] = "bound, with no destination",
+	[ID_ADDR_RESOLVED] = "resolved to an address, with no route",
+	[ID_ROUTE_RESOLVED] = "resolved to a route",
+	[ID_LISTENING] = "listening",
+};
+
+static const char *const conn_states[] = {
+	[CM_REQ_SENT] = "waiting for the answer to its request",
+	[CM_REQ_RECEIVED] = "a request that has no answer yet",
+	[CM_REP_SENT] = "accepted",
+	[CM_REP_RECEIVED] = "accepted by its peer, and not yet established",
+	[CM_ESTABLISHED] = "connected",
+	[CM_DREQ_SENT] = "disconnecting",
+	[CM_DREQ_RECEIVED] = "disconnected by its peer",
+	[CM_SIDR_SENT] = "waiting for the answer to its request",
+	[CM_SIDR_RECEIVED] = "a request that has no answer yet",
+	[CM_TIMEWAIT] = "disconnected",
+	[CM_ANSWERED] = "answered already",
+	[CM_REFUSED] = "given up by its peer",
+	[CM_CLOSED] = "used up: a new connection needs a new id",
+};
+
+int id_refuse_state(const struct vb_cm_id *id, const char *needed)
+{
+	return vb_refuse(EINVAL, "the id must be %s, but is %s", needed,
+			 id->conn ? conn_states[id->conn->state] : id_states[id->state]);
+}
+
+uint64_t id_service(const struct vb_cm_id *id, const union cm_address *address)
+{
+	uint64_t space = (uint64_t)id->ps << 16;
+
+	/* An AF_IB address may name a space of its own. */
+	if (address->family == AF_IB && be64toh(address->ib.sib_sid) & RDMA_IB_IP_PS_MASK)
+		return be64toh(address->ib.sib_sid);
+	return space | cm_address_port(address);
+}
+
+uint32_t id_qkey(const struct vb_cm_id *id)
+{
+	return id->ps == RDMA_PS_IPOIB ? IPOIB_QKEY : RDMA_UDP_QKEY;
+}
+
+void id_report(struct vb_cm_id *id, enum rdma_cm_event_type type, int status)
+{
+	id->handler(id->context, &(struct vb_cm_event){ .type = type, .status = status });
+}
+
+int vb_cm_create_id(enum rdma_port_space ps, enum ibv_qp_type qp_type, vb_cm_handler *handler,
+		    void *context, struct vb_cm_id **result)
+{
+	if (ps == RDMA_PS_TCP)
+		qp_type = IBV_QPT_RC;
+	else if (ps == RDMA_PS_UDP || ps == RDMA_PS_IPOIB)
+		qp_type = IBV_QPT_UD;
+	else if (ps != RDMA_PS_IB)
+		return vb_refuse(EINVAL, "port space %#x is not RDMA_PS_TCP, _UDP, _IB or _IPOIB",
+				 ps);
+
+	struct vb_cm_id *id = calloc(1, sizeof(*id));
+
+	if (!id)
+		return vb_refuse(ENOMEM, "no memory for an id");
+	id->ps = ps;
+	id->qp_type = qp_type;
+	id->handler = handler;
+	id->context = context;
+	*result = id;
+	return 0;
+}
+
+void vb_cm_destroy_id(struct vb_cm_id *id)
+{
+	CM_LOCKED();
+
+	/* If the RTU has come, the peer is owed a DREQ and not a REJ. */
+	if (id->conn && id->conn->state == CM_REP_SENT)
+		cm_catch_up();
+	if (id->conn)
+		conn_release(id->conn);
+	port_unbind(&id->binding);
+	free(id);
+}
+
+void vb_cm_query(struct vb_cm_id *id, struct vb_cm_route *route)
+{
+	CM_LOCKED();
+
+	*route = (struct vb_cm_route){
+		.path = id->path,
+		.has_device = id->has_device,
+		.has_path = id->has_path,
+	};
+	memcpy(&route->addr.src_storage, &id->source, sizeof(id->source));
+	memcpy(&route->addr.dst_storage, &id->destination, sizeof(id->destination));
+	if (id->has_device)
+		route->addr.addr.ibaddr = (struct rdma_ib_addr){
+			.sgid = id->path.sgid,
+			.dgid = id->path.dgid,
+			.pkey = htobe16(VB_DEFAULT_PKEY),
+		};
+}
+
+static int bind_id(struct vb_cm_id *id, const union cm_address *address)
+{
+	bool wildcard = cm_address_is_wildcard(address);
+
+	if (id->state != ID_IDLE)
+		return id_refuse_state(id, id_states[ID_IDLE]);
+	if (!wildcard && !route_is_local(address))
+		return vb_refuse(EADDRNOTAVAIL, "%s is not an address of this host",
+				 vb_cm_address_text(address).text);
+
+	id->binding.address = *address;
+	id->binding.service_id = id_service(id, address);
+
+	int error = port_bind(&id->binding);
+
+	if (error)
+		return error;
+	id->state = ID_BOUND;
+	id->source = id->binding.address;
+	if (address->family == AF_IB) {
+		id->source.ib.sib_sid = htobe64(id->binding.service_id);
+		id->source.ib.sib_sid_mask = htobe64(UINT64_MAX);
+	}
+	if (!wildcard) {
+		id->has_device = true;
+		id->path.sgid = route_local_gid(address);
+	}
+	return 0;
+}
+
+int vb_cm_bind(struct vb_cm_id *id, const struct sockaddr *address)
+{
+	CM_LOCKED();
+	union cm_address copy;
+	int error = vb_cm_address_copy(&copy, address, "the address");
+
+	return error ? error : bind_id(id, &copy);
+}
+
+int vb_cm_listen(struct vb_cm_id *id)
+{
+	CM_LOCKED();
+	int error = 0;
+
+	if (id->state == ID_IDLE)
+		error = bind_id(id, &(union cm_address){ .in.sin_family = AF_INET });
+	else if (id->state != ID_BOUND)
+		error = id_refuse_state(id, "new or only bound");
+	if (!error)
+		error = port_listen(&id->binding);
+	if (!error)
+		id->state = ID_LISTENING;
+	return error;
+}
+
+/* Binds an id that is about to resolve @destination, unless it is bound. */
+static int bind_source(struct vb_cm_id *id, const struct sockaddr *given,
+		       const union cm_address *destination)
+{
+	union cm_address source = id->source;
+
+	if (id->state == ID_IDLE && given && given->sa_family != AF_UNSPEC) {
+		int error = vb_cm_address_copy(&source, given, "the source address");
+
+		if (error)
+			return error;
+	} else if (id->state == ID_IDLE) {
+		source.family = destination->family;
+		if (source.family == AF_IB)
+			source.ib.sib_pkey = destination->ib.sib_pkey;
+	} else if (id->state != ID_BOUND) {
+		return id_refuse_state(id, "new or only bound");
+	}
+
+	if (source.family != destination->family)
+		return vb_refuse(EINVAL, "the source %s and the destination %s differ in family",
+				 vb_cm_address_text(&source).text,
+				 vb_cm_address_text(destination).text);
+	return id->state == ID_IDLE ? bind_id(id, &source) : 0;
+}
+
+int vb_cm_resolve_addr(struct vb_cm_id *id, const struct sockaddr *source,
+		       const struct sockaddr *destination)
+{
+	CM_LOCKED();
+	union cm_address target;
+	int error = vb_cm_address_copy(&target, destination, "the destination address");
+
+	if (!error)
+		error = bind_source(id, source, &target);
+	if (error)
+		return error;
+
+	id->destination = target;
+	error = route_resolve(&id->source, &id->destination, &id->path.dgid);
+	if (error) {
+		id_report(id, RDMA_CM_EVENT_ADDR_ERROR, error);
+		return 0;
+	}
+	id->path.sgid = route_local_gid(&id->source);
+	id->has_device = true;
+	id->state = ID_ADDR_RESOLVED;
+	id_report(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	return 0;
+}
+
+static void take_route(struct vb_cm_id *id, const struct ibv_sa_path_rec *path)
+{
+	id->path = *path;
+	id->has_path = true;
+	id->state = ID_ROUTE_RESOLVED;
+	id_report(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+}
+
+int vb_cm_resolve_route(struct vb_cm_id *id)
+{
+	CM_LOCKED();
+	struct ibv_sa_path_rec path;
+
+	if (id->state != ID_ADDR_RESOLVED)
+		return id_refuse_state(id, id_states[ID_ADDR_RESOLVED]);
+
+	route_make_path(&id->path.sgid, &id->path.dgid, &path);
+	if (id->has_tos)
+		path.traffic_class = id->tos;
+	/* The ACK time-out is twice the packet life time. */
+	if (id->has_ack_timeout)
+		path.packet_life_time = id->ack_timeout ? id->ack_timeout - 1 : 0;
+	take_route(id, &path);
+	return 0;
+}
+
+static int set_path(struct vb_cm_id *id, const void *records, size_t length)
+{
+	const uint32_t wanted =
+		IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
+	struct ibv_path_data data = {};
+	struct ibv_sa_path_rec path;
+
+	if (id->state != ID_ADDR_RESOLVED)
+		return id_refuse_state(id, id_states[ID_ADDR_RESOLVED]);
+	if (length % sizeof(data))
+		return vb_refuse(EINVAL, "%zu bytes are no array of struct ibv_path_data", length);
+	for (size_t at = 0; at < length && data.flags != wanted; at += sizeof(data))
+		memcpy(&data, (const char *)records + at, sizeof(data));
+	if (data.flags != wanted)
+		return vb_refuse(EINVAL, "no path has the flags GMP, PRIMARY and BIDIRECTIONAL");
+	if (vb_find_gid(&data.path.sgid) < 0)
+		return vb_refuse(EINVAL, "the path's source GID is not in the port's table");
+
+	route_make_path(&data.path.sgid, &data.path.dgid, &path);
+	path.dlid = data.path.dlid;
+	path.flow_label = htobe32(be32toh(data.path.flowlabel_hoplimit) >> 8 & 0xfffff);
+	path.hop_limit = (uint8_t)be32toh(data.path.flowlabel_hoplimit);
+	path.traffic_class = data.path.tclass;
+	path.sl = be16toh(data.path.qosclass_sl) & 0xf;
+	/* The top two bits of each are a selector. */
+	path.mtu = data.path.mtu & 0x3f;
+	path.rate = data.path.rate & 0x3f;
+	path.packet_life_time = data.path.packetlifetime & 0x3f;
+	take_route(id, &path);
+	return 0;
+}
+
+static int set_tos(struct vb_cm_id *id, int value)
+{
+	id->tos = value;
+	id->has_tos = true;
+	return 0;
+}
+
+static int set_reuseaddr(struct vb_cm_id *id, int value)
+{
+	if (id->state == ID_IDLE)
+		id->binding.reusable = value;
+	else if (!value || id->state == ID_LISTENING)
+		return id_refuse_state(id, id_states[ID_IDLE]);
+	return 0;
+}
+
+static int set_afonly(struct vb_cm_id *id, int value)
+{
+	struct cm_binding *binding = &id->binding;
+	bool before = binding->af_only;
+
+	if (id->state > ID_BOUND)
+		return id_refuse_state(id, "new or only bound");
+	if (id->state == ID_IDLE || before == !!value) {
+		binding->af_only = value;
+		return 0;
+	}
+
+	/* What the binding covers changes, so it is made again. */
+	port_unbind(binding);
+	binding->af_only = value;
+
+	int error = port_bind(binding);
+
+	if (error) {
+		binding->af_only = before;
+		if (port_bind(binding))
+			id->state = ID_IDLE;
+	}
+	return error;
+}
+
+static int set_ack_timeout(struct vb_cm_id *id, int value)
+{
+	if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_SEND)
+		return vb_refuse(EINVAL, "only an id of type RC or XRC_SEND has an ACK time-out");
+	id->ack_timeout = value;
+	id->has_ack_timeout = true;
+	return 0;
+}
+
+static const struct id_option {
+	const char *name;
+	size_t size;
+	int (*set)(struct vb_cm_id *id, int value);
+} id_options[] = {
+	[RDMA_OPTION_ID_TOS] = { "TOS", sizeof(uint8_t), set_tos },
+	[RDMA_OPTION_ID_REUSEADDR] = { "REUSEADDR", sizeof(int), set_reuseaddr },
+	[RDMA_OPTION_ID_AFONLY] = { "AFONLY", sizeof(int), set_afonly },
+	[RDMA_OPTION_ID_ACK_TIMEOUT] = { "ACK_TIMEOUT", sizeof(uint8_t), set_ack_timeout },
+};
+
+int vb_cm_set_option(struct vb_cm_id *id, int level, int name, const void *value, size_t length)
+{
+	CM_LOCKED();
+
+	if (!value)
+		return vb_refuse(EFAULT, "the option's value is NULL");
+	if (level == RDMA_OPTION_IB && name == RDMA_OPTION_IB_PATH)
+		return set_path(id, value, length);
+	if (level != RDMA_OPTION_ID || (size_t)name >= ARRAY_SIZE(id_options))
+		return vb_refuse(ENOSYS, "there is no option %d at level %d", name, level);
+
+	const struct id_option *option = &id_options[name];
+	int number = 0;
+
+	if (length != option->size)
+		return vb_refuse(EINVAL, "the value of RDMA_OPTION_ID_%s has %zu bytes, not %zu",
+				 option->name, option->size, length);
+	if (length == sizeof(number))
+		memcpy(&number, value, sizeof(number));
+	else
+		number = *(const uint8_t *)value;
+	return option->set(id, number);
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An id, as the files of the manager see it. All under the manager's lock. */
+#ifndef VB_CM_ID_H
+#define VB_CM_ID_H
+
+#include "cm/cm.h"
+#include "cm/conn.h"
+#include "cm/port.h"
+
+enum id_state {
+	ID_IDLE,
+	ID_BOUND,
+	ID_ADDR_RESOLVED,
+	ID_ROUTE_RESOLVED,
+	ID_LISTENING,
+	ID_CONNECTING, /* and ever after: from here on, the connection has the state */
+};
+
+struct vb_cm_id {
+	enum id_state state;
+	enum rdma_port_space ps;
+	enum ibv_qp_type qp_type;
+	vb_cm_handler *handler;
+	void *context;
+
+	struct cm_binding binding;
+	union cm_address source, destination;
+	bool has_device, has_path;
+	struct ibv_sa_path_rec path; /* its GIDs are set before the rest */
+	struct cm_conn *conn;
+
+	uint8_t tos, ack_timeout;
+	bool has_tos, has_ack_timeout;
+};
+
+/* Returns an explained -EINVAL: the call needs an id that is @needed. */
+int id_refuse_state(const struct vb_cm_id *id, const char *needed);
+
+/* The service id that @address means to @id. */
+uint64_t id_service(const struct vb_cm_id *id, const union cm_address *address);
+uint32_t id_qkey(const struct vb_cm_id *id);
+void id_report(struct vb_cm_id *id, enum rdma_cm_event_type type, int status);
+
+/* The two halves of struct cm_conn_user. */
+int id_receive_request(struct cm_conn *conn, const struct cm_message *message);
+void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,
+		      const struct cm_message *message);
+
+#endif

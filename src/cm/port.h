@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Ports, which the members of a fabric share as the processes of a host do. A service id is a
+ * port space and a port: (space << 16) | port.
+ */
+#ifndef VB_CM_PORT_H
+#define VB_CM_PORT_H
+
+#include "cm/address.h"
+
+struct cm_binding {
+	/* Set by the caller. Port 0 in the service id asks for a free one. */
+	uint64_t service_id;
+	union cm_address address;
+	bool reusable; /* others may bind it too, if they also say so and none listens */
+	bool af_only;  /* a wildcard covers its own family alone */
+
+	bool bound, ephemeral, listening, had_neighbour;
+	struct cm_binding *next;
+};
+
+void port_reset(void);
+
+/* Both return 0 or an explained negative errno, and change nothing if they fail. */
+int port_bind(struct cm_binding *binding);
+int port_listen(struct cm_binding *binding);
+
+/* Safe on a binding that is not bound. */
+void port_unbind(struct cm_binding *binding);
+
+/* The member that takes requests for this service and address, or 0. */
+uint32_t port_listening_member(uint64_t service_id, const union cm_address *address);
+/* The same among this member's bindings. */
+struct cm_binding *port_find_listener(uint64_t service_id, const union cm_address *address);
+
+#endif

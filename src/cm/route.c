@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Where an address lives, and the path there. */
+#include "cm/route.h"
+
+#include <errno.h>
+#include <ifaddrs.h>
+
+#include "cm/port.h"
+#include "device/identity.h"
+#include "device/qp.h"
+#include "link/fabric.h"
+#include "util/clock.h"
+
+enum {
+	SELECTOR_EXACTLY = 2,
+	PACKET_LIFE_TIME = 18, /* 1 s, as a subnet manager sets it */
+	ROCE_HOP_LIMIT = 64,
+};
+
+/* Listing the interfaces takes longer than making a connection, so a hit is trusted this long. */
+#define HIT_LIFETIME (100 * VB_MSEC)
+
+static bool an_interface_has(const union ibv_gid *wanted)
+{
+	struct ifaddrs *list;
+	bool found = false;
+
+	if (getifaddrs(&list))
+		return false;
+	for (const struct ifaddrs *at = list; at && !found; at = at->ifa_next) {
+		union cm_address address = {};
+
+		if (!vb_cm_address_length(at->ifa_addr))
+			continue;
+		memcpy(&address, at->ifa_addr, vb_cm_address_length(at->ifa_addr));
+
+		union ibv_gid gid = cm_address_gid(&address);
+
+		found = memcmp(&gid, wanted, sizeof(gid)) == 0;
+	}
+	freeifaddrs(list);
+	return found;
+}
+
+bool route_is_local(const union cm_address *address)
+{
+	static union ibv_gid hit;
+	static uint64_t hit_expires;
+	union ibv_gid gid = cm_address_gid(address);
+
+	if (cm_address_is_loopback(address) || vb_find_gid(&gid) >= 0)
+		return true;
+	if (address->family == AF_IB)
+		return false;
+	if (memcmp(&gid, &hit, sizeof(gid)) == 0 && vb_now() < hit_expires)
+		return true;
+	if (!an_interface_has(&gid))
+		return false;
+	hit = gid;
+	hit_expires = vb_now() + HIT_LIFETIME;
+	return true;
+}
+
+union ibv_gid route_local_gid(const union cm_address *address)
+{
+	union ibv_gid wanted = cm_address_gid(address);
+	struct ibv_gid_entry entry;
+
+	if (vb_find_gid(&wanted) >= 0)
+		return wanted;
+	/* The host has more addresses than the port has GIDs: take one of the same IP version. */
+	for (uint32_t i = 0; vb_is_ethernet() && vb_query_gid(i, &entry) == 0; i++)
+		if (cm_gid_is_ipv4(&entry.gid) == cm_gid_is_ipv4(&wanted))
+			return entry.gid;
+	vb_query_gid(0, &entry);
+	return entry.gid;
+}
+
+/* The address by which this host calls itself in the family of @address. */
+static union ibv_gid own_host(const union cm_address *address)
+{
+	static const union ibv_gid ipv4 = { .raw = { [10] = 0xff, 0xff, IN_LOOPBACKNET, 0, 0, 1 } };
+	static const union ibv_gid ipv6 = { .raw[15] = 1 };
+	union ibv_gid gid = cm_address_gid(address);
+
+	if (address->family == AF_IB)
+		return route_local_gid(address);
+	return cm_gid_is_ipv4(&gid) ? ipv4 : ipv6;
+}
+
+int route_resolve(union cm_address *source, union cm_address *destination, union ibv_gid *gid)
+{
+	bool multicast = cm_address_is_multicast(destination);
+	union ibv_gid host = own_host(destination);
+
+	if (cm_address_is_wildcard(destination)) {
+		if (!cm_address_is_wildcard(source))
+			host = cm_address_gid(source);
+		cm_address_set_host(destination, &host);
+	} else if (!multicast && !route_is_local(destination)) {
+		return vb_refuse(
+			EHOSTUNREACH,
+			"%s is unreachable: the device reaches only loopback and this host's own addresses",
+			vb_cm_address_text(destination).text);
+	}
+
+	if (cm_address_is_wildcard(source)) {
+		if (!multicast && !cm_address_is_loopback(destination))
+			host = cm_address_gid(destination);
+		cm_address_set_host(source, &host);
+		if (source->family == AF_INET6)
+			source->in6.sin6_scope_id = destination->in6.sin6_scope_id;
+	}
+	*gid = route_local_gid(destination);
+	return 0;
+}
+
+void route_make_path(const union ibv_gid *sgid, const union ibv_gid *dgid,
+		     struct ibv_sa_path_rec *path)
+{
+	struct ibv_port_attr port;
+
+	vb_query_port(&port);
+	*path = (struct ibv_sa_path_rec){
+		.sgid = *sgid,
+		.dgid = *dgid,
+		.slid = htobe16(port.lid),
+		.dlid = htobe16(port.lid),
+		.hop_limit = vb_is_ethernet() ? ROCE_HOP_LIMIT : 0,
+		.reversible = 1,
+		.numb_path = 1,
+		.pkey = htobe16(VB_DEFAULT_PKEY),
+		.mtu_selector = SELECTOR_EXACTLY,
+		.mtu = port.active_mtu,
+		.rate_selector = SELECTOR_EXACTLY,
+		.rate = IBV_RATE_100_GBPS,
+		.packet_life_time_selector = SELECTOR_EXACTLY,
+		.packet_life_time = PACKET_LIFE_TIME,
+	};
+}
+
+void route_path_to_ah_attr(const struct ibv_sa_path_rec *path, struct ibv_ah_attr *attr)
+{
+	*attr = (struct ibv_ah_attr){
+		.dlid = be16toh(path->dlid),
+		.sl = path->sl,
+		.static_rate = path->rate,
+		.port_num = VB_PORT,
+	};
+	if (!vb_is_ethernet() && !path->hop_limit)
+		return;
+
+	int index = vb_find_gid(&path->sgid);
+
+	attr->is_global = 1;
+	attr->grh = (struct ibv_global_route){
+		.dgid = path->dgid,
+		.flow_label = be32toh(path->flow_label),
+		.sgid_index = index < 0 ? 0 : index,
+		.hop_limit = path->hop_limit,
+		.traffic_class = path->traffic_class,
+	};
+}
+
+struct cm_peer route_find_peer(const struct ibv_sa_path_rec *path,
+			       const union cm_address *destination, uint64_t service_id)
+{
+	uint32_t member = port_listening_member(service_id, destination);
+	/* If nobody listens, our own QP 1 speaks for the host, and refuses. */
+	struct cm_peer peer = { .qpn = vb_gsi_qpn(member ? member : vb_fabric_member()) };
+
+	if (vb_is_ethernet()) {
+		struct ibv_ah_attr attr;
+
+		route_path_to_ah_attr(path, &attr);
+		peer.gid = attr.grh.dgid;
+		peer.gid_index = attr.grh.sgid_index;
+	}
+	return peer;
+}
+
+bool route_peer_is_gone(const struct cm_peer *peer)
+{
+	uint32_t member = vb_qpn_member(peer->qpn);
+
+	return peer->qpn != 1 && (!member || vb_claim_owner(VB_CLAIM_BLOCK, member) != member);
+}

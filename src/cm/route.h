@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where an address lives, and the path there. This stands in for routing, ARP and the SA. */
+#ifndef VB_CM_ROUTE_H
+#define VB_CM_ROUTE_H
+
+#include <infiniband/sa.h>
+
+#include "cm/address.h"
+
+/* A QP 1 that we exchange messages with. */
+struct cm_peer {
+	uint32_t qpn;
+	union ibv_gid gid; /* on Ethernet; zero on InfiniBand, where all share one LID */
+	uint8_t gid_index; /* ours */
+};
+
+/* Whether the device answers to @address, which is not a wildcard. */
+bool route_is_local(const union cm_address *address);
+
+/* The GID by which the device shows itself as @address. */
+union ibv_gid route_local_gid(const union cm_address *address);
+
+/*
+ * Finds the GID of @destination, and fills in the host part of @source if it is a wildcard. A
+ * wildcard @destination becomes this host. Returns 0 or an explained -EHOSTUNREACH.
+ */
+int route_resolve(union cm_address *source, union cm_address *destination, union ibv_gid *gid);
+
+/* A path with the port's MTU and rate. */
+void route_make_path(const union ibv_gid *sgid, const union ibv_gid *dgid,
+		     struct ibv_sa_path_rec *path);
+void route_path_to_ah_attr(const struct ibv_sa_path_rec *path, struct ibv_ah_attr *attr);
+
+/* The QP 1 to ask for @service_id at @destination, along @path. */
+struct cm_peer route_find_peer(const struct ibv_sa_path_rec *path,
+			       const union cm_address *destination, uint64_t service_id);
+
+/* Whether @peer is known to have left. */
+bool route_peer_is_gone(const struct cm_peer *peer);
+
+#endif

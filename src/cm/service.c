@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Starts the manager, and runs its messages, timers and news of deaths as service tasks. */
+#include "cm/service.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "cm/gsi.h"
+#include "cm/id.h"
+#include "device/device.h"
+#include "device/qp.h"
+#include "link/fabric.h"
+#include "util/barrier.h"
+#include "util/clock.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct {
+	bool started;
+	struct vb_task receiver, timer, mourner;
+	struct vb_observer observer;
+	_Atomic uint64_t gone[VB_BLOCKS / 64]; /* a bit for each member that has left */
+} service;
+
+int cm_lock(void)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&lock);
+	return cancel_state;
+}
+
+void cm_unlock(const int *cancel_state)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(*cancel_state, NULL);
+}
+
+void vb_cm_disown(void *state, size_t size)
+{
+	static struct heirloom {
+		struct heirloom *older;
+		char state[];
+	} * heirlooms;
+	const char *bytes = state;
+
+	if (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0)
+		return;
+
+	struct heirloom *heirloom = malloc(sizeof(*heirloom) + size);
+
+	if (heirloom) {
+		memcpy(heirloom->state, state, size);
+		heirloom->older = __atomic_exchange_n(&heirlooms, heirloom, __ATOMIC_RELAXED);
+	}
+	memset(state, 0, size);
+}
+
+void cm_catch_up(void)
+{
+	/* Bounded, so that a flood cannot keep the lock: this many rounds empty a full queue. */
+	for (int round = 0; round < GSI_POLLS_TO_EMPTY && gsi_poll(conn_receive); round++)
+		;
+}
+
+void vb_cm_poll(void)
+{
+	CM_LOCKED();
+
+	if (service.started)
+		gsi_poll(conn_receive);
+}
+
+static void receive(struct vb_task *task)
+{
+	CM_LOCKED();
+
+	if (gsi_poll(conn_receive) || gsi_arm())
+		vb_task_schedule(task);
+}
+
+static void wake_receiver(void)
+{
+	vb_task_schedule(&service.receiver);
+}
+
+static void expire(struct vb_task *task)
+{
+	CM_LOCKED();
+
+	(void)task;
+	/* The answer that a timer waits for may be here already. */
+	cm_catch_up();
+	conn_expire(vb_now());
+}
+
+static void set_timer(uint64_t due)
+{
+	vb_task_schedule_at(&service.timer, due);
+}
+
+static void mourn(struct vb_task *task)
+{
+	CM_LOCKED();
+
+	(void)task;
+	for (uint32_t word = 0; word < ARRAY_SIZE(service.gone); word++) {
+		if (!vb_load(&service.gone[word]))
+			continue;
+
+		uint64_t bits = atomic_exchange(&service.gone[word], 0);
+
+		/* Their last words come first. */
+		cm_catch_up();
+		for (; bits; bits &= bits - 1)
+			conn_peer_gone(vb_gsi_qpn(64 * word + __builtin_ctzll(bits)));
+	}
+}
+
+static void note_member_gone(struct vb_observer *observer, uint32_t member)
+{
+	(void)observer;
+	atomic_fetch_or(&service.gone[member % VB_BLOCKS / 64], UINT64_C(1) << member % 64);
+	vb_task_schedule(&service.mourner);
+}
+
+/* The thread that held the lock does not exist in the child, and nor does the parent's QP 1. */
+static void forget_parent(void)
+{
+	pthread_mutex_init(&lock, NULL);
+	service.started = false;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_parent);
+}
+
+static int start(void)
+{
+	static const struct cm_conn_user ids = {
+		.request = id_receive_request,
+		.event = id_receive_event,
+		.set_timer = set_timer,
+	};
+
+	memset(&service, 0, sizeof(service));
+	vb_task_init(&service.receiver, VB_SERVICE_TASKS, receive);
+	vb_task_init(&service.timer, VB_SERVICE_TASKS, expire);
+	vb_task_init(&service.mourner, VB_SERVICE_TASKS, mourn);
+	port_reset();
+
+	int error = conn_reset(&ids);
+
+	if (!error)
+		error = gsi_start(wake_receiver);
+	if (error)
+		return error;
+	service.observer.member_gone = note_member_gone;
+	vb_device_observe(&service.observer);
+	service.started = true;
+	return 0;
+}
+
+int vb_cm_start(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_forks);
+
+	CM_LOCKED();
+
+	if (service.started)
+		return 0;
+
+	int error = vb_device_get();
+
+	if (error)
+		return error;
+	error = start();
+	if (error)
+		vb_device_put();
+	return error;
+}
