@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Event channels. The descriptor is an eventfd that is readable while events wait. A thread
+ * sleeps in read(2) on it, and so O_NONBLOCK, signals and cancellation act as on the kernel's.
+ */
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "device/device.h"
+#include "rdmacm/objects.h"
+
+int channel_create(struct channel **result)
+{
+	struct channel *channel = calloc(1, sizeof(*channel));
+
+	if (!channel)
+		return vb_refuse(ENOMEM, "no memory for an event channel");
+	channel->public.fd = eventfd(0, EFD_CLOEXEC);
+	if (channel->public.fd < 0) {
+		int error = errno;
+
+		free(channel);
+		return vb_refuse(error, "no descriptor for an event channel: %s", strerror(error));
+	}
+	channel->epoch = vb_epoch;
+	vb_list_init(&channel->events);
+	vb_list_init(&channel->ids);
+	*result = channel;
+	return 0;
+}
+
+/* A closed channel lasts until its ids are destroyed, and while threads still sleep on it. */
+static void free_if_unused(struct channel *channel)
+{
+	if (channel->closed && !channel->sleepers && vb_list_empty(&channel->ids))
+		free(channel);
+}
+
+static void make_readable(struct channel *channel)
+{
+	if (channel->closed)
+		return;
+	eventfd_write(channel->public.fd, 1);
+	channel->maybe_readable = true;
+}
+
+/* While a thread sleeps, it will read what there is, and our own read might block. */
+static void clear_if_empty(struct channel *channel)
+{
+	struct pollfd readable = { .fd = channel->public.fd, .events = POLLIN };
+	eventfd_t count;
+
+	if (!channel->maybe_readable || channel->sleepers || channel->closed ||
+	    !vb_list_empty(&channel->events))
+		return;
+	if (poll(&readable, 1, 0) > 0)
+		eventfd_read(channel->public.fd, &count);
+	channel->maybe_readable = false;
+}
+
+void channel_add_event(struct channel *channel, struct event *event)
+{
+	vb_list_append(&channel->events, &event->link);
+	make_readable(channel);
+}
+
+static bool is_request(const struct event *event)
+{
+	return event->public.event == RDMA_CM_EVENT_CONNECT_REQUEST;
+}
+
+static struct event *pop(struct channel *channel)
+{
+	if (vb_list_empty(&channel->events))
+		return NULL;
+
+	struct event *event = vb_list_first(&channel->events, struct event, link);
+
+	vb_list_remove(&event->link);
+	event->owner->unacknowledged++;
+	if (event->group)
+		event->group->unacknowledged++;
+	if (is_request(event))
+		event->owner->waiting_requests--;
+	return event;
+}
+
+static struct event *pop_or_lie_down(struct channel *channel)
+{
+	EDGE_LOCKED();
+	struct event *event = pop(channel);
+
+	if (event)
+		clear_if_empty(channel);
+	else
+		channel->sleepers++;
+	return event;
+}
+
+/* Returns -EBADF if the channel was destroyed meanwhile. @event is NULL to take none. */
+static int get_up(struct channel *channel, struct event **event)
+{
+	EDGE_LOCKED();
+
+	channel->sleepers--;
+	if (channel->closed) {
+		free_if_unused(channel);
+		return -EBADF;
+	}
+	if (event)
+		*event = pop(channel);
+	/* Our read may have taken the count of other events too. */
+	if (vb_list_empty(&channel->events))
+		clear_if_empty(channel);
+	else
+		make_readable(channel);
+	return 0;
+}
+
+static void get_up_cancelled(void *channel)
+{
+	get_up(channel, NULL);
+}
+
+static int sleep_on(struct channel *channel, int fd)
+{
+	eventfd_t count;
+	int error;
+
+	pthread_cleanup_push(get_up_cancelled, channel);
+	error = read(fd, &count, sizeof(count)) < 0 ? -errno : 0;
+	pthread_cleanup_pop(false);
+	return error;
+}
+
+int channel_take(struct channel *channel, struct event **event)
+{
+	pthread_testcancel();
+	while (!(*event = pop_or_lie_down(channel))) {
+		int error = sleep_on(channel, channel->public.fd);
+
+		if (get_up(channel, event))
+			return vb_refuse(EBADF, "the channel was destroyed during the wait");
+		if (*event)
+			break;
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
+void channel_withdraw(struct cm_id *id, const struct group *group, struct vb_list *taken)
+{
+	struct event *event;
+
+	vb_list_for_each_safe(event, &id->channel->events, link) {
+		if (event->owner != id || (group && event->group != group))
+			continue;
+		vb_list_remove(&event->link);
+		vb_list_append(taken, &event->link);
+	}
+	clear_if_empty(id->channel);
+}
+
+void channel_remove(struct cm_id *id)
+{
+	vb_list_remove(&id->link);
+	free_if_unused(id->channel);
+	id->channel = NULL;
+}
+
+/* Leaves the events of @id on @moved. */
+static void move_id(struct channel *channel, struct cm_id *id, struct vb_list *moved)
+{
+	if (id->channel) {
+		channel_withdraw(id, NULL, moved);
+		channel_remove(id);
+	}
+	vb_list_append(&channel->ids, &id->link);
+	id->channel = channel;
+	id->public.channel = &channel->public;
+}
+
+void channel_adopt(struct channel *channel, struct cm_id *id)
+{
+	struct vb_list moved = VB_LIST_INIT(moved);
+
+	move_id(channel, id, &moved);
+	while (!vb_list_empty(&moved)) {
+		struct event *event = vb_list_first(&moved, struct event, link);
+
+		vb_list_remove(&event->link);
+		channel_add_event(channel, event);
+		if (is_request(event))
+			move_id(channel, to_id(event->public.id), &moved);
+	}
+}
+
+static struct cm_id *first_live_id(struct channel *channel)
+{
+	EDGE_LOCKED();
+	struct cm_id *id;
+
+	vb_list_for_each(id, &channel->ids, link)
+		if (id->cm)
+			return id;
+	return NULL;
+}
+
+void channel_close(struct channel *channel)
+{
+	struct cm_id *id;
+
+	/* As when the kernel's descriptor is closed: the ids that are left lose their connections.
+	 */
+	while ((id = first_live_id(channel)))
+		id_shut_down(id);
+
+	EDGE_LOCKED();
+
+	close(channel->public.fd);
+	channel->closed = true;
+	free_if_unused(channel);
+}
+
+struct rdma_event_channel *rdma_create_event_channel(void)
+{
+	VB_CALL();
+	struct channel *channel = NULL;
+	int error = device_open();
+
+	if (!error)
+		error = channel_create(&channel);
+	return cm_result(error) ? NULL : &channel->public;
+}
+
+void rdma_destroy_event_channel(struct rdma_event_channel *channel)
+{
+	VB_CALL();
+
+	if (!channel)
+		return;
+	if (to_channel(channel)->epoch == vb_epoch) {
+		channel_close(to_channel(channel));
+		return;
+	}
+	close(channel->fd);
+	free(channel);
+}

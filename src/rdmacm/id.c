@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Ids: their life, addresses and options. A call that raises an event touches its id no more,
+ * unless that is synchronous: another thread may have fetched the event and destroyed the id.
+ */
+#include <stdlib.h>
+
+#include "device/device.h"
+#include "device/identity.h"
+#include "rdmacm/objects.h"
+
+int id_admit(struct rdma_cm_id *id)
+{
+	if (!id)
+		return vb_refuse(EINVAL, "the id is NULL");
+
+	int error = vb_device_admit(to_id(id)->epoch);
+
+	if (!error && !to_id(id)->cm)
+		return vb_refuse(EBADF, "the id's event channel has been destroyed");
+	return error;
+}
+
+struct cm_id *id_alloc(void *context, enum rdma_port_space ps, enum ibv_qp_type qp_type)
+{
+	struct cm_id *id = calloc(1, sizeof(*id));
+
+	if (!id)
+		return NULL;
+	id->public.context = context;
+	id->public.ps = ps;
+	id->public.qp_type = qp_type;
+	id->epoch = vb_epoch;
+	vb_list_init(&id->groups);
+	return id;
+}
+
+int id_create(struct rdma_event_channel *channel, void *context, enum rdma_port_space ps,
+	      enum ibv_qp_type qp_type, struct rdma_cm_id **result)
+{
+	int error = channel ? vb_device_admit(to_channel(channel)->epoch) : device_open();
+
+	if (error)
+		return error;
+	if (!result)
+		return vb_refuse(EINVAL, "the place for the id is NULL");
+
+	struct cm_id *id = id_alloc(context, ps, qp_type);
+
+	if (!id)
+		return vb_refuse(ENOMEM, "no memory for an id");
+	error = vb_cm_create_id(ps, qp_type, queue_event, id, &id->cm);
+	if (!error)
+		error = id_migrate(id, to_channel(channel));
+	if (error) {
+		if (id->cm)
+			vb_cm_destroy_id(id->cm);
+		free(id);
+		return error;
+	}
+	*result = &id->public;
+	return 0;
+}
+
+int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
+		   enum rdma_port_space ps)
+{
+	VB_CALL();
+	bool datagrams = ps == RDMA_PS_UDP || ps == RDMA_PS_IPOIB;
+
+	return cm_result(id_create(channel, context, ps, datagrams ? IBV_QPT_UD : IBV_QPT_RC, id));
+}
+
+/* Ends the manager's part of @id, and leaves its events that were not fetched on @taken. */
+static void silence(struct cm_id *id, struct vb_list *taken)
+{
+	if (id->cm)
+		vb_cm_destroy_id(id->cm);
+
+	EDGE_LOCKED();
+
+	id->cm = NULL;
+	channel_withdraw(id, NULL, taken);
+}
+
+static void free_id(struct cm_id *id)
+{
+	EDGE_LOCKED();
+	struct group *group;
+
+	await_acknowledgements(&id->unacknowledged);
+	channel_remove(id);
+	vb_list_for_each_safe(group, &id->groups, link)
+		free(group);
+	rdma_freeaddrinfo(id->addrinfo);
+	free(id);
+}
+
+void id_shut_down(struct cm_id *id)
+{
+	struct vb_list taken = VB_LIST_INIT(taken);
+
+	silence(id, &taken);
+	while (!vb_list_empty(&taken)) {
+		struct event *event = vb_list_first(&taken, struct event, link);
+
+		vb_list_remove(&event->link);
+		if (event->public.listen_id) {
+			silence(to_id(event->public.id), &taken);
+			free_id(to_id(event->public.id));
+		}
+		free(event);
+	}
+}
+
+void id_destroy(struct cm_id *id)
+{
+	struct channel *own = id->synchronous ? id->channel : NULL;
+
+	id_shut_down(id);
+	drop_own_event(id);
+	free_id(id);
+	if (own)
+		channel_close(own);
+}
+
+int rdma_destroy_id(struct rdma_cm_id *id)
+{
+	VB_CALL();
+	int error = id ? vb_device_admit(to_id(id)->epoch) : id_admit(id);
+
+	/* It goes whatever the device's state, unless it is the parent's. */
+	if (!id || to_id(id)->epoch != vb_epoch)
+		return cm_result(error);
+	id_destroy(to_id(id));
+	return 0;
+}
+
+static void change_channel(struct cm_id *id, struct channel *channel, bool synchronous)
+{
+	EDGE_LOCKED();
+
+	channel_adopt(channel, id);
+	id->synchronous = synchronous;
+	await_acknowledgements(&id->unacknowledged);
+}
+
+int id_migrate(struct cm_id *id, struct channel *channel)
+{
+	struct channel *own = id->synchronous ? id->channel : NULL;
+	bool synchronous = !channel;
+	int error = synchronous ? channel_create(&channel) : 0;
+
+	if (error || channel == own)
+		return error;
+	if (own)
+		drop_own_event(id);
+	change_channel(id, channel, synchronous);
+	if (own)
+		channel_close(own);
+	return 0;
+}
+
+int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
+{
+	VB_CALL();
+	int error = id_admit(id);
+
+	if (!error && channel)
+		error = vb_device_admit(to_channel(channel)->epoch);
+	if (!error && !channel && to_id(id)->synchronous)
+		error = vb_refuse(EINVAL, "the id is synchronous already");
+	return cm_result(error ? error : id_migrate(to_id(id), to_channel(channel)));
+}
+
+void id_refresh(struct cm_id *id)
+{
+	struct vb_cm_route route;
+
+	if (!id->cm)
+		return;
+	vb_cm_query(id->cm, &route);
+	id->public.route.addr = route.addr;
+	if (route.has_path) {
+		id->path = route.path;
+		id->public.route.path_rec = &id->path;
+		id->public.route.num_paths = 1;
+	}
+	if (route.has_device && !id->public.verbs) {
+		id->public.verbs = shared_device()->context;
+		id->public.pd = shared_device()->pd;
+		id->public.port_num = VB_PORT;
+	}
+}
+
+int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+	VB_CALL();
+	int error = id_admit(id);
+
+	if (!error)
+		error = vb_cm_bind(to_id(id)->cm, addr);
+	if (!error)
+		id_refresh(to_id(id));
+	return cm_result(error);
+}
+
+int rdma_listen(struct rdma_cm_id *id, int backlog)
+{
+	VB_CALL();
+	int error = id_admit(id);
+
+	(void)backlog; /* see MAX_BACKLOG */
+	if (error)
+		return cm_result(error);
+
+	bool bound = id->route.addr.src_addr.sa_family != AF_UNSPEC;
+
+	error = vb_cm_listen(to_id(id)->cm);
+	to_id(id)->listening |= !error;
+	if (!error && !bound)
+		id_refresh(to_id(id));
+	return cm_result(error);
+}
+
+int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *src_addr,
+		      struct sockaddr *dst_addr, int timeout_ms)
+{
+	VB_CALL();
+	struct cm_id *id = to_id(public);
+	int error = id_admit(public);
+
+	(void)timeout_ms; /* the answer is known at once */
+	if (error)
+		return cm_result(error);
+
+	bool synchronous = id->synchronous;
+	struct sockaddr_storage before = public->route.addr.dst_storage;
+
+	if (dst_addr)
+		memmove(&public->route.addr.dst_storage, dst_addr, vb_cm_address_length(dst_addr));
+	error = vb_cm_resolve_addr(id->cm, src_addr, dst_addr);
+	if (error)
+	public->route.addr.dst_storage = before;
+	return cm_result(error || !synchronous ? error : await_own_event(id));
+}
+
+int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
+{
+	VB_CALL();
+	struct cm_id *id = to_id(public);
+	int error = id_admit(public);
+
+	(void)timeout_ms;
+	if (error)
+		return cm_result(error);
+
+	bool synchronous = id->synchronous;
+
+	error = vb_cm_resolve_route(id->cm);
+	return cm_result(error || !synchronous ? error : await_own_event(id));
+}
+
+int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
+{
+	VB_CALL();
+	int error = id_admit(id);
+
+	return cm_result(error ? error
+			       : vb_cm_set_option(to_id(id)->cm, level, optname, optval, optlen));
+}
+
+__be16 rdma_get_src_port(struct rdma_cm_id *id)
+{
+	return htobe16(cm_address_port((union cm_address *)&id->route.addr.src_storage));
+}
+
+__be16 rdma_get_dst_port(struct rdma_cm_id *id)
+{
+	return htobe16(cm_address_port((union cm_address *)&id->route.addr.dst_storage));
+}

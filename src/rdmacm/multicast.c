@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Joining and leaving multicast groups. The id's QP is attached when the event is fetched. */
+#include <stdlib.h>
+
+#include "rdmacm/objects.h"
+
+int group_attach(struct cm_id *id, struct group *group)
+{
+	if (!id->public.qp || group->send_only)
+		return 0;
+
+	int error = -ibv_attach_mcast(id->public.qp, &group->gid, group->lid);
+
+	group->attached = !error;
+	return error;
+}
+
+static void group_detach(struct cm_id *id, struct group *group)
+{
+	if (group->attached && id->public.qp)
+		ibv_detach_mcast(id->public.qp, &group->gid, group->lid);
+	group->attached = false;
+}
+
+void groups_detach(struct cm_id *id)
+{
+	struct group *group;
+
+	vb_list_for_each(group, &id->groups, link)
+		group_detach(id, group);
+}
+
+static void add_group(struct cm_id *id, struct group *group, struct event *event)
+{
+	EDGE_LOCKED();
+
+	vb_list_append(&id->groups, &group->link);
+	channel_add_event(id->channel, event);
+}
+
+static int join(struct cm_id *id, const struct sockaddr *address, bool send_only, void *context)
+{
+	bool synchronous = id->synchronous;
+	struct rdma_ud_param param;
+	int error = vb_cm_join(id->cm, address, &param);
+
+	if (error)
+		return error;
+
+	struct event *event = event_create(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
+	struct group *group = calloc(1, sizeof(*group));
+
+	if (!event || !group) {
+		free(event);
+		free(group);
+		return vb_refuse(ENOMEM, "no memory for a membership");
+	}
+	memcpy(&group->address, address, vb_cm_address_length(address));
+	group->gid = param.ah_attr.grh.dgid;
+	group->lid = param.ah_attr.dlid;
+	group->send_only = send_only;
+	param.private_data = context;
+	event->public.param.ud = param;
+	event->group = group;
+	add_group(id, group, event);
+	return synchronous ? await_own_event(id) : 0;
+}
+
+int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
+{
+	VB_CALL();
+	int error = id_admit(id);
+
+	return cm_result(error ? error : join(to_id(id), addr, false, context));
+}
+
+static int check_join_attr(const struct rdma_cm_join_mc_attr_ex *attr)
+{
+	const uint32_t needed = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS;
+
+	if (!attr)
+		return vb_refuse(EINVAL, "the attributes are NULL");
+	if (attr->comp_mask & ~needed)
+		return vb_refuse(EOPNOTSUPP, "comp_mask %#x has unknown bits", attr->comp_mask);
+	if (attr->comp_mask != needed)
+		return vb_refuse(EINVAL, "comp_mask must have both ADDRESS and JOIN_FLAGS");
+	if (attr->join_flags > RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER)
+		return vb_refuse(EINVAL, "join_flags is %u, not FULLMEMBER or SENDONLY_FULLMEMBER",
+				 attr->join_flags);
+	return 0;
+}
+
+int rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex *mc_join_attr,
+			   void *context)
+{
+	VB_CALL();
+	int error = id_admit(id);
+
+	if (!error)
+		error = check_join_attr(mc_join_attr);
+	if (!error)
+		error = join(to_id(id), mc_join_attr->addr,
+			     mc_join_attr->join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER,
+			     context);
+	return cm_result(error);
+}
+
+/* Takes the group away from @id, together with an event that was not fetched. */
+static struct group *remove_group(struct cm_id *id, const union cm_address *address)
+{
+	EDGE_LOCKED();
+	struct vb_list taken = VB_LIST_INIT(taken);
+	struct group *group;
+
+	vb_list_for_each(group, &id->groups, link) {
+		if (memcmp(&group->address, address, vb_cm_address_length(&address->generic)) != 0)
+			continue;
+		vb_list_remove(&group->link);
+		channel_withdraw(id, group, &taken);
+		if (!vb_list_empty(&taken))
+			free(vb_list_first(&taken, struct event, link));
+		await_acknowledgements(&group->unacknowledged);
+		return group;
+	}
+	return NULL;
+}
+
+static int leave(struct cm_id *id, const struct sockaddr *given)
+{
+	union cm_address address;
+	int error = vb_cm_address_copy(&address, given, "the group's address");
+
+	if (error)
+		return error;
+	/* A synchronous id may still hold the event of the join. */
+	if (id->synchronous)
+		drop_own_event(id);
+
+	struct group *group = remove_group(id, &address);
+
+	if (!group)
+		return vb_refuse(EADDRNOTAVAIL, "the id has not joined %s",
+				 vb_cm_address_text(&address).text);
+	group_detach(id, group);
+	free(group);
+	return 0;
+}
+
+int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+	VB_CALL();
+	int error = id_admit(id);
+
+	return cm_result(error ? error : leave(to_id(id), addr));
+}
