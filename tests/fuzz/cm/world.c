@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Stands in for all that lies below the connection manager, and for its QP 1 and its tasks. */
+#include "world.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cm/gsi.h"
+#include "cm/service.h"
+#include "device/identity.h"
+#include "device/qp.h"
+#include "link/fabric.h"
+#include "util/clock.h"
+#include "util/random.h"
+
+enum {
+	MEMBER = 1,
+	WIRE_CAPACITY = 256
+};
+
+static const union ibv_gid own_gid = { .raw = { [10] = 0xff, 0xff, 127, 0, 0, 1 } };
+
+struct world_packet world_wire[WIRE_CAPACITY];
+size_t world_wire_length;
+
+static bool is_ethernet;
+static uint64_t now, timer = VB_NEVER, random_state;
+
+/* The build renames clock_gettime() to this in the manager's sources. */
+int world_clock(clockid_t clock, struct timespec *time)
+{
+	(void)clock;
+	*time = (struct timespec){ (time_t)(now / VB_SEC), (long)(now % VB_SEC) };
+	return 0;
+}
+
+uint64_t world_now(void)
+{
+	return now;
+}
+
+static void set_timer(uint64_t due)
+{
+	timer = due;
+}
+
+void world_wait(uint64_t nanoseconds)
+{
+	uint64_t end = now + nanoseconds;
+
+	while (timer <= end) {
+		now = vb_max(now, timer);
+		timer = VB_NEVER;
+		conn_expire(now);
+	}
+	now = end;
+}
+
+void world_begin(bool ethernet)
+{
+	static const struct cm_conn_user ids = { id_receive_request, id_receive_event, set_timer };
+	static bool begun;
+
+	is_ethernet = ethernet;
+	world_wire_length = 0;
+	random_state = 0;
+	if (begun)
+		return;
+	begun = true;
+	port_reset();
+	if (conn_reset(&ids))
+		abort();
+}
+
+void world_end(void)
+{
+	world_wait(3600 * VB_SEC);
+	/* Whatever has happened, no connection may outlive its id for good. */
+	if (timer != VB_NEVER)
+		abort();
+}
+
+void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE])
+{
+	(void)to;
+	if (world_wire_length < WIRE_CAPACITY)
+		memcpy(world_wire[world_wire_length++].mad, mad, CM_MAD_SIZE);
+}
+
+struct world_packet world_take(size_t index)
+{
+	struct world_packet packet = world_wire[index];
+
+	memmove(&world_wire[index], &world_wire[index + 1],
+		(--world_wire_length - index) * sizeof(packet));
+	return packet;
+}
+
+void world_deliver(const uint8_t *mad, size_t length)
+{
+	struct cm_peer from = { .qpn = vb_gsi_qpn(MEMBER) };
+
+	if (is_ethernet)
+		from.gid = own_gid;
+	conn_receive(mad, length, &from);
+}
+
+static struct vb_cm_id *create_id(enum rdma_port_space ps, vb_cm_handler *handler, void *context)
+{
+	struct vb_cm_id *id;
+
+	if (vb_cm_create_id(ps, IBV_QPT_RC, handler, context, &id))
+		abort();
+	return id;
+}
+
+static union cm_address listeners_address(void)
+{
+	return (union cm_address){
+		.in = { AF_INET, htobe16(WORLD_PORT), { htobe32(INADDR_LOOPBACK) }, {} }
+	};
+}
+
+struct vb_cm_id *world_listen(enum rdma_port_space ps, vb_cm_handler *handler, void *context)
+{
+	struct vb_cm_id *id = create_id(ps, handler, context);
+	union cm_address address = listeners_address();
+
+	if (vb_cm_bind(id, &address.generic) || vb_cm_listen(id))
+		abort();
+	return id;
+}
+
+struct vb_cm_id *world_connect(enum rdma_port_space ps, vb_cm_handler *handler, void *context,
+			       const struct rdma_conn_param *param)
+{
+	struct vb_cm_id *id = create_id(ps, handler, context);
+	union cm_address address = listeners_address();
+
+	if (vb_cm_resolve_addr(id, NULL, &address.generic) || vb_cm_resolve_route(id) ||
+	    vb_cm_connect(id, param, &(struct ibv_ece){}))
+		abort();
+	return id;
+}
+
+/* The rest has nothing to do in a world of one member and one thread. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* clang-format off */
+VB_THREAD_LOCAL const char *vb_current_call;
+void vb_explain_refusal(const char *subject, const char *format, ...) {}
+uint64_t vb_random(void) { return random_state += 0x9e3779b97f4a7c15; }
+
+int cm_lock(void) { return 0; }
+void cm_unlock(const int *cancel_state) {}
+void cm_catch_up(void) {}
+void vb_cm_disown(void *state, size_t size) {}
+
+uint32_t vb_fabric_member(void) { return MEMBER; }
+uint32_t vb_gsi_qpn(uint32_t member) { return member << VB_BLOCK_BITS; }
+uint32_t vb_qpn_member(uint32_t qpn) { return qpn >> VB_BLOCK_BITS; }
+int vb_claim(enum vb_claim_space space, uint64_t key) { return 0; }
+uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key) { return MEMBER; }
+int vb_group_join(enum vb_claim_space space, uint64_t key) { return 0; }
+uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after) { return 0; }
+void vb_release(enum vb_claim_space space, uint64_t key) {}
+
+bool vb_is_ethernet(void) { return is_ethernet; }
+__be64 vb_node_guid(void) { return htobe64(0x0102030405060708); }
+int vb_find_gid(const union ibv_gid *gid) { return memcmp(gid, &own_gid, sizeof(*gid)) ? -ENOENT : 0; }
+/* clang-format on */
+
+void vb_query_port(struct ibv_port_attr *attr)
+{
+	*attr = (struct ibv_port_attr){ .lid = !is_ethernet, .active_mtu = IBV_MTU_1024 };
+}
+
+int vb_query_gid(uint32_t index, struct ibv_gid_entry *entry)
+{
+	*entry = (struct ibv_gid_entry){ .gid = own_gid };
+	return index ? -ENODATA : 0;
+}
+
+uint64_t vb_claim_key(const void *name, size_t length)
+{
+	uint64_t key = 0;
+
+	for (size_t i = 0; i < length; i++)
+		key = key * 1099511628211 + ((const uint8_t *)name)[i];
+	return key;
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Addresses, and ports as they are shared between processes. */
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include "cm.h"
+
+enum {
+	REUSE = 1,
+	V6_ONLY = 2,
+	LISTEN = 4,
+	UDP = 8
+};
+
+struct claim {
+	const char *host;
+	int flags;
+};
+
+static const struct {
+	const char *name;
+	struct claim first, second;
+	bool conflict;
+} pairs[] = {
+	{ "same_address", { "127.0.0.1", 0 }, { "127.0.0.1", 0 }, true },
+	{ "other_address", { "127.0.0.1", LISTEN }, { "127.0.0.2", LISTEN }, false },
+	{ "other_space", { "127.0.0.1", LISTEN }, { "127.0.0.1", UDP | LISTEN }, false },
+	{ "wildcard_first", { "0.0.0.0", 0 }, { "127.0.0.1", 0 }, true },
+	{ "wildcard_second", { "127.0.0.1", 0 }, { "0.0.0.0", 0 }, true },
+	{ "ipv4_wildcard_leaves_ipv6", { "0.0.0.0", LISTEN }, { "::1", LISTEN }, false },
+	{ "ipv6_wildcard_covers_ipv4", { "::", 0 }, { "127.0.0.1", 0 }, true },
+	{ "unless_ipv6_only", { "::", V6_ONLY | LISTEN }, { "0.0.0.0", LISTEN }, false },
+	{ "both_reuse", { "127.0.0.1", REUSE }, { "127.0.0.1", REUSE }, false },
+	{ "one_reuses", { "127.0.0.1", 0 }, { "127.0.0.1", REUSE }, true },
+	{ "a_listener_does_not_share",
+	  { "0.0.0.0", REUSE | LISTEN },
+	  { "127.0.0.1", REUSE },
+	  true },
+	{ "a_sharer_cannot_listen", { "127.0.0.1", REUSE }, { "127.0.0.1", REUSE | LISTEN }, true },
+};
+
+/* Returns NULL if the port is in use. */
+static struct rdma_cm_id *try_claim(struct claim claim, uint16_t port)
+{
+	struct rdma_cm_id *id = new_id(NULL, claim.flags & UDP ? RDMA_PS_UDP : RDMA_PS_TCP);
+
+	set_flag(id, RDMA_OPTION_ID_REUSEADDR, claim.flags & REUSE);
+	set_flag(id, RDMA_OPTION_ID_AFONLY, claim.flags & V6_ONLY);
+	if (!rdma_bind_addr(id, address(claim.host, port)) &&
+	    !(claim.flags & LISTEN && rdma_listen(id, 0)))
+		return id;
+	assert_int_equal(errno, EADDRINUSE);
+	destroy(id);
+	return NULL;
+}
+
+TEST_EACH(conflicts_are_the_same_within_and_between_processes, pairs)
+{
+	struct rdma_cm_id *first = NULL, *second;
+
+	start_peer();
+	if (!is_peer()) {
+		first = try_claim(row->first, SERVICE);
+		assert_non_null(first);
+		second = try_claim(row->second, SERVICE);
+		assert_int_equal(!second, row->conflict);
+		if (second)
+			destroy(second);
+	}
+	barrier();
+	if (is_peer()) {
+		second = try_claim(row->second, SERVICE);
+		assert_int_equal(!second, row->conflict);
+		if (second)
+			destroy(second);
+	}
+	barrier();
+	if (first)
+		destroy(first);
+	barrier();
+	if (is_peer())
+		assert_non_null(try_claim((struct claim){ "::", LISTEN }, SERVICE));
+}
+
+TEST(death_frees_a_port)
+{
+	start_peer();
+	if (is_peer())
+		listen_on("0.0.0.0", SERVICE, RDMA_PS_TCP);
+	barrier();
+	if (is_peer())
+		return;
+	assert_null(try_claim((struct claim){ "0.0.0.0", 0 }, SERVICE));
+	kill_peer();
+	assert_non_null(try_claim((struct claim){ "0.0.0.0", LISTEN }, SERVICE));
+}
+
+TEST(a_chosen_port_is_held_like_any_other)
+{
+	const struct claim loopback = { "127.0.0.1", 0 };
+
+	start_peer();
+
+	struct rdma_cm_id *id = new_id(NULL, RDMA_PS_TCP);
+
+	assert_ok(rdma_listen(id, 0));
+
+	uint16_t port = ntohs(rdma_get_src_port(id));
+
+	assert_address(rdma_get_local_addr(id), "0.0.0.0", -1);
+	assert_null(id->verbs);
+	assert_null(try_claim(loopback, port));
+	exchange(port);
+	assert_null(try_claim(loopback, port));
+	barrier();
+	destroy(id);
+	barrier();
+	assert_non_null(try_claim(loopback, port));
+}
+
+TEST(every_address_of_the_host_is_the_devices, ALSO_ETHERNET)
+{
+	struct rdma_cm_id *listener = listen_on("::", SERVICE, RDMA_PS_TCP);
+	struct ifaddrs *list;
+	int tried = 0;
+
+	assert_ok(getifaddrs(&list));
+	for (const struct ifaddrs *at = list; at; at = at->ifa_next) {
+		const struct sockaddr_in6 *ipv6 = (const void *)at->ifa_addr;
+		const struct sockaddr_in *ipv4 = (const void *)at->ifa_addr;
+		char host[INET6_ADDRSTRLEN];
+
+		if (!ipv4 || !inet_ntop(ipv4->sin_family,
+					ipv4->sin_family == AF_INET ? (const void *)&ipv4->sin_addr
+								    : &ipv6->sin6_addr,
+					host, sizeof(host)))
+			continue;
+		assert_non_null(try_claim((struct claim){ host, 0 }, 0)->verbs);
+		assert_ok(rdma_connect(route_to(host, SERVICE, RDMA_PS_TCP),
+				       &(struct rdma_conn_param){}));
+
+		struct rdma_cm_id *request =
+			expect_cm(listener->channel, CONNECT_REQUEST, 0).event.id;
+
+		assert_address(rdma_get_local_addr(request), host, SERVICE);
+		tried++;
+	}
+	freeifaddrs(list);
+	assert_true(tried > 0);
+}
+
+TEST(a_wildcard_destination_is_this_host)
+{
+	struct rdma_cm_id *id = route_to("0.0.0.0", SERVICE, RDMA_PS_TCP);
+
+	assert_address(rdma_get_peer_addr(id), "127.0.0.1", SERVICE);
+}

@@ -1,0 +1,343 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Stream and datagram rsockets. */
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <rdma/rsocket.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cm.h"
+#include "rdmacm/compat.h"
+
+#define LOOPBACK(port) address("127.0.0.1", port), sizeof(struct sockaddr_in)
+
+static int new_socket(int type)
+{
+	int fd = rsocket(AF_INET, type, 0);
+
+	assert_true(fd >= 0);
+	return fd;
+}
+
+static void set(int fd, int level, int name, int value)
+{
+	assert_ok(rsetsockopt(fd, level, name, &value, sizeof(value)));
+}
+
+static int listening(int fd)
+{
+	assert_ok(rbind(fd, LOOPBACK(SERVICE)));
+	assert_ok(rlisten(fd, 1));
+	return fd;
+}
+
+/* Small, odd buffers and short queues, so that every ring wraps and every limit is reached. */
+static int connected_streams(void)
+{
+	start_peer();
+
+	int fd = new_socket(SOCK_STREAM);
+
+	set(fd, SOL_SOCKET, SO_RCVBUF, 10007);
+	set(fd, SOL_SOCKET, SO_SNDBUF, 7001);
+	set(fd, SOL_RDMA, RDMA_SQSIZE, 16);
+	set(fd, SOL_RDMA, RDMA_RQSIZE, 16);
+	set(fd, SOL_RDMA, RDMA_IOMAPSIZE, 1);
+	if (is_peer())
+		listening(fd);
+	barrier();
+	if (!is_peer()) {
+		assert_ok(rconnect(fd, LOOPBACK(SERVICE)));
+		return fd;
+	}
+
+	int accepted = raccept(fd, NULL, NULL);
+
+	assert_true(accepted >= 0);
+	assert_ok(rclose(fd));
+	return accepted;
+}
+
+static short poll_for(int fd, short events, int timeout)
+{
+	struct pollfd entry = { fd, events, 0 };
+	int ready = rpoll(&entry, 1, timeout);
+
+	assert_int_equal(ready, entry.revents != 0);
+	return entry.revents;
+}
+
+enum {
+	STREAM_BYTES = 1 << 20
+};
+
+static size_t random_piece(struct random *random, size_t left)
+{
+	size_t piece = random_between(random, 1, 1 << random_between(random, 0, 14));
+
+	return piece < left ? piece : left;
+}
+
+static void *write_stream(void *argument)
+{
+	struct random random = random_stream(my_rank());
+	char *data = malloc(STREAM_BYTES);
+	int fd = *(int *)argument;
+	ssize_t sent = 1;
+
+	fill_pattern(data, STREAM_BYTES, my_rank());
+	for (size_t done = 0; done < STREAM_BYTES && sent > 0; done += sent)
+		sent = rsend(fd, data + done, random_piece(&random, STREAM_BYTES - done), 0);
+	rshutdown(fd, SHUT_WR);
+	free(data);
+	return NULL;
+}
+
+TEST(both_directions_flow_at_once, ALSO_ETHERNET | ALSO_WITHOUT_PROCESS_VM)
+{
+	int fd = connected_streams();
+	struct random random = random_stream(2 + my_rank());
+	char *data = owned_pages(STREAM_BYTES);
+	pthread_t writer;
+
+	assert_ok(pthread_create(&writer, NULL, write_stream, &fd));
+	for (size_t done = 0; done < STREAM_BYTES;) {
+		ssize_t got = rrecv(fd, data + done, random_piece(&random, STREAM_BYTES - done), 0);
+
+		assert_true(got > 0);
+		done += got;
+	}
+	assert_pattern(data, STREAM_BYTES, !my_rank());
+	assert_int_equal(rread(fd, data, 1), 0);
+	assert_ok(pthread_join(writer, NULL));
+	assert_fails(rwrite(fd, data, 1), EPIPE);
+	assert_ok(rclose(fd));
+}
+
+TEST(data_outlasts_its_senders_close)
+{
+	int fd = connected_streams();
+	char head[4] = {}, tail[8] = {};
+
+	if (is_peer()) {
+		assert_int_equal(
+			rwritev(fd, (struct iovec[]){ { "ab", 2 }, { "", 0 }, { "cdefg", 5 } }, 3),
+			7);
+		assert_ok(rclose(fd));
+	}
+	barrier();
+	if (is_peer())
+		return;
+	assert_int_equal(rrecv(fd, head, 2, MSG_PEEK), 2);
+	assert_int_equal(rreadv(fd, (struct iovec[]){ { head, 3 }, { tail, 8 } }, 2), 7);
+	assert_string_equal(head, "abc");
+	assert_string_equal(tail, "defg");
+	assert_int_equal(rrecv(fd, head, 1, MSG_WAITALL), 0);
+	assert_ok(rclose(fd));
+}
+
+TEST(a_full_stream_does_not_block_if_asked)
+{
+	int fd = connected_streams();
+	char data[20000] = {};
+
+	assert_fails(rrecv(fd, data, 1, MSG_DONTWAIT), EAGAIN);
+	barrier();
+	if (!is_peer()) {
+		assert_int_equal(rsend(fd, data, 10007, 0), 10007);
+		assert_ok(rfcntl(fd, F_SETFL, O_NONBLOCK));
+		assert_fails(rsend(fd, data, 1, 0), EAGAIN);
+		assert_int_equal(poll_for(fd, POLLOUT, QUIET_MS), 0);
+	}
+	barrier();
+	if (is_peer())
+		assert_int_equal(rrecv(fd, data, 10007, MSG_WAITALL), 10007);
+	else
+		assert_int_equal(poll_for(fd, POLLOUT, DEADLINE_MS), POLLOUT);
+	barrier();
+	assert_ok(rclose(fd));
+}
+
+TEST(a_killed_peer_ends_the_stream)
+{
+	int fd = connected_streams();
+	char byte;
+
+	barrier();
+	if (is_peer())
+		return;
+	kill_peer();
+	assert_int_equal(rread(fd, &byte, 1), 0);
+	assert_fails(rwrite(fd, &byte, 1), ECONNRESET);
+	assert_ok(rclose(fd));
+}
+
+TEST(iowrite_lands_in_the_mapped_buffer)
+{
+	enum {
+		SIZE = 50000,
+		OFFSET = 1000
+	};
+	int fd = connected_streams();
+	char *buffer = owned_pages(SIZE), byte = 0;
+
+	if (is_peer()) {
+		assert_int_equal(riomap(fd, buffer, SIZE, PROT_WRITE, 0, OFFSET), OFFSET);
+		assert_fails(riomap(fd, &byte, 1, PROT_WRITE, 0, -1), ENOMEM);
+		assert_int_equal(rwrite(fd, &byte, 1), 1);
+		assert_int_equal(rread(fd, &byte, 1), 1);
+		assert_zero(buffer, 8);
+		assert_pattern(buffer + 8, SIZE - 8, 4);
+		assert_ok(riounmap(fd, buffer, SIZE));
+		assert_fails(riounmap(fd, buffer, SIZE), EINVAL);
+	} else {
+		fill_pattern(buffer, SIZE, 4);
+		assert_int_equal(rread(fd, &byte, 1), 1);
+		assert_fails(riowrite(fd, buffer, 1, OFFSET - 1, 0), EINVAL);
+		assert_int_equal(riowrite(fd, buffer, SIZE, OFFSET + 8, 0), SIZE - 8);
+		assert_int_equal(rwrite(fd, &byte, 1), 1);
+	}
+	assert_ok(rclose(fd));
+}
+
+TEST(one_thread_can_connect_and_then_accept)
+{
+	int listener = listening(new_socket(SOCK_STREAM | SOCK_NONBLOCK));
+	int client = new_socket(SOCK_STREAM);
+	struct sockaddr_in seen, own;
+	socklen_t length = sizeof(seen);
+
+	assert_fails(raccept(listener, NULL, NULL), EAGAIN);
+	assert_fails(rgetpeername(client, (struct sockaddr *)&seen, &length), ENOTCONN);
+	assert_fails(rwrite(client, "", 1), ENOTCONN);
+	assert_ok(rconnect(client, LOOPBACK(SERVICE)));
+	assert_fails(rconnect(client, LOOPBACK(SERVICE)), EISCONN);
+	assert_int_equal(poll_for(listener, POLLIN, DEADLINE_MS), POLLIN);
+
+	int server = raccept(listener, (struct sockaddr *)&seen, &length);
+
+	assert_ok(rgetsockname(client, (struct sockaddr *)&own, &length));
+	assert_address((struct sockaddr *)&seen, "127.0.0.1", ntohs(own.sin_port));
+	assert_ok(rclose(server) | rclose(client) | rclose(listener));
+	assert_fails(rclose(server), EBADF);
+}
+
+TEST(a_refusal_is_reported_either_way)
+{
+	int fd = new_socket(SOCK_STREAM), error;
+	socklen_t length = sizeof(error);
+
+	assert_fails(rconnect(fd, LOOPBACK(SERVICE)), ECONNREFUSED);
+	assert_ok(rclose(fd));
+
+	fd = new_socket(SOCK_STREAM | SOCK_NONBLOCK);
+	assert_fails(rconnect(fd, LOOPBACK(SERVICE)), EINPROGRESS);
+	assert_true(poll_for(fd, POLLOUT, DEADLINE_MS) & POLLERR);
+	assert_ok(rgetsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length));
+	assert_int_equal(error, ECONNREFUSED);
+	assert_fails(rsetsockopt(fd, IPPROTO_TCP, TCP_CORK, &error, length), EOPNOTSUPP);
+	assert_ok(rclose(fd));
+}
+
+TEST(select_and_epoll_mix_rsockets_with_other_descriptors)
+{
+	int fd = connected_streams(), epoll = repoll_create(0), ends[2];
+	struct epoll_event events[2] = { { EPOLLIN | EPOLLONESHOT, { .u32 = 1 } },
+					 { EPOLLIN, { .u32 = 2 } } };
+	fd_set readable;
+
+	assert_ok(pipe(ends));
+	assert_ok(repoll_ctl(epoll, EPOLL_CTL_ADD, fd, &events[0]));
+	assert_ok(repoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &events[1]));
+	assert_fails(repoll_ctl(epoll, EPOLL_CTL_ADD, fd, &events[0]), EEXIST);
+	assert_int_equal(repoll_wait(epoll, events, 2, QUIET_MS), 0);
+	barrier();
+	assert_int_equal(rwrite(fd, "", 1), 1);
+
+	FD_ZERO(&readable);
+	FD_SET(fd, &readable);
+	FD_SET(ends[0], &readable);
+	assert_int_equal(rselect(FD_SETSIZE, &readable, NULL, NULL, NULL), 1);
+	assert_true(FD_ISSET(fd, &readable) && !FD_ISSET(ends[0], &readable));
+	assert_int_equal(repoll_wait(epoll, events, 2, -1), 1);
+	assert_int_equal(events[0].data.u32, 1);
+
+	assert_int_equal(write(ends[1], "", 1), 1);
+	assert_int_equal(repoll_wait(epoll, events, 2, -1), 1);
+	assert_int_equal(events[0].data.u32, 2);
+	assert_ok(rclose(epoll) | rclose(fd) | close(ends[0]) | close(ends[1]));
+}
+
+static void *read_forever(void *fd)
+{
+	char byte;
+
+	rread(*(int *)fd, &byte, 1);
+	return NULL;
+}
+
+TEST(a_reader_can_be_cancelled_or_time_out)
+{
+	int fd = connected_streams();
+	struct timeval timeout = { 0, 10000 };
+	pthread_t reader;
+	void *result;
+
+	assert_ok(pthread_create(&reader, NULL, read_forever, &fd));
+	sleep_ms(QUIET_MS);
+	assert_ok(pthread_cancel(reader));
+	assert_ok(pthread_join(reader, &result));
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+	assert_ok(rsetsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)));
+	assert_fails(rread(fd, &result, 1), EAGAIN);
+	barrier();
+	assert_ok(rclose(fd));
+}
+
+TEST(datagrams_keep_their_bounds_and_their_sender, ALSO_ETHERNET)
+{
+	start_peer();
+
+	int fd = new_socket(SOCK_DGRAM);
+	struct sockaddr_in from;
+	socklen_t length = sizeof(from);
+	char data[5000];
+
+	if (is_peer())
+		assert_ok(rbind(fd, address("0.0.0.0", SERVICE), sizeof(from)));
+	barrier();
+	if (is_peer()) {
+		assert_int_equal(
+			rrecvfrom(fd, data, sizeof(data), 0, (struct sockaddr *)&from, &length),
+			3000);
+		assert_pattern(data, 3000, 1);
+		assert_address((struct sockaddr *)&from, "127.0.0.1", -1);
+		assert_int_equal(rsendto(fd, "first", 5, 0, (struct sockaddr *)&from, length), 5);
+		assert_int_equal(rsendto(fd, "second", 6, 0, (struct sockaddr *)&from, length), 6);
+	} else {
+		fill_pattern(data, sizeof(data), 1);
+		assert_fails(rsend(fd, data, 1, 0), EDESTADDRREQ);
+		assert_int_equal(rsendto(fd, data, 1, 0, LOOPBACK(SERVICE + 1)), 1);
+		assert_ok(rconnect(fd, LOOPBACK(SERVICE)));
+		assert_fails(rsend(fd, data, sizeof(data), 0), EMSGSIZE);
+		assert_int_equal(rsend(fd, data, 3000, 0), 3000);
+		assert_int_equal(rrecv(fd, data, 2, 0), 2);
+		assert_int_equal(rrecv(fd, data, sizeof(data), 0), 6);
+		assert_memory_equal(data, "second", 6);
+	}
+	barrier();
+	assert_ok(rclose(fd));
+}
+
+TEST(a_datagram_rsocket_can_send_to_itself)
+{
+	int fd = new_socket(SOCK_DGRAM);
+	char data[4];
+
+	assert_ok(rbind(fd, LOOPBACK(SERVICE)));
+	assert_int_equal(rsendto(fd, "me", 3, 0, LOOPBACK(SERVICE)), 3);
+	assert_int_equal(rread(fd, data, sizeof(data)), 3);
+	assert_string_equal(data, "me");
+	assert_ok(rclose(fd));
+}
