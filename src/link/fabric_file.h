@@ -16,7 +16,9 @@ enum {
 struct fabric_page {
 	_Atomic uint32_t version;
 	_Atomic uint32_t last_block; /* where the search for a free one goes on */
-	_Atomic uint64_t counters[VB_COUNTER_COUNT];
+	_Atomic uint32_t
+		greetings; /* sent by anyone: tells without a system call that none waits */
+	VB_CACHE_ALIGNED _Atomic uint64_t counters[VB_COUNTER_COUNT];
 };
 
 /* NULL unless this process is a member. */

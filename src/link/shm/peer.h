@@ -80,6 +80,8 @@ void peer_drain_last(struct peer *peer);
 /* rendezvous.c */
 int rendezvous_open(void);
 void rendezvous_close(void);
+/* Takes the rings that peers have handed over, ahead of the service thread. Hold no lock. */
+void rendezvous_catch_up(void);
 /* Needs the peers' mutex. The channel can be used at once. NULL, with errno, if it fails. */
 struct peer *rendezvous_connect(uint32_t member);
 

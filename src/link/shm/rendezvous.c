@@ -6,9 +6,11 @@
  * open, only to hang up when its process leaves, dies or calls exec.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -40,12 +42,16 @@ union greeting_control {
 };
 
 struct connection {
-	struct reactor_watch watch;
+	int socket;
 	struct peer *peer; /* NULL until a caller has greeted */
 	struct vb_list link;
 };
 
-static struct reactor_watch listener = { .fd = -1 };
+/* The sockets have an epoll set of their own, so that any thread can attend to them. */
+static struct reactor_watch sockets = { .fd = -1 };
+static int listener = -1;
+static pthread_mutex_t attending = PTHREAD_MUTEX_INITIALIZER; /* taken before any other lock */
+static _Atomic uint32_t greetings_seen;
 static struct vb_list connections = VB_LIST_INIT(connections); /* under the peers' mutex */
 
 static struct sockaddr_un address_of(uint32_t member)
@@ -84,7 +90,10 @@ static int send_greeting(int socket, int ring_fd)
 	control.header.cmsg_level = SOL_SOCKET;
 	control.header.cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(&control.header), fds, sizeof(fds));
-	return sendmsg(socket, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+	if (sendmsg(socket, &message, MSG_NOSIGNAL) < 0)
+		return -errno;
+	atomic_fetch_add(&fabric_page->greetings, 1);
+	return 0;
 }
 
 /* Makes the peer, and greets it. A callee that has hung up may still have left us packets. */
@@ -95,14 +104,14 @@ static int introduce(struct connection *connection, uint32_t member)
 
 	if (!peer)
 		return -errno;
-	err = send_greeting(connection->watch.fd, ring_fd);
+	err = send_greeting(connection->socket, ring_fd);
 	vb_fd_close(&ring_fd);
 	if (err && err != -EPIPE && err != -ECONNRESET) {
 		peer_retire(peer);
 		return err;
 	}
 	vb_lock(&peer->channel.tx_lock);
-	peer->socket = connection->watch.fd;
+	peer->socket = connection->socket;
 	vb_unlock(&peer->channel.tx_lock);
 	connection->peer = peer;
 	return 0;
@@ -111,7 +120,7 @@ static int introduce(struct connection *connection, uint32_t member)
 static void connection_free(struct connection *connection)
 {
 	vb_list_remove(&connection->link);
-	vb_fd_close(&connection->watch.fd);
+	vb_fd_close(&connection->socket);
 	free(connection);
 }
 
@@ -122,7 +131,7 @@ static int accept_greeting(struct connection *connection, const struct greeting 
 	struct ucred caller;
 	int err = 0;
 
-	if (getsockopt(connection->watch.fd, SOL_SOCKET, SO_PEERCRED, &caller, &size))
+	if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &caller, &size))
 		return -errno;
 	if (greeting->version != FABRIC_VERSION || greeting->member == vb_fabric_member())
 		return -EPROTO;
@@ -154,7 +163,7 @@ static int receive(struct connection *connection)
 		.msg_control = &control,
 		.msg_controllen = sizeof(control),
 	};
-	const ssize_t length = recvmsg(connection->watch.fd, &message, MSG_PEEK | MSG_CMSG_CLOEXEC);
+	const ssize_t length = recvmsg(connection->socket, &message, MSG_PEEK | MSG_CMSG_CLOEXEC);
 	int fds[GREETING_FDS], err = 0;
 	size_t count = 0;
 
@@ -174,9 +183,9 @@ static int receive(struct connection *connection)
 						       : -EPROTO;
 	while (count)
 		vb_fd_close(&fds[--count]);
-	if (!err && recv(connection->watch.fd, &greeting, sizeof(greeting), 0) < 0 &&
+	if (!err && recv(connection->socket, &greeting, sizeof(greeting), 0) < 0 &&
 	    errno == ECONNRESET)
-		recv(connection->watch.fd, &greeting, sizeof(greeting), 0);
+		recv(connection->socket, &greeting, sizeof(greeting), 0);
 	return err;
 }
 
@@ -204,7 +213,7 @@ static void hang_up(struct connection *ended)
 		peer_retire(peer);
 	vb_list_for_each_safe(connection, &connections, link) {
 		if (connection == ended || (peer && connection->peer == peer)) {
-			reactor_remove(&connection->watch);
+			epoll_ctl(sockets.fd, EPOLL_CTL_DEL, connection->socket, NULL);
 			connection_free(connection);
 		}
 	}
@@ -215,9 +224,8 @@ static void hang_up(struct connection *ended)
 	}
 }
 
-static void on_readable(struct reactor_watch *watch)
+static int on_readable(struct connection *connection)
 {
-	struct connection *connection = container_of(watch, struct connection, watch);
 	int err;
 
 	/* Whoever made the connection has finished with it. */
@@ -227,9 +235,10 @@ static void on_readable(struct reactor_watch *watch)
 		err = receive(connection);
 	while (!err);
 	if (err == -EMFILE || err == -ENFILE || err == -ENOMEM)
-		wait_for_resources(err);
-	else if (err != -EAGAIN)
+		return err;
+	if (err != -EAGAIN)
 		hang_up(connection);
+	return 0;
 }
 
 /* Adopts @socket, also when it fails. */
@@ -241,25 +250,66 @@ static struct connection *connection_create(int socket)
 		vb_fd_close(&socket);
 		return NULL;
 	}
-	connection->watch = (struct reactor_watch){ socket, on_readable };
+	connection->socket = socket;
 	vb_list_append(&connections, &connection->link);
 	return connection;
 }
 
-static void on_caller(struct reactor_watch *watch)
+/* @connection is NULL for the listener. */
+static int watch(int socket, struct connection *connection)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = connection };
+
+	return epoll_ctl(sockets.fd, EPOLL_CTL_ADD, socket, &event) ? -errno : 0;
+}
+
+static int on_caller(void)
 {
 	struct connection *connection;
 	int socket, err = 0;
 
 	shm_lock_peers();
-	socket = vb_fd_keep(accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+	socket = vb_fd_keep(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 	if (socket < 0)
 		err = errno == EAGAIN || errno == ECONNABORTED ? 0 : -errno;
-	else if ((connection = connection_create(socket)) && reactor_add(&connection->watch))
+	else if ((connection = connection_create(socket)) && watch(socket, connection))
 		connection_free(connection);
 	shm_unlock_peers();
+	return err;
+}
+
+/* One event at a time, so that none is in hand for a connection that has been freed. */
+static int attend(void)
+{
+	struct epoll_event event;
+	int cancel_state, err = 0;
+	uint32_t greetings;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&attending);
+	greetings = vb_load_acquire(&fabric_page->greetings);
+	for (int i = 0; !err && i < VB_MAX_CHANNELS && epoll_wait(sockets.fd, &event, 1, 0) > 0;
+	     i++)
+		err = event.data.ptr ? on_readable(event.data.ptr) : on_caller();
+	vb_store_release(&greetings_seen, greetings);
+	pthread_mutex_unlock(&attending);
+	pthread_setcancelstate(cancel_state, NULL);
+	return err;
+}
+
+static void on_sockets(struct reactor_watch *unused)
+{
+	const int err = attend();
+
+	(void)unused;
 	if (err)
 		wait_for_resources(err);
+}
+
+void rendezvous_catch_up(void)
+{
+	if (vb_load(&fabric_page->greetings) != vb_load_acquire(&greetings_seen))
+		attend();
 }
 
 struct peer *rendezvous_connect(uint32_t member)
@@ -275,8 +325,8 @@ struct peer *rendezvous_connect(uint32_t member)
 	connection = connection_create(socket);
 	if (!connection)
 		return NULL;
-	/* Last, because from then on only the service thread may free the connection. */
-	err = introduce(connection, member) ?: reactor_add(&connection->watch);
+	/* Last, because from then on only attend() may free the connection. */
+	err = introduce(connection, member) ?: watch(socket, connection);
 	if (!err)
 		return connection->peer;
 	if (connection->peer)
@@ -290,21 +340,27 @@ int rendezvous_open(void)
 {
 	const struct sockaddr_un address = address_of(vb_fabric_member());
 
-	listener = (struct reactor_watch){ new_socket(), on_caller };
-	if (listener.fd < 0)
+	attending =
+		(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; /* a forked child may find it held */
+	sockets = (struct reactor_watch){ vb_fd_keep(epoll_create1(EPOLL_CLOEXEC)), on_sockets };
+	if (sockets.fd < 0)
+		return -errno;
+	listener = new_socket();
+	if (listener < 0)
 		return -errno;
 	unlink(address.sun_path);
-	if (bind(listener.fd, (const struct sockaddr *)&address, sizeof(address)) ||
-	    listen(listener.fd, VB_MAX_CHANNELS))
+	if (bind(listener, (const struct sockaddr *)&address, sizeof(address)) ||
+	    listen(listener, VB_MAX_CHANNELS))
 		return -errno;
-	return reactor_add(&listener);
+	return watch(listener, NULL) ?: reactor_add(&sockets);
 }
 
 void rendezvous_close(void)
 {
 	struct connection *connection;
 
-	vb_fd_close(&listener.fd);
+	vb_fd_close(&listener);
+	vb_fd_close(&sockets.fd);
 	vb_list_for_each_safe(connection, &connections, link)
 		connection_free(connection);
 }

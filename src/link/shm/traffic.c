@@ -183,6 +183,7 @@ static void drain(struct peer *peer)
 
 void shm_drain(void)
 {
+	rendezvous_catch_up();
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;)
 		drain(shm.peers[i]);
 }
