@@ -309,3 +309,21 @@ TEST(a_failed_connection_disturbs_no_other_and_can_be_made_anew)
 	connect_endpoint(failing);
 	complete_send(failing, IBV_WC_SUCCESS, IBV_WR_RDMA_READ, .length = 8, .remote_offset = 8);
 }
+
+TEST(unequal_path_mtus_fail_on_the_first_long_message, ALSO_WITHOUT_PROCESS_VM)
+{
+	struct endpoint *ep = connected_pair(.mtu = is_peer() ? IBV_MTU_1024 : IBV_MTU_4096);
+
+	if (is_peer())
+		return;
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 1024);
+	complete_send(ep, IBV_WC_REM_INV_REQ_ERR, IBV_WR_RDMA_WRITE, .length = 1025);
+}
+
+TEST(a_responder_without_max_dest_rd_atomic_answers_no_read, ALSO_WITHOUT_PROCESS_VM)
+{
+	struct endpoint *ep = connected_pair(.rd_atomic = is_peer() ? 0 : 1);
+
+	if (!is_peer())
+		complete_send(ep, IBV_WC_REM_INV_REQ_ERR, IBV_WR_RDMA_READ, .length = 8);
+}

@@ -267,3 +267,17 @@ TEST_EACH(a_reset_qp_can_be_connected_again, types)
 		connect_endpoint(ep);
 	}
 }
+
+TEST(the_psns_advance_by_one_for_each_mtu)
+{
+	struct endpoint *ep = connected_pair(.mtu = IBV_MTU_256);
+
+	post_recv(ep, .id = 1, .length = 1000);
+	post_send(ep, IBV_WR_RDMA_WRITE, .offset = 1000, .length = 257, .remote_offset = 2000,
+		  .unsignaled = true);
+	post_send(ep, IBV_WR_SEND, .offset = 1000, .length = 1000, .unsignaled = true);
+	expect_wc(ep->cq, 1, IBV_WC_SUCCESS);
+	barrier();
+	assert_int_equal(query_all(ep->qp).sq_psn, (ep->local.psn + 2 + 4) & 0xffffff);
+	assert_int_equal(query_all(ep->qp).rq_psn, (ep->remote.psn + 2 + 4) & 0xffffff);
+}

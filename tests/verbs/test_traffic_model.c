@@ -132,14 +132,28 @@ static void *run_flow(void *argument)
 	return NULL;
 }
 
+/* Long enough for the requester to suspect a loss and to send again. */
+static void pause_peer(struct random *random)
+{
+	usleep(random_between(random, 0, 5000));
+	stop_peer();
+	sleep_ms(250);
+	continue_peer();
+}
+
 static const struct {
 	const char *name;
-	int threads;
+	int threads, pauses;
 	uint32_t requests;
-} loads[] = { { "one QP", 1, 5000 }, { "four QPs, each with a thread", 4, 1000 } };
+} loads[] = {
+	{ "one QP", 1, 0, 5000 },
+	{ "four QPs, each with a thread", 4, 0, 1000 },
+	{ "a peer that is stopped now and then", 4, 2, 1000 },
+};
 
 TEST_EACH(random_requests_both_ways_follow_the_model, loads, ALSO_WITHOUT_PROCESS_VM)
 {
+	struct random random = random_stream(0);
 	struct flow flows[4];
 	pthread_t threads[4];
 
@@ -158,6 +172,8 @@ TEST_EACH(random_requests_both_ways_follow_the_model, loads, ALSO_WITHOUT_PROCES
 		};
 	for (int i = 0; i < row->threads; i++)
 		assert_ok(pthread_create(&threads[i], NULL, run_flow, &flows[i]));
+	for (int i = 0; !is_peer() && i < row->pauses; i++)
+		pause_peer(&random);
 	for (int i = 0; i < row->threads; i++)
 		assert_ok(pthread_join(threads[i], NULL));
 }
