@@ -86,6 +86,9 @@ void *owned_pages(size_t size)
 		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	assert_ptr_not_equal(mapping, MAP_FAILED);
+	/* Only a hint, which makes a gigabyte several times quicker to fill. */
+	if (size >= 4 * MIB)
+		madvise(mapping, length, MADV_HUGEPAGE);
 	*(size_t *)mapping = length;
 	assert_ok(mprotect(mapping + page, page, PROT_NONE));
 	assert_ok(mprotect(mapping + length - page, page, PROT_NONE));

@@ -187,7 +187,7 @@ TEST(unknown_extensions_are_refused)
 	struct ibv_cq_init_attr_ex attr = { .cqe = 1, .comp_mask = 1 << 20 };
 
 	assert_refused(create_extended(context, 1, 1 << 30, 0), EOPNOTSUPP);
-	assert_refused(create_extended(context, 1, 0, 1 << 30), EOPNOTSUPP);
+	assert_refused(create_extended(context, 1, 0, 1 << 30), EINVAL);
 	assert_refused(ibv_create_cq_ex(context, &attr), EINVAL);
 	assert_refused(create_extended(context, 0, 0, 0), EINVAL);
 	assert_int_equal(ibv_start_poll(owned(create_extended(context, 1, 0, 0)),

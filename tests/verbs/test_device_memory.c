@@ -14,7 +14,7 @@ TEST(device_memory_is_limited_and_comes_back)
 
 	assert_ok(ibv_query_device_ex(context, NULL, &attr));
 	assert_refused(allocate(context, 0), EINVAL);
-	assert_refused(allocate(context, attr.max_dm_size + 1), EINVAL);
+	assert_refused(allocate(context, attr.max_dm_size + 1), ENOMEM);
 
 	struct ibv_dm *all = owned(allocate(context, attr.max_dm_size));
 

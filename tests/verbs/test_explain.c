@@ -224,7 +224,7 @@ static const struct mistake refusals[] = {
 	{ "access flags", register_without_local_write, { "ibv_reg_mr", "LOCAL_WRITE" } },
 	{ "CQ size", resize_to_nothing, { "ibv_resize_cq", "-5" } },
 	{ "SRQ size", create_huge_srq, { "ibv_create_srq", "99999999" } },
-	{ "busy CQ", destroy_busy_cq, { "ibv_destroy_cq", "QP" } },
+	{ "busy CQ", destroy_busy_cq, { "ibv_destroy_cq", "still used" } },
 };
 
 TEST_EACH(a_refusal_is_explained_on_request, refusals)

@@ -4,6 +4,8 @@
 
 /* TSan would keep several bytes of shadow for each one. */
 #define LONGEST (THREAD_SANITIZED ? 64 * MIB : GIB)
+/* A region that takes no memory. */
+#define UNTOUCHED (ACCESS_ALL | IBV_ACCESS_ON_DEMAND)
 
 TEST(the_longest_message_arrives)
 {
@@ -23,7 +25,7 @@ TEST(the_longest_message_arrives)
 
 TEST(a_longer_message_is_a_length_error)
 {
-	struct endpoint *ep = connected_pair(.size = GIB + 1);
+	struct endpoint *ep = connected_pair(.size = GIB + 1, .mr_access = UNTOUCHED);
 
 	if (!is_peer())
 		complete_send(ep, IBV_WC_LOC_LEN_ERR, IBV_WR_RDMA_WRITE, .length = GIB + 1);
@@ -31,7 +33,7 @@ TEST(a_longer_message_is_a_length_error)
 
 TEST(lengths_that_add_up_past_32_bits_do_not_wrap)
 {
-	struct endpoint *ep = connected_pair(.size = GIB, .sges = 5);
+	struct endpoint *ep = connected_pair(.size = GIB, .sges = 5, .mr_access = UNTOUCHED);
 	struct ibv_sge whole = sge_at(ep, 0, GIB);
 	struct ibv_sge list[] = { whole, whole, whole, whole, sge_at(ep, 0, 8) };
 

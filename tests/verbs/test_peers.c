@@ -5,6 +5,9 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+/* A timeout of 0 means for ever, so only noticing the death can end a request. */
+#define NO_TIMEOUT .timeout = 0, .retry_cnt = 0
+
 static const struct {
 	const char *name;
 	enum ibv_wr_opcode opcode;
@@ -18,10 +21,9 @@ static const struct {
 	{ "atomic", IBV_WR_ATOMIC_FETCH_AND_ADD, 8 },
 };
 
-/* A timeout of 0 means for ever, so only noticing the death can end the request. */
 TEST_EACH(a_request_to_a_killed_peer_fails, requests)
 {
-	struct endpoint *ep = connected_pair(.size = 4 * MIB, .timeout = 0);
+	struct endpoint *ep = connected_pair(.size = 4 * MIB, NO_TIMEOUT);
 
 	if (is_peer())
 		return;
@@ -38,7 +40,7 @@ TEST_EACH(a_sleeper_learns_that_its_peer_was_killed, requests)
 {
 	deny_process_vm();
 
-	struct endpoint *ep = connected_pair(.size = 4 * MIB, .timeout = 0, .channel = true);
+	struct endpoint *ep = connected_pair(.size = 4 * MIB, NO_TIMEOUT, .channel = true);
 
 	if (is_peer())
 		return;
@@ -66,7 +68,7 @@ TEST(a_peer_may_die_before_the_connection_is_made)
 {
 	start_peer();
 
-	struct endpoint *ep = open_endpoint();
+	struct endpoint *ep = open_endpoint(.retry_cnt = 0);
 
 	exchange_addresses(ep);
 	if (is_peer())
@@ -105,7 +107,8 @@ static const struct {
 
 TEST_EACH(a_peer_that_leaves_has_acknowledged_what_it_received, departures)
 {
-	struct endpoint *ep = connected_pair(.timeout = row->how == CLOSES ? 14 : 0);
+	struct endpoint *ep =
+		connected_pair(.timeout = row->how == CLOSES ? 14 : 0, .retry_cnt = 0);
 
 	if (is_peer()) {
 		post_recv(ep);
@@ -155,7 +158,7 @@ TEST(a_stopped_or_killed_peer_holds_up_no_other)
 	}
 	for (int i = 0; i < 2; i++) {
 		talk_to(i + 1);
-		eps[i] = connected_endpoint(.size = 4 * MIB);
+		eps[i] = connected_endpoint(.size = 4 * MIB, NO_TIMEOUT);
 	}
 	stop_peer();
 	post_send(eps[1], IBV_WR_RDMA_WRITE, .length = 4 * MIB);
@@ -254,7 +257,7 @@ TEST(a_forked_child_cannot_harm_its_parent)
 
 TEST(a_child_does_not_keep_its_dead_parent_alive)
 {
-	struct endpoint *ep = connected_pair(.timeout = 0);
+	struct endpoint *ep = connected_pair(NO_TIMEOUT);
 	pid_t child = 0;
 
 	ping(ep);
@@ -274,7 +277,7 @@ TEST(a_child_does_not_keep_its_dead_parent_alive)
 	assert_ok(kill(child, SIGKILL));
 }
 
-TEST(an_inherited_context_allows_local_allocation)
+TEST(an_inherited_context_allows_local_allocation_only)
 {
 	struct endpoint *ep = open_endpoint();
 	pid_t child = fork_bound();
@@ -282,7 +285,9 @@ TEST(an_inherited_context_allows_local_allocation)
 	if (!child) {
 		struct ibv_pd *pd = owned(ibv_alloc_pd(ep->context));
 
-		destroy(owned(ibv_reg_mr(pd, ep->buf, 8, ACCESS_ALL)));
+		destroy(owned(
+			ibv_alloc_dm(ep->context, &(struct ibv_alloc_dm_attr){ .length = 64 })));
+		assert_refused(ibv_reg_mr(pd, ep->buf, 8, ACCESS_ALL), EPERM);
 		destroy(pd);
 		_exit(0);
 	}
