@@ -95,9 +95,10 @@ static void preload(const char *directory, const char *library)
 {
 	char *path = format_string("%s/%s", directory, library);
 
+	if (access(path, R_OK))
+		die(EXIT_USAGE, "%s: %s; install again", path, strerror(errno));
 	/* LD_PRELOAD is split at spaces too. The bare name is then found on the search path. */
-	if (!access(path, R_OK))
-		add_to_list("LD_PRELOAD", strchr(path, ' ') ? library : path, LAST);
+	add_to_list("LD_PRELOAD", strchr(path, ' ') ? library : path, LAST);
 	free(path);
 }
 

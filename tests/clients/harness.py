@@ -28,7 +28,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).resolve().parent / "programs"
-DEADLINE = 120
+DEADLINE = int(os.environ.get("TEST_DEADLINE", 120))  # seconds, for each wait
 
 libc = ctypes.CDLL(None, use_errno=True)
 
