@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-import harness
+pytest.register_assert_rewrite("clients", "harness", "suite")
+
+import harness  # noqa: E402 (the rewriting must be asked for first)
 
 
 def pytest_addoption(parser):

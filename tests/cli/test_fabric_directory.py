@@ -66,7 +66,8 @@ def test_another_users_link(host, suffix):
 
 
 def test_the_users_own_link_is_followed(host):
-    host.fabric.symlink_to(host.directory)
+    host.run("mkdir -m 700 target")
+    host.fabric.symlink_to("target")
     assert "mlx5_0" in host.run("ibv_devinfo").stdout
 
 

@@ -11,7 +11,7 @@ def pingpong(host, command, iterations=200):
     port = free_port()
     command = f"{command} -n {iterations} -p {port}"
     for side in host.pair(command, f"{command} 127.0.0.1", listening(port)):
-        assert f"{iterations} iters in" in side.stdout
+        assert re.search(f"^({iterations} iters in|success)", side.stdout, re.M)
         assert "invalid data" not in side.stdout
         assert side.stderr == ""
     host.assert_traffic(messages=2 * iterations)

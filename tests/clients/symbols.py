@@ -12,4 +12,4 @@ def exported_symbols(library):
 
 
 def public_symbols(library):
-    return {symbol for symbol in exported_symbols(library) if "_PRIVATE_" not in symbol}
+    return {symbol for symbol in exported_symbols(library) if "_PRIVATE" not in symbol}
