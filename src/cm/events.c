@@ -5,7 +5,23 @@
 
 #include "cm/id.h"
 #include "device/identity.h"
+#include "device/qp.h"
+#include "link/fabric.h"
+#include "util/clock.h"
 #include "util/explain.h"
+
+/*
+ * Some servers call their client before they listen: on a port that they have bound, or anew on one
+ * that they have served. That works where a route takes milliseconds to resolve. So the first
+ * requests that miss such a server are dropped for this long, and come again, before we refuse
+ * them.
+ */
+#define LISTEN_GRACE (200 * VB_MSEC)
+
+static struct {
+	uint16_t port;
+	uint64_t grace_ends; /* 0 until a request has missed */
+} last_served;
 
 static void set_private_data(struct vb_cm_event *event, const struct cm_message *message,
 			     size_t header)
@@ -130,6 +146,24 @@ static struct vb_cm_id *find_listener(const struct cm_message *message, struct v
 	return container_of(binding, struct vb_cm_id, binding);
 }
 
+static bool within_grace(uint64_t *ends)
+{
+	if (!*ends)
+		*ends = vb_now() + LISTEN_GRACE;
+	return vb_now() < *ends;
+}
+
+static bool may_listen_soon(uint64_t service_id)
+{
+	struct cm_binding *binding = port_find_holder(service_id);
+	struct vb_cm_id *holder = binding ? container_of(binding, struct vb_cm_id, binding) : NULL;
+
+	if (holder && holder->state == ID_BOUND)
+		return within_grace(&holder->grace_ends);
+	return last_served.port && last_served.port == (uint16_t)service_id &&
+	       within_grace(&last_served.grace_ends);
+}
+
 static int offer(struct vb_cm_id *request, const struct cm_message *message)
 {
 	struct vb_cm_event event = {
@@ -145,7 +179,11 @@ static int offer(struct vb_cm_id *request, const struct cm_message *message)
 	struct vb_cm_id *listener = find_listener(message, request);
 
 	if (!listener)
-		return CM_REJ_INVALID_SERVICE_ID;
+		return may_listen_soon(message->service_id) ? -EAGAIN : CM_REJ_INVALID_SERVICE_ID;
+	if (request->conn->peer.qpn != vb_gsi_qpn(vb_fabric_member())) {
+		last_served.port = message->service_id;
+		last_served.grace_ends = 0;
+	}
 	if (listener->qp_type && listener->qp_type != request->qp_type)
 		return CM_REJ_CONSUMER;
 	request->ps = listener->ps;

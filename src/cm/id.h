@@ -28,6 +28,7 @@ struct vb_cm_id {
 	bool has_device, has_path;
 	struct ibv_sa_path_rec path; /* its GIDs are set before the rest */
 	struct cm_conn *conn;
+	uint64_t grace_ends; /* for requests that come before it listens */
 
 	uint8_t tos, ack_timeout;
 	bool has_tos, has_ack_timeout;

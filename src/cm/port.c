@@ -379,6 +379,22 @@ uint32_t port_listening_member(uint64_t service_id, const union cm_address *addr
 	return member;
 }
 
+uint32_t port_holding_member(uint64_t service_id)
+{
+	uint32_t member = vb_group_next(VB_CLAIM_PORT, port_key(service_id, IN_USE), 0);
+
+	return member ? member : vb_claim_owner(VB_CLAIM_PORT, port_key(service_id, GUARD));
+}
+
+struct cm_binding *port_find_holder(uint64_t service_id)
+{
+	struct cm_binding *at = *bucket(service_id);
+
+	while (at && at->service_id != service_id)
+		at = at->next;
+	return at;
+}
+
 struct cm_binding *port_find_listener(uint64_t service_id, const union cm_address *address)
 {
 	struct keys wanted = listener_keys_for(service_id, address);

@@ -30,7 +30,11 @@ void port_unbind(struct cm_binding *binding);
 
 /* The member that takes requests for this service and address, or 0. */
 uint32_t port_listening_member(uint64_t service_id, const union cm_address *address);
-/* The same among this member's bindings. */
+/* A member that has bound the port, with any address, or 0. */
+uint32_t port_holding_member(uint64_t service_id);
+/* One of this member's bindings of the port, or NULL. */
+struct cm_binding *port_find_holder(uint64_t service_id);
+/* The binding of ours that takes requests for this service and address, or NULL. */
 struct cm_binding *port_find_listener(uint64_t service_id, const union cm_address *address);
 
 #endif

@@ -162,12 +162,33 @@ void route_path_to_ah_attr(const struct ibv_sa_path_rec *path, struct ibv_ah_att
 	};
 }
 
+/*
+ * If nobody listens, a QP 1 must still refuse. Ours speaks for the host, unless a member may be
+ * about to listen: the one that has bound the port, or the one that we last asked for it.
+ */
+static uint32_t member_to_ask(uint64_t service_id, const union cm_address *destination)
+{
+	static uint32_t last_member;
+	static uint16_t last_port;
+	uint32_t member = port_listening_member(service_id, destination);
+
+	if (member) {
+		last_port = (uint16_t)service_id;
+		return last_member = member;
+	}
+	member = port_holding_member(service_id);
+	if (member)
+		return member;
+	if (last_member && last_port == (uint16_t)service_id &&
+	    vb_claim_owner(VB_CLAIM_BLOCK, last_member) == last_member)
+		return last_member;
+	return vb_fabric_member();
+}
+
 struct cm_peer route_find_peer(const struct ibv_sa_path_rec *path,
 			       const union cm_address *destination, uint64_t service_id)
 {
-	uint32_t member = port_listening_member(service_id, destination);
-	/* If nobody listens, our own QP 1 speaks for the host, and refuses. */
-	struct cm_peer peer = { .qpn = vb_gsi_qpn(member ? member : vb_fabric_member()) };
+	struct cm_peer peer = { .qpn = vb_gsi_qpn(member_to_ask(service_id, destination)) };
 
 	if (vb_is_ethernet()) {
 		struct ibv_ah_attr attr;

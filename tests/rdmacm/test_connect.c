@@ -205,6 +205,45 @@ TEST(a_slow_answer_outlives_its_listener)
 	expect_cm(id->channel, ESTABLISHED, 0);
 }
 
+TEST(a_server_that_has_only_bound_is_waited_for_briefly)
+{
+	struct rdma_cm_id *server = new_id(new_channel(), RDMA_PS_TCP);
+
+	assert_ok(rdma_bind_addr(server, address("0.0.0.0", 0)));
+
+	struct rdma_cm_id *id =
+		route_to("127.0.0.1", ntohs(rdma_get_src_port(server)), RDMA_PS_TCP);
+
+	assert_ok(rdma_connect(id, &(struct rdma_conn_param){}));
+	expect_no_cm(id->channel);
+	assert_ok(rdma_listen(server, 0));
+	expect_cm(server->channel, CONNECT_REQUEST, 0);
+}
+
+TEST(a_server_that_listens_anew_is_waited_for_briefly)
+{
+	struct rdma_cm_id *id = listener_and_client("127.0.0.1", RDMA_PS_TCP);
+
+	for (int round = 0; round < 3; round++) {
+		if (!is_peer()) {
+			assert_ok(rdma_connect(id, &(struct rdma_conn_param){}));
+			barrier();
+			expect_cm(id->channel, REJECTED,
+				  round < 2 ? CONSUMER_REJECTED : NO_LISTENER);
+			id = route_to("127.0.0.1", SERVICE, RDMA_PS_TCP);
+		} else {
+			barrier();
+			if (round == 1)
+				id = listen_on("127.0.0.1", SERVICE, RDMA_PS_TCP);
+			if (round < 2) {
+				destroy(expect_cm(id->channel, CONNECT_REQUEST, 0).event.id);
+				destroy(id);
+			}
+		}
+		barrier();
+	}
+}
+
 TEST(a_requester_that_gives_up_is_reported)
 {
 	struct rdma_cm_id *id = listener_and_client("127.0.0.1", RDMA_PS_TCP);
