@@ -38,7 +38,8 @@ def ucx_perftest(host, transport, test, size, program="ucx_perftest", env=None, 
     assert re.search(rf"^Final: +{iterations} ", sides[1].stdout, re.M)
     for side in sides:
         assert not re.search("ERROR|verbatim:", side.stdout + side.stderr)
-    host.assert_traffic(messages=iterations, size=iterations * size)
+    # The bytes of small one-sided operations may take the direct path, which counts no bytes.
+    host.assert_traffic(iterations, size=iterations * size if test.startswith("tag") else 0)
 
 
 def fi_pingpong(host, endpoint, env=None, iterations=20):
