@@ -10,6 +10,7 @@ set(VERBATIM_SANITIZE "" CACHE STRING "Sanitizer build: address (with undefined)
 
 include(cmake/flags.cmake)
 include(cmake/libraries.cmake)
+include(cmake/package.cmake)
 include(cmake/programs.cmake)
 
 vb_glob(sources src/cli)
