@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Raw packet QPs, the flows that steer frames to them, and RSS. */
+#include "raw_frames.h"
+#include "support/harness.h"
+
+struct rule {
+	struct ibv_flow_attr attr;
+	/* Not a struct ibv_flow_spec, whose alignment would leave a gap. */
+	union {
+		struct ibv_flow_spec_eth eth;
+		struct ibv_flow_spec_ipv4 ipv4;
+		struct ibv_flow_spec_ipv4_ext ipv4_ext;
+		struct ibv_flow_spec_tcp_udp tcp_udp;
+		struct ibv_flow_spec_tunnel tunnel;
+	} spec;
+};
+
+#define RULE(kind, type, ...)                                                     \
+	{                                                                         \
+		{ .size = sizeof(struct rule), .num_of_specs = 1, .port = PORT }, \
+		{                                                                 \
+			.kind = {                                                 \
+				IBV_FLOW_SPEC_##type,                             \
+				sizeof(((struct ibv_flow_spec *)0)->kind),        \
+				__VA_ARGS__                                       \
+			}                                                         \
+		}                                                                 \
+	}
+
+static int destruct_flow(void *flow)
+{
+	return ibv_destroy_flow(flow);
+}
+
+static int destruct_wq(void *wq)
+{
+	return ibv_destroy_wq(wq);
+}
+
+static int destruct_table(void *table)
+{
+	return ibv_destroy_rwq_ind_table(table);
+}
+
+static struct ibv_flow *add_flow(struct ibv_qp *qp, struct rule rule)
+{
+	return own_with(ibv_create_flow(qp, &rule.attr), destruct_flow, "ibv_create_flow");
+}
+
+static struct rule port_rule(uint16_t port, uint16_t priority, uint32_t flags)
+{
+	struct rule rule = RULE(tcp_udp, UDP, .val.dst_port = htons(port), .mask.dst_port = 0xffff);
+
+	rule.attr.priority = priority;
+	rule.attr.flags = flags;
+	return rule;
+}
+
+static struct endpoint *raw_endpoint(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = PORT };
+	struct endpoint *ep;
+
+	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
+	ep = open_endpoint(.type = IBV_QPT_RAW_PACKET);
+	assert_ok(ibv_modify_qp(ep->qp, &attr, IBV_QP_STATE | IBV_QP_PORT));
+	set_state(ep->qp, IBV_QPS_RTR);
+	set_state(ep->qp, IBV_QPS_RTS);
+	for (int i = 0; i < 4; i++)
+		post_recv(ep, .id = 1, .length = KIB);
+	return ep;
+}
+
+static void send_frame(struct endpoint *ep, struct frame frame)
+{
+	memcpy(ep->buf + KIB, &frame, sizeof(frame));
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND, .offset = KIB, .length = sizeof(frame));
+}
+
+static void expect_frame(struct endpoint *ep, struct frame frame)
+{
+	assert_int_equal(expect_wc(ep->cq, 1, IBV_WC_SUCCESS).byte_len, sizeof(frame));
+	assert_memory_equal(ep->buf, &frame, sizeof(frame));
+}
+
+static const struct {
+	const char *name;
+	struct rule rule;
+	size_t telling_byte; /* of the frame: with this one changed, it must not match */
+} matches[] = {
+	{ "mac",
+	  RULE(eth, ETH, .val.dst_mac = DESTINATION_MAC,
+	       .mask.dst_mac = "\xff\xff\xff\xff\xff\xff"),
+	  5 },
+	{ "ttl", RULE(ipv4_ext, IPV4_EXT, .val.ttl = 64, .mask.ttl = 0xff),
+	  offsetof(struct frame, ip.ttl) },
+	{ "any_ipv4", RULE(ipv4, IPV4, .val = { 0 }), offsetof(struct frame, eth.ether_type) },
+	{ "any_udp", RULE(tcp_udp, UDP, .val = { 0 }), offsetof(struct frame, ip.protocol) },
+};
+
+TEST_EACH(a_flow_takes_only_matching_frames_from_another_process, matches)
+{
+	const struct frame good = udp_frame(DESTINATION_PORT);
+	struct frame other = good;
+	struct endpoint *ep;
+
+	start_peer();
+	ep = raw_endpoint();
+	if (!is_peer())
+		add_flow(ep->qp, row->rule);
+	barrier();
+	if (is_peer()) {
+		((uint8_t *)&other)[row->telling_byte] ^= 0x10;
+		send_frame(ep, other);
+		send_frame(ep, good);
+	} else {
+		expect_frame(ep, good);
+		expect_no_wc(ep->cq);
+	}
+}
+
+TEST(the_first_flow_traps_a_frame_unless_told_not_to)
+{
+	struct endpoint *sender = raw_endpoint(), *first = raw_endpoint(), *second = raw_endpoint();
+	struct ibv_flow *trap = add_flow(first->qp, port_rule(7, 0, 0));
+
+	add_flow(second->qp, port_rule(7, 1, 0));
+	send_frame(sender, udp_frame(7));
+	expect_frame(first, udp_frame(7));
+	expect_no_wc(second->cq);
+	assert_int_equal(ibv_destroy_qp(first->qp), EBUSY);
+
+	destroy(trap);
+	add_flow(first->qp, port_rule(7, 0, IBV_FLOW_ATTR_FLAGS_DONT_TRAP));
+	send_frame(sender, udp_frame(7));
+	expect_frame(first, udp_frame(7));
+	expect_frame(second, udp_frame(7));
+}
+
+TEST(a_sniffer_sees_all_and_a_default_the_rest)
+{
+	struct endpoint *sender = raw_endpoint(), *sniffer = raw_endpoint(), *rest = raw_endpoint();
+	struct endpoint *taker = raw_endpoint();
+
+	add_flow(sniffer->qp,
+		 (struct rule){ .attr = { .type = IBV_FLOW_ATTR_SNIFFER, .port = PORT } });
+	add_flow(rest->qp,
+		 (struct rule){ .attr = { .type = IBV_FLOW_ATTR_ALL_DEFAULT, .port = PORT } });
+	add_flow(taker->qp, port_rule(7, 0, 0));
+	for (uint16_t port = 7; port <= 8; port++) {
+		send_frame(sender, udp_frame(port));
+		expect_frame(sniffer, udp_frame(port));
+		expect_frame(port == 7 ? taker : rest, udp_frame(port));
+	}
+	expect_no_wc(rest->cq);
+}
+
+TEST(bad_flows_are_refused)
+{
+	struct endpoint *ep = raw_endpoint();
+	struct rule rule = port_rule(7, 0, 0), tunnel = RULE(tunnel, VXLAN_TUNNEL, .val = { 0 });
+
+	assert_refused(ibv_create_flow(open_endpoint()->qp, &rule.attr), EOPNOTSUPP);
+	assert_refused(ibv_create_flow(ep->qp, &tunnel.attr), EOPNOTSUPP);
+	rule.spec.tcp_udp.size = 4;
+	assert_refused(ibv_create_flow(ep->qp, &rule.attr), EINVAL);
+}
+
+static const struct {
+	const char *name;
+	uint64_t fields;
+	uint32_t hash;
+} hashes[] = {
+	{ "addresses", IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4, HASH_OF_ADDRESSES },
+	{ "ports_too",
+	  IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4 | IBV_RX_HASH_SRC_PORT_UDP |
+		  IBV_RX_HASH_DST_PORT_UDP,
+	  HASH_WITH_PORTS },
+};
+
+static struct ibv_wq *ready_wq(struct endpoint *ep, uint64_t id)
+{
+	struct ibv_wq_init_attr init = { .max_wr = 2, .max_sge = 1, .pd = ep->pd, .cq = ep->cq };
+	struct ibv_wq *wq =
+		own_with(ibv_create_wq(ep->context, &init), destruct_wq, "ibv_create_wq");
+	struct ibv_wq_attr attr = { .attr_mask = IBV_WQ_ATTR_STATE, .wq_state = IBV_WQS_RDY };
+	struct ibv_sge sge = sge_at(ep, 0, KIB);
+	struct ibv_recv_wr wr = { .wr_id = id, .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	assert_ok(ibv_modify_wq(wq, &attr));
+	assert_int_equal(wq->state, IBV_WQS_RDY);
+	assert_ok(ibv_post_wq_recv(wq, &wr, &bad));
+	return wq;
+}
+
+TEST_EACH(rss_picks_the_queue_by_the_toeplitz_hash, hashes)
+{
+	struct endpoint *sender = raw_endpoint(), *ep = raw_endpoint();
+	struct ibv_wq *queues[32];
+	struct ibv_rwq_ind_table_init_attr table = { .log_ind_tbl_size = 5, .ind_tbl = queues };
+	struct ibv_qp_init_attr_ex attr = {
+		.qp_type = IBV_QPT_RAW_PACKET,
+		.comp_mask =
+			IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
+		.pd = ep->pd,
+		.rx_hash_conf = { IBV_RX_HASH_FUNC_TOEPLITZ, 39, (uint8_t[]){ RSS_KEY },
+				  row->fields },
+	};
+	const uint32_t chosen = row->hash % ARRAY_SIZE(queues);
+
+	for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
+		queues[i] = ready_wq(ep, i);
+	attr.rwq_ind_tbl =
+		own_with(ibv_create_rwq_ind_table(ep->context, &table), destruct_table, "table");
+	assert_refused(ibv_create_qp_ex(ep->context, &attr), EINVAL);
+	attr.rx_hash_conf.rx_hash_key_len = 40;
+	add_flow(owned(ibv_create_qp_ex(ep->context, &attr)), port_rule(DESTINATION_PORT, 0, 0));
+	assert_int_equal(ibv_destroy_wq(queues[0]), EBUSY);
+	assert_int_equal(ibv_destroy_rwq_ind_table(attr.rwq_ind_tbl), EBUSY);
+
+	send_frame(sender, udp_frame(DESTINATION_PORT));
+	assert_int_equal(expect_wc(ep->cq, chosen, IBV_WC_SUCCESS).qp_num, queues[chosen]->wq_num);
+}
+
+TEST(infiniband_has_no_raw_packet_qps)
+{
+	struct endpoint *ep = open_endpoint();
+	struct ibv_qp_init_attr attr = {
+		NULL, ep->cq, ep->cq, NULL, ep->cap, IBV_QPT_RAW_PACKET, 0
+	};
+
+	assert_refused(ibv_create_qp(ep->pd, &attr), EOPNOTSUPP);
+}
