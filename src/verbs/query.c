@@ -146,6 +146,7 @@ ALSO_PRIVATE(34);
 ALSO_PRIVATE(57);
 ALSO_PRIVATE(59);
 ALSO_PRIVATE(64);
+ALSO_PRIVATE(65);
 
 static int check_gid_request(uint32_t flags, size_t entry_size)
 {
