@@ -26,6 +26,17 @@ static inline void vb_full_fence(void)
 #endif
 }
 
+/* Brings a cache line here, ready to be written. */
+static inline void vb_prefetch_for_write(const void *address)
+{
+#if defined(__x86_64__)
+	/* The builtin would give a plain prefetch, unless the whole build asked for this one. */
+	__asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 /* The body of a busy wait. */
 static inline void vb_cpu_relax(void)
 {

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "util/barrier.h"
+#include "util/bulk_copy.h"
 
 static VB_THREAD_LOCAL sigjmp_buf *volatile escape;
 static struct sigaction before_segv, before_bus;
@@ -90,7 +91,7 @@ bool vb_guarded(void (*work)(void *argument), void *argument)
 
 bool vb_guarded_copy(void *to, const void *from, size_t length)
 {
-	RETURN_GUARDED(memcpy(to, from, length));
+	RETURN_GUARDED(vb_bulk_copy(to, from, length));
 }
 
 /* memcpy() may store in any order, and some bytes twice. */
@@ -99,7 +100,7 @@ static __attribute__((noinline)) void place(uint8_t *to, const uint8_t *from, si
 	size_t done = length - vb_final_bytes((uintptr_t)to, length);
 
 	if (done)
-		memcpy(to, from, done);
+		vb_bulk_copy(to, from, done);
 	/* The stores below release: whoever sees one of them sees all the bytes before it. */
 	if (length - done >= sizeof(uint64_t) && !((uintptr_t)(to + done) % sizeof(uint64_t))) {
 		uint64_t word;

@@ -3,7 +3,8 @@
 #include "link/shm/ring.h"
 
 enum {
-	ACK_SLOTS = 32, /* kept free of other packets */
+	ACK_SLOTS = 32,	 /* kept free of other packets */
+	SLOTS_AHEAD = 4, /* that the writer has ready in its cache */
 	DATA_ALIGNMENT = 128,
 	NO_ROOM = -1,
 };
@@ -64,6 +65,7 @@ void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledge
 {
 	const uint32_t slots = RING_SLOTS - (acknowledgement ? 0 : ACK_SLOTS);
 
+	ring_release_held(writer);
 	if (unlikely(writer->produced - writer->consumed >= slots)) {
 		ring_refresh(writer);
 		if (writer->produced - writer->consumed >= slots)
@@ -87,6 +89,33 @@ void ring_commit(struct ring_writer *writer, const struct vb_header *header)
 	slot->header = *header;
 	/* The packet, before the sequence word that shows it. */
 	vb_store_release(&slot->sequence, ++writer->produced);
+	vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
+}
+
+void ring_hold(struct ring_writer *writer, const struct vb_header *ack)
+{
+	struct held_ack *held = &writer->ring->held;
+	const uint32_t version = vb_load(&held->version);
+
+	/* Each store releases, so that a reader which sees one of them sees the odd version too. */
+	vb_store(&held->version, version + 1);
+	vb_store_release(&held->index, writer->produced);
+	vb_store_release(&held->service, ack->service);
+	vb_store_release(&held->dest_qpn, ack->dest_qpn);
+	vb_store_release(&held->src_qpn, ack->src_qpn);
+	vb_store_release(&held->psn, ack->psn);
+	vb_store_release(&held->version, version + 2);
+	writer->held = *ack;
+	vb_store(&writer->holding, true);
+}
+
+bool ring_release_held(struct ring_writer *writer)
+{
+	if (!vb_load(&writer->holding))
+		return false;
+	vb_store(&writer->holding, false);
+	ring_commit(writer, &writer->held);
+	return true;
 }
 
 /* A buggy peer scribbles, so nothing read here may lead outside the ring. */
@@ -119,6 +148,30 @@ unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets, un
 		bytes += packets[count].header.length;
 	}
 	return count;
+}
+
+bool ring_peek_held(struct ring_reader *reader, struct vb_packet *packet)
+{
+	struct held_ack *held = &vb_load_acquire(&reader->ring)->held;
+	const uint32_t version = vb_load_acquire(&held->version);
+	const int32_t ahead = (int32_t)(vb_load_acquire(&held->index) - vb_load(&reader->consumed));
+
+	*packet = (struct vb_packet){ .header = {
+					      .op = VB_OP_ACK,
+					      .service = vb_load_acquire(&held->service),
+					      .flags = VB_FIRST | VB_LAST,
+					      .syndrome = VB_SYNDROME_ACK,
+					      .dest_qpn = vb_load_acquire(&held->dest_qpn),
+					      .src_qpn = vb_load_acquire(&held->src_qpn),
+					      .psn = vb_load_acquire(&held->psn),
+				      } };
+	/* A writer that is changing it will look at our board afterwards. */
+	if (version == vb_load(&reader->held_version) || (version & 1) ||
+	    version != vb_load(&held->version) || ahead > 0)
+		return false;
+	vb_store(&reader->held_version, version);
+	reader->took_held = !ahead;
+	return reader->took_held;
 }
 
 bool ring_consume(struct ring_reader *reader, unsigned int count)

@@ -35,7 +35,14 @@ static void wake_if_asleep(struct peer *peer)
 		return;
 	}
 	sleep = vb_load(&peer->board->sleep);
-	if (unlikely((sleep & 1) && sleep != peer->sleep_woken)) {
+	if (likely(!(sleep & 1)))
+		return;
+	/* A thread that is only just waking may already have looked for a held ACK. */
+	if (ring_release_held(&peer->out)) {
+		vb_full_fence();
+		sleep = vb_load(&peer->board->sleep);
+	}
+	if ((sleep & 1) && sleep != peer->sleep_woken) {
 		peer->sleep_woken = sleep;
 		wake(peer);
 	}
@@ -60,7 +67,11 @@ static void commit(struct vb_channel *channel, const struct vb_header *header)
 {
 	struct peer *peer = to_peer(channel);
 
-	ring_commit(&peer->out, header);
+	if (header->op == VB_OP_ACK && header->syndrome == VB_SYNDROME_ACK && channel->lossless &&
+	    peer->board)
+		ring_hold(&peer->out, header);
+	else
+		ring_commit(&peer->out, header);
 	if (header->op < VB_OP_ACK)
 		peer->requests_end = peer->out.produced;
 	peer->unflushed = true;
@@ -98,7 +109,10 @@ static bool receive_batch(struct peer *peer)
 
 	if (!count)
 		return false;
-	channel_deliver(&peer->channel, packets, count);
+	if (count > peer->in.took_held)
+		channel_deliver(&peer->channel, packets + peer->in.took_held,
+				count - peer->in.took_held);
+	peer->in.took_held = false;
 	if (unlikely(ring_consume(&peer->in, count))) {
 		vb_lock(&peer->channel.tx_lock);
 		wake_if_asleep(peer);
@@ -110,8 +124,50 @@ static bool receive_batch(struct peer *peer)
 static bool has_packet(struct peer *peer)
 {
 	struct ring *ring = vb_load_acquire(&peer->in.ring);
+	uint32_t next;
 
-	return ring && ring_has(ring, vb_load(&peer->in.consumed));
+	if (!ring)
+		return false;
+	/* Two packets often come together, and so both their lines can travel at once. */
+	next = vb_load(&peer->in.consumed);
+	__builtin_prefetch(ring_slot(ring, next + 1));
+	return ring_has(ring, next);
+}
+
+/* No packet has come for the ACK to leave with. */
+static void send_held_ack(struct peer *peer)
+{
+	if (likely(!vb_load(&peer->out.holding)) || !vb_trylock(&peer->channel.tx_lock))
+		return;
+	peer->unflushed = ring_release_held(&peer->out);
+	flush(&peer->channel, false);
+	vb_unlock(&peer->channel.tx_lock);
+}
+
+/* Needs the rx_lock. */
+static bool receive_held_ack(struct peer *peer)
+{
+	struct vb_packet packet;
+
+	if (!vb_load_acquire(&peer->in.ring) || !ring_peek_held(&peer->in, &packet))
+		return false;
+	channel_deliver(&peer->channel, &packet, 1);
+	return true;
+}
+
+/* For when we stop polling, or have waited long. Returns whether there was one. */
+static bool fetch_held_ack(struct peer *peer)
+{
+	struct ring *ring = vb_load_acquire(&peer->in.ring);
+	bool found;
+
+	if (!ring || vb_load(&ring->held.version) == vb_load(&peer->in.held_version))
+		return false;
+	if (!vb_trylock(&peer->channel.rx_lock))
+		return true;
+	found = receive_held_ack(peer);
+	vb_unlock(&peer->channel.rx_lock);
+	return found;
 }
 
 static bool try_receive(struct peer *peer)
@@ -153,6 +209,7 @@ bool shm_poll(void)
 	bool worked = false;
 
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
+		send_held_ack(shm.peers[i]);
 		worked |= try_receive(shm.peers[i]);
 		worked |= report_room(shm.peers[i]);
 	}
@@ -162,7 +219,8 @@ bool shm_poll(void)
 bool shm_pending(void)
 {
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;)
-		if (has_packet(shm.peers[i]) || report_room(shm.peers[i]))
+		if (fetch_held_ack(shm.peers[i]) || has_packet(shm.peers[i]) ||
+		    report_room(shm.peers[i]))
 			return true;
 	return false;
 }
@@ -179,6 +237,7 @@ static void drain(struct peer *peer)
 	while (vb_load_acquire(&peer->in.consumed) - first < count && try_receive(peer))
 		if (vb_is_locked(&peer->channel.rx_lock))
 			vb_back_off(&steps);
+	fetch_held_ack(peer);
 }
 
 void shm_drain(void)
@@ -193,6 +252,7 @@ void peer_drain_last(struct peer *peer)
 	vb_lock(&peer->channel.rx_lock);
 	for (int batches = 0; batches < RING_SLOTS && receive_batch(peer); batches++)
 		;
+	receive_held_ack(peer);
 	vb_store(&peer->in.ring, NULL);
 	vb_unlock(&peer->channel.rx_lock);
 }
@@ -224,7 +284,7 @@ void shm_nudge(uint64_t now)
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
 		struct peer *peer = shm.peers[i];
 
-		if (vb_trylock(&peer->channel.tx_lock)) {
+		if (!fetch_held_ack(peer) && vb_trylock(&peer->channel.tx_lock)) {
 			nudge(peer, now);
 			vb_unlock(&peer->channel.tx_lock);
 		}
