@@ -2,6 +2,7 @@
 /* Turning finished work into completions, and explaining those that failed. */
 #include <inttypes.h>
 
+#include "device/auditor.h"
 #include "device/tags.h"
 #include "device/transport.h"
 #include "link/counters.h"
@@ -143,6 +144,8 @@ void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why)
 		tags_describe(qp, entry);
 	if (unlikely(entry->wc.status != IBV_WC_SUCCESS))
 		account_error(&entry->wc, VB_COUNT_RESPONDER_ERRORS, "RECV", why);
+	if (unlikely(vb_auditor))
+		vb_auditor->received(qp, entry);
 	qp->resp.holding = false;
 	complete_staged(qp, entry);
 }

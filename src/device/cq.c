@@ -9,6 +9,7 @@
 #include "device/identity.h"
 #include "device/numbers.h"
 #include "device/progress.h"
+#include "device/store.h"
 #include "device/transport.h"
 #include "link/counters.h"
 #include "util/clock.h"
@@ -81,7 +82,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 
 	if (capacity < 0)
 		return capacity;
-	cq = malloc(sizeof(*cq));
+	cq = store_alloc(STORE_CQ);
 	if (!cq)
 		return vb_refuse(ENOMEM, "no memory for a CQ");
 	*cq = (struct vb_cq){
@@ -96,7 +97,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 	vb_task_init(&cq->fail_users, VB_DATA_TASKS, fail_users);
 	err = alloc_ring(&cq->ring, capacity, init->allocator);
 	if (err) {
-		free(cq);
+		store_free(cq);
 		return err;
 	}
 	*created = cq;
@@ -107,7 +108,7 @@ void vb_cq_destroy(struct vb_cq *cq)
 {
 	vb_task_cancel(&cq->fail_users);
 	vb_buffer_free(&cq->ring);
-	free(cq);
+	store_free(cq);
 }
 
 struct census {

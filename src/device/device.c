@@ -12,6 +12,8 @@
 #include "device/numbers.h"
 #include "device/progress.h"
 #include "device/published.h"
+#include "device/store.h"
+#include "device/tally.h"
 #include "device/transport.h"
 #include "device/xrc.h"
 #include "link/link.h"
@@ -78,6 +80,7 @@ static void after_fork_in_child(void)
 	vb_link_after_fork(true);
 	if (references)
 		reset_tables();
+	store_forget();
 	references = 0;
 	observers_lock = (struct vb_lock){ 0 };
 	vb_list_init(&observers);
@@ -96,9 +99,12 @@ static int start(void)
 
 	if (err)
 		return err;
+	store_start();
+	tally_start();
 	err = numbers_start() ?: keys_start() ?: progress_start();
 	if (err) {
 		reset_tables();
+		store_stop();
 		vb_link_stop();
 	}
 	return err;
@@ -109,6 +115,7 @@ static void stop(void)
 	progress_stop();
 	guests_drop_all();
 	reset_tables();
+	store_stop();
 	vb_link_stop();
 }
 

@@ -126,5 +126,6 @@ bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 	req->direct_ended = vb_now();
 	req->direct_took = req->direct_ended - began;
 	vb_bump(&req->route.channel->direct, 1);
+	vb_bump(&req->route.channel->direct_bytes, wqe->length);
 	return true;
 }

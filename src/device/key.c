@@ -13,6 +13,7 @@
 #include "device/identity.h"
 #include "device/progress.h"
 #include "device/published.h"
+#include "device/store.h"
 #include "util/buffer.h"
 #include "util/random.h"
 
@@ -177,7 +178,7 @@ static bool withdraw(struct vb_key *key)
 
 int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **created)
 {
-	struct vb_key *key = calloc(1, sizeof(*key));
+	struct vb_key *key = store_alloc(STORE_KEY);
 	bool full;
 
 	if (!key)
@@ -198,7 +199,7 @@ int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb
 	}
 	vb_keys_unlock();
 	if (full) {
-		free(key);
+		store_free(key);
 		return vb_refuse(ENOMEM, "all %d memory keys are in use", VB_MAX_KEYS);
 	}
 	*created = key;
@@ -227,7 +228,7 @@ int vb_key_destroy(struct vb_key *key)
 	vb_keys_lock();
 	free_slot(key->slot, key->grant.key);
 	vb_keys_unlock();
-	free(key);
+	store_free(key);
 	return 0;
 }
 

@@ -5,11 +5,13 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "device/auditor.h"
 #include "device/device.h"
 #include "device/frames.h"
 #include "device/guest.h"
 #include "device/numbers.h"
 #include "device/progress.h"
+#include "device/store.h"
 #include "device/tags.h"
 #include "device/transport.h"
 #include "device/xrc.h"
@@ -38,7 +40,7 @@ static void timer(struct vb_task *task)
 struct vb_qp *qp_alloc(enum vb_qp_type type)
 {
 	/* The receive that the responder holds lies behind the QP. */
-	struct vb_qp *qp = calloc(1, sizeof(*qp) + rqe_size(VB_MAX_RECV_SGE));
+	struct vb_qp *qp = store_alloc(STORE_QP);
 
 	if (!qp)
 		return NULL;
@@ -65,7 +67,7 @@ void qp_free(struct vb_qp *qp)
 	free(qp->resp.nak_reason);
 	free(qp->resp.responses);
 	free(qp->resp.match);
-	free(qp);
+	store_free(qp);
 }
 
 static int create_receive_queue(struct vb_qp *qp, struct ibv_qp_cap *cap,
@@ -178,6 +180,8 @@ void qp_fail(struct vb_qp *qp)
 
 void qp_reset(struct vb_qp *qp)
 {
+	if (vb_auditor)
+		vb_auditor->resetting(qp);
 	vb_store(&qp->state, IBV_QPS_RESET);
 	if (!tags_abandon(qp) && qp->resp.holding && qp->srq)
 		atomic_fetch_add(&qp->srq->rq.released, 1);

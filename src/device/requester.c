@@ -4,6 +4,7 @@
 
 #include "device/access.h"
 #include "device/path.h"
+#include "device/tally.h"
 #include "device/transport.h"
 #include "link/counters.h"
 
@@ -338,6 +339,7 @@ void requester_run(struct vb_qp *qp)
 		vb_task_park(&qp->work);
 	close_route(qp, &turn);
 	requester_retire(qp);
+	tally_soon();
 	if (unlikely(!req->timer_set) && qp->sq.completed != req->started &&
 	    qp_rules[qp->type].reliable)
 		retry_watch(qp);

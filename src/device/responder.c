@@ -6,6 +6,7 @@
 
 #include "device/access.h"
 #include "device/atomic.h"
+#include "device/auditor.h"
 #include "device/guest.h"
 #include "device/tags.h"
 #include "device/transport.h"
@@ -141,6 +142,8 @@ static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *pack
 	if (first && !last && unlikely(!access_check(&access, why)))
 		return DENIED;
 	access.length = header->length;
+	if (unlikely(vb_auditor))
+		vb_auditor->accessing(&access);
 	if (access.length &&
 	    unlikely(!access_transfer(&access, (void *)packet->payload, VB_TO_MEMORY, why)))
 		return DENIED;
@@ -175,6 +178,8 @@ static enum verdict execute_read(struct vb_qp *qp, const struct vb_packet *packe
 
 	if (access.length && !access_check(&access, why))
 		return DENIED;
+	if (unlikely(vb_auditor))
+		vb_auditor->accessing(&access);
 	return answer(qp, header, VB_OP_READ_RESPONSE, header->va, header->total);
 }
 
@@ -198,6 +203,8 @@ static enum verdict execute_atomic(struct vb_qp *qp, const struct vb_packet *pac
 		return fail(INVALID, why, "remote_addr %#" PRIx64 " is not aligned to %u bytes",
 			    header->va, request.size);
 	memcpy(&request.operands, packet->payload, header->length);
+	if (unlikely(vb_auditor))
+		vb_auditor->accessing(&access);
 	if (!access_update(&access, atomic_apply, &request, why))
 		return DENIED;
 	return answer(qp, header, is_write ? VB_OP_READ_RESPONSE : VB_OP_ATOMIC_ACK,

@@ -64,6 +64,14 @@ static void set_timer(struct vb_qp *qp, uint64_t now)
 	vb_task_schedule_at(&qp->timer, now + vb_min(wait - vb_min(wait, waited), WATCH_PERIOD));
 }
 
+static void note_stuck(struct vb_requester *req, uint64_t since)
+{
+	if (req->stuck_since && req->stuck_psn == req->acked_psn)
+		return;
+	req->stuck_psn = req->acked_psn;
+	req->stuck_since = since;
+}
+
 void retry_watch(struct vb_qp *qp)
 {
 	qp->req.watched_psn = qp->req.acked_psn;
@@ -163,6 +171,7 @@ void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
 	if (req->rnr_waiting)
 		return;
 	vb_count(VB_COUNT_RNR_NAKS, 1);
+	note_stuck(req, vb_now());
 	if (qp->attr.rnr_retry == INFINITE_RNR_RETRY) {
 		/* A card retries for free. We would keep a core from the receiver. */
 		delay = vb_max(delay, vb_min(VB_USEC << req->rnr_retries, LONGEST_RNR_BACKOFF));
@@ -205,6 +214,7 @@ static void on_silence(struct vb_qp *qp, uint64_t now)
 	struct vb_requester *req = &qp->req;
 	const uint64_t waited = now - req->watched_since;
 
+	note_stuck(req, req->watched_since);
 	if (waited < vb_min(timeout(qp), next_probe(qp))) {
 		set_timer(qp, now);
 	} else if (peer_is_behind(qp)) {

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "device/auditor.h"
 #include "device/device.h"
 #include "device/identity.h"
 #include "device/transport.h"
@@ -155,13 +156,16 @@ void vb_sq_abort(struct vb_qp *qp)
 
 void vb_sq_commit(struct vb_qp *qp)
 {
-	if (unlikely(qp->sq.built == qp->sq.posted)) {
+	const uint32_t first = qp->sq.posted;
+
+	if (unlikely(qp->sq.built == first)) {
 		vb_unlock(&qp->sq.poster);
 		return;
 	}
 	vb_lock(&qp->lock);
 	qp->sq.posted = qp->sq.built;
 	vb_unlock(&qp->sq.poster);
-	requester_run(qp);
+	if (likely(!vb_auditor) || !vb_auditor->posted(qp, first))
+		requester_run(qp);
 	vb_unlock(&qp->lock);
 }

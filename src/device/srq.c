@@ -10,6 +10,7 @@
 #include "device/identity.h"
 #include "device/numbers.h"
 #include "device/progress.h"
+#include "device/store.h"
 #include "device/tags.h"
 
 static int check_size(uint32_t max_wr)
@@ -30,7 +31,7 @@ static void srq_free(struct vb_srq *srq)
 {
 	tags_destroy(srq->tags);
 	recv_queue_destroy(&srq->rq);
-	free(srq);
+	store_free(srq);
 }
 
 int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
@@ -43,7 +44,7 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 	if (init->max_sge > VB_MAX_SRQ_SGE)
 		return vb_refuse(EINVAL, "max_sge is %u; an SRQ takes up to %d", init->max_sge,
 				 VB_MAX_SRQ_SGE);
-	srq = malloc(sizeof(*srq));
+	srq = store_alloc(STORE_SRQ);
 	if (!srq)
 		return vb_refuse(ENOMEM, "no memory for an SRQ");
 	*srq = (struct vb_srq){

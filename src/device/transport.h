@@ -38,6 +38,8 @@ struct vb_requester {
 	uint8_t retries, rnr_retries, probes;
 	uint32_t watched_psn;
 	uint64_t watched_since;
+	uint32_t stuck_psn; /* for `verbatim status`: acked_psn has been this since that time */
+	uint64_t stuck_since;
 	char *why_unheard, *why_failed; /* see reason_keep() */
 
 	/* The direct path. */

@@ -10,7 +10,7 @@ static struct {
 	struct vb_lock lock; /* for adding and for counting */
 	_Atomic unsigned int count;
 	struct vb_channel *all[VB_MAX_CHANNELS];
-	uint64_t counted[VB_COUNT_DIRECT + 1];
+	uint64_t counted[VB_COUNT_DIRECT_BYTES + 1];
 } channels;
 
 bool channel_register(struct vb_channel *channel)
@@ -72,6 +72,7 @@ void vb_channels_count(void)
 		totals[VB_COUNT_RX_PACKETS] += vb_load(&channel->received.packets);
 		totals[VB_COUNT_RX_BYTES] += vb_load(&channel->received.bytes);
 		totals[VB_COUNT_DIRECT] += vb_load(&channel->direct);
+		totals[VB_COUNT_DIRECT_BYTES] += vb_load(&channel->direct_bytes);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(totals); i++) {
 		vb_count(i, totals[i] - channels.counted[i]);

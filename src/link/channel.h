@@ -52,8 +52,8 @@ struct vb_channel {
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;
 	struct vb_traffic sent;
-	_Atomic uint64_t direct; /* operations on the direct path */
-	uint64_t full_since;	 /* for senders that drop rather than wait; 0 if it is not */
+	_Atomic uint64_t direct, direct_bytes; /* on the direct path */
+	uint64_t full_since; /* for senders that drop rather than wait; 0 if it is not */
 
 	VB_CACHE_ALIGNED struct vb_lock rx_lock;
 	struct vb_traffic received;

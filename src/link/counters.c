@@ -16,11 +16,20 @@ const struct vb_counter_info vb_counter_info[VB_COUNTER_COUNT] = {
 #undef X
 };
 
+static _Atomic uint64_t *own_counters;
+
+void counters_copy_to(_Atomic uint64_t *own)
+{
+	own_counters = own;
+}
+
 void vb_count(enum vb_counter counter, uint64_t amount)
 {
-	if (amount)
-		atomic_fetch_add_explicit(&fabric_page->counters[counter], amount,
-					  memory_order_relaxed);
+	if (!amount)
+		return;
+	atomic_fetch_add_explicit(&fabric_page->counters[counter], amount, memory_order_relaxed);
+	if (own_counters)
+		atomic_fetch_add_explicit(&own_counters[counter], amount, memory_order_relaxed);
 }
 
 static int read_page(struct fabric_page *page, struct vb_reason *why)

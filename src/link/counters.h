@@ -12,6 +12,7 @@
 	X(RX_PACKETS, "port_rcv_packets", "packets received")                                     \
 	X(RX_BYTES, "port_rcv_bytes", "payload bytes received")                                   \
 	X(DIRECT, "direct_operations", "one-sided operations that the requester did by itself")   \
+	X(DIRECT_BYTES, "direct_bytes", "bytes that those moved")                                 \
 	X(TX_DISCARDS, "port_xmit_discards", "unreliable packets that found no receiver or room") \
 	X(RX_ERRORS, "port_rcv_errors", "packets dropped as malformed or misaddressed")           \
 	X(OUT_OF_BUFFER, "out_of_buffer", "messages that found no receive")                       \
@@ -40,6 +41,9 @@ extern const struct vb_counter_info vb_counter_info[VB_COUNTER_COUNT];
 
 /* For members. Channels count their traffic themselves, and add it here now and then. */
 void vb_count(enum vb_counter counter, uint64_t amount);
+
+/* From now on this process also counts in @own, which may be NULL. Nobody may be counting. */
+void counters_copy_to(_Atomic uint64_t *own);
 
 /* For anyone. A fabric that was never used reads as zeros. */
 int vb_counters_read(uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why);

@@ -25,6 +25,9 @@ void vb_direct_leave(struct vb_channel *channel);
 bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
 		    size_t length, bool write);
 
+/* Whether another process has ever written our memory on this path. A hint, for --check. */
+bool vb_direct_was_written(void);
+
 /* Call after withdrawing something from our table. On return no visitor acts on it any more. */
 void vb_direct_revoke(void);
 

@@ -33,6 +33,7 @@ _Static_assert(sizeof(off_t) == 8, "claims need 64-bit offsets");
 static const char *const file_prefix[] = {
 	[VB_CLAIM_BLOCK] = "member-",
 	[VB_CLAIM_XRC_TARGET] = "xrc-",
+	[VB_CLAIM_STORE] = "store-",
 };
 
 struct fabric_page *fabric_page;
@@ -78,6 +79,13 @@ uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key)
 	return find_lock(range_of(space, key), 1, &lock) && lock.l_len < VB_BLOCKS ? lock.l_len : 0;
 }
 
+bool claim_is_held(int file, enum vb_claim_space space, uint64_t key)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = range_of(space, key), .l_len = 1 };
+
+	return !fcntl(file, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK && lock.l_len < VB_BLOCKS;
+}
+
 int vb_group_join(enum vb_claim_space space, uint64_t key)
 {
 	return set_lock(F_WRLCK, range_of(space, key) + fabric.member, 1);
@@ -111,6 +119,16 @@ uint64_t vb_claim_key(const void *name, size_t length)
 void vb_claim_file(enum vb_claim_space space, uint32_t key, char name[VB_CLAIM_FILE_BYTES])
 {
 	snprintf(name, VB_CLAIM_FILE_BYTES, "%s%x", file_prefix[space], key);
+}
+
+bool claim_file_key(enum vb_claim_space space, const char *name, uint32_t *key)
+{
+	const char *prefix = file_prefix[space];
+
+	if (!prefix || strncmp(name, prefix, strlen(prefix)) != 0)
+		return false;
+	*key = strtoul(name + strlen(prefix), NULL, 16);
+	return true;
 }
 
 void vb_claim_file_remove(enum vb_claim_space space, uint32_t key)
@@ -152,11 +170,10 @@ static void sweep(void)
 		return;
 	for (const struct dirent *entry; (entry = readdir(dir));) {
 		for (size_t space = 0; space < ARRAY_SIZE(file_prefix); space++) {
-			const char *prefix = file_prefix[space];
+			uint32_t key;
 
-			if (prefix && !strncmp(entry->d_name, prefix, strlen(prefix)))
-				vb_claim_file_remove(
-					space, strtoul(entry->d_name + strlen(prefix), NULL, 16));
+			if (claim_file_key(space, entry->d_name, &key))
+				vb_claim_file_remove(space, key);
 		}
 	}
 	closedir(dir);

@@ -24,6 +24,7 @@ enum vb_claim_space {
 	VB_CLAIM_FRAMES, /* the group of members that steer raw frames */
 	VB_CLAIM_XRC_DOMAIN,
 	VB_CLAIM_XRC_TARGET,
+	VB_CLAIM_STORE,	  /* the file of a member's objects */
 	VB_CLAIM_ADDRESS, /* the network port */
 };
 
@@ -62,6 +63,11 @@ enum {
 };
 void vb_claim_file(enum vb_claim_space space, uint32_t key, char name[VB_CLAIM_FILE_BYTES]);
 void vb_claim_file_remove(enum vb_claim_space space, uint32_t key);
+
+/* For a process that is no member, and has opened the fabric's file as @file. */
+bool claim_is_held(int file, enum vb_claim_space space, uint64_t key);
+/* Whether @name is the file of a claim in @space, and then of which key. */
+bool claim_file_key(enum vb_claim_space space, const char *name, uint32_t *key);
 
 /* A key for something with a longer name. */
 uint64_t vb_claim_key(const void *name, size_t length);

@@ -31,6 +31,8 @@ enum {
 	PATIENT_STEPS = 128
 };
 
+static bool written_by_departed; /* under the peers' mutex */
+
 void *vb_published(void)
 {
 	return shm.board->published;
@@ -61,8 +63,27 @@ void guard_create(struct peer *peer)
 	peer->out.ring->guard = (uintptr_t)guard;
 }
 
+static bool has_written(const struct peer *peer)
+{
+	return peer->guard && peer->channel.member != vb_fabric_member() &&
+	       vb_load(&peer->out.ring->visitor_wrote);
+}
+
+bool vb_direct_was_written(void)
+{
+	bool written;
+
+	shm_lock_peers();
+	written = written_by_departed;
+	for (unsigned int i = vb_load(&shm.peer_count); i--;)
+		written |= has_written(shm.peers[i]);
+	shm_unlock_peers();
+	return written;
+}
+
 void guard_destroy(struct peer *peer)
 {
+	written_by_departed |= has_written(peer);
 	if (peer->guard)
 		munmap(peer->guard, getpagesize());
 	peer->guard = NULL;
@@ -114,6 +135,8 @@ bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces,
 		remote[count++] = (struct iovec){ vb_pointer(address), length - last };
 	remote[count++] = (struct iovec){ vb_pointer(address + length - last), last };
 	local[0] = (struct iovec){ &token, 1 };
+	if (write)
+		vb_store(&peer->in_mapping->visitor_wrote, true);
 	copied = syscall(write ? SYS_process_vm_writev : SYS_process_vm_readv, peer->pid, local,
 			 pieces + 1UL, remote, count, 0UL);
 	if (copied < 0 && errno != EFAULT)

@@ -42,6 +42,7 @@ struct ring {
 	/* Written by the reader. */
 	VB_CACHE_ALIGNED _Atomic uint32_t consumed;
 	VB_CACHE_ALIGNED _Atomic uint64_t visitor; /* see shm/direct.c */
+	_Atomic bool visitor_wrote;
 
 	/* Written by the writer. */
 	VB_CACHE_ALIGNED _Atomic bool stalled; /* it waits for room */
