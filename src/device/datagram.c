@@ -143,7 +143,7 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	    gid_is_multicast(&path->grh.dgid))
 		return send_to_group(qp, wqe, &header, VB_CLAIM_MULTICAST,
 				     vb_claim_key(&path->grh.dgid, sizeof(path->grh.dgid)), why);
-	path_route(path, header.dest_qpn, &route, NULL);
+	path_route_datagram(path, header.dest_qpn, &route);
 	return send_on(qp, wqe, &header, &route, why);
 }
 

@@ -3,6 +3,7 @@
 #include "device/frames.h"
 #include "device/guest.h"
 #include "device/numbers.h"
+#include "device/path.h"
 #include "device/transport.h"
 #include "link/counters.h"
 
@@ -46,8 +47,11 @@ static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet 
 static bool is_from(const struct vb_qp *qp, const struct vb_channel *channel,
 		    const struct vb_header *header, uint32_t peer_qpn)
 {
-	return channel->member ? header->src_qpn == peer_qpn
-			       : qp->guest || channel == qp->req.route.channel;
+	if (likely(channel->member))
+		return header->src_qpn == peer_qpn;
+	if (qp->guest)
+		return qp->type == VB_QP_DCT || path_leads_to(&qp->attr.ah_attr, channel);
+	return channel == qp->req.route.channel;
 }
 
 static void take_request(struct vb_qp *qp, struct vb_channel *channel,

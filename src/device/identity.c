@@ -7,6 +7,8 @@
 #include <string.h>
 
 #include "link/counters.h"
+#include "link/roce/address.h"
+#include "link/roce/wire.h"
 #include "util/settings.h"
 
 enum {
@@ -44,12 +46,27 @@ bool vb_is_ethernet(void)
 
 __be64 vb_node_guid(void)
 {
-	return gids[0].global.interface_id;
+	uint8_t mac[6];
+	__be64 guid;
+
+	vb_mac_address(mac);
+	memcpy(&guid, (uint8_t[]){ mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] },
+	       sizeof(guid));
+	return guid;
 }
 
 void vb_mac_address(uint8_t mac[6])
 {
+	const struct in6_addr *address = vb_address();
+	uint32_t host = 0;
+
 	memcpy(mac, mac_address, sizeof(mac_address));
+	if (!address)
+		return;
+	/* Hosts must differ, so its end is the IPv4 address, or a digest of the IPv6 one. */
+	for (size_t i = roce_is_ipv4(address) ? 3 : 0; i < ARRAY_SIZE(address->s6_addr32); i++)
+		host = host * 31 + address->s6_addr32[i];
+	memcpy(mac + sizeof(mac_address) - sizeof(host), &host, sizeof(host));
 }
 
 static uint32_t gid_count(void)
@@ -57,27 +74,49 @@ static uint32_t gid_count(void)
 	return vb_is_ethernet() ? 2 : 1;
 }
 
+/* An --address is at index 0, where programs look by default, and at Soft-RoCE's index 1. */
+static const union ibv_gid *gid_at(uint32_t index, union ibv_gid *room)
+{
+	return vb_address() ? memcpy(room, vb_address(), sizeof(*room)) : &gids[index];
+}
+
+static uint32_t interface_index(void)
+{
+	if (vb_address_interface())
+		return vb_address_interface()->index;
+	return vb_is_ethernet() ? LOOPBACK_IFINDEX : 0;
+}
+
 int vb_query_gid(uint32_t index, struct ibv_gid_entry *entry)
 {
+	union ibv_gid room;
+
 	*entry = (struct ibv_gid_entry){ 0 };
 	if (index >= gid_count())
 		return index < VB_GID_TABLE_LENGTH ? -ENODATA : -EINVAL;
 	*entry = (struct ibv_gid_entry){
-		.gid = gids[index],
+		.gid = *gid_at(index, &room),
 		.gid_index = index,
 		.port_num = VB_PORT,
 		.gid_type = vb_is_ethernet() ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
-		.ndev_ifindex = vb_is_ethernet() ? LOOPBACK_IFINDEX : 0,
+		.ndev_ifindex = interface_index(),
 	};
 	return 0;
 }
 
 int vb_find_gid(const union ibv_gid *gid)
 {
+	union ibv_gid room;
+
 	for (uint32_t index = gid_count(); index--;)
-		if (!memcmp(gid, &gids[index], sizeof(*gid)))
+		if (!memcmp(gid, gid_at(index, &room), sizeof(*gid)))
 			return (int)index;
 	return -ENOENT;
+}
+
+enum ibv_mtu vb_active_mtu(void)
+{
+	return IBV_MTU_256 + __builtin_ctz(vb_address_mtu() / 256);
 }
 
 static void query_basics(struct ibv_device_attr *attr)
@@ -172,7 +211,8 @@ void vb_query_port(struct ibv_port_attr *attr)
 	vb_counters_read(counters, NULL);
 	memset(attr, 0, sizeof(*attr));
 	attr->state = IBV_PORT_ACTIVE;
-	attr->max_mtu = attr->active_mtu = IBV_MTU_4096;
+	attr->max_mtu = IBV_MTU_4096;
+	attr->active_mtu = vb_active_mtu();
 	attr->gid_tbl_len = VB_GID_TABLE_LENGTH;
 	attr->port_cap_flags = IBV_PORT_CM_SUP;
 	attr->max_msg_sz = VB_MAX_MESSAGE;

@@ -52,6 +52,7 @@ const struct vb_model_info *vb_model(void);
 bool vb_is_ethernet(void);
 __be64 vb_node_guid(void);
 void vb_mac_address(uint8_t mac[6]);
+enum ibv_mtu vb_active_mtu(void);
 
 /* Both fill the whole struct, of the size that this build's <infiniband/verbs.h> gives it. */
 void vb_query_device(struct ibv_device_attr_ex *attr);

@@ -12,7 +12,6 @@
 
 enum {
 	MAX_OWN_BLOCKS = 4096,
-	GSI_INDEX = 1,
 	FIRST_ORDINARY = 0x10, /* in the member's first block */
 };
 
@@ -116,7 +115,7 @@ int number_alloc_gsi(void)
 	int number;
 
 	vb_lock(&numbers.lock);
-	number = take(GSI_INDEX, NUMBER_QP);
+	number = take(VB_GSI_INDEX, NUMBER_QP);
 	vb_unlock(&numbers.lock);
 	return number ?: vb_refuse(EBUSY, "this process already has its QP 1");
 }
@@ -171,7 +170,7 @@ void vb_qpn_release(uint32_t qpn)
 
 uint32_t vb_gsi_qpn(uint32_t member)
 {
-	return member << VB_BLOCK_BITS | GSI_INDEX;
+	return member << VB_BLOCK_BITS | VB_GSI_INDEX;
 }
 
 uint32_t vb_qpn_member(uint32_t qpn)

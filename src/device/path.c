@@ -10,6 +10,7 @@
 #include "device/identity.h"
 #include "device/qp.h"
 #include "link/link.h"
+#include "link/roce/roce.h"
 
 enum {
 	NEXT_HEADER_BTH = 0x1b,
@@ -62,6 +63,20 @@ int vb_path_check(const struct ibv_ah_attr *path)
 	return 0;
 }
 
+static struct in6_addr destination_of(const struct ibv_ah_attr *path)
+{
+	struct in6_addr address;
+
+	memcpy(&address, &path->grh.dgid, sizeof(address));
+	return address;
+}
+
+static bool leads_to_another_host(const struct ibv_ah_attr *path)
+{
+	return vb_address() && path->is_global && vb_find_gid(&path->grh.dgid) < 0 &&
+	       !gid_is_multicast(&path->grh.dgid);
+}
+
 bool path_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
 {
 	char text[INET6_ADDRSTRLEN];
@@ -69,10 +84,28 @@ bool path_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
 	if (!vb_is_ethernet() && path->dlid != VB_LID)
 		return vb_because(why, "no port has LID %#x; this one's is %#x", path->dlid,
 				  VB_LID);
-	if (path->is_global && vb_find_gid(&path->grh.dgid) < 0)
-		return vb_because(why, "no port in the fabric has GID %s",
-				  gid_text(&path->grh.dgid, text));
+	if (path->is_global && vb_find_gid(&path->grh.dgid) < 0 && !leads_to_another_host(path))
+		return vb_because(
+			why, "no port in the fabric has GID %s%s", gid_text(&path->grh.dgid, text),
+			vb_address()
+				? ""
+				: "; to reach another host, run with --address and an IP address of this one");
 	return true;
+}
+
+bool path_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel)
+{
+	return !memcmp(&path->grh.dgid, roce_channel_host(channel), sizeof(path->grh.dgid));
+}
+
+static VB_COLD bool route_to_host(const struct ibv_ah_attr *path, struct vb_route *route,
+				  struct vb_reason *why)
+{
+	const struct in6_addr host = destination_of(path);
+
+	return !roce_route(&host, route) ||
+	       vb_because(why, "there is no room for one more host, %s",
+			  vb_address_text(&host).text);
 }
 
 bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *route,
@@ -83,6 +116,8 @@ bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route
 	*route = (struct vb_route){ 0 };
 	if (!path_leads_somewhere(path, why))
 		return false;
+	if (unlikely(leads_to_another_host(path)))
+		return route_to_host(path, route, why);
 	err = vb_link_route(number, route);
 	if (err == -EHOSTUNREACH)
 		return vb_because(
@@ -91,6 +126,14 @@ bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route
 			number);
 	return !err || vb_because(why, "cannot reach the process that has number %#x: %s", number,
 				  strerror(-err));
+}
+
+void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route)
+{
+	if (unlikely(leads_to_another_host(path)))
+		*route = roce_datagram_route();
+	else
+		path_route(path, qpn, route, NULL);
 }
 
 static uint16_t ip_checksum(const struct iphdr *header)

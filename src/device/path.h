@@ -20,6 +20,11 @@ bool path_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
 bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *route,
 		struct vb_reason *why);
 
+/* The same for a datagram, which leaves no trace of its host. */
+void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route);
+/* For a channel to another host. */
+bool path_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel);
+
 bool gid_is_multicast(const union ibv_gid *gid);
 
 /* The 40 bytes that a receiver finds ahead of a datagram of @length. */

@@ -47,7 +47,7 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 	qp->type = type;
 	qp->epoch = vb_epoch;
 	qp->resp.receive = (struct vb_rqe *)(qp + 1);
-	qp_set_mtu(qp, IBV_MTU_4096);
+	qp_set_mtu(qp, vb_active_mtu());
 	vb_task_init(&qp->work, VB_DATA_TASKS, work);
 	vb_task_init(&qp->timer, VB_DATA_TASKS, timer);
 	return qp;

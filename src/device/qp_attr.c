@@ -108,7 +108,7 @@ static void enter(struct vb_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to
 	if (to == IBV_QPS_RESET) {
 		qp_reset(qp);
 		qp->attr = (struct ibv_qp_attr){ .cap = qp->attr.cap };
-		qp_set_mtu(qp, IBV_MTU_4096);
+		qp_set_mtu(qp, vb_active_mtu());
 		return;
 	}
 	if (to == IBV_QPS_ERR) {

@@ -7,6 +7,7 @@
 #include "device/tally.h"
 #include "device/transport.h"
 #include "link/counters.h"
+#include "link/fabric.h"
 
 enum {
 	/* Half of what 24 bits can order; the largest request takes the other half. */
@@ -169,18 +170,24 @@ static bool choose_peer(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 	const bool dc = qp->type == VB_QP_DCI;
 	const struct ibv_ah_attr *path = dc ? &wqe->path : &qp->attr.ah_attr;
 	const uint32_t peer_qpn = dc ? wqe->target : qp->attr.dest_qp_num;
+	uint32_t srq_block = 0;
 	struct vb_route route;
 
 	close_route(qp, turn);
 	/* An SRQ that nobody has is for the target's process to refuse. */
 	if (!path_route(path, wqe->target, &route, NULL) && !dc)
 		path_route(path, peer_qpn, &route, NULL);
-	if (vb_route_equal(&route, &req->route) && peer_qpn == req->peer_qpn)
+	/* On another host, each block of SRQs may be another process's. */
+	if (!dc && route.channel && !route.channel->member)
+		srq_block = wqe->target >> VB_BLOCK_BITS;
+	if (vb_route_equal(&route, &req->route) && peer_qpn == req->peer_qpn &&
+	    srq_block == req->srq_block)
 		return true;
 	if (!all_earlier_complete(qp, turn))
 		return false;
 	req->route = route;
 	req->peer_qpn = peer_qpn;
+	req->srq_block = srq_block;
 	req->skipped = dc || req->free_psn != req->first_psn;
 	return true;
 }

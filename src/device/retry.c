@@ -10,6 +10,7 @@
 
 #include "device/transport.h"
 #include "link/counters.h"
+#include "link/roce/roce.h"
 #include "util/clock.h"
 
 enum {
@@ -120,6 +121,12 @@ static void give_up(struct vb_qp *qp)
 			req->peer_qpn);
 	else if (req->unheard && req->why_unheard)
 		vb_reason_set(&why, "%s", req->why_unheard);
+	else if (req->route.channel && !req->route.channel->member)
+		vb_reason_set(
+			&why,
+			"QP %#x of host %s did not answer %u tries (timeout %u): does its program still run, with that --address, is UDP port 4791 open, and is its QP connected to this one?",
+			req->peer_qpn, vb_address_text(roce_channel_host(req->route.channel)).text,
+			qp->attr.retry_cnt + 1U, qp->attr.timeout);
 	else
 		vb_reason_set(&why, "QP %#x did not answer %u tries (timeout %u, retry_cnt %u)",
 			      req->peer_qpn, qp->attr.retry_cnt + 1U, qp->attr.timeout,

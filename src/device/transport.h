@@ -26,6 +26,7 @@ struct vb_requester {
 	uint32_t skipped;     /* PSNs that the responder has not been told of */
 	uint32_t last_member; /* of a group, that has the datagram being sent */
 	uint32_t peer_qpn;
+	uint32_t srq_block; /* of the last XRC request to another host */
 	struct vb_route route;
 	uint64_t last_packet; /* the channel's count of packets, after our last one */
 	bool stalled;	      /* for room in the channel */

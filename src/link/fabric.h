@@ -13,7 +13,8 @@
 enum {
 	VB_BLOCK_BITS = 8,
 	VB_BLOCK_SIZE = 1 << VB_BLOCK_BITS,
-	VB_BLOCKS = 1 << (24 - VB_BLOCK_BITS)
+	VB_BLOCKS = 1 << (24 - VB_BLOCK_BITS),
+	VB_GSI_INDEX = 1 /* of a member's QP 1, in its first block */
 };
 
 enum vb_claim_space {

@@ -6,8 +6,62 @@
 
 #include "link/fabric.h"
 #include "link/reactor.h"
+#include "link/roce/roce.h"
 #include "link/shm/shm.h"
 #include "util/descriptor.h"
+
+static bool networked; /* the RoCE link runs */
+
+/* With it, we stand between the links and the device. */
+static const struct vb_link_client *device;
+static struct vb_link_client go_between;
+
+static unsigned int run_length(const struct vb_packet *packets, unsigned int count, bool relayed)
+{
+	unsigned int length = 0;
+
+	while (length < count && (packets[length].header.service == VB_SERVICE_RELAY) == relayed)
+		length++;
+	return length;
+}
+
+static void sort_out(struct vb_channel *channel, const struct vb_packet *packets,
+		     unsigned int count)
+{
+	for (unsigned int length; count; packets += length, count -= length) {
+		const bool relayed = packets->header.service == VB_SERVICE_RELAY;
+
+		length = run_length(packets, count, relayed);
+		if (relayed)
+			roce_take_relayed(channel, packets, length);
+		else
+			device->deliver(channel, packets, length);
+	}
+}
+
+static void member_gone(uint32_t member)
+{
+	roce_member_gone();
+	device->member_gone(member);
+}
+
+static int start_network(void)
+{
+	device = link_client;
+	go_between = *device;
+	go_between.deliver = sort_out;
+	go_between.member_gone = member_gone;
+	link_client = &go_between;
+	networked = true;
+	return roce_start();
+}
+
+static void stop_network(bool forked)
+{
+	if (networked)
+		roce_stop(forked);
+	networked = false;
+}
 
 int vb_link_start(const struct vb_link_client *client, size_t published_bytes)
 {
@@ -17,17 +71,20 @@ int vb_link_start(const struct vb_link_client *client, size_t published_bytes)
 		return err;
 	link_client = client;
 	err = reactor_open() ?: shm_start(published_bytes);
-	if (err) {
+	if (err)
+		err = vb_refuse(-err, "cannot join the fabric: %s", strerror(-err));
+	else if (vb_address())
+		err = start_network();
+	if (err)
 		vb_link_stop();
-		return vb_refuse(-err, "cannot join the fabric: %s", strerror(-err));
-	}
-	return 0;
+	return err;
 }
 
 void vb_link_stop(void)
 {
 	vb_channels_count();
 	channels_reset();
+	stop_network(false);
 	shm_stop(false);
 	reactor_close();
 	vb_fabric_leave();
@@ -44,6 +101,7 @@ void vb_link_after_fork(bool in_child)
 	if (!in_child)
 		return;
 	channels_reset();
+	stop_network(true);
 	shm_stop(true);
 	reactor_close();
 	vb_fabric_forget();
@@ -56,16 +114,20 @@ int vb_link_route(uint32_t number, struct vb_route *route)
 
 bool vb_link_poll(void)
 {
-	return shm_poll();
+	const bool worked = shm_poll();
+
+	return (unlikely(networked) && roce_poll()) || worked;
 }
 
 bool vb_link_pending(void)
 {
-	return shm_pending();
+	return shm_pending() || (networked && roce_pending());
 }
 
 void vb_link_drain(void)
 {
+	if (networked)
+		roce_drain();
 	shm_drain();
 }
 
@@ -76,6 +138,8 @@ void vb_link_nudge(uint64_t now)
 
 void vb_link_want_wakeups(bool wanted)
 {
+	if (networked)
+		roce_want_wakeups(wanted);
 	shm_want_wakeups(wanted);
 }
 
@@ -86,6 +150,8 @@ void vb_link_set_spinning(bool spinning)
 
 bool vb_link_sleep(uint64_t timeout)
 {
+	if (networked)
+		roce_before_sleep();
 	return reactor_wait(timeout);
 }
 

@@ -12,7 +12,8 @@ enum vb_service {
 	VB_SERVICE_UD,
 	VB_SERVICE_XRC,
 	VB_SERVICE_DC,
-	VB_SERVICE_RAW
+	VB_SERVICE_RAW,
+	VB_SERVICE_RELAY /* between members, for the RoCE link: never reaches the device */
 };
 
 enum vb_op {

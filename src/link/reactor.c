@@ -99,8 +99,8 @@ bool reactor_wait(uint64_t timeout)
 			break;
 		handled++;
 		watch = event.data.ptr;
-		if (!watch)
-			break; /* the bell: packets are waiting */
+		if (!watch || !watch->ready)
+			break; /* packets are waiting */
 		watch->ready(watch);
 	}
 	return handled;

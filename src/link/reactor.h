@@ -7,7 +7,7 @@
 
 struct reactor_watch {
 	int fd;
-	/* On the service thread. It may remove and free any watch. */
+	/* On the service thread. It may remove and free any watch. NULL just ends the sleep. */
 	void (*ready)(struct reactor_watch *watch);
 };
 

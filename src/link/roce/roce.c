@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Starting the link, and reading the port. Whoever polls reads it. The kernel wakes the service
+ * thread for it only if the thread asks, or has lately found packets that no poll was waiting
+ * for: unlike a member, another host cannot tell that we have stopped polling.
+ */
+#include "link/roce/roce.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "link/reactor.h"
+#include "link/roce/host.h"
+#include "util/clock.h"
+#include "util/crc.h"
+#include "util/descriptor.h"
+
+enum {
+	/* A silent port is read at every few polls, which keeps shared memory fast. */
+	SILENT_READS = 4096,
+	POLLS_PER_SILENT_READ = 16,
+	MAX_DRAIN = 1024,
+};
+
+#define VIGIL (20 * VB_MSEC)
+
+struct roce_state roce = { .sender = -1, .port = -1 };
+VB_THREAD_LOCAL bool on_service_thread;
+
+static VB_THREAD_LOCAL unsigned int silence;
+
+static struct {
+	struct vb_lock lock;
+	uint8_t *bytes;
+} reader;
+
+static struct {
+	struct vb_lock lock;
+	struct reactor_watch watch;
+	bool armed;
+	uint64_t vigil_until; /* the service thread's own */
+} alarm_bell;
+
+int roce_start(void)
+{
+	struct vb_reason why;
+
+	vb_crc_prepare();
+	roce.sender = socket_open(0, &why);
+	if (roce.sender < 0) {
+		vb_say("%s", why.text);
+		return roce.sender;
+	}
+	vb_store(&roce.split, socket_can_split(roce.sender));
+	reader.bytes = malloc(RECEIVE_BYTES);
+	if (!reader.bytes || hosts_start())
+		return vb_refuse(ENOMEM, "there is no memory for the RoCE link");
+	return holder_start();
+}
+
+void roce_stop(bool forked)
+{
+	if (!forked)
+		ack_release(true);
+	ack_forget();
+	holder_stop(forked);
+	hosts_stop();
+	vb_fd_close(&roce.sender);
+	free(reader.bytes);
+	reader = (typeof(reader)){ 0 };
+	alarm_bell = (typeof(alarm_bell)){ 0 };
+}
+
+/* Needs the reader's lock. */
+static bool read_port(int port)
+{
+	struct train train = { .bytes = reader.bytes };
+	struct roce_flow flow;
+
+	if (!socket_receive(port, &flow, &train))
+		return false;
+	if (receive_train(&flow, &train) && on_service_thread)
+		alarm_bell.vigil_until = vb_now() + VIGIL;
+	return true;
+}
+
+bool roce_poll(void)
+{
+	const int port = vb_load_acquire(&roce.port);
+	bool worked;
+
+	ack_release(on_service_thread);
+	if (port < 0 ||
+	    (++silence > SILENT_READS && silence % POLLS_PER_SILENT_READ && !on_service_thread) ||
+	    !vb_trylock(&reader.lock))
+		return false;
+	worked = read_port(port);
+	vb_unlock(&reader.lock);
+	if (worked)
+		silence = 0;
+	return worked;
+}
+
+/* Packets need no mention: an armed port wakes the thread for as long as it has any. */
+bool roce_pending(void)
+{
+	return ack_is_held();
+}
+
+void roce_drain(void)
+{
+	const int port = vb_load_acquire(&roce.port);
+
+	if (port >= 0) {
+		vb_lock(&reader.lock);
+		for (int i = 0; i < MAX_DRAIN && read_port(port); i++)
+			;
+		vb_unlock(&reader.lock);
+	}
+	ack_release(true);
+}
+
+static void set_alarm(bool or_vigil)
+{
+	const int port = vb_load_acquire(&roce.port);
+	bool wanted;
+
+	if (port < 0)
+		return;
+	vb_lock(&alarm_bell.lock);
+	wanted = vb_load(&roce.wakeups_wanted) || or_vigil;
+	alarm_bell.watch.fd = port;
+	if (wanted && !alarm_bell.armed) {
+		alarm_bell.armed = !reactor_add(&alarm_bell.watch);
+	} else if (!wanted && alarm_bell.armed) {
+		reactor_remove(&alarm_bell.watch);
+		alarm_bell.armed = false;
+	}
+	vb_unlock(&alarm_bell.lock);
+}
+
+/* The thread withdraws its wish each time it wakes, so the port is disarmed only as it sleeps. */
+void roce_want_wakeups(bool wanted)
+{
+	vb_store(&roce.wakeups_wanted, wanted);
+	if (wanted)
+		set_alarm(true);
+}
+
+void roce_before_sleep(void)
+{
+	on_service_thread = true;
+	set_alarm(vb_now() < alarm_bell.vigil_until);
+}

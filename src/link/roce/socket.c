@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The ICRC covers IPv4's ID and flags, so we must know what the kernel writes there. On a socket
+ * that is not connected and never fragments, Linux numbers the packets of each train from 0.
+ */
+#include "link/roce/socket.h"
+
+#include <errno.h>
+#include <netinet/udp.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "link/roce/address.h"
+#include "util/descriptor.h"
+
+enum {
+	BUFFER_WISH = 4 << 20 /* the system's limit applies */
+};
+
+/* What the two versions of IP call the same things. */
+static const struct ip_version {
+	int family, level;
+	socklen_t endpoint_bytes;
+	int mtu_discover, never_fragment;
+	int traffic_class, hop_limit, show_traffic_class, show_hop_limit;
+} ipv4 = { AF_INET,	    IPPROTO_IP,	    sizeof(struct sockaddr_in),
+	   IP_MTU_DISCOVER, IP_PMTUDISC_DO, IP_TOS,
+	   IP_TTL,	    IP_RECVTOS,	    IP_RECVTTL },
+  ipv6 = { AF_INET6,	      IPPROTO_IPV6,	sizeof(struct sockaddr_in6),
+	   IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO, IPV6_TCLASS,
+	   IPV6_HOPLIMIT,     IPV6_RECVTCLASS,	IPV6_RECVHOPLIMIT };
+
+struct control {
+	_Alignas(struct cmsghdr) uint8_t bytes[3 * CMSG_SPACE(sizeof(int))];
+};
+
+static const struct ip_version *version_of(const struct in6_addr *address)
+{
+	return roce_is_ipv4(address) ? &ipv4 : &ipv6;
+}
+
+struct in6_addr endpoint_address(const union roce_endpoint *endpoint)
+{
+	if (endpoint->any.sa_family == AF_INET6)
+		return endpoint->in6.sin6_addr;
+	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff),
+						 endpoint->in.sin_addr.s_addr } };
+}
+
+static union roce_endpoint endpoint_of(const struct in6_addr *address, uint16_t port)
+{
+	union roce_endpoint endpoint = { .in6 = { version_of(address)->family, htons(port) } };
+
+	if (roce_is_ipv4(address))
+		endpoint.in.sin_addr.s_addr = address->s6_addr32[3];
+	else
+		endpoint.in6.sin6_addr = *address;
+	if (IN6_IS_ADDR_LINKLOCAL(address) && vb_address_interface())
+		endpoint.in6.sin6_scope_id = vb_address_interface()->index;
+	return endpoint;
+}
+
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int configure(int fd, const struct ip_version *ip)
+{
+	/* We can do without these. */
+	set_option(fd, SOL_SOCKET, SO_RCVBUF, BUFFER_WISH);
+	set_option(fd, SOL_SOCKET, SO_SNDBUF, BUFFER_WISH);
+	set_option(fd, SOL_UDP, UDP_GRO, true);
+	set_option(fd, ip->level, ip->show_traffic_class, true);
+	set_option(fd, ip->level, ip->show_hop_limit, true);
+	/* Adapters send no UDP checksum, not even over IPv6. */
+	if (ip == &ipv6)
+		set_option(fd, SOL_UDP, UDP_NO_CHECK6_RX, true);
+	return set_option(fd, ip->level, ip->mtu_discover, ip->never_fragment);
+}
+
+static int explain(int error, struct vb_reason *why)
+{
+	const struct vb_address_text address = vb_address_text(vb_address());
+
+	if (error == EADDRNOTAVAIL)
+		vb_reason_set(
+			why,
+			"%s is not an address of this host: give --address one that `ip address` lists, or one such as 127.0.0.2",
+			address.text);
+	else if (error == EADDRINUSE)
+		vb_reason_set(
+			why,
+			"UDP port %d of %s is in use, by Soft-RoCE, another fabric or another user: end that, join its --fabric, or choose another --address",
+			ROCE_PORT, address.text);
+	else
+		vb_reason_set(why, "cannot open a UDP socket on --address %s: %s", address.text,
+			      strerror(error));
+	return -error;
+}
+
+int socket_open(uint16_t port, struct vb_reason *why)
+{
+	const struct ip_version *ip = version_of(vb_address());
+	const union roce_endpoint endpoint = endpoint_of(vb_address(), port);
+	const int errno_before = errno;
+	int fd = vb_fd_keep(socket(ip->family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+
+	if (fd < 0 || configure(fd, ip) || bind(fd, &endpoint.any, ip->endpoint_bytes)) {
+		vb_fd_close(&fd);
+		/* A link-local address that no interface has lacks a scope. */
+		fd = explain(errno == EINVAL ? EADDRNOTAVAIL : errno, why);
+	}
+	errno = errno_before;
+	return fd;
+}
+
+uint16_t socket_port(int fd)
+{
+	union roce_endpoint endpoint = { 0 };
+	socklen_t length = sizeof(endpoint);
+
+	getsockname(fd, &endpoint.any, &length);
+	return ntohs(endpoint.in.sin_port);
+}
+
+size_t socket_receive_room(int fd)
+{
+	int bytes = 0;
+	socklen_t length = sizeof(bytes);
+
+	getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &bytes, &length);
+	return bytes;
+}
+
+bool socket_can_split(int fd)
+{
+	const int errno_before = errno;
+	const bool can = !set_option(fd, SOL_UDP, UDP_SEGMENT, 0);
+
+	errno = errno_before;
+	return can;
+}
+
+/* Not through libc, whose wrappers are cancellation points. Returns a count, or negative errno. */
+static long transfer(long call, int fd, void *messages, unsigned int count)
+{
+	const int errno_before = errno;
+	long result = syscall(call, fd, messages, count, 0);
+
+	if (result < 0)
+		result = -errno;
+	errno = errno_before;
+	return result;
+}
+
+static void add_control(struct msghdr *message, int level, int type, const void *value,
+			size_t length)
+{
+	struct cmsghdr *entry = (void *)((uint8_t *)message->msg_control + message->msg_controllen);
+
+	memset(entry, 0, CMSG_SPACE(length));
+	*entry = (struct cmsghdr){ CMSG_LEN(length), level, type };
+	memcpy(CMSG_DATA(entry), value, length);
+	message->msg_controllen += CMSG_SPACE(length);
+}
+
+int socket_send(int fd, const struct roce_flow *flow, const struct train *trains,
+		unsigned int count)
+{
+	const struct ip_version *ip = version_of(&flow->source);
+	const int traffic_class = flow->traffic_class, hop_limit = flow->hop_limit;
+	union roce_endpoint to = endpoint_of(&flow->destination, ROCE_PORT);
+	struct mmsghdr messages[MAX_TRAINS];
+	struct control controls[MAX_TRAINS];
+	struct iovec vectors[MAX_TRAINS];
+
+	for (unsigned int i = 0; i < count; i++) {
+		const uint16_t packet_length = trains[i].packet_length;
+		struct msghdr *message = &messages[i].msg_hdr;
+
+		vectors[i] = (struct iovec){ trains[i].bytes, trains[i].length };
+		*message = (struct msghdr){
+			.msg_name = &to,
+			.msg_namelen = ip->endpoint_bytes,
+			.msg_iov = &vectors[i],
+			.msg_iovlen = 1,
+			.msg_control = &controls[i],
+		};
+		if (trains[i].length > packet_length)
+			add_control(message, SOL_UDP, UDP_SEGMENT, &packet_length,
+				    sizeof(packet_length));
+		if (traffic_class)
+			add_control(message, ip->level, ip->traffic_class, &traffic_class,
+				    sizeof(int));
+		if (hop_limit)
+			add_control(message, ip->level, ip->hop_limit, &hop_limit, sizeof(int));
+	}
+	return (int)transfer(SYS_sendmmsg, fd, messages, count);
+}
+
+/* IPv4 gives its traffic class as a byte. */
+static int control_value(const struct cmsghdr *entry)
+{
+	int value = *CMSG_DATA(entry);
+
+	if (entry->cmsg_len == CMSG_LEN(sizeof(value)))
+		memcpy(&value, CMSG_DATA(entry), sizeof(value));
+	return value;
+}
+
+static void read_controls(struct msghdr *message, struct roce_flow *flow, struct train *train)
+{
+	const struct ip_version *ip = version_of(&flow->source);
+
+	for (struct cmsghdr *at = CMSG_FIRSTHDR(message); at; at = CMSG_NXTHDR(message, at)) {
+		if (at->cmsg_level == SOL_UDP && at->cmsg_type == UDP_GRO)
+			train->packet_length = control_value(at);
+		else if (at->cmsg_level == ip->level && at->cmsg_type == ip->traffic_class)
+			flow->traffic_class = control_value(at);
+		else if (at->cmsg_level == ip->level && at->cmsg_type == ip->hop_limit)
+			flow->hop_limit = control_value(at);
+	}
+}
+
+bool socket_receive(int fd, struct roce_flow *flow, struct train *train)
+{
+	struct iovec vector = { train->bytes, RECEIVE_BYTES };
+	union roce_endpoint from = { 0 };
+	struct control control;
+	struct msghdr message = {
+		.msg_name = &from,
+		.msg_namelen = sizeof(from),
+		.msg_iov = &vector,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	const long length = transfer(SYS_recvmsg, fd, &message, 0);
+
+	if (length < 0)
+		return false;
+	*flow = (struct roce_flow){
+		.source = endpoint_address(&from),
+		.destination = *vb_address(),
+		.source_port = ntohs(from.in.sin_port),
+	};
+	train->length = train->packet_length = length;
+	read_controls(&message, flow, train);
+	return true;
+}

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Sending. Packets are built end to end, and those of one length form a train, which costs the
+ * kernel little more than one packet does.
+ *
+ * An ACK costs as much as a message. So where the program has long answered each message at
+ * once, the ACK waits a few microseconds to leave in the answer's train.
+ */
+#include <errno.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <string.h>
+
+#include "link/counters.h"
+#include "link/fabric.h"
+#include "link/roce/host.h"
+#include "link/roce/roce.h"
+#include "util/clock.h"
+
+enum {
+	QUICK_ANSWERS = 64 /* in a row, before ACKs wait */
+};
+
+#define QUICK (10 * VB_USEC)
+
+/* The one host whose ACK may be waiting after a flush, and since when. */
+static _Atomic(struct host *) holding;
+static _Atomic uint64_t holding_since;
+
+static uint32_t packets_in(const struct train *train)
+{
+	return (train->length + train->packet_length - 1) / train->packet_length;
+}
+
+static VB_COLD void report_unsent(const struct roce_flow *flow, const struct train *train,
+				  int error)
+{
+	const struct vb_address_text host = vb_address_text(&flow->destination);
+
+	vb_count(VB_COUNT_TX_DISCARDS, packets_in(train));
+	if (error == EMSGSIZE)
+		vb_report(
+			"a packet of %u bytes is too long for the network to %s: lower path_mtu, or raise the interface's MTU",
+			train->packet_length, host.text);
+	else if (error != EAGAIN && error != ENOBUFS)
+		vb_report("cannot send from --address %s to %s: %s",
+			  vb_address_text(&flow->source).text, host.text, strerror(error));
+}
+
+/* For a train that the kernel refused. If its packets pass alone, the route cannot split. */
+static VB_COLD int send_singly(const struct roce_flow *flow, const struct train *train)
+{
+	for (uint32_t at = 0; at < train->length; at += train->packet_length) {
+		const uint32_t length = vb_min(train->packet_length, train->length - at);
+		const struct train single = { train->bytes + at, length, length };
+		int sent;
+
+		roce_seal(flow, 0, single.bytes, length);
+		sent = socket_send(roce.sender, flow, &single, 1);
+		if (sent < 0)
+			return sent;
+	}
+	vb_store(&roce.split, false);
+	return 1;
+}
+
+static void send_trains(struct host *host, const struct roce_flow *flow)
+{
+	for (unsigned int done = 0; done < host->train_count;) {
+		const struct train *train = &host->trains[done];
+		int sent = socket_send(roce.sender, flow, train, host->train_count - done);
+
+		if (unlikely(sent == -EIO || sent == -EINVAL) && packets_in(train) > 1)
+			sent = send_singly(flow, train);
+		if (unlikely(sent < 0))
+			report_unsent(flow, train, -sent);
+		done += sent > 0 ? sent : 1;
+	}
+	host->train_count = host->used = 0;
+}
+
+static bool can_join(const struct train *train, uint32_t length)
+{
+	return length <= train->packet_length && !(train->length % train->packet_length) &&
+	       train->length + length <= MAX_TRAIN_BYTES && packets_in(train) < MAX_TRAIN_PACKETS &&
+	       vb_load(&roce.split);
+}
+
+/* Where a payload is if its packet has only a BTH, as most do. Others are moved. */
+static uint8_t *next_payload(struct host *host)
+{
+	return host->outgoing + host->used + ROCE_BTH_BYTES;
+}
+
+static void append(struct host *host, const struct roce_flow *flow, const struct vb_header *header)
+{
+	uint8_t *packet = host->outgoing + host->used;
+	const uint32_t length = roce_encode(header, next_payload(host), packet);
+	struct train *train;
+
+	if (unlikely(!length))
+		return;
+	if (!host->train_count || !can_join(&host->trains[host->train_count - 1], length))
+		host->trains[host->train_count++] = (struct train){ packet, 0, length };
+	train = &host->trains[host->train_count - 1];
+	roce_seal(flow, packets_in(train), packet, length);
+	train->length += length;
+	host->used += length;
+}
+
+static void append_held_ack(struct host *host)
+{
+	if (host->ack_held)
+		append(host, &host->flow, &host->ack);
+	host->ack_held = false;
+}
+
+/* Leaves room for the packet and a held ACK. */
+static void *reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)
+{
+	struct host *host = to_host(channel);
+
+	(void)acknowledgement;
+	if (host->used + length + 2 * ROCE_MAX_OVERHEAD > OUTGOING_BYTES ||
+	    host->train_count + 2 > MAX_TRAINS)
+		send_trains(host, &host->flow);
+	return next_payload(host);
+}
+
+static void commit_ack(struct host *host, const struct vb_header *header)
+{
+	if (host->acked_at)
+		host->quick_answers = 0;
+	append_held_ack(host);
+	host->acked_at = vb_now();
+	host->ack = *header;
+	host->ack_held = true;
+	if (host->quick_answers < QUICK_ANSWERS || on_service_thread)
+		append_held_ack(host);
+}
+
+static void commit(struct vb_channel *channel, const struct vb_header *header)
+{
+	struct host *host = to_host(channel);
+
+	if (header->op == VB_OP_ACK && header->syndrome == VB_SYNDROME_ACK) {
+		commit_ack(host, header);
+		return;
+	}
+	if (host->acked_at && !vb_is_response(header)) {
+		const bool quick = vb_now() - host->acked_at < QUICK;
+
+		host->quick_answers = quick ? vb_min(host->quick_answers + 1, QUICK_ANSWERS) : 0;
+		host->acked_at = 0;
+	}
+	/* A held ACK that comes after a later response is merely stale. */
+	append(host, &host->flow, header);
+	append_held_ack(host);
+}
+
+/* Returns whether a poll or the service thread is sure to send the ACK, if no answer does. */
+static bool leave_ack(struct host *host)
+{
+	struct host *other = NULL;
+
+	if (!atomic_compare_exchange_strong(&holding, &other, host) && other != host)
+		return false;
+	vb_store(&holding_since, host->acked_at);
+	/* The ACK, before the thread's wish: it announces a sleep, fences, and looks for ACKs. */
+	vb_full_fence();
+	return !vb_load(&roce.wakeups_wanted);
+}
+
+static void flush(struct vb_channel *channel, bool urgent)
+{
+	struct host *host = to_host(channel);
+
+	if (host->ack_held && (urgent || host->train_count || !leave_ack(host)))
+		append_held_ack(host);
+	if (!host->ack_held && vb_load(&holding) == host)
+		vb_store(&holding, NULL);
+	send_trains(host, &host->flow);
+}
+
+bool ack_is_held(void)
+{
+	return vb_load(&holding);
+}
+
+void ack_release(bool now)
+{
+	struct host *host = vb_load_acquire(&holding);
+
+	if (!host || (!now && vb_now() < vb_load(&holding_since) + QUICK))
+		return;
+	vb_lock(&host->channel.tx_lock);
+	flush(&host->channel, true);
+	vb_unlock(&host->channel.tx_lock);
+}
+
+void ack_forget(void)
+{
+	vb_store(&holding, NULL);
+}
+
+/* Many programs exit without closing the device. One may do so from a signal, with the lock. */
+static __attribute__((destructor)) void release_at_exit(void)
+{
+	struct host *host = vb_load_acquire(&holding);
+
+	if (host && vb_trylock(&host->channel.tx_lock)) {
+		flush(&host->channel, true);
+		vb_unlock(&host->channel.tx_lock);
+	}
+}
+
+static void follow_grh(const uint8_t *grh, struct roce_flow *flow)
+{
+	struct ip6_hdr ipv6;
+	struct iphdr ipv4;
+
+	if (roce_is_ipv4(&flow->source)) {
+		memcpy(&ipv4, grh + VB_GRH_BYTES - sizeof(ipv4), sizeof(ipv4));
+		flow->destination = flow->source;
+		flow->destination.s6_addr32[3] = ipv4.daddr;
+		flow->traffic_class = ipv4.tos;
+		flow->hop_limit = ipv4.ttl;
+	} else {
+		memcpy(&ipv6, grh, sizeof(ipv6));
+		flow->destination = ipv6.ip6_dst;
+		flow->traffic_class = ntohl(ipv6.ip6_flow) >> 20;
+		flow->hop_limit = ipv6.ip6_hlim;
+	}
+}
+
+static void commit_datagram(struct vb_channel *channel, const struct vb_header *header)
+{
+	struct host *host = to_host(channel);
+	struct roce_flow flow = host->flow;
+	struct vb_header sent = *header;
+
+	if (sent.src_qpn == own_gsi_qpn())
+		sent.src_qpn = WIRE_GSI_QPN;
+	follow_grh(next_payload(host), &flow);
+	append(host, &flow, &sent);
+	send_trains(host, &flow);
+}
+
+/* What lies in another host's socket cannot be known. */
+static uint32_t unread(struct vb_channel *channel)
+{
+	(void)channel;
+	return 0;
+}
+
+const struct vb_channel_ops host_channel_ops = { reserve, commit, flush, unread };
+const struct vb_channel_ops datagram_channel_ops = { reserve, commit_datagram, flush, unread };
