@@ -181,6 +181,17 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 	qp_flush(qp);
 }
 
+/* On Ethernet a ConnectX gives the packet's type in place of the SL, and UCX goes by it. */
+static uint8_t reported_sl(const struct vb_packet *packet)
+{
+	const uint8_t over_udp = 8, ipv6 = 1, ipv4 = 2;
+	const uint8_t *grh = packet->payload;
+
+	if (!vb_is_ethernet() || !(packet->header.flags & VB_GRH))
+		return packet->header.sl;
+	return over_udp | (grh[0] >> 4 == 6 ? ipv6 : ipv4);
+}
+
 void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
@@ -191,7 +202,7 @@ void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet)
 			.src_qp = header->src_qpn,
 			.wc_flags = (header->flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0) | (has_grh ? IBV_WC_GRH : 0),
 			.slid = vb_is_ethernet() ? 0 : VB_LID,
-			.sl = header->sl,
+			.sl = reported_sl(packet),
 		},
 		.flags = header->flags & VB_SOLICITED ? VB_CQE_SOLICITED : 0,
 	};

@@ -261,8 +261,8 @@ int vb_memory_probe(uint64_t address, uint64_t length, bool writable)
 		return vb_refuse(EINVAL, "%" PRIu64 " bytes at %#" PRIx64 " wrap around", length,
 				 address);
 	span = vb_align(address + length, page) - start;
-	/* First, because it is quick whatever the size. */
-	if (msync(vb_pointer(start), span, MS_ASYNC) && errno == ENOMEM)
+	/* First, as it is quick whatever the size. Valgrind would take msync for a read. */
+	if (madvise(vb_pointer(start), span, MADV_WILLNEED) && errno == ENOMEM)
 		return vb_refuse(EFAULT,
 				 "not all of the %" PRIu64 " bytes at %#" PRIx64 " are mapped",
 				 length, address);
