@@ -187,8 +187,12 @@ static int create_target(const struct vb_xrcd *xrcd, struct xrc_target **created
 
 static int join_target(const struct vb_xrcd *xrcd, uint32_t qpn, struct xrc_target **joined)
 {
-	struct xrc_target *target = xrc_target_view(qpn);
+	struct xrc_target *target;
 
+	errno = 0;
+	target = xrc_target_view(qpn);
+	if (!target && errno == ENOMEM)
+		return vb_refuse(ENOMEM, "no memory for a handle on an XRC target");
 	if (target && target->file->domain == xrcd->key &&
 	    !vb_group_join(VB_CLAIM_XRC_TARGET, qpn)) {
 		*joined = target;
