@@ -11,10 +11,18 @@ enum {
 	EXIT_NOT_FOUND = 127,
 };
 
+/* An option of one subcommand, which has no variable. */
+struct own_option {
+	const char *flag;
+	const char *argument; /* NULL for a switch */
+	const char **value;   /* stays NULL unless it is given */
+};
+
 struct subcommand {
 	const char *name;
 	const char *operands; /* as the usage shows them; NULL if it takes none */
 	const char *summary;
+	const struct own_option *own_options; /* NULL, or ends with a row that has no flag */
 	/* The options are checked and in the environment by now. Returns the exit status. */
 	int (*main)(char **operands);
 };
@@ -23,6 +31,8 @@ extern const struct subcommand run_subcommand;
 extern const struct subcommand env_subcommand;
 extern const struct subcommand doctor_subcommand;
 extern const struct subcommand counters_subcommand;
+extern const struct subcommand status_subcommand;
+extern const struct subcommand top_subcommand;
 
 /* Prints one line on stderr and exits. */
 _Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -33,7 +43,7 @@ char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* options.c */
 
 /* Moves the leading options of @arguments into the environment, and returns what follows them. */
-char **parse_options(char **arguments, bool *wants_help);
+char **parse_options(char **arguments, const struct own_option *own, bool *wants_help);
 void print_options(void);
 
 /* environment.c */

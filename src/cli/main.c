@@ -15,6 +15,8 @@ static const struct subcommand *const subcommands[] = {
 	&env_subcommand,
 	&doctor_subcommand,
 	&counters_subcommand,
+	&status_subcommand,
+	&top_subcommand,
 	NULL,
 };
 
@@ -55,8 +57,11 @@ static int print_help(void)
 	for (const struct subcommand *const *each = subcommands; *each; each++) {
 		const char *operands = (*each)->operands;
 
-		printf("  verbatim %s [OPTIONS]%s%s\n      %s\n", (*each)->name,
-		       operands ? " " : "", operands ? operands : "", (*each)->summary);
+		printf("  verbatim %s [OPTIONS]", (*each)->name);
+		for (const struct own_option *own = (*each)->own_options; own && own->flag; own++)
+			printf(" [--%s%s%s]", own->flag, own->argument ? " " : "",
+			       own->argument ?: "");
+		printf("%s%s\n      %s\n", operands ? " " : "", operands ?: "", (*each)->summary);
 	}
 	puts("  verbatim --help | --version\n\n"
 	     "Options, and the variables that stand for them:");
@@ -67,7 +72,7 @@ static int print_help(void)
 static int run(const struct subcommand *subcommand, char **arguments)
 {
 	bool wants_help = false;
-	char **operands = parse_options(arguments, &wants_help);
+	char **operands = parse_options(arguments, subcommand->own_options, &wants_help);
 
 	if (wants_help)
 		return print_help();

@@ -15,13 +15,18 @@ enum {
 	HELP_WIDTH = 80
 };
 
+static bool names_flag(const char *word, const char *flag)
+{
+	return !strncmp(word, "--", 2) && strcspn(word + 2, "=") == strlen(flag) &&
+	       !strncmp(word + 2, flag, strlen(flag));
+}
+
 static const struct vb_option *find_option(const char *word)
 {
 	int length = (int)strcspn(word, "=");
 
 	for (const struct vb_option *option = vb_options; option->flag; option++)
-		if (!strncmp(word, "--", 2) && strlen(option->flag) + 2 == (size_t)length &&
-		    !strncmp(word + 2, option->flag, length - 2))
+		if (names_flag(word, option->flag))
 			return option;
 	die(EXIT_USAGE, "unknown option '%.*s'; see verbatim --help", length, word);
 }
@@ -50,6 +55,23 @@ static char **parse_option(char **arguments)
 	return arguments;
 }
 
+/* The same for one of @own. Returns NULL if it is none of them. */
+static char **parse_own_option(char **arguments, const struct own_option *own)
+{
+	const char *word = *arguments++, *value = strchr(word, '=');
+
+	while (own && own->flag && !names_flag(word, own->flag))
+		own++;
+	if (!own || !own->flag)
+		return NULL;
+	if (!own->argument && value)
+		die(EXIT_USAGE, "--%s takes no value", own->flag);
+	if (own->argument && !value && !*arguments)
+		die(EXIT_USAGE, "--%s needs a value: --%s %s", own->flag, own->flag, own->argument);
+	*own->value = value ? value + 1 : own->argument ? *arguments++ : "";
+	return arguments;
+}
+
 /* A child that changes its directory must still mean the same file. */
 static void make_absolute(const struct vb_option *option)
 {
@@ -69,7 +91,7 @@ static void make_absolute(const struct vb_option *option)
 	free(cwd);
 }
 
-char **parse_options(char **arguments, bool *wants_help)
+char **parse_options(char **arguments, const struct own_option *own, bool *wants_help)
 {
 	while (*arguments && **arguments == '-') {
 		if (!strcmp(*arguments, "--")) {
@@ -80,7 +102,7 @@ char **parse_options(char **arguments, bool *wants_help)
 			*wants_help = true;
 			break;
 		}
-		arguments = parse_option(arguments);
+		arguments = parse_own_option(arguments, own) ?: parse_option(arguments);
 	}
 	for (const struct vb_option *option = vb_options; option->flag; option++)
 		if (option->type->is_path)

@@ -182,6 +182,7 @@ static bool add_extent(enum store_kind kind)
 	extent->slots = (length - STORE_LINE) / store_stride(kind);
 	extent->length = length;
 	extent->older = store.newest;
+	extent->address = (uintptr_t)extent;
 	extent->offset = store.end;
 	extent->hidden = hidden;
 	/* The extent's fields, before the word that shows them. */

@@ -34,7 +34,7 @@ struct store_extent {
 	uint32_t slots;
 	uint32_t length; /* of its mapping */
 	struct store_extent *older;
-	uint64_t offset;
+	uint64_t address, offset;
 	bool hidden;
 };
 
@@ -69,6 +69,12 @@ static inline size_t store_object_offset(enum store_kind kind, uint32_t index)
 static inline struct store_slot *store_slot_of(const void *object)
 {
 	return (struct store_slot *)object - 1;
+}
+
+/* A bool from the file, where any byte may stand. */
+static inline bool store_truth(const bool *field)
+{
+	return *(const unsigned char *)field;
 }
 
 _Static_assert(sizeof(struct store_extent) + sizeof(struct store_slot) <= STORE_LINE,

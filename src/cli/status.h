@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of `verbatim status` and `verbatim top` share. */
+#ifndef VB_CLI_STATUS_H
+#define VB_CLI_STATUS_H
+
+#include "device/snapshot.h"
+
+/* Something that keeps, or may keep, a program from going on. */
+struct finding {
+	const char *kind;
+	int pid;
+	uint32_t qp, cq; /* 0 if it is about none */
+	double seconds;	 /* for which it has been so, at least */
+	char *text;
+};
+
+struct findings {
+	struct finding *all;
+	size_t count;
+};
+
+struct access_name {
+	uint32_t flag;
+	const char *name;
+};
+
+/* status.c */
+extern const struct access_name access_names[]; /* ends with no name */
+void take_snapshot(struct vb_snapshot *snapshot);
+const char *run_state_name(enum vb_run_state state);
+const char *arming_name(enum vb_cq_arming arming);
+
+/* status_findings.c */
+/* Whether it takes a second look to tell a hang from work in progress. */
+bool has_work_in_flight(const struct vb_snapshot *snapshot);
+/* @before may be @now itself. */
+struct findings diagnose(const struct vb_snapshot *before, const struct vb_snapshot *now);
+void findings_free(struct findings *findings);
+/* The QP that @qp is connected to, if it is in the fabric, and its process. */
+const struct vb_shot_qp *find_peer(const struct vb_snapshot *snapshot,
+				   const struct vb_shot_process *process,
+				   const struct vb_shot_qp *qp,
+				   const struct vb_shot_process **owner);
+
+/* status_text.c and status_json.c */
+void print_status_text(const struct vb_snapshot *snapshot, const struct findings *findings);
+void print_status_json(const struct vb_snapshot *snapshot, const struct findings *findings);
+void print_findings(const struct findings *findings);
+
+/* printable.c */
+enum {
+	PRINTABLE_NAME = 4 * sizeof(((struct vb_shot_process *)0)->name)
+};
+/* Copies @text, with \xNN for each byte that is no printable UTF-8. Returns @to. */
+const char *printable(const char *text, char *to, size_t size);
+void print_json_string(const char *text);
+
+#define printable_name(process) \
+	printable((process)->name, (char[PRINTABLE_NAME]){ 0 }, PRINTABLE_NAME)
+
+#endif

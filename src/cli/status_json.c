@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The status of a fabric, as one JSON object.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/status.h"
+#include "util/fabric_dir.h"
+
+static int depth;
+static bool is_first = true;
+
+/* @name is NULL in an array. */
+static void begin_value(const char *name)
+{
+	if (depth)
+		printf("%s\n%*s", is_first ? "" : ",", 2 * depth, "");
+	if (name)
+		printf("\"%s\": ", name);
+	is_first = false;
+}
+
+static void enter(const char *name, char bracket)
+{
+	begin_value(name);
+	putchar(bracket);
+	depth++;
+	is_first = true;
+}
+
+static void leave(char bracket)
+{
+	depth--;
+	if (!is_first)
+		printf("\n%*s", 2 * depth, "");
+	putchar(bracket);
+	is_first = false;
+}
+
+static void put_number(const char *name, uint64_t value)
+{
+	begin_value(name);
+	printf("%" PRIu64, value);
+}
+
+static void put_number_or_null(const char *name, uint64_t value)
+{
+	begin_value(name);
+	if (value)
+		printf("%" PRIu64, value);
+	else
+		fputs("null", stdout);
+}
+
+static void put_truth(const char *name, bool value)
+{
+	begin_value(name);
+	fputs(value ? "true" : "false", stdout);
+}
+
+static void put_string(const char *name, const char *value)
+{
+	begin_value(name);
+	print_json_string(value);
+}
+
+static void put_counters(const uint64_t values[VB_COUNTER_COUNT])
+{
+	enter("counters", '{');
+	for (int i = 0; i < VB_COUNTER_COUNT; i++)
+		put_number(vb_counter_info[i].name, values[i]);
+	leave('}');
+}
+
+static void put_qp(const struct vb_snapshot *snapshot, const struct vb_shot_process *process,
+		   const struct vb_shot_qp *qp)
+{
+	const struct vb_shot_process *owner;
+
+	enter(NULL, '{');
+	put_number("qp_num", qp->id.number);
+	put_string("type", qp->type_name);
+	put_string("state", qp->state_name);
+	put_number("pd", qp->pdn);
+	put_number_or_null("peer_qp_num", qp->peer);
+	put_number_or_null("peer_pid", find_peer(snapshot, process, qp, &owner) ? owner->pid : 0);
+	put_number_or_null("send_cq", qp->send_cq.number);
+	put_number_or_null("recv_cq", qp->recv_cq.number);
+	put_number_or_null("srq", qp->srq.number);
+	put_number("max_send_wr", qp->send_capacity);
+	put_number("send_slots", qp->send_slots);
+	put_number("unfinished", qp->unfinished);
+	put_number("max_recv_wr", qp->recv_capacity);
+	put_number("receives", qp->receives);
+	leave('}');
+}
+
+static void put_cq(const struct vb_shot_cq *cq)
+{
+	enter(NULL, '{');
+	put_number("number", cq->id.number);
+	put_number("cqe", cq->capacity);
+	put_number("unpolled", cq->unpolled);
+	put_truth("channel", cq->has_channel);
+	put_string("armed", arming_name(cq->arming));
+	put_truth("overrun", cq->overrun);
+	leave('}');
+}
+
+static void put_srq(const struct vb_shot_srq *srq)
+{
+	enter(NULL, '{');
+	put_number("number", srq->id.number);
+	put_number("max_wr", srq->capacity);
+	put_number("receives", srq->receives);
+	put_number("limit", srq->limit);
+	leave('}');
+}
+
+static void put_key(const struct vb_shot_key *key)
+{
+	enter(NULL, '{');
+	put_number("key", key->id.number);
+	put_string("kind", key->kind_name);
+	put_truth("valid", key->valid);
+	put_number("pd", key->grant.pdn);
+	put_number("address", key->grant.iova);
+	put_number("length", key->grant.length);
+	enter("access", '[');
+	for (const struct access_name *access = access_names; access->name; access++)
+		if (key->grant.access & access->flag)
+			put_string(NULL, access->name);
+	leave(']');
+	leave('}');
+}
+
+static void put_process(const struct vb_snapshot *snapshot, const struct vb_shot_process *process)
+{
+	enter(NULL, '{');
+	put_number("pid", process->pid);
+	put_string("name", process->name);
+	put_string("state", run_state_name(process->state));
+	enter("qps", '[');
+	vb_shot_for_each(struct vb_shot_qp, qp, &process->qps)
+		put_qp(snapshot, process, qp);
+	leave(']');
+	enter("cqs", '[');
+	vb_shot_for_each(struct vb_shot_cq, cq, &process->cqs)
+		put_cq(cq);
+	leave(']');
+	enter("srqs", '[');
+	vb_shot_for_each(struct vb_shot_srq, srq, &process->srqs)
+		put_srq(srq);
+	leave(']');
+	enter("regions", '[');
+	vb_shot_for_each(struct vb_shot_key, key, &process->keys)
+		put_key(key);
+	leave(']');
+	put_number("hidden_objects", process->hidden);
+	put_counters(process->counters);
+	leave('}');
+}
+
+static void put_finding(const struct finding *finding)
+{
+	enter(NULL, '{');
+	put_string("kind", finding->kind);
+	put_number("pid", finding->pid);
+	put_number_or_null("qp_num", finding->qp);
+	put_number_or_null("cq", finding->cq);
+	begin_value("seconds");
+	printf("%.3f", finding->seconds);
+	put_string("text", finding->text);
+	leave('}');
+}
+
+void print_status_json(const struct vb_snapshot *snapshot, const struct findings *findings)
+{
+	enter(NULL, '{');
+	put_string("fabric", vb_fabric_dir_path());
+	enter("processes", '[');
+	for (size_t i = 0; i < snapshot->count; i++)
+		put_process(snapshot, &snapshot->processes[i]);
+	leave(']');
+	put_number("unreadable_processes", snapshot->unreadable);
+	put_counters(snapshot->counters);
+	enter("findings", '[');
+	for (size_t i = 0; i < findings->count; i++)
+		put_finding(&findings->all[i]);
+	leave(']');
+	leave('}');
+	putchar('\n');
+}

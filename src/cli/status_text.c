@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The status of a fabric, for people.
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "cli/status.h"
+#include "util/fabric_dir.h"
+
+/* A column of at least @width characters. */
+VB_PRINTF(2, 3) static void cell(int width, const char *format, ...)
+{
+	va_list arguments;
+	int length;
+
+	va_start(arguments, format);
+	length = vprintf(format, arguments);
+	va_end(arguments);
+	printf("%*s", length < width ? width - length : 1, "");
+}
+
+static void number_cell(int width, uint32_t number)
+{
+	if (number)
+		cell(width, "%#x", number);
+	else
+		cell(width, "-");
+}
+
+static void print_qp(const struct vb_snapshot *snapshot, const struct vb_shot_process *process,
+		     const struct vb_shot_qp *qp)
+{
+	const struct vb_shot_process *owner;
+
+	cell(12, "  %#x", qp->id.number);
+	cell(9, "%s", qp->type_name);
+	cell(7, "%s", qp->state_name);
+	if (find_peer(snapshot, process, qp, &owner))
+		cell(19, "%#x in %d", qp->peer, owner->pid);
+	else
+		number_cell(19, qp->peer);
+	cell(12, "%u/%u", qp->send_slots, qp->send_capacity);
+	cell(11, "%u", qp->unfinished);
+	if (qp->srq.number)
+		cell(13, "SRQ %#x", qp->srq.number);
+	else
+		cell(13, "%u/%u", qp->receives, qp->recv_capacity);
+	printf("%#x,%#x\n", qp->send_cq.number, qp->recv_cq.number);
+}
+
+static void print_cq(const struct vb_shot_cq *cq)
+{
+	cell(12, "  %#x", cq->id.number);
+	cell(16, "%u/%u", cq->unpolled, cq->capacity);
+	cell(9, "%s", cq->has_channel ? "yes" : "no");
+	puts(arming_name(cq->arming));
+}
+
+static void print_srq(const struct vb_shot_srq *srq)
+{
+	cell(12, "  %#x", srq->id.number);
+	cell(16, "%u/%u", srq->receives, srq->capacity);
+	printf("%u\n", srq->limit);
+}
+
+static void print_key(const struct vb_shot_key *key)
+{
+	const char *separator = "";
+
+	cell(14, "  %#x", key->id.number);
+	cell(10, "%s", key->kind_name);
+	cell(5, "%u", key->grant.pdn);
+	if (!key->valid) {
+		puts("invalid");
+		return;
+	}
+	cell(16, "%#" PRIx64, key->grant.iova);
+	cell(12, "%" PRIu64, key->grant.length);
+	for (const struct access_name *access = access_names; access->name; access++) {
+		if (key->grant.access & access->flag) {
+			printf("%s%s", separator, access->name);
+			separator = ",";
+		}
+	}
+	puts(*separator ? "" : "-");
+}
+
+static void print_process(const struct vb_snapshot *snapshot, const struct vb_shot_process *process)
+{
+	printf("\nProcess %d (%s), %s\n", process->pid, printable_name(process),
+	       process->state ? run_state_name(process->state) : "in another PID namespace");
+	if (process->qps.count)
+		puts("  QP        TYPE     STATE  PEER               SEND SLOTS  UNFINISHED RECEIVES     CQS");
+	vb_shot_for_each(struct vb_shot_qp, qp, &process->qps)
+		print_qp(snapshot, process, qp);
+	if (process->cqs.count)
+		puts("  CQ        UNPOLLED        CHANNEL  ARMED");
+	vb_shot_for_each(struct vb_shot_cq, cq, &process->cqs)
+		print_cq(cq);
+	if (process->srqs.count)
+		puts("  SRQ       RECEIVES        LIMIT");
+	vb_shot_for_each(struct vb_shot_srq, srq, &process->srqs)
+		print_srq(srq);
+	if (process->keys.count)
+		puts("  KEY         KIND      PD   ADDRESS         LENGTH      ACCESS");
+	vb_shot_for_each(struct vb_shot_key, key, &process->keys)
+		print_key(key);
+	if (process->hidden)
+		printf("  %u more objects are not shown: the fabric's disk had no room for them\n",
+		       process->hidden);
+}
+
+void print_findings(const struct findings *findings)
+{
+	if (findings->count)
+		puts("\nFindings");
+	for (size_t i = 0; i < findings->count; i++)
+		printf("  Process %d: %s\n", findings->all[i].pid, findings->all[i].text);
+}
+
+void print_status_text(const struct vb_snapshot *snapshot, const struct findings *findings)
+{
+	const char *heading = "\nCounters\n";
+	char path[PATH_MAX];
+
+	printf("Fabric %s: %zu process%s\n", printable(vb_fabric_dir_path(), path, sizeof(path)),
+	       snapshot->count, snapshot->count == 1 ? "" : "es");
+	if (snapshot->unreadable)
+		printf("%zu more cannot be read: of another build, still starting, or with no room on the disk\n",
+		       snapshot->unreadable);
+	for (size_t i = 0; i < snapshot->count; i++)
+		print_process(snapshot, &snapshot->processes[i]);
+	for (int i = 0; i < VB_COUNTER_COUNT; i++) {
+		if (snapshot->counters[i]) {
+			printf("%s  %-24s %" PRIu64 "\n", heading, vb_counter_info[i].name,
+			       snapshot->counters[i]);
+			heading = "";
+		}
+	}
+	print_findings(findings);
+}

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// verbatim top: shows the rates of each process, and of its busiest QPs, again and again.
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/status.h"
+#include "util/clock.h"
+
+enum {
+	BUSIEST = 10,
+	TERMINAL_FINDINGS = 5
+};
+
+struct busy_qp {
+	const struct vb_shot_qp *qp;
+	int pid;
+	uint32_t sent, received;
+};
+
+static const char *interval_text, *count_text;
+
+static void print_rate(uint64_t amount, double seconds)
+{
+	static const char *const prefixes[] = { "", "k", "M", "G", "T" };
+	double rate = (double)amount / seconds;
+	size_t prefix = 0;
+	char text[32];
+
+	for (; rate >= 999.5 && prefix + 1 < ARRAY_SIZE(prefixes); prefix++)
+		rate /= 1000;
+	snprintf(text, sizeof(text), "%.*f%s", rate && rate < 99.95, rate, prefixes[prefix]);
+	printf("%9s", text);
+}
+
+static void print_rates(const uint64_t *before, const uint64_t *now, double seconds)
+{
+	uint64_t more[VB_COUNTER_COUNT];
+
+	for (int i = 0; i < VB_COUNTER_COUNT; i++)
+		more[i] = now[i] - (before ? vb_min(before[i], now[i]) : 0);
+	print_rate(more[VB_COUNT_TX_PACKETS] + more[VB_COUNT_DIRECT], seconds);
+	print_rate(more[VB_COUNT_TX_BYTES] + more[VB_COUNT_DIRECT_BYTES], seconds);
+	print_rate(more[VB_COUNT_RX_PACKETS], seconds);
+	print_rate(more[VB_COUNT_RX_BYTES], seconds);
+	print_rate(more[VB_COUNT_RNR_NAKS] + more[VB_COUNT_SEQUENCE_NAKS] + more[VB_COUNT_TIMEOUTS],
+		   seconds);
+	print_rate(more[VB_COUNT_REQUESTER_ERRORS] + more[VB_COUNT_RESPONDER_ERRORS], seconds);
+}
+
+static void print_processes(const struct vb_snapshot *before, const struct vb_snapshot *now,
+			    double seconds)
+{
+	puts("    PID STATE    TX PKT/s   TX B/s RX PKT/s   RX B/s  RETRY/s  ERROR/s  NAME");
+	for (size_t i = 0; i < now->count; i++) {
+		const struct vb_shot_process *process = &now->processes[i];
+		const struct vb_shot_process *earlier = vb_snapshot_member(before, process->member);
+
+		printf("%7d %-8s", process->pid, run_state_name(process->state));
+		print_rates(earlier ? earlier->counters : NULL, process->counters, seconds);
+		printf("  %s\n", printable_name(process));
+	}
+	printf("%7s %-8s", "all", "");
+	print_rates(before->counters, now->counters, seconds);
+	putchar('\n');
+}
+
+static uint64_t activity(const struct busy_qp *qp)
+{
+	return (uint64_t)qp->sent + qp->received;
+}
+
+/* A count starts again when its QP is reset. */
+static uint32_t growth(uint32_t before, uint32_t now)
+{
+	return (int32_t)(now - before) < 0 ? 0 : now - before;
+}
+
+static void rank_qps(const struct vb_shot_process *before, const struct vb_shot_process *now,
+		     struct busy_qp ranking[BUSIEST])
+{
+	vb_shot_for_each(struct vb_shot_qp, qp, &now->qps) {
+		const struct vb_shot_qp *earlier =
+			before ? vb_shot_find(&before->qps, qp->id.number) : NULL;
+		struct busy_qp entry = { qp, now->pid,
+					 growth(earlier ? earlier->sent : 0, qp->sent),
+					 growth(earlier ? earlier->received : 0, qp->received) };
+
+		for (int place = 0; place < BUSIEST; place++) {
+			const struct busy_qp other = ranking[place];
+
+			if (activity(&entry) > activity(&other)) {
+				ranking[place] = entry;
+				entry = other;
+			}
+		}
+	}
+}
+
+static void print_qps(const struct vb_snapshot *before, const struct vb_snapshot *now,
+		      double seconds)
+{
+	struct busy_qp ranking[BUSIEST] = { 0 };
+
+	for (size_t i = 0; i < now->count; i++)
+		rank_qps(vb_snapshot_member(before, now->processes[i].member), &now->processes[i],
+			 ranking);
+	if (ranking->qp)
+		puts("\n    PID QP       TYPE     STATE    SENT/s   RECV/s");
+	for (const struct busy_qp *busy = ranking; busy < ranking + BUSIEST && busy->qp; busy++) {
+		printf("%7d %-#8x %-8s %-6s", busy->pid, busy->qp->id.number, busy->qp->type_name,
+		       busy->qp->state_name);
+		print_rate(busy->sent, seconds);
+		print_rate(busy->received, seconds);
+		putchar('\n');
+	}
+}
+
+static void print_frame(const struct vb_snapshot *before, const struct vb_snapshot *now)
+{
+	const double seconds = (double)(now->time - before->time) / VB_SEC;
+	const bool terminal = isatty(STDOUT_FILENO);
+	struct findings findings = diagnose(before, now), shown = findings;
+
+	if (terminal) {
+		fputs("\033[H\033[J", stdout);
+		shown.count = vb_min(shown.count, TERMINAL_FINDINGS);
+	}
+	print_processes(before, now, seconds);
+	print_qps(before, now, seconds);
+	print_findings(&shown);
+	if (shown.count < findings.count)
+		printf("  and %zu more: see verbatim status\n", findings.count - shown.count);
+	putchar('\n');
+	findings_free(&findings);
+}
+
+static struct timespec parse_interval(void)
+{
+	char *end = "";
+	const double seconds = interval_text ? strtod(interval_text, &end) : 1;
+	uint64_t interval;
+
+	if (!(seconds >= 0.1 && seconds <= 3600) || end[*end == 's'])
+		die(EXIT_USAGE, "bad --interval '%s': give seconds, from 0.1 to 3600",
+		    interval_text);
+	interval = (uint64_t)(seconds * VB_SEC);
+	return (struct timespec){ (time_t)(interval / VB_SEC), (long)(interval % VB_SEC) };
+}
+
+static long long parse_count(void)
+{
+	char *end = "";
+	const long long count = count_text ? strtoll(count_text, &end, 10) : INT64_MAX;
+
+	if (count < 1 || *end)
+		die(EXIT_USAGE, "bad --count '%s': give a whole number, 1 or more", count_text);
+	return count;
+}
+
+static int top_main(char **operands)
+{
+	const struct timespec interval = parse_interval();
+	long long frames = parse_count();
+	struct vb_snapshot before, now;
+
+	(void)operands;
+	require_fabric();
+	take_snapshot(&before);
+	while (frames--) {
+		nanosleep(&interval, NULL);
+		take_snapshot(&now);
+		print_frame(&before, &now);
+		vb_snapshot_free(&before);
+		before = now;
+		if (fflush(stdout))
+			break;
+	}
+	vb_snapshot_free(&before);
+	return EXIT_SUCCESS;
+}
+
+const struct subcommand top_subcommand = {
+	.name = "top",
+	.summary = "Show live rates, by process and by QP.",
+	.own_options = (const struct own_option[]){ { "interval", "SECONDS", &interval_text },
+						    { "count", "N", &count_text },
+						    { 0 } },
+	.main = top_main,
+};
