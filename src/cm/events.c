@@ -54,11 +54,16 @@ static void explain(const struct vb_cm_id *id, const struct vb_cm_event *event)
 	bool datagrams = id->qp_type == IBV_QPT_UD;
 	int refusal = datagrams ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED;
 	int no_listener = datagrams ? CM_SIDR_UNSUPPORTED : CM_REJ_INVALID_SERVICE_ID;
+	bool remote = id->conn->peer.qpn == CM_REMOTE_QPN;
 
 	if (id->conn->passive)
 		return;
-	if ((int)event->type == refusal && event->status == no_listener)
-		vb_explain_refusal(NULL, "nobody in this fabric listens on %s",
+	if (remote && event->status == -ETIMEDOUT && event->type == RDMA_CM_EVENT_UNREACHABLE)
+		vb_report(
+			"%s did not answer: is it a RoCE v2 device, or a program that runs with --address, and is UDP port 4791 open?",
+			vb_cm_address_text(&id->destination).text);
+	else if ((int)event->type == refusal && event->status == no_listener)
+		vb_explain_refusal(NULL, "nobody%s listens on %s", remote ? "" : " in this fabric",
 				   vb_cm_address_text(&id->destination).text);
 	else if ((int)event->type == refusal && event->status > 0)
 		vb_explain_refusal(NULL, "%s rejected the request, or went away (reason %d)",
@@ -136,6 +141,12 @@ static struct vb_cm_id *find_listener(const struct cm_message *message, struct v
 		cm_address_set_port(&request->source, (uint16_t)message->service_id);
 	else
 		name_by_gids(request, message->service_id);
+
+	/* Another host must not reach a listener on loopback by naming that in its header. */
+	union ibv_gid named = cm_address_gid(&request->source);
+
+	if (request->conn->peer.qpn == CM_REMOTE_QPN && vb_find_gid(&named) < 0)
+		return NULL;
 
 	struct cm_binding *binding = port_find_listener(message->service_id, &request->source);
 

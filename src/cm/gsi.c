@@ -10,6 +10,7 @@
 #include "core/ucontext.h"
 #include "device/identity.h"
 #include "device/qp.h"
+#include "link/roce/roce.h"
 
 enum {
 	SENDS = 1024,
@@ -136,6 +137,8 @@ int gsi_start(void (*wake)(void))
 		error = device ? create_queues(device) : -ENODEV;
 	if (!error)
 		error = make_ready();
+	if (!error)
+		error = vb_managers_join();
 	if (error) {
 		undo_start();
 		return error;

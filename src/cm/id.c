@@ -213,7 +213,8 @@ int vb_cm_resolve_addr(struct vb_cm_id *id, const struct sockaddr *source,
 		return error;
 
 	id->destination = target;
-	error = route_resolve(&id->source, &id->destination, &id->path.dgid);
+	error = route_resolve(&id->source, &id->destination, id_service(id, &target),
+			      &id->path.dgid);
 	if (error) {
 		id_report(id, RDMA_CM_EVENT_ADDR_ERROR, error);
 		return 0;

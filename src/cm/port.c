@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 #include "cm/cm.h"
+#include "cm/route.h"
 #include "link/fabric.h"
+#include "link/roce/roce.h"
 #include "util/random.h"
 
 enum {
@@ -323,6 +325,33 @@ static int stop_sharing(struct cm_binding *binding)
 	return error;
 }
 
+static bool takes_requests_for(const struct cm_binding *binding, const union cm_address *address)
+{
+	struct keys wanted = listener_keys_for(binding->service_id, address);
+	struct keys keys = listener_keys_of(binding);
+
+	for (size_t i = 0; i < wanted.count; i++)
+		if (contains(&keys, wanted.key[i]))
+			return true;
+	return false;
+}
+
+static bool serves_other_hosts(const struct cm_binding *binding)
+{
+	union cm_address ours;
+
+	return route_network_address(&ours) &&
+	       (binding->address.family == AF_IB || takes_requests_for(binding, &ours));
+}
+
+static void release_listener_keys(const struct cm_binding *binding)
+{
+	struct keys keys = listener_keys_of(binding);
+
+	for (size_t i = 0; i < keys.count; i++)
+		vb_release(VB_CLAIM_LISTENER, keys.key[i]);
+}
+
 int port_listen(struct cm_binding *binding)
 {
 	struct keys keys = listener_keys_of(binding);
@@ -330,12 +359,12 @@ int port_listen(struct cm_binding *binding)
 
 	if (error)
 		return refuse(error, binding);
-	for (size_t i = 0; i < keys.count; i++) {
+	for (size_t i = 0; i < keys.count && !error; i++)
 		error = vb_claim(VB_CLAIM_LISTENER, keys.key[i]);
-		if (!error)
-			continue;
-		while (i--)
-			vb_release(VB_CLAIM_LISTENER, keys.key[i]);
+	if (!error && serves_other_hosts(binding))
+		error = vb_service_claim(binding->service_id);
+	if (error) {
+		release_listener_keys(binding);
 		return refuse(error, binding);
 	}
 	binding->listening = true;
@@ -347,12 +376,10 @@ void port_unbind(struct cm_binding *binding)
 	if (!binding->bound)
 		return;
 
-	if (binding->listening) {
-		struct keys keys = listener_keys_of(binding);
-
-		for (size_t i = 0; i < keys.count; i++)
-			vb_release(VB_CLAIM_LISTENER, keys.key[i]);
-	}
+	if (binding->listening)
+		release_listener_keys(binding);
+	if (binding->listening && serves_other_hosts(binding))
+		vb_service_release(binding->service_id);
 	/* A neighbour that has gone may have left its marks for the keeper of the guard. */
 	if (!binding->ephemeral || binding->had_neighbour)
 		unmark(binding, NULL);
@@ -397,17 +424,9 @@ struct cm_binding *port_find_holder(uint64_t service_id)
 
 struct cm_binding *port_find_listener(uint64_t service_id, const union cm_address *address)
 {
-	struct keys wanted = listener_keys_for(service_id, address);
-
-	for (struct cm_binding *at = *bucket(service_id); at; at = at->next) {
-		if (!at->listening || at->service_id != service_id)
-			continue;
-
-		struct keys keys = listener_keys_of(at);
-
-		for (size_t i = 0; i < wanted.count; i++)
-			if (contains(&keys, wanted.key[i]))
-				return at;
-	}
+	for (struct cm_binding *at = *bucket(service_id); at; at = at->next)
+		if (at->listening && at->service_id == service_id &&
+		    takes_requests_for(at, address))
+			return at;
 	return NULL;
 }

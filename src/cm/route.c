@@ -9,7 +9,9 @@
 #include "device/identity.h"
 #include "device/qp.h"
 #include "link/fabric.h"
+#include "link/roce/address.h"
 #include "util/clock.h"
+#include "util/settings.h"
 
 enum {
 	SELECTOR_EXACTLY = 2,
@@ -76,42 +78,111 @@ union ibv_gid route_local_gid(const union cm_address *address)
 	return entry.gid;
 }
 
-/* The address by which this host calls itself in the family of @address. */
-static union ibv_gid own_host(const union cm_address *address)
+static bool same_gid(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(union ibv_gid)) == 0;
+}
+
+bool route_network_address(union cm_address *address)
+{
+	union ibv_gid gid;
+
+	if (!vb_address())
+		return false;
+	memcpy(&gid, vb_address(), sizeof(gid));
+	memset(address, 0, sizeof(*address));
+	address->family = cm_gid_is_ipv4(&gid) ? AF_INET : AF_INET6;
+	cm_address_set_host(address, &gid);
+	return true;
+}
+
+/* Whether we have a network address of the IP version of @address. */
+static bool on_network(const union cm_address *address, union cm_address *ours)
+{
+	union ibv_gid gid = cm_address_gid(address);
+
+	return route_network_address(ours) && cm_gid_is_ipv4(&gid) == (ours->family == AF_INET);
+}
+
+/* 127.0.0.1 or ::1. */
+static union ibv_gid localhost(const union cm_address *address)
 {
 	static const union ibv_gid ipv4 = { .raw = { [10] = 0xff, 0xff, IN_LOOPBACKNET, 0, 0, 1 } };
 	static const union ibv_gid ipv6 = { .raw[15] = 1 };
 	union ibv_gid gid = cm_address_gid(address);
 
-	if (address->family == AF_IB)
-		return route_local_gid(address);
 	return cm_gid_is_ipv4(&gid) ? ipv4 : ipv6;
 }
 
-int route_resolve(union cm_address *source, union cm_address *destination, union ibv_gid *gid)
+/* On a network, every address but ours is another host's, even if this machine has it too. */
+static bool is_other_host(const union cm_address *destination, uint64_t service_id)
 {
-	bool multicast = cm_address_is_multicast(destination);
-	union ibv_gid host = own_host(destination);
+	union ibv_gid gid = cm_address_gid(destination), local = localhost(destination);
+	union cm_address ours;
+
+	if (!on_network(destination, &ours) || same_gid(&gid, vb_address()))
+		return false;
+	if (!cm_address_is_loopback(destination))
+		return true;
+	/* Hosts that share a machine's loopback may each have a listener on this port. */
+	return cm_address_is_loopback(&ours) &&
+	       !(same_gid(&gid, &local) && port_listening_member(service_id, destination));
+}
+
+/* The address by which we show ourselves to @destination, which is @remote or not. */
+static union ibv_gid source_for(const union cm_address *destination, bool remote)
+{
+	union ibv_gid gid = cm_address_gid(destination);
+	bool nameless = cm_address_is_wildcard(destination) || cm_address_is_multicast(destination);
+	union cm_address ours;
+
+	if (destination->family == AF_IB)
+		return route_local_gid(destination);
+	if (on_network(destination, &ours) && (remote || nameless || same_gid(&gid, vb_address())))
+		return cm_address_gid(&ours);
+	return nameless || cm_address_is_loopback(destination) ? localhost(destination) : gid;
+}
+
+/* Said even without --explain, because the mend lies outside the program. */
+static int refuse_unreachable(const union cm_address *destination)
+{
+	const char *why =
+		vb_address()
+			? "--address has the other IP version"
+			: "it is not this host's; to reach another, run both sides with --address IP";
+
+	if (vb_settings()->explain)
+		vb_explain_refusal(NULL, "%s is unreachable: %s",
+				   vb_cm_address_text(destination).text, why);
+	else
+		vb_report("%s is unreachable: %s", vb_cm_address_text(destination).text, why);
+	return -EHOSTUNREACH;
+}
+
+int route_resolve(union cm_address *source, union cm_address *destination, uint64_t service_id,
+		  union ibv_gid *gid)
+{
+	bool remote = false;
 
 	if (cm_address_is_wildcard(destination)) {
-		if (!cm_address_is_wildcard(source))
-			host = cm_address_gid(source);
+		union ibv_gid host = cm_address_is_wildcard(source) ? source_for(destination, false)
+								    : cm_address_gid(source);
+
 		cm_address_set_host(destination, &host);
-	} else if (!multicast && !route_is_local(destination)) {
-		return vb_refuse(
-			EHOSTUNREACH,
-			"%s is unreachable: the device reaches only loopback and this host's own addresses",
-			vb_cm_address_text(destination).text);
+	} else if (!cm_address_is_multicast(destination)) {
+		remote = is_other_host(destination, service_id);
+		if (!remote && !route_is_local(destination))
+			return refuse_unreachable(destination);
 	}
 
 	if (cm_address_is_wildcard(source)) {
-		if (!multicast && !cm_address_is_loopback(destination))
-			host = cm_address_gid(destination);
+		union ibv_gid host = source_for(destination, remote);
+
 		cm_address_set_host(source, &host);
 		if (source->family == AF_INET6)
 			source->in6.sin6_scope_id = destination->in6.sin6_scope_id;
 	}
-	*gid = route_local_gid(destination);
+	*gid = remote ? cm_address_gid(destination) : route_local_gid(destination);
 	return 0;
 }
 
@@ -188,8 +259,10 @@ static uint32_t member_to_ask(uint64_t service_id, const union cm_address *desti
 struct cm_peer route_find_peer(const struct ibv_sa_path_rec *path,
 			       const union cm_address *destination, uint64_t service_id)
 {
-	struct cm_peer peer = { .qpn = vb_gsi_qpn(member_to_ask(service_id, destination)) };
+	struct cm_peer peer = { .qpn = CM_REMOTE_QPN };
 
+	if (!vb_address() || same_gid(&path->dgid, vb_address()))
+		peer.qpn = vb_gsi_qpn(member_to_ask(service_id, destination));
 	if (vb_is_ethernet()) {
 		struct ibv_ah_attr attr;
 
@@ -204,5 +277,6 @@ bool route_peer_is_gone(const struct cm_peer *peer)
 {
 	uint32_t member = vb_qpn_member(peer->qpn);
 
-	return peer->qpn != 1 && (!member || vb_claim_owner(VB_CLAIM_BLOCK, member) != member);
+	return peer->qpn != CM_REMOTE_QPN &&
+	       (!member || vb_claim_owner(VB_CLAIM_BLOCK, member) != member);
 }

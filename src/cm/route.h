@@ -7,6 +7,11 @@
 
 #include "cm/address.h"
 
+/* The QP 1 of another host. Those of our own fabric have numbers of their own. */
+enum {
+	CM_REMOTE_QPN = 1
+};
+
 /* A QP 1 that we exchange messages with. */
 struct cm_peer {
 	uint32_t qpn;
@@ -17,6 +22,9 @@ struct cm_peer {
 /* Whether the device answers to @address, which is not a wildcard. */
 bool route_is_local(const union cm_address *address);
 
+/* The address that --address names, with port 0. Returns false if there is none. */
+bool route_network_address(union cm_address *address);
+
 /* The GID by which the device shows itself as @address. */
 union ibv_gid route_local_gid(const union cm_address *address);
 
@@ -24,7 +32,8 @@ union ibv_gid route_local_gid(const union cm_address *address);
  * Finds the GID of @destination, and fills in the host part of @source if it is a wildcard. A
  * wildcard @destination becomes this host. Returns 0 or an explained -EHOSTUNREACH.
  */
-int route_resolve(union cm_address *source, union cm_address *destination, union ibv_gid *gid);
+int route_resolve(union cm_address *source, union cm_address *destination, uint64_t service_id,
+		  union ibv_gid *gid);
 
 /* A path with the port's MTU and rate. */
 void route_make_path(const union ibv_gid *sgid, const union ibv_gid *dgid,

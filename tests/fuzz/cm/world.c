@@ -10,8 +10,11 @@
 #include "device/identity.h"
 #include "device/qp.h"
 #include "link/fabric.h"
+#include "link/roce/address.h"
+#include "link/roce/roce.h"
 #include "util/clock.h"
 #include "util/random.h"
+#include "util/settings.h"
 
 enum {
 	MEMBER = 1,
@@ -148,6 +151,8 @@ struct vb_cm_id *world_connect(enum rdma_port_space ps, vb_cm_handler *handler, 
 /* clang-format off */
 VB_THREAD_LOCAL const char *vb_current_call;
 void vb_explain_refusal(const char *subject, const char *format, ...) {}
+void vb_report(const char *format, ...) {}
+const struct vb_settings *vb_settings(void) { static struct vb_settings none; return &none; }
 uint64_t vb_random(void) { return random_state += 0x9e3779b97f4a7c15; }
 
 int cm_lock(void) { return 0; }
@@ -163,6 +168,10 @@ uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key) { return MEMBER
 int vb_group_join(enum vb_claim_space space, uint64_t key) { return 0; }
 uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after) { return 0; }
 void vb_release(enum vb_claim_space space, uint64_t key) {}
+
+const struct in6_addr *vb_address(void) { return NULL; }
+int vb_service_claim(uint64_t service_id) { return 0; }
+void vb_service_release(uint64_t service_id) {}
 
 bool vb_is_ethernet(void) { return is_ethernet; }
 __be64 vb_node_guid(void) { return htobe64(0x0102030405060708); }
