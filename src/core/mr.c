@@ -32,8 +32,9 @@ static int check_range(const struct vb_grant *grant)
 		return vb_refuse(EINVAL, "an implicit region takes neither an iova nor huge pages");
 	if (implicit)
 		return 0;
+	/* A card takes an empty region over its own memory, which is always zero-based. */
 	if (!grant->length)
-		return vb_refuse(EINVAL, "the length is 0");
+		return grant->access & IB_ZERO_BASED ? 0 : vb_refuse(EINVAL, "the length is 0");
 	if (grant->length > UINT64_MAX - page - grant->address ||
 	    grant->address > UINT64_MAX - page || grant->length - 1 > UINT64_MAX - grant->iova)
 		return vb_refuse(EINVAL, "%" PRIu64 " bytes at %#" PRIx64 " wrap around",
