@@ -11,6 +11,9 @@ enum {
 
 void vb_bulk_copy_long(void *to, const void *from, size_t length);
 
+/* Has this thread's copies into a range bypass the cache. It replaces the range before. */
+void vb_bulk_stream_into(const void *start, size_t length);
+
 static inline void vb_bulk_copy(void *to, const void *from, size_t length)
 {
 	if (length < VB_BULK_COPY_MIN)

@@ -57,6 +57,8 @@ static void *reserve_data(struct ring_writer *writer, uint32_t length, uint32_t 
 	if (offset == NO_ROOM)
 		return NULL;
 	writer->data_reserved = offset;
+	if (length >= STORE_CHOICE_MIN_BYTES)
+		store_choice_begin(&writer->stores, writer->ring->data + offset, length);
 	return writer->ring->data + offset;
 }
 
@@ -82,6 +84,8 @@ void ring_commit(struct ring_writer *writer, const struct vb_header *header)
 
 	writer->data_before[writer->produced % RING_SLOTS] = writer->data_head;
 	if (header->length > RING_SLOT_DATA) {
+		if (header->length >= STORE_CHOICE_MIN_BYTES)
+			store_choice_end(&writer->stores, header->length);
 		slot->data_offset = writer->data_reserved;
 		writer->data_head =
 			writer->data_reserved + vb_align(header->length, DATA_ALIGNMENT);

@@ -8,6 +8,7 @@
 #define VB_LINK_SHM_RING_H
 
 #include "link/packet.h"
+#include "link/shm/store_choice.h"
 #include "util/barrier.h"
 #include "util/compiler.h"
 
@@ -61,6 +62,7 @@ struct ring_writer {
 	uint32_t consumed; /* as last read */
 	uint32_t data_head, data_reserved;
 	uint32_t data_size; /* the part in use: it grows under load, and only then takes pages */
+	struct store_choice stores;
 	uint32_t data_before[RING_SLOTS]; /* data_head before each packet in the ring */
 };
 
