@@ -39,6 +39,25 @@ static unsigned long network_namespace(void)
 	return stat("/proc/self/ns/net", &status) ? 0 : status.st_ino;
 }
 
+/* Many users are root in a user namespace, so each goes by the id that it has outside. */
+static unsigned int outer_user(void)
+{
+	FILE *map = fopen("/proc/self/uid_map", "re");
+	unsigned int inside, outside, count;
+	unsigned int user = geteuid();
+
+	if (!map)
+		return user;
+	while (fscanf(map, "%u %u %u", &inside, &outside, &count) == 3) {
+		if (user - inside < count) {
+			user += outside - inside;
+			break;
+		}
+	}
+	fclose(map);
+	return user;
+}
+
 static void choose_default(const char *address)
 {
 	char canonical[INET6_ADDRSTRLEN];
@@ -47,7 +66,7 @@ static void choose_default(const char *address)
 	/* An IPv6 address has many spellings. */
 	if (address && inet_pton(AF_INET6, address, &v6) == 1)
 		address = inet_ntop(AF_INET6, &v6, canonical, sizeof(canonical));
-	snprintf(path, sizeof(path), "%s/verbatim-%u-%lu%s%s", default_parent(), geteuid(),
+	snprintf(path, sizeof(path), "%s/verbatim-%u-%lu%s%s", default_parent(), outer_user(),
 		 network_namespace(), address ? "-" : "", address ? address : "");
 }
 

@@ -94,6 +94,17 @@ def test_the_default_is_private_and_ignores_the_environment(isolated_host):
         shutil.rmtree(path)
 
 
+def test_the_default_is_the_same_in_a_user_namespace(isolated_host):
+    if os.geteuid() != 0 or isolated_host.start_plain("unshare -r true").wait(None).status:
+        pytest.skip("the tests are in a user namespace already, or the machine allows none")
+    path = default_fabric(isolated_host)
+    try:
+        isolated_host.wrapper = ["unshare", "--map-root-user"]
+        assert default_fabric(isolated_host) == path
+    finally:
+        shutil.rmtree(path)
+
+
 def test_a_link_in_place_of_the_default(isolated_host):
     path = default_fabric(isolated_host)
     shutil.rmtree(path)

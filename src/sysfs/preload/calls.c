@@ -19,10 +19,13 @@
 /* Programs built before glibc 2.33 call __xstat, which now exists only at its first version. */
 #if defined(__x86_64__)
 #define FIRST_GLIBC "GLIBC_2.2.5"
+#define FIRST_GLIBC_WITH_AT "GLIBC_2.4"
 #elif defined(__riscv)
 #define FIRST_GLIBC "GLIBC_2.27"
+#define FIRST_GLIBC_WITH_AT FIRST_GLIBC
 #else
 #define FIRST_GLIBC "GLIBC_2.17"
+#define FIRST_GLIBC_WITH_AT FIRST_GLIBC
 #endif
 
 static void *find_next(void *_Atomic *cache, const char *name, const char *version)
@@ -117,6 +120,10 @@ FORWARD_OLD(int, __xstat, (int abi, text path, void *out), (abi, path, out))
 FORWARD_OLD(int, __xstat64, (int abi, text path, void *out), (abi, path, out))
 FORWARD_OLD(int, __lxstat, (int abi, text path, void *out), (abi, path, out))
 FORWARD_OLD(int, __lxstat64, (int abi, text path, void *out), (abi, path, out))
+FORWARD_AT(FIRST_GLIBC_WITH_AT, int, __fxstatat, (int abi, int at, text path, void *out, int flags),
+	   (abi, at, path, out, flags))
+FORWARD_AT(FIRST_GLIBC_WITH_AT, int, __fxstatat64,
+	   (int abi, int at, text path, void *out, int flags), (abi, at, path, out, flags))
 
 FORWARD(int, access, (text path, int mode), (path, mode))
 FORWARD(int, eaccess, (text path, int mode), (path, mode))
