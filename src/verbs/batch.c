@@ -7,13 +7,19 @@ static struct user_qp *to_qp(struct ibv_qp_ex *ex)
 	return container_of(ex, struct user_qp, ex);
 }
 
+/* If this fails, so do the calls that follow: they find no batch, or one with an error. */
 static void wr_start(struct ibv_qp_ex *ex)
 {
 	VB_CALL_NAMED("ibv_wr_start");
 	struct user_qp *qp = to_qp(ex);
-	const int error = vb_sq_begin(qp->hw);
+	const int error = begin_sending(qp);
 
-	qp->batch = (struct wr_batch){ .error = error, .open = !error };
+	if (unlikely(error)) {
+		vb_wr_fail(qp, error);
+		return;
+	}
+	qp->batch = (struct wr_batch){ 0 };
+	vb_store(&qp->batcher, this_thread());
 }
 
 static void finish_request(struct user_qp *qp)
@@ -23,36 +29,38 @@ static void finish_request(struct user_qp *qp)
 }
 
 /* The next batch may belong to another thread as soon as the queue is let go. */
-static struct wr_batch close_batch(struct user_qp *qp)
+static void close_batch(struct user_qp *qp, void (*let_go)(struct vb_qp *))
 {
-	const struct wr_batch batch = qp->batch;
+	const bool open = vb_load(&qp->batcher);
 
 	qp->batch = (struct wr_batch){ 0 };
-	return batch;
+	vb_store(&qp->batcher, NULL);
+	if (likely(open))
+		let_go(qp->hw);
+}
+
+static void require_batch(struct user_qp *qp)
+{
+	if (unlikely(!vb_load(&qp->batcher)) && !qp->batch.error)
+		vb_wr_fail(qp, vb_refuse(EINVAL, "ibv_wr_start() was not called"));
 }
 
 static int wr_complete(struct ibv_qp_ex *ex)
 {
 	VB_CALL_NAMED("ibv_wr_complete");
 	struct user_qp *qp = to_qp(ex);
-	struct wr_batch batch;
+	int error;
 
+	require_batch(qp);
 	finish_request(qp);
-	batch = close_batch(qp);
-	if (unlikely(!batch.open))
-		return return_errno(batch.error
-					    ?: vb_refuse(EINVAL, "ibv_wr_start() was not called"));
-	if (unlikely(batch.error))
-		vb_sq_abort(qp->hw);
-	else
-		vb_sq_commit(qp->hw);
-	return return_errno(batch.error);
+	error = qp->batch.error;
+	close_batch(qp, unlikely(error) ? vb_sq_abort : vb_sq_commit);
+	return return_errno(error);
 }
 
 static void wr_abort(struct ibv_qp_ex *ex)
 {
-	if (close_batch(to_qp(ex)).open)
-		vb_sq_abort(to_qp(ex)->hw);
+	close_batch(to_qp(ex), vb_sq_abort);
 }
 
 static bool goes_to_a_peer(enum vb_wr_op op)
@@ -65,14 +73,11 @@ struct vb_wqe *vb_wr_add(struct user_qp *qp, enum vb_wr_op op)
 {
 	const unsigned int addressed = 1 << VB_QP_UD | 1 << VB_QP_XRC_SEND | 1 << VB_QP_DCI;
 
+	require_batch(qp);
 	finish_request(qp);
 	if (unlikely(qp->batch.error))
 		return NULL;
-	if (unlikely(!qp->batch.open))
-		vb_wr_fail(qp, vb_refuse(EINVAL, "ibv_wr_start() was not called"));
-	else
-		vb_wr_fail(qp,
-			   vb_sq_add(qp->hw, op, qp->ex.wr_id, qp->ex.wr_flags, &qp->batch.wqe));
+	vb_wr_fail(qp, vb_sq_add(qp->hw, op, qp->ex.wr_id, qp->ex.wr_flags, &qp->batch.wqe));
 	qp->batch.needs_address = addressed >> qp->type & 1 && goes_to_a_peer(op);
 	return qp->batch.wqe;
 }

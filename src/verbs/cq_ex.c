@@ -21,6 +21,17 @@ static int next_poll(struct ibv_cq_ex *ex)
 	return 0;
 }
 
+static void end_poll(struct ibv_cq_ex *ex)
+{
+	struct user_cq *cq = to_cq(ex);
+
+	/* A card forgives this call after a start that found nothing. */
+	if (unlikely(vb_load(&cq->poller) != this_thread()))
+		return;
+	vb_store(&cq->poller, NULL);
+	vb_unlock(&cq->polling);
+}
+
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
 	VB_CALL_NAMED("ibv_start_poll");
@@ -32,20 +43,14 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	/* The lock may have been held when the parent forked. */
 	if (unlikely(cq->hw->epoch != vb_epoch))
 		return return_errno(vb_device_admit(cq->hw->epoch));
+	if (unlikely(vb_load(&cq->poller) == this_thread()))
+		return return_errno(vb_refuse(EINVAL, "this thread has not called ibv_end_poll()"));
 	vb_lock(&cq->polling);
+	vb_store(&cq->poller, this_thread());
 	result = next_poll(ex);
 	if (result)
-		vb_unlock(&cq->polling);
+		end_poll(ex);
 	return result;
-}
-
-static void end_poll(struct ibv_cq_ex *ex)
-{
-	struct user_cq *cq = to_cq(ex);
-
-	/* A card forgives this call after a start that found nothing. */
-	if (likely(vb_is_locked(&cq->polling)))
-		vb_unlock(&cq->polling);
 }
 
 #define READER(name, type, field)                     \

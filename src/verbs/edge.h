@@ -64,7 +64,27 @@ struct event_source async_source(struct ibv_context *context, void *element);
 void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_cond_t *cond,
 		   const uint32_t *acknowledged);
 
+/* Tells threads apart, so that one which comes back for a lock that it holds does not hang. */
+static inline const void *this_thread(void)
+{
+	return (const void *)&vb_current_call;
+}
+
 /* Posting */
+static inline bool in_batch(const struct user_qp *qp)
+{
+	return vb_load(&qp->batcher) == this_thread();
+}
+
+/* vb_sq_begin(), for a thread that may hold the send queue already. */
+static inline int begin_sending(const struct user_qp *qp)
+{
+	if (unlikely(in_batch(qp)))
+		return vb_refuse(EINVAL,
+				 "this thread has not completed or aborted its ibv_wr_start()");
+	return vb_sq_begin(qp->hw);
+}
+
 int fill_bind(struct vb_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
 	      const struct ibv_mw_bind_info *info);
 int post_to_receive_queue(struct vb_qp *hw, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);

@@ -107,7 +107,8 @@ struct user_cq {
 		struct ibv_cq_ex ex;
 	};
 	struct vb_cq *hw;
-	struct vb_lock polling; /* from ibv_start_poll() to ibv_end_poll() */
+	struct vb_lock polling;	    /* from ibv_start_poll() to ibv_end_poll() */
+	const void *_Atomic poller; /* this_thread() of whoever holds that lock */
 	struct vb_cqe current;
 	struct ib_cq *core;
 	struct ib_ucq_object uobject;
@@ -129,7 +130,6 @@ struct user_srq {
 struct wr_batch {
 	struct vb_wqe *wqe; /* the latest; NULL if there is none, or after an error */
 	int error;	    /* the first, which ibv_wr_complete() returns */
-	bool open;	    /* the send queue is held */
 	bool needs_address; /* the latest has no destination yet: UD, XRC and DC */
 };
 
@@ -143,6 +143,7 @@ struct user_qp {
 	enum vb_qp_type type;
 	bool extended; /* made with send_ops_flags */
 	struct wr_batch batch;
+	const void *_Atomic batcher; /* this_thread() of whoever has the batch open */
 	struct ib_qp *core;
 	struct ib_uqp_object uobject;
 	struct event_source async_events;

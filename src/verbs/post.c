@@ -83,7 +83,7 @@ static int post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_s
 {
 	VB_CALL_NAMED("ibv_post_send");
 	const struct user_qp *qp = to_user_qp(ibv_qp);
-	int error = vb_sq_begin(qp->hw);
+	int error = begin_sending(qp);
 
 	if (likely(!error)) {
 		while (wr && likely(!(error = add_request(qp, wr))))
@@ -122,7 +122,7 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bin
 
 	if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
 		return return_errno(vb_refuse(EINVAL, "only a window of type 2 can be zero-based"));
-	error = vb_sq_begin(hw);
+	error = begin_sending(to_user_qp(qp));
 	if (error)
 		return return_errno(error);
 	error = vb_sq_add(hw, VB_WR_BIND_WINDOW, bind->wr_id, bind->send_flags, &wqe)
