@@ -11,6 +11,7 @@
 #endif
 
 struct ib_cq;
+struct ib_device;
 struct ib_qp;
 struct ib_srq;
 struct ib_wq;
@@ -167,7 +168,19 @@ struct ib_device_attr {
 	u64 max_dm_size;
 };
 
+struct rdma_hw_stats;
+
+/* The driver's operations that no function of the API stands for. */
+struct ib_device_ops {
+	/* Returns NULL on failure. Free the result with rdma_free_hw_stats_struct(). */
+	struct rdma_hw_stats *(*alloc_hw_port_stats)(struct ib_device *device, u32 port_num);
+	/* Refreshes the counters that are not disabled. Returns how many counters there are. */
+	int (*get_hw_stats)(struct ib_device *device, struct rdma_hw_stats *stats, u32 port_num,
+			    int index);
+};
+
 struct ib_device {
+	struct ib_device_ops ops;
 	char name[IB_DEVICE_NAME_MAX];
 	int num_comp_vectors;
 	__be64 node_guid;
@@ -187,6 +200,15 @@ enum ib_mtu {
 static inline int ib_mtu_enum_to_int(enum ib_mtu mtu)
 {
 	return mtu >= IB_MTU_256 && mtu <= IB_MTU_4096 ? 128 << mtu : -1;
+}
+
+static inline enum ib_mtu ib_mtu_int_to_enum(int bytes)
+{
+	int mtu = IB_MTU_4096;
+
+	while (mtu > IB_MTU_256 && bytes < 128 << mtu)
+		mtu--;
+	return (enum ib_mtu)mtu;
 }
 
 enum ib_port_state {
@@ -254,6 +276,9 @@ static inline u32 rdma_end_port(const struct ib_device *device)
 {
 	return device->phys_port_cnt;
 }
+
+#define rdma_for_each_port(device, port) \
+	for ((port) = rdma_start_port(device); (port) <= rdma_end_port(device); (port)++)
 
 static inline bool rdma_is_port_valid(const struct ib_device *device, unsigned int port_num)
 {
@@ -359,10 +384,5 @@ struct rdma_hw_stats {
 struct rdma_hw_stats *rdma_alloc_hw_stats_struct(const struct rdma_stat_desc *descs,
 						 int num_counters, unsigned long lifespan);
 void rdma_free_hw_stats_struct(struct rdma_hw_stats *stats);
-
-/* Extensions, for the driver's alloc_hw_port_stats and get_hw_stats. NULL on failure. */
-struct rdma_hw_stats *ib_alloc_hw_port_stats(struct ib_device *device, u32 port_num);
-/* Refreshes the counters that are not disabled. Returns how many counters there are. */
-int ib_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port_num, int index);
 
 #endif

@@ -159,6 +159,10 @@ const char *qp_state_name(enum ib_qp_state state);
 /* dma.c */
 int check_scatterlist(const struct scatterlist *sg, int nents, const unsigned int *offset);
 
+/* stats.c */
+struct rdma_hw_stats *alloc_hw_port_stats(struct ib_device *device, u32 port_num);
+int get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port_num, int index);
+
 /* wq.c */
 void describe_rss(struct vb_rss *rss, const struct ib_rwq_ind_table *table,
 		  const struct ib_rx_hash_conf *hash);

@@ -82,6 +82,7 @@ static void describe_device(void)
 	}
 	vb_query_device(&attr);
 	snprintf(the_device.name, sizeof(the_device.name), "%s", vb_model()->name);
+	the_device.ops = (struct ib_device_ops){ alloc_hw_port_stats, get_hw_stats };
 	the_device.num_comp_vectors = VB_COMP_VECTORS;
 	the_device.node_guid = vb_node_guid();
 	the_device.node_type = RDMA_NODE_IB_CA;

@@ -135,12 +135,16 @@ static struct ib_event_handler **link_to(const struct ib_event_handler *handler)
 
 void ib_register_event_handler(struct ib_event_handler *event_handler)
 {
-	if (!event_handler || !event_handler->handler) {
-		vb_say("ib_register_event_handler: there is no handler");
+	bool listed;
+
+	/* Each handler keeps the service thread running. */
+	if (!event_handler || !event_handler->handler || vb_device_get()) {
+		vb_say("ib_register_event_handler: there is no handler, or no device");
 		return;
 	}
 	lock_handlers();
-	if (!*link_to(event_handler)) {
+	listed = *link_to(event_handler);
+	if (!listed) {
 		event_handler->next = NULL;
 		*link_to(NULL) = event_handler;
 	}
@@ -148,15 +152,19 @@ void ib_register_event_handler(struct ib_event_handler *event_handler)
 		vb_device_observe(&handlers.observer);
 	handlers.observing = true;
 	pthread_mutex_unlock(&handlers.lock);
+	if (listed)
+		vb_device_put();
 }
 
 void ib_unregister_event_handler(struct ib_event_handler *event_handler)
 {
 	struct ib_event_handler **link;
+	bool listed;
 
 	lock_handlers();
 	link = link_to(event_handler);
-	if (*link) {
+	listed = *link;
+	if (listed) {
 		if (handlers.upcoming == *link)
 			handlers.upcoming = (*link)->next;
 		*link = (*link)->next;
@@ -168,6 +176,8 @@ void ib_unregister_event_handler(struct ib_event_handler *event_handler)
 		atomic_store(&handlers.sink.pending, 0);
 	}
 	pthread_mutex_unlock(&handlers.lock);
+	if (listed)
+		vb_device_put();
 }
 
 void ib_dispatch_event(const struct ib_event *event)

@@ -52,7 +52,7 @@ void rdma_free_hw_stats_struct(struct rdma_hw_stats *stats)
 	free(stats);
 }
 
-struct rdma_hw_stats *ib_alloc_hw_port_stats(struct ib_device *device, u32 port_num)
+struct rdma_hw_stats *alloc_hw_port_stats(struct ib_device *device, u32 port_num)
 {
 	VB_CALL();
 
@@ -62,7 +62,7 @@ struct rdma_hw_stats *ib_alloc_hw_port_stats(struct ib_device *device, u32 port_
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
-int ib_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port_num, int index)
+int get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port_num, int index)
 {
 	VB_CALL();
 	int error = admit_port(device, port_num);
@@ -72,7 +72,7 @@ int ib_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 p
 	if (error)
 		return error;
 	if (!stats || stats->descs != port_counters)
-		return vb_refuse(EINVAL, "the counters are not from ib_alloc_hw_port_stats()");
+		return vb_refuse(EINVAL, "the counters are not from alloc_hw_port_stats()");
 	if (index < 0 || index >= VB_COUNTER_COUNT)
 		return vb_refuse(EINVAL, "there is no counter %d", index);
 	error = vb_device_get();

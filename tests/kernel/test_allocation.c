@@ -111,7 +111,7 @@ static int destruct_stats(void *stats)
 	X(wq, ib_wq, ib_create_wq(the.pd, WQ_ATTR)) \
 	X(table, ib_rwq_ind_table, ib_create_rwq_ind_table(the_device(), TABLE_ATTR)) \
 	X(flow, ib_flow, ib_create_flow(the.raw_qp, &(struct ib_flow_attr){ .port = PORT })) \
-	X(stats, stats, ib_alloc_hw_port_stats(the_device(), PORT)) \
+	X(stats, stats, the_device()->ops.alloc_hw_port_stats(the_device(), PORT)) \
 	X(verbs_context, ibv_context, ibv_open_device(the.context->device)) \
 	X(verbs_pd, ibv_pd, ibv_alloc_pd(the.context)) \
 	X(verbs_mr, ibv_mr, ibv_reg_mr(the.user_pd, &the, 8, 0)) \

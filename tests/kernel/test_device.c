@@ -71,6 +71,8 @@ TEST(both_apis_show_one_device, ALSO_ETHERNET | ALSO_GENERIC)
 	assert_ok(ibv_query_port(context, PORT, &user_port));
 	assert_ok(ib_query_port(device, PORT, &port));
 	assert_int_equal(port.state, IB_PORT_ACTIVE);
+	assert_int_equal(ib_mtu_int_to_enum(ib_mtu_enum_to_int(port.max_mtu) - 1),
+			 port.max_mtu - 1);
 	assert_int_equal(port.lid, user_port.lid);
 	assert_int_equal(rdma_port_get_link_layer(device, PORT), user_port.link_layer);
 	assert_int_equal(ib_query_port(device, 2, &port), -EINVAL);
@@ -195,7 +197,7 @@ TEST(stats_start_zeroed_and_enabled)
 	assert_zero(stats->is_disabled, 9);
 	assert_ok(pthread_mutex_trylock(&stats->lock));
 	pthread_mutex_unlock(&stats->lock);
-	assert_int_equal(ib_get_hw_stats(the_device(), stats, PORT, 0), -EINVAL);
+	assert_int_equal(the_device()->ops.get_hw_stats(the_device(), stats, PORT, 0), -EINVAL);
 	rdma_free_hw_stats_struct(stats);
 	rdma_free_hw_stats_struct(NULL);
 	assert_null(rdma_alloc_hw_stats_struct(descs, -1, 0));
@@ -203,7 +205,8 @@ TEST(stats_start_zeroed_and_enabled)
 
 static u64 counter(struct rdma_hw_stats *stats, const char *name)
 {
-	assert_int_equal(ib_get_hw_stats(the_device(), stats, PORT, 0), stats->num_counters);
+	assert_int_equal(the_device()->ops.get_hw_stats(the_device(), stats, PORT, 0),
+			 stats->num_counters);
 	for (int i = 0; i < stats->num_counters; i++)
 		if (!strcmp(stats->descs[i].name, name))
 			return stats->value[i];
@@ -213,7 +216,7 @@ static u64 counter(struct rdma_hw_stats *stats, const char *name)
 
 TEST(the_counters_follow_traffic)
 {
-	struct rdma_hw_stats *stats = ib_alloc_hw_port_stats(the_device(), PORT);
+	struct rdma_hw_stats *stats = the_device()->ops.alloc_hw_port_stats(the_device(), PORT);
 	const u64 before = counter(stats, "port_rcv_bytes");
 	struct ib_pd *pd = new_pd();
 	struct ib_cq *cq = new_cq();
@@ -225,7 +228,7 @@ TEST(the_counters_follow_traffic)
 	expect_completion(cq, 1, IB_WC_SUCCESS);
 	assert_int_equal(counter(stats, "port_rcv_bytes") - before, 3000);
 	rdma_free_hw_stats_struct(stats);
-	assert_null(ib_alloc_hw_port_stats(the_device(), 2));
+	assert_null(the_device()->ops.alloc_hw_port_stats(the_device(), 2));
 }
 
 TEST(a_forked_child_frees_only_its_copies)
