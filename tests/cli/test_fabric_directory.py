@@ -66,7 +66,7 @@ def test_another_users_link(host, suffix):
 
 
 def test_the_users_own_link_is_followed(host):
-    host.run("mkdir -m 700 target")
+    host.start_plain("mkdir -m 700 target").wait()
     host.fabric.symlink_to("target")
     assert "mlx5_0" in host.run("ibv_devinfo").stdout
 
