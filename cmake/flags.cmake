@@ -15,7 +15,8 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -fno-plt -fno-semantic-interposition -pthread)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(-fno-plt -fno-semantic-interposition -pthread)
 add_link_options(-pthread LINKER:--as-needed)
 include_directories(src include)
 
