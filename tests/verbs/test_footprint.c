@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+/* A sanitizer's own thread and shadow memory would be counted too. */
+#if !SANITIZED
 static struct rusage usage(void)
 {
 	struct rusage now;
@@ -20,7 +22,7 @@ static int64_t cpu_us(struct rusage of)
 	       of.ru_stime.tv_usec;
 }
 
-/* A few switches are this thread's own sleep, and the thread that TSan adds. */
+/* One switch is this thread's own sleep. */
 static bool sleeps_undisturbed(void)
 {
 	struct rusage before = usage();
@@ -29,7 +31,7 @@ static bool sleeps_undisturbed(void)
 
 	struct rusage after = usage();
 
-	return after.ru_nvcsw - before.ru_nvcsw <= 4 && cpu_us(after) - cpu_us(before) < 2000;
+	return after.ru_nvcsw - before.ru_nvcsw <= 1 && cpu_us(after) - cpu_us(before) < 2000;
 }
 
 static void stream(struct endpoint *ep, uint32_t length, int count)
@@ -71,8 +73,6 @@ TEST_EACH(an_idle_process_uses_no_cpu, idlers)
 	await_true(sleeps_undisturbed());
 }
 
-/* A sanitizer's shadow memory would be counted too. */
-#if !SANITIZED
 TEST(a_busy_connection_adds_at_most_8_mib)
 {
 	start_peer();

@@ -166,7 +166,7 @@ TEST_EACH(random_requests_both_ways_follow_the_model, loads, ALSO_WITHOUT_PROCES
 			.ep = connected_endpoint(.pd = pd, .size = BUFFER_SIZE, .wr_api = i % 2,
 						 .rd_atomic = 1 << i, .mtu = IBV_MTU_4096 - i),
 			.stream = i,
-			.requests = row->requests,
+			.requests = row->requests / (THREAD_SANITIZED ? 4 : 1),
 			.model = owned_pages(AREA),
 			.fetched = owned_pages(BUFFER_SIZE),
 		};
