@@ -81,7 +81,7 @@ static void find_local_address(struct endpoint *ep)
 	struct ibv_port_attr port;
 
 	assert_ok(ibv_query_port(ep->context, PORT, &port));
-	assert_ok(ibv_query_gid(ep->context, PORT, 0, &ep->local.gid));
+	assert_ok(ibv_query_gid(ep->context, PORT, ep->options.gid_index, &ep->local.gid));
 	if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
 		ep->options.global = true;
 	ep->local.lid = port.lid;
@@ -125,7 +125,9 @@ struct ibv_ah_attr path_to_remote(const struct endpoint *ep)
 
 	if (ep->options.global) {
 		path.is_global = 1;
-		path.grh = (struct ibv_global_route){ .dgid = ep->remote.gid, .hop_limit = 64 };
+		path.grh = (struct ibv_global_route){ .dgid = ep->remote.gid,
+						      .sgid_index = ep->options.gid_index,
+						      .hop_limit = 64 };
 	}
 	return path;
 }

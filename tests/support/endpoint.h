@@ -25,6 +25,7 @@ struct endpoint_options {
 	bool wr_api;		/* post_send() goes through ibv_wr_* */
 	uint64_t more_send_ops; /* with wr_api: beyond the transport's usual opcodes */
 	bool global;		/* use a GRH on InfiniBand too */
+	uint8_t gid_index;
 	unsigned int mr_access, qp_access;
 	enum ibv_mtu mtu;
 	uint8_t timeout, retry_cnt, rnr_retry, min_rnr_timer, rd_atomic;

@@ -2,6 +2,7 @@
 // Forks peers, and carries values between every two of them over socket pairs.
 #include "harness.h"
 
+#include <arpa/inet.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -30,8 +31,18 @@ static void keep_own_sockets(int mesh[MAX_RANKS][MAX_RANKS])
 		}
 }
 
+/* Process ids keep the addresses of tests that run at the same time apart. */
+const char *loopback_address(pid_t test, unsigned int host)
+{
+	static char text[INET_ADDRSTRLEN];
+	const uint32_t address = (uint32_t)IN_LOOPBACKNET << 24 | 1 << 23 | test << 1 | host;
+
+	return inet_ntop(AF_INET, &(struct in_addr){ htonl(address) }, text, sizeof(text));
+}
+
 void start_peers(int count)
 {
+	const pid_t test = getpid();
 	int mesh[MAX_RANKS][MAX_RANKS] = { 0 };
 
 	assert_int_equal(rank_count, 1);
@@ -52,6 +63,8 @@ void start_peers(int count)
 	}
 	keep_own_sockets(mesh);
 	partner = own_rank ? 0 : 1;
+	if (getenv("TEST_APART"))
+		setenv("VERBATIM_ADDRESS", loopback_address(test, is_peer()), 1);
 }
 
 int my_rank(void)

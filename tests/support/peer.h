@@ -16,6 +16,12 @@
 void start_peers(int count);
 #define start_peer() start_peers(1)
 
+/*
+ * The address of host 0 or 1 of a test. With TEST_APART in the environment, start_peers() makes
+ * rank 0 the first host and all its peers the second, so that they talk by RoCE.
+ */
+const char *loopback_address(pid_t test, unsigned int host);
+
 /* 0 in the test's own process, 1 and up in its peers. */
 int my_rank(void);
 #define is_peer() (my_rank() != 0)
