@@ -72,7 +72,7 @@ static struct {
 
 #define SRQ_ATTR(type, ...)          \
 	(&(struct ib_srq_init_attr){ \
-		.attr = { 8, 1, 0 }, .srq_type = (type), .ext = { the.cq, __VA_ARGS__ } })
+		.attr = { 8, 1, 0 }, .srq_type = (type), .ext = { .cq = the.cq, __VA_ARGS__ } })
 #define WQ_ATTR (&(struct ib_wq_init_attr){ .max_wr = 4, .max_sge = 1, .cq = the.cq })
 #define TABLE_ATTR (&(struct ib_rwq_ind_table_init_attr){ 0, &the.wq })
 #define USER_QP_ATTR                 \
