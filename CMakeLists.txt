@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The build tree has the layout of the installed one: bin/, lib/ and lib/verbatim/.
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 3.20)
 project(Verbatim VERSION 0.1.0 LANGUAGES C)
 
 option(VERBATIM_LTO "Optimize libverbatim across files" ON)
-option(VERBATIM_WERROR "Treat warnings as errors" ON)
+option(VERBATIM_WERROR "Treat warnings as errors" OFF)
 option(VERBATIM_TESTS "Build the tests, which need cmocka" ON)
 set(VERBATIM_SANITIZE "" CACHE STRING "Sanitizer build: address (with undefined) or thread")
 

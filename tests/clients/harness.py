@@ -93,8 +93,9 @@ def words(command):
 class Product:
     def __init__(self, build, prefix):
         prefix.chmod(0o755)
-        subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True,
-                       stdout=subprocess.DEVNULL, umask=0o022)
+        # Naming the one component leaves the manifest of the user's own installation alone.
+        subprocess.run(["cmake", "--install", build, "--prefix", prefix, "--component",
+                        "Unspecified"], check=True, stdout=subprocess.DEVNULL, umask=0o022)
         self.build = build
         self.prefix = prefix
         self.verbatim = prefix / "bin/verbatim"
