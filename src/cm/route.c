@@ -189,20 +189,19 @@ int route_resolve(union cm_address *source, union cm_address *destination, uint6
 void route_make_path(const union ibv_gid *sgid, const union ibv_gid *dgid,
 		     struct ibv_sa_path_rec *path)
 {
-	struct ibv_port_attr port;
+	__be16 lid = htobe16(vb_is_ethernet() ? 0 : VB_LID);
 
-	vb_query_port(&port);
 	*path = (struct ibv_sa_path_rec){
 		.sgid = *sgid,
 		.dgid = *dgid,
-		.slid = htobe16(port.lid),
-		.dlid = htobe16(port.lid),
+		.slid = lid,
+		.dlid = lid,
 		.hop_limit = vb_is_ethernet() ? ROCE_HOP_LIMIT : 0,
 		.reversible = 1,
 		.numb_path = 1,
 		.pkey = htobe16(VB_DEFAULT_PKEY),
 		.mtu_selector = SELECTOR_EXACTLY,
-		.mtu = port.active_mtu,
+		.mtu = vb_active_mtu(),
 		.rate_selector = SELECTOR_EXACTLY,
 		.rate = IBV_RATE_100_GBPS,
 		.packet_life_time_selector = SELECTOR_EXACTLY,

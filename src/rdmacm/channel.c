@@ -19,8 +19,8 @@ int channel_create(struct channel **result)
 
 	if (!channel)
 		return vb_refuse(ENOMEM, "no memory for an event channel");
-	channel->public.fd = eventfd(0, EFD_CLOEXEC);
-	if (channel->public.fd < 0) {
+	channel->base.fd = eventfd(0, EFD_CLOEXEC);
+	if (channel->base.fd < 0) {
 		int error = errno;
 
 		free(channel);
@@ -44,21 +44,21 @@ static void make_readable(struct channel *channel)
 {
 	if (channel->closed)
 		return;
-	eventfd_write(channel->public.fd, 1);
+	eventfd_write(channel->base.fd, 1);
 	channel->maybe_readable = true;
 }
 
 /* While a thread sleeps, it will read what there is, and our own read might block. */
 static void clear_if_empty(struct channel *channel)
 {
-	struct pollfd readable = { .fd = channel->public.fd, .events = POLLIN };
+	struct pollfd readable = { .fd = channel->base.fd, .events = POLLIN };
 	eventfd_t count;
 
 	if (!channel->maybe_readable || channel->sleepers || channel->closed ||
 	    !vb_list_empty(&channel->events))
 		return;
 	if (poll(&readable, 1, 0) > 0)
-		eventfd_read(channel->public.fd, &count);
+		eventfd_read(channel->base.fd, &count);
 	channel->maybe_readable = false;
 }
 
@@ -70,7 +70,7 @@ void channel_add_event(struct channel *channel, struct event *event)
 
 static bool is_request(const struct event *event)
 {
-	return event->public.event == RDMA_CM_EVENT_CONNECT_REQUEST;
+	return event->base.event == RDMA_CM_EVENT_CONNECT_REQUEST;
 }
 
 static struct event *pop(struct channel *channel)
@@ -141,7 +141,7 @@ int channel_take(struct channel *channel, struct event **event)
 {
 	pthread_testcancel();
 	while (!(*event = pop_or_lie_down(channel))) {
-		int error = sleep_on(channel, channel->public.fd);
+		int error = sleep_on(channel, channel->base.fd);
 
 		if (get_up(channel, event))
 			return vb_refuse(EBADF, "the channel was destroyed during the wait");
@@ -182,7 +182,7 @@ static void move_id(struct channel *channel, struct cm_id *id, struct vb_list *m
 	}
 	vb_list_append(&channel->ids, &id->link);
 	id->channel = channel;
-	id->public.channel = &channel->public;
+	id->base.channel = &channel->base;
 }
 
 void channel_adopt(struct channel *channel, struct cm_id *id)
@@ -196,7 +196,7 @@ void channel_adopt(struct channel *channel, struct cm_id *id)
 		vb_list_remove(&event->link);
 		channel_add_event(channel, event);
 		if (is_request(event))
-			move_id(channel, to_id(event->public.id), &moved);
+			move_id(channel, to_id(event->base.id), &moved);
 	}
 }
 
@@ -222,7 +222,7 @@ void channel_close(struct channel *channel)
 
 	EDGE_LOCKED();
 
-	close(channel->public.fd);
+	close(channel->base.fd);
 	channel->closed = true;
 	free_if_unused(channel);
 }
@@ -235,7 +235,7 @@ struct rdma_event_channel *rdma_create_event_channel(void)
 
 	if (!error)
 		error = channel_create(&channel);
-	return cm_result(error) ? NULL : &channel->public;
+	return cm_result(error) ? NULL : &channel->base;
 }
 
 void rdma_destroy_event_channel(struct rdma_event_channel *channel)

@@ -21,8 +21,8 @@ static int limit_reads(uint8_t *wanted, uint8_t fallback, const char *name, bool
 static int settle(const struct cm_id *id, const struct rdma_conn_param *given,
 		  const struct rdma_conn_param *fallback, struct rdma_conn_param *param)
 {
-	bool reliable = id->public.ps == RDMA_PS_TCP;
-	const struct ibv_qp *qp = id->public.qp;
+	bool reliable = id->base.ps == RDMA_PS_TCP;
+	const struct ibv_qp *qp = id->base.qp;
 
 	if (!given && !qp && reliable)
 		return vb_refuse(EINVAL, "an id with no QP needs conn_param, to name one");
@@ -93,7 +93,7 @@ static int apply_ece(struct cm_id *id, const struct ibv_ece *answer)
 	if (!ece.vendor_id)
 		return 0;
 	ece.options = answer->vendor_id ? answer->options : 0;
-	return -ibv_set_ece(id->public.qp, &ece);
+	return -ibv_set_ece(id->base.qp, &ece);
 }
 
 int complete_connection(struct cm_id *id, const struct ibv_ece *ece)
@@ -126,10 +126,10 @@ static int accept_id(struct cm_id *id, const struct rdma_conn_param *given)
 		.initiator_depth = id->initiator_depth,
 	};
 	const struct ibv_ece ece = { id->remote_ece.vendor_id, id->local_ece.options, 0 };
-	bool synchronous = id->synchronous, datagrams = id->public.qp_type == IBV_QPT_UD;
+	bool synchronous = id->synchronous, datagrams = id->base.qp_type == IBV_QPT_UD;
 	struct rdma_conn_param param;
 
-	if (!given && !id->public.qp)
+	if (!given && !id->base.qp)
 		return vb_refuse(EINVAL, "an id with no QP needs conn_param, to name one");
 
 	int error = settle(id, given, &requested, &param);

@@ -11,10 +11,10 @@ enum {
 static int prepare_passive(struct cm_id *id, const struct rdma_addrinfo *info, struct ibv_pd *pd,
 			   const struct ibv_qp_init_attr *qp_attr)
 {
-	if (rdma_bind_addr(&id->public, info->ai_src_addr))
+	if (rdma_bind_addr(&id->base, info->ai_src_addr))
 		return -errno;
 	if (pd)
-		id->public.pd = pd;
+		id->base.pd = pd;
 	if (qp_attr) {
 		id->request_qp = *qp_attr;
 		id->request_qp.qp_type = info->ai_qp_type;
@@ -25,12 +25,11 @@ static int prepare_passive(struct cm_id *id, const struct rdma_addrinfo *info, s
 
 static int find_route(struct cm_id *id, const struct rdma_addrinfo *info)
 {
-	if (rdma_resolve_addr(&id->public, info->ai_src_addr, info->ai_dst_addr,
-			      RESOLVE_TIMEOUT_MS))
+	if (rdma_resolve_addr(&id->base, info->ai_src_addr, info->ai_dst_addr, RESOLVE_TIMEOUT_MS))
 		return -errno;
 	if (!info->ai_route_len)
-		return inner_result(rdma_resolve_route(&id->public, RESOLVE_TIMEOUT_MS));
-	if (rdma_set_option(&id->public, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, info->ai_route,
+		return inner_result(rdma_resolve_route(&id->base, RESOLVE_TIMEOUT_MS));
+	if (rdma_set_option(&id->base, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, info->ai_route,
 			    info->ai_route_len))
 		return -errno;
 	return await_own_event(id);
@@ -51,7 +50,7 @@ static int prepare_active(struct cm_id *id, const struct rdma_addrinfo *info, st
 	if (error || !qp_attr)
 		return error;
 	qp_attr->qp_type = info->ai_qp_type;
-	return inner_result(rdma_create_qp(&id->public, pd, qp_attr));
+	return inner_result(rdma_create_qp(&id->base, pd, qp_attr));
 }
 
 int rdma_create_ep(struct rdma_cm_id **result, struct rdma_addrinfo *res, struct ibv_pd *pd,
@@ -102,20 +101,20 @@ static int get_request(struct cm_id *listener, struct rdma_cm_id **result)
 	if (error)
 		return error;
 
-	struct rdma_cm_event *event = listener->public.event;
+	struct rdma_cm_event *event = listener->base.event;
 	struct ibv_qp_init_attr qp_attr = listener->request_qp;
 
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return vb_refuse(EINVAL, "the listener's next event is %s",
 				 rdma_event_str(event->event));
-	if (listener->makes_qps && rdma_create_qp(event->id, listener->public.pd, &qp_attr)) {
+	if (listener->makes_qps && rdma_create_qp(event->id, listener->base.pd, &qp_attr)) {
 		error = -errno;
 		id_destroy(to_id(event->id));
 		drop_own_event(listener);
 		return error;
 	}
 	/* The event goes with the new id, which the program may keep longer than the listener. */
-	listener->public.event = NULL;
+	listener->base.event = NULL;
 	event->id->event = event;
 	event_hand_over(event);
 	*result = event->id;

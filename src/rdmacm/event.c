@@ -19,9 +19,9 @@ struct event *event_create(struct cm_id *id, int type, int status)
 
 	if (!event)
 		return NULL;
-	event->public.id = &id->public;
-	event->public.event = type;
-	event->public.status = status;
+	event->base.id = &id->base;
+	event->base.event = type;
+	event->base.status = status;
 	event->owner = id;
 	event->epoch = id->epoch;
 	return event;
@@ -42,15 +42,15 @@ static int queue_request(struct event *event, const struct vb_cm_event *report)
 	if (listener->waiting_requests >= MAX_BACKLOG)
 		return -EBUSY;
 
-	struct cm_id *id = id_alloc(NULL, listener->public.ps, listener->public.qp_type);
+	struct cm_id *id = id_alloc(NULL, listener->base.ps, listener->base.qp_type);
 
 	if (!id)
 		return -ENOMEM;
 	id->cm = report->request;
 	*report->request_context = id;
 	channel_adopt(listener->channel, id);
-	event->public.listen_id = &listener->public;
-	event->public.id = &id->public;
+	event->base.listen_id = &listener->base;
+	event->base.id = &id->base;
 	listener->waiting_requests++;
 	channel_add_event(listener->channel, event);
 	return 0;
@@ -63,9 +63,9 @@ int queue_event(void *context, const struct vb_cm_event *report)
 	if (!event)
 		return -ENOMEM;
 
-	struct rdma_conn_param *param = &event->public.param.conn;
+	struct rdma_conn_param *param = &event->base.param.conn;
 
-	memcpy(&event->public.param, &report->param, sizeof(report->param));
+	memcpy(&event->base.param, &report->param, sizeof(report->param));
 	if (param->private_data)
 		param->private_data =
 			memcpy(event->private_data, param->private_data, param->private_data_len);
@@ -95,18 +95,18 @@ static void acknowledge(struct event *event)
 
 static int prepare_request(struct event *event)
 {
-	struct cm_id *id = to_id(event->public.id);
+	struct cm_id *id = to_id(event->base.id);
 	int error = event->owner->synchronous ? id_migrate(id, NULL) : 0;
 
 	if (error) {
 		id_destroy(id);
 		return error;
 	}
-	id->public.context = event->owner->public.context;
+	id->base.context = event->owner->base.context;
 	id->remote_ece = event->ece;
-	if (id->public.qp_type != IBV_QPT_UD) {
-		id->responder_resources = event->public.param.conn.responder_resources;
-		id->initiator_depth = event->public.param.conn.initiator_depth;
+	if (id->base.qp_type != IBV_QPT_UD) {
+		id->responder_resources = event->base.param.conn.responder_resources;
+		id->initiator_depth = event->base.param.conn.initiator_depth;
 	}
 	id_refresh(id);
 	return 0;
@@ -117,11 +117,11 @@ static void prepare_response(struct event *event)
 	struct cm_id *id = event->owner;
 
 	id->remote_ece = event->ece;
-	if (!id->public.qp)
+	if (!id->base.qp)
 		return;
-	event->public.status = complete_connection(id, &event->ece);
-	id->connect_failed = event->public.status;
-	event->public.event =
+	event->base.status = complete_connection(id, &event->ece);
+	id->connect_failed = event->base.status;
+	event->base.event =
 		id->connect_failed ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
 }
 
@@ -130,7 +130,7 @@ static int prepare(struct event *event)
 {
 	struct cm_id *id = event->owner;
 
-	switch (event->public.event) {
+	switch (event->base.event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		id_refresh(id);
@@ -146,9 +146,9 @@ static int prepare(struct event *event)
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return id->connect_failed;
 	case RDMA_CM_EVENT_MULTICAST_JOIN:
-		event->public.status = group_attach(id, event->group);
-		if (event->public.status)
-			event->public.event = RDMA_CM_EVENT_MULTICAST_ERROR;
+		event->base.status = group_attach(id, event->group);
+		if (event->base.status)
+			event->base.event = RDMA_CM_EVENT_MULTICAST_ERROR;
 		return 0;
 	default:
 		return 0;
@@ -165,7 +165,7 @@ static int next_event(struct channel *channel, struct rdma_cm_event **result)
 			return verdict;
 		verdict = prepare(event);
 		if (!verdict) {
-			*result = &event->public;
+			*result = &event->base;
 			return 0;
 		}
 		acknowledge(event);
@@ -187,10 +187,10 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 	return cm_result(error ? error : next_event(to_channel(channel), event));
 }
 
-int rdma_ack_cm_event(struct rdma_cm_event *public)
+int rdma_ack_cm_event(struct rdma_cm_event *handle)
 {
 	VB_CALL();
-	struct event *event = (struct event *)public;
+	struct event *event = (struct event *)handle;
 
 	if (!event)
 		return cm_result(vb_refuse(EINVAL, "the event is NULL"));
@@ -203,18 +203,18 @@ int rdma_ack_cm_event(struct rdma_cm_event *public)
 
 void drop_own_event(struct cm_id *id)
 {
-	if (id->public.event)
-		acknowledge((struct event *)id->public.event);
-	id->public.event = NULL;
+	if (id->base.event)
+		acknowledge((struct event *)id->base.event);
+	id->base.event = NULL;
 }
 
-void event_hand_over(struct rdma_cm_event *public)
+void event_hand_over(struct rdma_cm_event *handle)
 {
 	EDGE_LOCKED();
-	struct event *event = (struct event *)public;
+	struct event *event = (struct event *)handle;
 
 	event->owner->unacknowledged--;
-	event->owner = to_id(public->id);
+	event->owner = to_id(handle->id);
 	event->owner->unacknowledged++;
 }
 
@@ -222,13 +222,13 @@ int await_own_event(struct cm_id *id)
 {
 	drop_own_event(id);
 
-	int error = next_event(to_channel(id->public.channel), &id->public.event);
+	int error = next_event(to_channel(id->base.channel), &id->base.event);
 
 	if (error)
 		return error;
-	if (id->public.event->event == RDMA_CM_EVENT_REJECTED)
+	if (id->base.event->event == RDMA_CM_EVENT_REJECTED)
 		return -ECONNREFUSED;
-	return -abs(id->public.event->status);
+	return -abs(id->base.event->status);
 }
 
 int rdma_write_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type type, int status,
@@ -246,7 +246,7 @@ int rdma_write_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type type, int
 
 	if (!event)
 		return cm_result(vb_refuse(ENOMEM, "no memory for an event"));
-	memcpy(&event->public.param, &arg, sizeof(arg));
+	memcpy(&event->base.param, &arg, sizeof(arg));
 	event_post(event);
 	return 0;
 }

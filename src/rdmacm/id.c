@@ -27,9 +27,9 @@ struct cm_id *id_alloc(void *context, enum rdma_port_space ps, enum ibv_qp_type 
 
 	if (!id)
 		return NULL;
-	id->public.context = context;
-	id->public.ps = ps;
-	id->public.qp_type = qp_type;
+	id->base.context = context;
+	id->base.ps = ps;
+	id->base.qp_type = qp_type;
 	id->epoch = vb_epoch;
 	vb_list_init(&id->groups);
 	return id;
@@ -58,7 +58,7 @@ int id_create(struct rdma_event_channel *channel, void *context, enum rdma_port_
 		free(id);
 		return error;
 	}
-	*result = &id->public;
+	*result = &id->base;
 	return 0;
 }
 
@@ -105,9 +105,9 @@ void id_shut_down(struct cm_id *id)
 		struct event *event = vb_list_first(&taken, struct event, link);
 
 		vb_list_remove(&event->link);
-		if (event->public.listen_id) {
-			silence(to_id(event->public.id), &taken);
-			free_id(to_id(event->public.id));
+		if (event->base.listen_id) {
+			silence(to_id(event->base.id), &taken);
+			free_id(to_id(event->base.id));
 		}
 		free(event);
 	}
@@ -180,16 +180,16 @@ void id_refresh(struct cm_id *id)
 	if (!id->cm)
 		return;
 	vb_cm_query(id->cm, &route);
-	id->public.route.addr = route.addr;
+	id->base.route.addr = route.addr;
 	if (route.has_path) {
 		id->path = route.path;
-		id->public.route.path_rec = &id->path;
-		id->public.route.num_paths = 1;
+		id->base.route.path_rec = &id->path;
+		id->base.route.num_paths = 1;
 	}
-	if (route.has_device && !id->public.verbs) {
-		id->public.verbs = shared_device()->context;
-		id->public.pd = shared_device()->pd;
-		id->public.port_num = VB_PORT;
+	if (route.has_device && !id->base.verbs) {
+		id->base.verbs = shared_device()->context;
+		id->base.pd = shared_device()->pd;
+		id->base.port_num = VB_PORT;
 	}
 }
 
@@ -223,33 +223,33 @@ int rdma_listen(struct rdma_cm_id *id, int backlog)
 	return cm_result(error);
 }
 
-int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *src_addr,
+int rdma_resolve_addr(struct rdma_cm_id *handle, struct sockaddr *src_addr,
 		      struct sockaddr *dst_addr, int timeout_ms)
 {
 	VB_CALL();
-	struct cm_id *id = to_id(public);
-	int error = id_admit(public);
+	struct cm_id *id = to_id(handle);
+	int error = id_admit(handle);
 
 	(void)timeout_ms; /* the answer is known at once */
 	if (error)
 		return cm_result(error);
 
 	bool synchronous = id->synchronous;
-	struct sockaddr_storage before = public->route.addr.dst_storage;
+	struct sockaddr_storage before = handle->route.addr.dst_storage;
 
 	if (dst_addr)
-		memmove(&public->route.addr.dst_storage, dst_addr, vb_cm_address_length(dst_addr));
+		memmove(&handle->route.addr.dst_storage, dst_addr, vb_cm_address_length(dst_addr));
 	error = vb_cm_resolve_addr(id->cm, src_addr, dst_addr);
 	if (error)
-	public->route.addr.dst_storage = before;
+		handle->route.addr.dst_storage = before;
 	return cm_result(error || !synchronous ? error : await_own_event(id));
 }
 
-int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
+int rdma_resolve_route(struct rdma_cm_id *handle, int timeout_ms)
 {
 	VB_CALL();
-	struct cm_id *id = to_id(public);
-	int error = id_admit(public);
+	struct cm_id *id = to_id(handle);
+	int error = id_admit(handle);
 
 	(void)timeout_ms;
 	if (error)

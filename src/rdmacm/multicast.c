@@ -6,10 +6,10 @@
 
 int group_attach(struct cm_id *id, struct group *group)
 {
-	if (!id->public.qp || group->send_only)
+	if (!id->base.qp || group->send_only)
 		return 0;
 
-	int error = -ibv_attach_mcast(id->public.qp, &group->gid, group->lid);
+	int error = -ibv_attach_mcast(id->base.qp, &group->gid, group->lid);
 
 	group->attached = !error;
 	return error;
@@ -17,8 +17,8 @@ int group_attach(struct cm_id *id, struct group *group)
 
 static void group_detach(struct cm_id *id, struct group *group)
 {
-	if (group->attached && id->public.qp)
-		ibv_detach_mcast(id->public.qp, &group->gid, group->lid);
+	if (group->attached && id->base.qp)
+		ibv_detach_mcast(id->base.qp, &group->gid, group->lid);
 	group->attached = false;
 }
 
@@ -60,7 +60,7 @@ static int join(struct cm_id *id, const struct sockaddr *address, bool send_only
 	group->lid = param.ah_attr.dlid;
 	group->send_only = send_only;
 	param.private_data = context;
-	event->public.param.ud = param;
+	event->base.param.ud = param;
 	event->group = group;
 	add_group(id, group, event);
 	return synchronous ? await_own_event(id) : 0;

@@ -14,7 +14,7 @@
 #include "util/list.h"
 
 struct channel {
-	struct rdma_event_channel public;
+	struct rdma_event_channel base;
 	unsigned int epoch;
 	/* Under the lock. */
 	struct vb_list events, ids;
@@ -23,7 +23,7 @@ struct channel {
 };
 
 struct cm_id {
-	struct rdma_cm_id public;
+	struct rdma_cm_id base;
 	struct vb_cm_id *cm; /* NULL once its channel has been destroyed */
 	unsigned int epoch;
 	bool synchronous; /* the channel is its own */
@@ -55,7 +55,7 @@ struct group {
 };
 
 struct event {
-	struct rdma_cm_event public;
+	struct rdma_cm_event base;
 	struct vb_list link;
 	struct cm_id *owner; /* must outlive the event: of a request, it is the listener */
 	struct group *group;

@@ -30,7 +30,7 @@ static int advance(struct cm_id *id, struct ibv_qp *qp, enum ibv_qp_state state,
 
 int qp_connect(struct cm_id *id, int responder_resources, int initiator_depth)
 {
-	struct ibv_qp *qp = id->public.qp;
+	struct ibv_qp *qp = id->base.qp;
 
 	if (!qp)
 		return 0;
@@ -52,7 +52,7 @@ static int set_state(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
 
 int qp_fail(struct cm_id *id)
 {
-	return id->public.qp ? set_state(id->public.qp, IBV_QPS_ERR, 0) : 0;
+	return id->base.qp ? set_state(id->base.qp, IBV_QPS_ERR, 0) : 0;
 }
 
 static int create_cq(struct rdma_cm_id *id, uint32_t entries, struct ibv_comp_channel **channel,
@@ -128,7 +128,7 @@ static int prepare_qp(struct cm_id *id, struct ibv_qp *qp)
 
 	if (!error)
 		error = advance(id, qp, IBV_QPS_INIT, -1);
-	if (error || id->public.qp_type != IBV_QPT_UD)
+	if (error || id->base.qp_type != IBV_QPT_UD)
 		return error;
 	error = set_state(qp, IBV_QPS_RTR, 0);
 	return error ? error : set_state(qp, IBV_QPS_RTS, IBV_QP_SQ_PSN);

@@ -174,14 +174,10 @@ int vb_service_claim(uint64_t service_id) { return 0; }
 void vb_service_release(uint64_t service_id) {}
 
 bool vb_is_ethernet(void) { return is_ethernet; }
+enum ibv_mtu vb_active_mtu(void) { return IBV_MTU_1024; }
 __be64 vb_node_guid(void) { return htobe64(0x0102030405060708); }
 int vb_find_gid(const union ibv_gid *gid) { return memcmp(gid, &own_gid, sizeof(*gid)) ? -ENOENT : 0; }
 /* clang-format on */
-
-void vb_query_port(struct ibv_port_attr *attr)
-{
-	*attr = (struct ibv_port_attr){ .lid = !is_ethernet, .active_mtu = IBV_MTU_1024 };
-}
 
 int vb_query_gid(uint32_t index, struct ibv_gid_entry *entry)
 {
