@@ -97,7 +97,7 @@ static void on_response(struct vb_qp *qp, const struct vb_packet *packet)
 	const uint32_t offset = (req->acked_psn - wqe->first_psn) << qp->mtu_shift;
 	const int64_t length = answered_bytes(qp, wqe, offset, &packet->header);
 	uint64_t wide = packet->header.va;
-	uint32_t narrow = wide;
+	uint32_t narrow = htobe32(wide); /* a card leaves only 8-byte results in host order */
 	void *bytes = (void *)packet->payload;
 	struct vb_reason why;
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "device/auditor.h"
+#include "device/mlx5/cqe.h"
 #include "device/tags.h"
 #include "device/transport.h"
 #include "link/counters.h"
@@ -61,7 +62,13 @@ static void push_send(struct vb_qp *qp, const struct vb_wqe *wqe, enum ibv_wc_st
 		.released = &qp->sq.released,
 		.release_to = qp->sq.completed,
 		.cookie = wqe->cookie,
-	};
+};
+	uint8_t data[VB_CQE_MAX_DATA];
+
+	if (unlikely(wqe->origin == VB_WQE_RAW))
+		entry.wc.opcode = IBV_WC_DRIVER2;
+	if (unlikely(qp->send_cq->mlx5) && wr_rules[wqe->op].lands_here)
+		cqe_keep_data(qp, &entry, wqe->sg, wqe->num_sge, data);
 
 	if (unlikely(status != IBV_WC_SUCCESS))
 		account_error(&entry.wc, VB_COUNT_REQUESTER_ERRORS,
@@ -122,7 +129,11 @@ void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry)
 		     (staging->cq != qp->recv_cq || staging->count == VB_MAX_BATCH)))
 		responder_settle(qp);
 	staging->cq = qp->recv_cq;
-	staging->entries[staging->count++] = *entry;
+	staging->entries[staging->count] = *entry;
+	if (unlikely(staging->cq->mlx5))
+		cqe_keep_data(qp, &staging->entries[staging->count], qp->resp.receive->sg,
+			      qp->resp.receive->num_sge, staging->data[staging->count]);
+	staging->count++;
 }
 
 void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why)

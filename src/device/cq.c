@@ -7,6 +7,8 @@
 
 #include "device/device.h"
 #include "device/identity.h"
+#include "device/mlx5/cq_ring.h"
+#include "device/mlx5/huge_pages.h"
 #include "device/numbers.h"
 #include "device/progress.h"
 #include "device/store.h"
@@ -17,17 +19,7 @@
 /* How long a shrink waits for work in flight to show whether it completes. */
 #define SETTLING_TIME (20 * VB_MSEC)
 
-static struct vb_cqe *entry_at(const struct vb_cq *cq, uint32_t index)
-{
-	return (struct vb_cqe *)cq->ring.memory + (index & cq->capacity);
-}
-
-static uint32_t unpolled(struct vb_cq *cq)
-{
-	return vb_load(&cq->produced) - vb_load(&cq->consumed);
-}
-
-static void release_slot(const struct vb_cqe *entry)
+void cq_release_slot(const struct vb_cqe *entry)
 {
 	if (!entry->released)
 		return;
@@ -92,10 +84,10 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 		.number = atomic_fetch_add(&last_number, 1) % (VB_MAX_CQ - 1) + 1,
 		.owner = init->owner,
 		.notify = init->notify,
-		.allocator = init->allocator,
+		.allocator = queue_allocator(init->allocator, VB_BUFFER_CQ),
 	};
 	vb_task_init(&cq->fail_users, VB_DATA_TASKS, fail_users);
-	err = alloc_ring(&cq->ring, capacity, init->allocator);
+	err = alloc_ring(&cq->ring, capacity, cq->allocator);
 	if (err) {
 		store_free(cq);
 		return err;
@@ -106,6 +98,8 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 
 void vb_cq_destroy(struct vb_cq *cq)
 {
+	if (cq->mlx5)
+		cq_ring_free(cq);
 	vb_task_cancel(&cq->fail_users);
 	vb_buffer_free(&cq->ring);
 	store_free(cq);
@@ -155,7 +149,7 @@ static int check_shrink(struct vb_cq *cq, int entries)
 	uint32_t owed;
 
 	while ((owed = entries_owed(cq)) > (uint32_t)entries) {
-		if (unpolled(cq) > (uint32_t)entries || vb_now() > deadline)
+		if (cq_unpolled(cq) > (uint32_t)entries || vb_now() > deadline)
 			return refuse_shrink(entries, owed);
 		vb_back_off(&steps);
 	}
@@ -167,10 +161,10 @@ static int swap_ring(struct vb_cq *cq, struct vb_buffer *ring, uint32_t capacity
 {
 	const struct vb_buffer old = cq->ring;
 
-	if (unpolled(cq) > (uint32_t)entries)
-		return refuse_shrink(entries, unpolled(cq));
+	if (cq_unpolled(cq) > (uint32_t)entries)
+		return refuse_shrink(entries, cq_unpolled(cq));
 	for (uint32_t index = vb_load(&cq->consumed); index != vb_load(&cq->produced); index++)
-		((struct vb_cqe *)ring->memory)[index & capacity] = *entry_at(cq, index);
+		((struct vb_cqe *)ring->memory)[index & capacity] = *cq_entry_at(cq, index);
 	cq->ring = *ring;
 	cq->capacity = capacity;
 	*ring = old;
@@ -180,14 +174,17 @@ static int swap_ring(struct vb_cq *cq, struct vb_buffer *ring, uint32_t capacity
 int vb_cq_resize(struct vb_cq *cq, int entries)
 {
 	const int capacity = capacity_for(entries);
-	struct vb_buffer ring;
-	bool shrinks;
+	struct vb_buffer ring, mirror = { 0 };
+	bool shrinks, moves;
 	int err;
 
 	if (capacity < 0)
 		return capacity;
 	vb_lock(&cq->lock);
+	if (cq->mlx5)
+		cq_ring_catch_up(cq);
 	shrinks = (uint32_t)entries < cq->capacity;
+	moves = cq->mlx5 && (uint32_t)capacity != cq->capacity;
 	vb_unlock(&cq->lock);
 	if (vb_load(&cq->overrun))
 		return vb_refuse(EINVAL, "the CQ has overrun, and can only be destroyed");
@@ -196,46 +193,59 @@ int vb_cq_resize(struct vb_cq *cq, int entries)
 		err = alloc_ring(&ring, capacity, cq->allocator);
 	if (err)
 		return err;
+	err = moves ? cq_ring_alloc(cq, capacity, &mirror) : 0;
 	vb_lock(&cq->lock);
-	err = swap_ring(cq, &ring, capacity, entries);
+	if (!err)
+		err = swap_ring(cq, &ring, capacity, entries);
+	if (!err && moves)
+		cq_ring_move(cq, &mirror);
 	vb_unlock(&cq->lock);
+	vb_buffer_free(&mirror);
 	vb_buffer_free(&ring);
 	return err ?: capacity;
 }
 
-/* Returns whether there is room now. */
-static VB_COLD bool overrun(struct vb_cq *cq)
+void cq_drop_oldest(struct vb_cq *cq)
+{
+	cq_release_slot(cq_entry_at(cq, vb_load(&cq->consumed)));
+	vb_bump(&cq->consumed, 1);
+}
+
+bool cq_overrun(struct vb_cq *cq)
 {
 	vb_count(VB_COUNT_CQ_OVERRUNS, 1);
 	if (cq->flags & VB_CQ_IGNORE_OVERRUN) {
-		release_slot(entry_at(cq, vb_load(&cq->consumed)));
-		vb_bump(&cq->consumed, 1);
+		cq_drop_oldest(cq);
 		return true;
 	}
 	if (!atomic_exchange(&cq->overrun, true)) {
 		vb_report(
 			"CQ %#x: overrun: its %u entries are all unpolled, and another completion came; its QPs fail",
-			cq->number, cq->capacity);
+			cq->number, cq->mlx5 ? cq_ring_capacity(cq) : cq->capacity);
 		vb_raise(&cq->owner, IBV_EVENT_CQ_ERR);
 	}
 	vb_task_schedule(&cq->fail_users);
 	return false;
 }
 
-bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry)
+inline __attribute__((always_inline)) bool cq_store(struct vb_cq *cq, const struct vb_cqe *entry)
 {
-	struct vb_cqe *slot = entry_at(cq, vb_load(&cq->produced));
+	struct vb_cqe *slot = cq_entry_at(cq, vb_load(&cq->produced));
 
-	if (unlikely(unpolled(cq) == cq->capacity || vb_load(&cq->overrun)) && !overrun(cq)) {
+	if (unlikely(cq_unpolled(cq) == cq->capacity || vb_load(&cq->overrun)) && !cq_overrun(cq)) {
 		if (entry->flags & VB_CQE_SHARED_SLOT)
-			release_slot(entry);
+			cq_release_slot(entry);
 		return false;
 	}
 	*slot = *entry;
 	if (unlikely(cq->flags & VB_CQ_TIMESTAMPS))
 		slot->timestamp = vb_now();
 	vb_bump(&cq->produced, 1);
+	return true;
+}
 
+bool cq_fires(struct vb_cq *cq, const struct vb_cqe *entry)
+{
 	if (likely(cq->arming == VB_CQ_DISARMED))
 		return false;
 	if (cq->arming == VB_CQ_ARMED_SOLICITED && !(entry->flags & VB_CQE_SOLICITED) &&
@@ -243,6 +253,13 @@ bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry)
 		return false;
 	cq->arming = VB_CQ_DISARMED;
 	return true;
+}
+
+bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry)
+{
+	if (unlikely(cq->mlx5))
+		return cq_ring_append(cq, entry);
+	return cq_store(cq, entry) && cq_fires(cq, entry);
 }
 
 void cq_notify(struct vb_cq *cq)
@@ -269,12 +286,16 @@ void cq_purge(struct vb_cq *cq, const void *owner)
 	vb_lock(&cq->lock);
 	kept = vb_load(&cq->produced);
 	for (uint32_t index = kept; index != vb_load(&cq->consumed);) {
-		const struct vb_cqe *entry = entry_at(cq, --index);
+		struct vb_cqe *entry = cq_entry_at(cq, --index);
+		const bool purged = entry->owner == owner;
 
-		if (entry->owner == owner)
-			release_slot(entry);
-		else
-			*entry_at(cq, --kept) = *entry;
+		if (purged) {
+			cq_release_slot(entry);
+			entry->released = NULL;
+		}
+		/* A program that has taken the ring cleans it by itself, as with the card. */
+		if (!purged || cq->mlx5)
+			*cq_entry_at(cq, --kept) = *entry;
 	}
 	vb_store(&cq->consumed, kept);
 	vb_unlock(&cq->lock);
@@ -283,7 +304,7 @@ void cq_purge(struct vb_cq *cq, const void *owner)
 /* A holder of the lock may have acknowledged a message whose entry is not yet shown. */
 static bool seems_empty(struct vb_cq *cq)
 {
-	return !(vb_load_acquire(&cq->lock.turns) & 1) && !unpolled(cq);
+	return !(vb_load_acquire(&cq->lock.turns) & 1) && !cq_unpolled(cq);
 }
 
 /* Exactly one of @wc and @entries is given. Inlined, so that each caller keeps only its own. */
@@ -302,18 +323,22 @@ static inline __attribute__((always_inline)) int poll(struct vb_cq *cq, int max,
 			return 0;
 	}
 	vb_lock(&cq->lock);
+	if (unlikely(cq->mlx5))
+		cq_ring_catch_up(cq);
 	first = vb_load(&cq->consumed);
-	count = (int)vb_min(unpolled(cq), max > 0 ? max : 0);
+	count = (int)vb_min(cq_unpolled(cq), max > 0 ? max : 0);
 	for (int i = 0; i < count; i++) {
-		const struct vb_cqe *entry = entry_at(cq, first + i);
+		const struct vb_cqe *entry = cq_entry_at(cq, first + i);
 
 		if (wc)
 			wc[i] = entry->wc;
 		else
 			entries[i] = *entry;
-		release_slot(entry);
+		cq_release_slot(entry);
 	}
 	vb_store(&cq->consumed, first + count);
+	if (unlikely(cq->mlx5) && count)
+		cq_ring_publish(cq);
 	vb_unlock(&cq->lock);
 	return count;
 }
@@ -336,7 +361,7 @@ int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming)
 		return vb_refuse_inherited();
 	vb_lock(&cq->lock);
 	cq->arming = vb_max(cq->arming, arming);
-	any = unpolled(cq);
+	any = cq_unpolled(cq);
 	vb_unlock(&cq->lock);
 	progress_expect_sleep();
 	return any;

@@ -12,6 +12,11 @@ enum vb_cqe_flags {
 	VB_CQE_SOLICITED = 1 << 0,
 	VB_CQE_SHARED_SLOT = 1 << 1, /* polling adds one to *released; otherwise it sets it */
 	VB_CQE_RECEIVE = 1 << 2, /* of a receive queue, which an error's wc.opcode does not tell */
+	VB_CQE_DATA = 1 << 3,
+};
+
+enum {
+	VB_CQE_MAX_DATA = 64
 };
 
 struct vb_cqe {
@@ -21,10 +26,13 @@ struct vb_cqe {
 	_Atomic uint32_t *released;
 	uint32_t release_to;
 	uint16_t flags;
-	uint16_t cookie;    /* of the work request */
-	uint64_t timestamp; /* vb_now(), if the CQ takes timestamps */
-	uint64_t tag;	    /* tag matching */
-	uint32_t mark;	    /* tag matching: the sender's word; raw frames: the flow tag */
+	uint16_t cookie; /* of the work request */
+	union {
+		uint64_t timestamp;  /* vb_now(), if the CQ takes timestamps */
+		const uint8_t *data; /* on its way in, under VB_CQE_DATA: see mlx5/cqe.h */
+	};
+	uint64_t tag;  /* tag matching */
+	uint32_t mark; /* tag matching: the sender's word; raw frames: the flow tag */
 	uint32_t srqn;
 };
 
@@ -56,6 +64,8 @@ struct vb_cq {
 	unsigned int epoch, flags;
 	enum vb_cq_arming arming;
 	_Atomic bool overrun;
+	_Atomic(struct cq_ring *) mlx5; /* once a program has taken the ring */
+	uint32_t cqe_size;		/* of that ring; 0 for the default */
 	uint32_t number;
 	struct vb_owner owner;
 	void (*notify)(void *object);
@@ -84,5 +94,22 @@ bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry);
 void cq_notify(struct vb_cq *cq);
 /* Removes the entries of one owner, and releases their slots. */
 void cq_purge(struct vb_cq *cq, const void *owner);
+
+/* The parts of cq_append(), for mlx5/cq_ring.c. The first two return whether there was room. */
+bool cq_store(struct vb_cq *cq, const struct vb_cqe *entry);
+VB_COLD bool cq_overrun(struct vb_cq *cq);
+bool cq_fires(struct vb_cq *cq, const struct vb_cqe *entry);
+void cq_drop_oldest(struct vb_cq *cq);
+void cq_release_slot(const struct vb_cqe *entry);
+
+static inline struct vb_cqe *cq_entry_at(const struct vb_cq *cq, uint32_t index)
+{
+	return (struct vb_cqe *)cq->ring.memory + (index & cq->capacity);
+}
+
+static inline uint32_t cq_unpolled(struct vb_cq *cq)
+{
+	return vb_load(&cq->produced) - vb_load(&cq->consumed);
+}
 
 #endif

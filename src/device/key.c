@@ -176,7 +176,8 @@ static bool withdraw(struct vb_key *key)
 	return true;
 }
 
-int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **created)
+static int create(enum vb_key_kind kind, const struct vb_grant *grant, bool tagged,
+		  struct vb_key **created)
 {
 	struct vb_key *key = store_alloc(STORE_KEY);
 	bool full;
@@ -193,8 +194,8 @@ int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb
 	if (!full) {
 		keys.count++;
 		key->slot = take_slot();
-		key->grant.key =
-			slot_index(key->slot) << 8 | (uint8_t)(slot_at(key->slot)->last_tag + 1);
+		key->grant.key = slot_index(key->slot) << 8 |
+				 (uint8_t)(tagged ? grant->key : slot_at(key->slot)->last_tag + 1U);
 		publish(key);
 	}
 	vb_keys_unlock();
@@ -204,6 +205,16 @@ int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb
 	}
 	*created = key;
 	return 0;
+}
+
+int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key)
+{
+	return create(kind, grant, false, key);
+}
+
+int vb_key_create_tagged(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key)
+{
+	return create(kind, grant, true, key);
 }
 
 int vb_key_reregister(struct vb_key *key, const struct vb_grant *grant)

@@ -77,6 +77,8 @@ int vb_memory_probe(uint64_t address, uint64_t length, bool writable);
  * invalid, and take only the domain from @grant.
  */
 int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key);
+/* The same, but the new key has the tag of @grant->key. */
+int vb_key_create_tagged(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key);
 
 /* Gives a region another grant under the same key. -EINVAL while a window is bound to it. */
 int vb_key_reregister(struct vb_key *key, const struct vb_grant *grant);

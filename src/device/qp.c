@@ -9,6 +9,7 @@
 #include "device/device.h"
 #include "device/frames.h"
 #include "device/guest.h"
+#include "device/mlx5/send_ring.h"
 #include "device/numbers.h"
 #include "device/progress.h"
 #include "device/store.h"
@@ -55,6 +56,8 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 
 void qp_free(struct vb_qp *qp)
 {
+	if (qp->sq.mlx5)
+		mlx5_qp_free(qp);
 	/* In RESET, neither task schedules the other. */
 	vb_task_cancel(&qp->work);
 	vb_task_cancel(&qp->timer);
@@ -199,6 +202,8 @@ void qp_reset(struct vb_qp *qp)
 	vb_store_release(&qp->sq.released, qp->sq.posted);
 	qp->rq.claimed = qp->rq.posted;
 	vb_store_release(&qp->rq.released, qp->rq.posted);
+	if (qp->sq.mlx5)
+		mlx5_qp_reset(qp);
 }
 
 int vb_qp_destroy(struct vb_qp *qp)

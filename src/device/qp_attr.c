@@ -149,8 +149,10 @@ static int change(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_
 
 int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_attr *attr, int mask)
 {
+	/* The address of a DC QP has no destination: each request brings its own. */
+	const bool dc = qp->type == VB_QP_DCI || qp->type == VB_QP_DCT;
 	bool was_published;
-	int err = check_values(attr, mask);
+	int err = check_values(attr, dc ? mask & ~IBV_QP_AV : mask);
 
 	if (err)
 		return err;

@@ -4,12 +4,8 @@
 
 #include <errno.h>
 
+#include "device/mlx5/recv_ring.h"
 #include "util/explain.h"
-
-static struct vb_rqe *rqe_at(const struct vb_recv_queue *rq, uint32_t index)
-{
-	return (struct vb_rqe *)((char *)rq->ring.memory + (size_t)(index & rq->mask) * rq->stride);
-}
 
 static void rqe_fill(struct vb_rqe *rqe, uint64_t wr_id, uint16_t cookie, const struct ibv_sge *sg,
 		     int num_sge)
@@ -39,11 +35,14 @@ int recv_queue_init(struct vb_recv_queue *rq, uint32_t max_wr, uint32_t max_sge,
 
 void recv_queue_destroy(struct vb_recv_queue *rq)
 {
+	recv_ring_free(rq->mlx5);
 	vb_buffer_free(&rq->ring);
 }
 
 int recv_queue_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_sge *sg, int num_sge)
 {
+	if (unlikely(rq->mlx5))
+		recv_ring_catch_up(rq);
 	if (unlikely(rq->posted - vb_load_acquire(&rq->released) >= rq->max_wr))
 		return vb_refuse(
 			ENOMEM,
@@ -52,16 +51,22 @@ int recv_queue_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_s
 	if (unlikely((uint32_t)num_sge > rq->max_sge))
 		return vb_refuse(EINVAL, "num_sge is %d; the receive queue takes up to %u", num_sge,
 				 rq->max_sge);
-	rqe_fill(rqe_at(rq, rq->posted), wr_id, rq->posted, sg, num_sge);
+	if (unlikely(rq->mlx5)) {
+		recv_ring_post(rq, wr_id, sg, num_sge);
+		return 0;
+	}
+	rqe_fill(recv_queue_at(rq, rq->posted), wr_id, rq->posted, sg, num_sge);
 	rq->posted++;
 	return 0;
 }
 
 bool recv_queue_claim(struct vb_recv_queue *rq, struct vb_rqe *to)
 {
+	if (unlikely(rq->mlx5))
+		return recv_ring_claim(rq, to);
 	if (unlikely(!recv_queue_depth(rq)))
 		return false;
-	rqe_copy(to, rqe_at(rq, rq->claimed++));
+	rqe_copy(to, recv_queue_at(rq, rq->claimed++));
 	return true;
 }
 
@@ -70,7 +75,7 @@ void recv_queue_move(struct vb_recv_queue *rq, struct vb_recv_queue *to)
 	const struct vb_buffer old = rq->ring;
 
 	for (uint32_t index = rq->claimed; index != rq->posted; index++)
-		rqe_copy(rqe_at(to, index), rqe_at(rq, index));
+		rqe_copy(recv_queue_at(to, index), recv_queue_at(rq, index));
 	rq->ring = to->ring;
 	rq->mask = to->mask;
 	rq->max_wr = to->max_wr;

@@ -22,11 +22,17 @@ struct vb_recv_queue {
 	uint32_t max_wr, max_sge;
 	uint32_t posted, claimed;
 	_Atomic uint32_t released; /* by polling */
+	struct recv_ring *mlx5;	   /* once a program has taken the ring, the receives are there */
 };
 
 static inline size_t rqe_size(uint32_t num_sge)
 {
 	return sizeof(struct vb_rqe) + num_sge * sizeof(struct ibv_sge);
+}
+
+static inline struct vb_rqe *recv_queue_at(const struct vb_recv_queue *rq, uint32_t index)
+{
+	return (struct vb_rqe *)((char *)rq->ring.memory + (size_t)(index & rq->mask) * rq->stride);
 }
 
 /* Receives that no message has claimed. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "device/access.h"
+#include "device/mlx5/send_ring.h"
 #include "device/path.h"
 #include "device/tally.h"
 #include "device/transport.h"
@@ -77,6 +78,8 @@ void requester_fail(struct vb_qp *qp, enum ibv_wc_status status, const char *why
 {
 	const bool whole_qp = qp_rules[qp->type].reliable;
 
+	if (qp->sq.mlx5 && mlx5_fail_stream(qp, status, why))
+		return;
 	/* The state first: whoever polls the error may look at it, or post, at once. */
 	if (whole_qp)
 		qp_enter_error(qp);
@@ -299,6 +302,9 @@ static enum step take_step(struct vb_qp *qp, struct turn *turn)
 	enum step step;
 
 	if (unlikely(fresh && qp_state(qp) != IBV_QPS_RTS))
+		return STEP_WAIT;
+	if (unlikely(qp->sq.mlx5) && fresh && mlx5_holds_back(qp, wqe) &&
+	    !(all_earlier_complete(qp, turn) && mlx5_admit(qp, wqe)))
 		return STEP_WAIT;
 	if (unlikely(wqe->status || wr_rules[wqe->op].local))
 		return take_local(qp, wqe, turn);

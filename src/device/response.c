@@ -194,6 +194,9 @@ void responder_settle(struct vb_qp *qp)
 	struct vb_cq *cq = staging && staging->count ? staging->cq : NULL;
 	bool notify = false;
 
+	/* A program that polls an mlx5 ring sees an entry at once, lock or no lock. */
+	if (cq && unlikely(cq->mlx5) && qp->resp.answered == qp->resp.accepted)
+		responses_send(qp);
 	if (cq) {
 		vb_lock(&cq->lock);
 		for (unsigned int i = 0; i < staging->count; i++)

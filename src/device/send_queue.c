@@ -8,6 +8,8 @@
 #include "device/auditor.h"
 #include "device/device.h"
 #include "device/identity.h"
+#include "device/mlx5/huge_pages.h"
+#include "device/mlx5/send_ring.h"
 #include "device/transport.h"
 
 /* A card's request is a run of 64-byte blocks, and what its headers leave is for inline data. */
@@ -48,10 +50,11 @@ int send_queue_init(struct vb_send_queue *sq, struct ibv_qp_cap *cap, bool datag
 		.max_sge = cap->max_send_sge,
 		.max_inline = cap->max_inline_data,
 		.capacity = cap->max_send_wr + internal,
+		.allocator = queue_allocator(allocator, VB_BUFFER_QP),
 	};
 	slots = sq->capacity ? vb_roundup_pow2(sq->capacity) : 0;
 	sq->mask = slots - 1;
-	return vb_buffer_alloc(&sq->ring, (size_t)slots * sq->stride, allocator, VB_BUFFER_QP);
+	return vb_buffer_alloc(&sq->ring, (size_t)slots * sq->stride, sq->allocator, VB_BUFFER_QP);
 }
 
 void wqe_release(struct vb_wqe *wqe)
@@ -66,6 +69,8 @@ int vb_sq_begin(struct vb_qp *qp)
 {
 	if (unlikely(qp->epoch != vb_epoch))
 		return vb_refuse_inherited();
+	if (unlikely(qp->sq.mlx5))
+		send_ring_poll(qp);
 	vb_lock(&qp->sq.poster);
 	return 0;
 }
@@ -73,7 +78,7 @@ int vb_sq_begin(struct vb_qp *qp)
 struct vb_wqe *send_queue_append(struct vb_send_queue *sq, enum vb_wr_op op, uint64_t wr_id,
 				 unsigned int flags)
 {
-	struct vb_wqe *wqe = send_queue_at(sq, sq->built++);
+	struct vb_wqe *wqe = send_queue_at(sq, sq->built);
 
 	wqe->wr_id = wr_id;
 	wqe->op = op;
@@ -82,7 +87,8 @@ struct vb_wqe *send_queue_append(struct vb_send_queue *sq, enum vb_wr_op op, uin
 	wqe->status = IBV_WC_SUCCESS;
 	wqe->length = 0;
 	wqe->internal = false;
-	wqe->cookie = 0;
+	wqe->origin = VB_WQE_VERBS;
+	wqe->cookie = sq->built++;
 	if (unlikely(op == VB_WR_ACTION))
 		wqe->action = NULL;
 	return wqe;
@@ -142,6 +148,11 @@ int vb_wqe_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, const void *data, si
 	return 0;
 }
 
+uint32_t vb_sq_max_inline(const struct vb_qp *qp)
+{
+	return qp->sq.max_inline;
+}
+
 void vb_sq_retract(struct vb_qp *qp)
 {
 	wqe_release(send_queue_at(&qp->sq, --qp->sq.built));
@@ -163,6 +174,8 @@ void vb_sq_commit(struct vb_qp *qp)
 		return;
 	}
 	vb_lock(&qp->lock);
+	if (unlikely(qp->sq.mlx5))
+		send_ring_account(qp);
 	qp->sq.posted = qp->sq.built;
 	vb_unlock(&qp->sq.poster);
 	if (likely(!vb_auditor) || !vb_auditor->posted(qp, first))

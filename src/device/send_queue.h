@@ -22,11 +22,13 @@ struct vb_send_queue {
 	struct vb_buffer ring;
 	uint32_t mask, stride;
 	uint32_t max_wr, max_sge, max_inline;
-	uint32_t capacity;	   /* max_wr, and room for the device's own requests */
-	uint32_t built;		   /* under the poster's lock */
-	uint32_t posted;	   /* changes under both locks */
-	uint32_t completed;	   /* under the QP's lock */
-	_Atomic uint32_t released; /* by polling */
+	uint32_t capacity;		/* max_wr, and room for the device's own requests */
+	uint32_t built;			/* under the poster's lock */
+	uint32_t posted;		/* changes under both locks */
+	uint32_t completed;		/* under the QP's lock */
+	_Atomic uint32_t released;	/* by polling */
+	_Atomic(struct mlx5_qp *) mlx5; /* once a program has asked for something of the card's */
+	const struct vb_allocator *allocator;
 };
 
 static inline struct vb_wqe *send_queue_at(const struct vb_send_queue *sq, uint32_t index)
@@ -37,7 +39,8 @@ static inline struct vb_wqe *send_queue_at(const struct vb_send_queue *sq, uint3
 /* Needs the poster's lock. */
 static inline uint32_t send_queue_room(struct vb_send_queue *sq)
 {
-	return sq->capacity - (sq->built - vb_load_acquire(&sq->released));
+	/* Requests from an mlx5 ring do not wait for slots to be released. */
+	return sq->capacity - vb_min(sq->built - vb_load_acquire(&sq->released), sq->capacity);
 }
 
 /* On success the caller must commit or abort. */
@@ -45,7 +48,8 @@ int vb_sq_begin(struct vb_qp *qp);
 
 /*
  * Checks the QP's state, its room, and that its type has @op. IBV_SEND_INLINE in @flags is
- * ignored. The request starts with no data and a cookie of 0; its other fields hold rubbish.
+ * ignored. The request starts with no data, and its index for a cookie; its other fields hold
+ * rubbish.
  */
 int vb_sq_add(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int flags,
 	      struct vb_wqe **wqe);
@@ -53,6 +57,8 @@ int vb_sq_add(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int f
 int vb_wqe_set_sges(struct vb_qp *qp, struct vb_wqe *wqe, const struct ibv_sge *sg, size_t count);
 /* Copies data into the request, after what earlier calls put there. */
 int vb_wqe_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, const void *data, size_t length);
+
+uint32_t vb_sq_max_inline(const struct vb_qp *qp);
 
 /* Takes back the request that was added last. */
 void vb_sq_retract(struct vb_qp *qp);

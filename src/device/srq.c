@@ -8,6 +8,7 @@
 #include "device/device.h"
 #include "device/guest.h"
 #include "device/identity.h"
+#include "device/mlx5/huge_pages.h"
 #include "device/numbers.h"
 #include "device/progress.h"
 #include "device/store.h"
@@ -36,8 +37,12 @@ static void srq_free(struct vb_srq *srq)
 
 int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 {
+	/* A ConnectX makes an SRQ from attributes that were left zeroed, and programs rely on it.
+	 */
+	const bool unsized = !init->max_wr && !init->max_sge && vb_model()->direct_verbs;
+	const uint32_t max_wr = unsized ? 1 : init->max_wr;
 	struct vb_srq *srq;
-	int result = check_size(init->max_wr);
+	int result = check_size(max_wr);
 
 	if (result)
 		return result;
@@ -54,14 +59,13 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 		.cq = init->type == IBV_SRQT_BASIC ? NULL : init->cq,
 		.xrcd = init->type == IBV_SRQT_XRC ? init->xrcd : NULL,
 		.owner = init->owner,
-		.allocator = init->allocator,
+		.allocator = queue_allocator(init->allocator, VB_BUFFER_SRQ),
 	};
 	if (init->type == IBV_SRQT_TM)
 		result = tags_create(init->max_tags, init->max_tag_ops, &srq->tags);
 	if (!result)
-		result = recv_queue_init(&srq->rq, round_up(init->max_wr),
-					 round_up(init->max_sge ?: 1), init->allocator,
-					 VB_BUFFER_SRQ);
+		result = recv_queue_init(&srq->rq, round_up(max_wr), round_up(init->max_sge ?: 1),
+					 srq->allocator, VB_BUFFER_SRQ);
 	if (!result)
 		result = number_alloc(NUMBER_SRQ);
 	if (result < 0) {
@@ -97,6 +101,8 @@ static int apply(struct vb_srq *srq, const struct ibv_srq_attr *attr, int mask,
 	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? resized->max_wr : srq->rq.max_wr;
 	const uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
 
+	if ((mask & IBV_SRQ_MAX_WR) && srq->rq.mlx5)
+		return vb_refuse(EINVAL, "the SRQ cannot be resized once its ring has been taken");
 	if ((mask & IBV_SRQ_MAX_WR) && attr->max_wr < outstanding)
 		return vb_refuse(EINVAL, "max_wr is %u, but %u receives are outstanding",
 				 attr->max_wr, outstanding);

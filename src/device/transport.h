@@ -67,6 +67,7 @@ struct vb_staging {
 	struct vb_cq *cq;
 	unsigned int count;
 	struct vb_cqe entries[VB_MAX_BATCH];
+	uint8_t data[VB_MAX_BATCH][VB_CQE_MAX_DATA];
 };
 
 struct vb_responder {

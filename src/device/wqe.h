@@ -54,6 +54,12 @@ struct vb_bind {
 	uint64_t address, length;
 };
 
+enum vb_wqe_origin {
+	VB_WQE_VERBS,
+	VB_WQE_RING, /* a program wrote it into an mlx5 ring */
+	VB_WQE_RAW,  /* or posted it in that format */
+};
+
 struct vb_wqe {
 	/* Set by vb_sq_add() and vb_wqe_set_*(). */
 	uint64_t wr_id;
@@ -67,10 +73,13 @@ struct vb_wqe {
 	/* The requester's. */
 	uint32_t first_psn, end_psn;
 	bool internal;	 /* the device posted it, for a rendezvous */
+	uint8_t origin;	 /* enum vb_wqe_origin */
+	uint8_t opcode;	 /* in the mlx5 format, unless verbs built it */
 	bool after_skip; /* the PSNs before it were used without telling the responder */
 
 	/* The poster's, as far as the operation and the QP's type use them. */
 	uint16_t cookie; /* comes back in the completion */
+	uint16_t stream; /* of a DCI */
 	uint32_t imm;	 /* in network order; or the key to invalidate, in host order */
 	uint32_t rkey;	 /* for UD, the Q_Key */
 	uint32_t target; /* UD: the QP; XRC: the SRQ; DC: the DCT */

@@ -30,6 +30,10 @@ struct vb_buffer {
 int vb_buffer_alloc(struct vb_buffer *buffer, size_t size, const struct vb_allocator *allocator,
 		    enum vb_buffer_use use);
 
+/* The same, aligned to a page. */
+int vb_buffer_alloc_pages(struct vb_buffer *buffer, size_t size,
+			  const struct vb_allocator *allocator, enum vb_buffer_use use);
+
 /* Safe twice, and on a zeroed buffer. */
 void vb_buffer_free(struct vb_buffer *buffer);
 

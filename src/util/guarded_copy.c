@@ -12,6 +12,7 @@
 
 static VB_THREAD_LOCAL sigjmp_buf *volatile escape;
 static struct sigaction before_segv, before_bus;
+static bool (*_Atomic emulator)(const siginfo_t *info, void *context);
 
 static void pass_on(const struct sigaction *action, int signal, siginfo_t *info, void *context)
 {
@@ -41,13 +42,20 @@ static void pass_on(const struct sigaction *action, int signal, siginfo_t *info,
 
 static void on_fault(int signal, siginfo_t *info, void *context)
 {
+	bool (*emulate)(const siginfo_t *, void *) = emulator;
 	sigjmp_buf *to = escape;
 
 	if (to && info->si_code > 0) {
 		escape = NULL;
 		siglongjmp(*to, 1);
 	}
-	pass_on(signal == SIGSEGV ? &before_segv : &before_bus, signal, info, context);
+	if (!emulate || !emulate(info, context))
+		pass_on(signal == SIGSEGV ? &before_segv : &before_bus, signal, info, context);
+}
+
+void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *context))
+{
+	emulator = emulate;
 }
 
 static void install(void)

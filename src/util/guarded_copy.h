@@ -6,10 +6,15 @@
 #ifndef VB_UTIL_GUARDED_COPY_H
 #define VB_UTIL_GUARDED_COPY_H
 
+#include <signal.h>
+
 #include "util/compiler.h"
 
 /* Installs the handlers for SIGSEGV and SIGBUS. They pass every other fault on. */
 void vb_guarded_copy_init(void);
+
+/* Offers those faults to @emulate first, which returns whether it has done what faulted. */
+void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *context));
 
 /* Runs @work, which must take no lock. Returns false if it faulted. */
 bool vb_guarded(void (*work)(void *argument), void *argument);

@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The ring of CQEs behind a CQ, and its doorbells.
+//
+// A ring that the device allocated mirrors the CQ's own entries, so that verbs can poll as well.
+// A ring in the program's memory is all that its CQ has.
+#include "device/mlx5/cq_ring.h"
+
+#include <errno.h>
+#include <infiniband/mlx5dv.h>
+#include <stdlib.h>
+
+#include "device/mlx5/cqe.h"
+#include "device/mlx5/ring_memory.h"
+#include "device/mlx5/rings.h"
+#include "device/mlx5/watcher.h"
+#include "util/guarded_copy.h"
+
+enum {
+	CONSUMER_RECORD,
+	ARMING_RECORD,
+	INDEX_MASK = 0xffffff,
+	/* Its sequence number is not the first, so every first request differs from it. */
+	NO_REQUEST = 2 << 28,
+};
+
+struct cq_ring {
+	struct vb_mlx5_cq_ring shape;
+	struct vb_cq *cq;
+	struct vb_buffer memory, page; /* of a mirror */
+	uint32_t produced;
+	uint32_t solicited_end; /* just past the last solicited entry */
+	uint32_t last_request;
+	struct watch watch;
+};
+
+uint32_t vb_mlx5_default_cqe_size(void)
+{
+	const char *text = getenv("MLX5_CQE_SIZE");
+
+	return text ? strtoul(text, NULL, 10) : 64;
+}
+
+static bool is_mirror(const struct cq_ring *ring)
+{
+	return ring->page.memory;
+}
+
+uint32_t cq_ring_capacity(const struct vb_cq *cq)
+{
+	return cq->mlx5->shape.count - is_mirror(cq->mlx5);
+}
+
+static uint8_t *entry_at(const struct vb_mlx5_cq_ring *shape, uint32_t index)
+{
+	uint32_t slot = shape->collapsed ? 0 : index & (shape->count - 1);
+
+	return (uint8_t *)shape->entries + (size_t)slot * shape->entry_size;
+}
+
+/* The owner bit flips with each pass. It is in the last byte, which programs spin on. */
+static void write_entry(const struct vb_mlx5_cq_ring *shape, uint32_t index, struct cqe *cqe)
+{
+	size_t length =
+		cqe->tail.op_own & MLX5_INLINE_SCATTER_64 ? shape->entry_size : sizeof(cqe->tail);
+
+	mlx5dv_set_cqe_owner(&cqe->tail, !!(index & shape->count));
+	vb_guarded_place(entry_at(shape, index) + shape->entry_size - length,
+			 (uint8_t *)(cqe + 1) - length, length);
+}
+
+static void mark_invalid(const struct vb_mlx5_cq_ring *shape)
+{
+
+	for (uint32_t index = 0; index < shape->count; index++)
+		entry_at(shape, index)[shape->entry_size - 1] = MLX5_CQE_INVALID << 4;
+}
+
+static void add_entry(struct cq_ring *ring, const struct vb_cqe *entry)
+{
+	struct cqe cqe;
+
+	cqe_build(&cqe, entry, ring->shape.entry_size);
+	write_entry(&ring->shape, ring->produced++, &cqe);
+	if (entry->flags & VB_CQE_SOLICITED || entry->wc.status != IBV_WC_SUCCESS)
+		ring->solicited_end = ring->produced;
+}
+
+/* How many entries the program has not taken, by its own word. */
+static uint32_t unconsumed(const struct cq_ring *ring)
+{
+	uint32_t consumed = ring->produced;
+
+	doorbell_read(ring->shape.doorbell + CONSUMER_RECORD, &consumed);
+	return (ring->produced - consumed) & INDEX_MASK;
+}
+
+void cq_ring_catch_up(struct vb_cq *cq)
+{
+	uint32_t left = unconsumed(cq->mlx5);
+
+	while (cq_unpolled(cq) > left)
+		cq_drop_oldest(cq);
+}
+
+void cq_ring_publish(struct vb_cq *cq)
+{
+	doorbell_write(cq->mlx5->shape.doorbell + CONSUMER_RECORD,
+		       (cq->mlx5->produced - cq_unpolled(cq)) & INDEX_MASK);
+}
+
+/* The record holds the whole of a request; only a first one of all zeros needs the UAR's word. */
+static bool take_request(struct cq_ring *ring, uint32_t *request)
+{
+	uint32_t rung_for = 0;
+
+	if (!doorbell_read(ring->shape.doorbell + ARMING_RECORD, request) ||
+	    *request == ring->last_request)
+		return false;
+	if (!*request)
+		doorbell_read((__be32 *)((char *)ring->shape.uar + MLX5_CQ_DOORBELL) + 1,
+			      &rung_for);
+	if (!*request && !rung_for)
+		return false;
+	ring->last_request = *request;
+	return true;
+}
+
+/* Arms the CQ if the program has asked. Returns whether an event is due already. */
+static bool follow_arming(struct cq_ring *ring)
+{
+	uint32_t request, unseen;
+	bool solicited;
+
+	if (!take_request(ring, &request))
+		return false;
+	solicited = request & MLX5_CQ_DB_REQ_NOT_SOL;
+	unseen = (ring->produced - request) & INDEX_MASK;
+	if (solicited ? ring->produced - ring->solicited_end < unseen : unseen) {
+		ring->cq->arming = VB_CQ_DISARMED;
+		return true;
+	}
+	ring->cq->arming =
+		vb_max(ring->cq->arming, solicited ? VB_CQ_ARMED_SOLICITED : VB_CQ_ARMED);
+	return false;
+}
+
+static bool has_room(struct cq_ring *ring, const struct vb_cqe *entry)
+{
+	struct vb_cq *cq = ring->cq;
+	bool ignores = cq->flags & VB_CQ_IGNORE_OVERRUN;
+
+	if (!is_mirror(ring)) {
+		cq_release_slot(entry);
+		return ignores ||
+		       (unconsumed(ring) < ring->shape.count && !vb_load(&cq->overrun)) ||
+		       cq_overrun(cq);
+	}
+	cq_ring_catch_up(cq);
+	/* A program that ignores overruns need never say what it has taken. */
+	if (ignores && cq_unpolled(cq) == cq->capacity)
+		cq_drop_oldest(cq);
+	return cq_store(cq, entry);
+}
+
+bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry)
+{
+	struct cq_ring *ring = cq->mlx5;
+	bool due = follow_arming(ring);
+
+	if (!has_room(ring, entry))
+		return due;
+	add_entry(ring, entry);
+	watcher_stir();
+	return cq_fires(cq, entry) || due;
+}
+
+static bool look(struct watch *watch)
+{
+	struct cq_ring *ring = container_of(watch, struct cq_ring, watch);
+	bool due;
+
+	vb_lock(&ring->cq->lock);
+	due = follow_arming(ring);
+	vb_unlock(&ring->cq->lock);
+	if (due)
+		cq_notify(ring->cq);
+	return due;
+}
+
+int cq_ring_alloc(const struct vb_cq *cq, uint32_t capacity, struct vb_buffer *memory)
+{
+	struct vb_mlx5_cq_ring shape = { .count = capacity + 1, .entry_size = cq->cqe_size };
+	int err = vb_buffer_alloc_pages(memory, (size_t)shape.count * shape.entry_size,
+					cq->allocator, VB_BUFFER_CQ);
+
+	shape.entries = memory->memory;
+	if (!err)
+		mark_invalid(&shape);
+	return err;
+}
+
+/*
+ * On the card the end of the old ring is an entry of its own, and the library steps over it.
+ * So the unpolled entries, and the consumer index, move on by one.
+ */
+void cq_ring_move(struct vb_cq *cq, struct vb_buffer *memory)
+{
+	struct cq_ring *ring = cq->mlx5;
+	const struct vb_mlx5_cq_ring old = ring->shape;
+	const struct vb_buffer old_memory = ring->memory;
+
+	ring->memory = *memory;
+	*memory = old_memory;
+	ring->shape.entries = ring->memory.memory;
+	ring->shape.count = cq->capacity + 1;
+	for (uint32_t index = ring->produced - cq_unpolled(cq); index != ring->produced; index++) {
+		struct cqe cqe = { 0 };
+
+		memcpy((uint8_t *)(&cqe + 1) - old.entry_size, entry_at(&old, index),
+		       old.entry_size);
+
+		write_entry(&ring->shape, index + 1, &cqe);
+	}
+	ring->produced++;
+	ring->solicited_end++;
+	cq_ring_publish(cq);
+}
+
+int vb_mlx5_cq_switch(struct vb_cq *cq, void *entries, uint32_t count, uint32_t entry_size)
+{
+	struct cqe last = { .tail.op_own = MLX5_CQE_RESIZE_CQ << 4 };
+	struct cq_ring *ring = cq->mlx5;
+	bool fits;
+
+	vb_lock(&cq->lock);
+	fits = unconsumed(ring) < vb_min(count, ring->shape.count);
+	if (fits) {
+		write_entry(&ring->shape, ring->produced++, &last);
+		ring->shape.entries = entries;
+		ring->shape.count = count;
+		ring->shape.entry_size = cq->cqe_size = entry_size;
+	}
+	vb_unlock(&cq->lock);
+	return fits ? 0 : -EBUSY;
+}
+
+static void ring_free(struct cq_ring *ring)
+{
+	vb_buffer_free(&ring->memory);
+	vb_buffer_free(&ring->page);
+	free(ring);
+}
+
+void cq_ring_free(struct vb_cq *cq)
+{
+	watch_stop(&cq->mlx5->watch);
+	ring_free(cq->mlx5);
+}
+
+static int alloc_mirror(struct cq_ring *ring)
+{
+	struct vb_mlx5_cq_ring *shape = &ring->shape;
+	struct vb_cq *cq = ring->cq;
+	int err;
+
+	if (!cq->cqe_size)
+		cq->cqe_size = vb_mlx5_default_cqe_size() == 128 ? 128 : 64;
+	err = page_alloc(&ring->page, &shape->uar, &shape->doorbell)
+		      ?: cq_ring_alloc(cq, cq->capacity, &ring->memory);
+	shape->entries = ring->memory.memory;
+	shape->count = cq->capacity + 1;
+	shape->entry_size = cq->cqe_size;
+	return err;
+}
+
+static int attach(struct vb_cq *cq, const struct vb_mlx5_cq_ring *shape)
+{
+	struct cq_ring *ring = malloc(sizeof(*ring));
+	int err;
+
+	if (!ring)
+		return vb_refuse(ENOMEM, "no memory for the CQ's ring");
+	*ring = (struct cq_ring){ .shape = *shape, .cq = cq, .last_request = NO_REQUEST };
+	err = shape->doorbell ? 0 : alloc_mirror(ring);
+	if (err) {
+		ring_free(ring);
+		return err;
+	}
+	/* CQs may share a UAR, where one's request hides another's. So the record must tell. */
+	if (!is_mirror(ring))
+		doorbell_write(shape->doorbell + ARMING_RECORD, NO_REQUEST);
+
+	vb_lock(&cq->lock);
+	cq->cqe_size = ring->shape.entry_size;
+	cq->mlx5 = ring;
+	ring->produced = ring->solicited_end = vb_load(&cq->consumed);
+	while (ring->produced != vb_load(&cq->produced))
+		add_entry(ring, cq_entry_at(cq, ring->produced));
+	if (is_mirror(ring))
+		cq_ring_publish(cq);
+	vb_unlock(&cq->lock);
+	watch_start(&ring->watch, look);
+	return 0;
+}
+
+int vb_mlx5_cq_attach(struct vb_cq *cq, struct vb_mlx5_cq_ring *ring)
+{
+	int err = cq->mlx5 ? 0 : attach(cq, ring);
+
+	if (!err)
+		*ring = cq->mlx5->shape;
+	return err;
+}
+
+void vb_mlx5_cq_query(struct vb_cq *cq, struct vb_mlx5_cq_state *state)
+{
+	struct cq_ring *ring = cq->mlx5;
+
+	if (ring)
+		look(&ring->watch);
+	vb_lock(&cq->lock);
+	*state = (struct vb_mlx5_cq_state){
+		.count = ring ? ring->shape.count : cq->capacity + 1,
+		.entry_size = ring ? ring->shape.entry_size : cq->cqe_size ?: 64,
+		.produced = ring ? ring->produced : vb_load(&cq->produced),
+		.consumed = ring ? ring->produced - unconsumed(ring) : vb_load(&cq->consumed),
+		.arming = cq->arming,
+	};
+	vb_unlock(&cq->lock);
+}

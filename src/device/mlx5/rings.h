@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Rings in the card's format, laid over the device's own queues. A program that has them makes no
+ * call on the data path: a watcher reads its doorbell records and parses send WQEs into the send
+ * queue, a receive WQE is fetched when a message needs one, and completions are written as CQEs.
+ *
+ * Each vb_mlx5_*_attach() takes memory of the program's, or allocates it if the doorbell record is
+ * NULL, and fills in the whole description. A second call describes what the first attached.
+ * Rings go with their queue. The program's memory may vanish at any time, and is touched guardedly.
+ */
+#ifndef VB_DEVICE_MLX5_RINGS_H
+#define VB_DEVICE_MLX5_RINGS_H
+
+#include "device/qp.h"
+
+enum {
+	VB_MLX5_MAX_WQE_BYTES = 63 * 16,
+	VB_MLX5_MAX_SQ_BLOCKS = 1 << 15,
+	VB_MLX5_MAX_RECV_WQE_BYTES = 512,
+	VB_MLX5_UAR_BYTES = 4096,
+	VB_MLX5_BLUEFLAME_AT = 0x800, /* in a UAR */
+	VB_MLX5_BLUEFLAME_BYTES = 256,
+	VB_MLX5_LOG_MAX_STREAMS = 4,
+};
+
+struct vb_mlx5_cq_ring {
+	void *entries;
+	__be32 *doorbell; /* the consumer index, and the request for an event */
+	void *uar;
+	uint32_t count, entry_size;
+	bool collapsed; /* every CQE goes to the first entry */
+};
+
+struct vb_mlx5_cq_state {
+	uint32_t count, entry_size; /* 0 without a ring */
+	uint32_t produced, consumed;
+	enum vb_cq_arming arming;
+};
+
+/* 64, or whatever MLX5_CQE_SIZE says. */
+uint32_t vb_mlx5_default_cqe_size(void);
+int vb_mlx5_cq_attach(struct vb_cq *cq, struct vb_mlx5_cq_ring *ring);
+/*
+ * Ends the program's ring with a resize CQE, and goes on in @entries. -EBUSY if the unpolled
+ * entries would not fit.
+ */
+int vb_mlx5_cq_switch(struct vb_cq *cq, void *entries, uint32_t count, uint32_t entry_size);
+void vb_mlx5_cq_query(struct vb_cq *cq, struct vb_mlx5_cq_state *state);
+
+struct vb_mlx5_recv_ring {
+	void *entries;
+	__be32 *doorbell;
+	uint32_t count, stride;
+	bool has_header;     /* each WQE begins with a segment that names the next */
+	bool linked;	     /* which is followed; otherwise the ring is cyclic */
+	uint32_t head, tail; /* of the list of free WQEs, in a ring that the device allocated */
+};
+
+struct vb_mlx5_counters {
+	uint16_t fetched, posted;
+};
+
+int vb_mlx5_srq_attach(struct vb_srq *srq, struct vb_mlx5_recv_ring *ring);
+void vb_mlx5_srq_query(struct vb_srq *srq, struct vb_mlx5_counters *counters);
+
+struct vb_mlx5_qp_options {
+	uint32_t user_index;
+	/* A response or a message of up to so many bytes is also put in its CQE: 0, 32 or 64. */
+	uint8_t scatter_responses, scatter_messages;
+	uint8_t log_streams, log_errored_streams; /* of a DCI */
+	bool drain_on_signature_error;
+};
+
+struct vb_mlx5_qp_rings {
+	__be32 *doorbell; /* of the receive queue, then of the send queue */
+	void *uar;
+	void *send_entries;
+	uint32_t send_blocks;
+	void *recv_entries;
+	uint32_t recv_count, recv_stride;
+};
+
+/* What a QP has unless it is configured. MLX5_SCATTER_TO_CQE has a say, as with the card. */
+struct vb_mlx5_qp_options vb_mlx5_qp_defaults(bool signal_all);
+/* Comes first, if at all, while the QP is in RESET. */
+int vb_mlx5_qp_configure(struct vb_qp *qp, const struct vb_mlx5_qp_options *options);
+int vb_mlx5_qp_attach(struct vb_qp *qp, struct vb_mlx5_qp_rings *rings);
+void vb_mlx5_qp_query(struct vb_qp *qp, struct vb_mlx5_counters *send,
+		      struct vb_mlx5_counters *recv);
+
+/* The size of the send ring that a QP of verbs is given. */
+uint32_t vb_mlx5_send_blocks(enum vb_qp_type type, const struct ibv_qp_cap *cap);
+uint64_t vb_mlx5_dc_key(const struct vb_qp *qp);
+
+/* Makes the NOP that was added last what @wqe says. A malformed one completes in error. */
+void vb_mlx5_sq_fill_raw(struct vb_qp *qp, const void *wqe);
+
+/* Lets a stream of a DCI go on after an error. */
+int vb_mlx5_stream_reset(struct vb_qp *qp, uint16_t stream);
+/* In SQD, turns the requests with @wr_id that have not begun into NOPs. Returns how many. */
+int vb_mlx5_cancel(struct vb_qp *qp, uint64_t wr_id);
+
+#endif

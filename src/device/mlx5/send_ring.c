@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The rings of a QP, and fetching WQEs from the send ring when its doorbell record moves.
+#include "device/mlx5/send_ring.h"
+
+#include <errno.h>
+#include <infiniband/mlx5dv.h>
+#include <stdlib.h>
+
+#include "device/key.h"
+#include "device/mlx5/parser.h"
+#include "device/mlx5/ring_memory.h"
+#include "device/transport.h"
+#include "util/guarded_copy.h"
+
+enum {
+	BLOCK = MLX5_SEND_WQE_BB,
+	SEGMENTS_PER_BLOCK = BLOCK / WQE_SEGMENT,
+	MAX_BLOCKS = (WQE_MAX_SEGMENTS + 1) / SEGMENTS_PER_BLOCK,
+	/* What the card's library sets aside in each request, before its data. */
+	DATAGRAM_HEADERS = 64,
+	CONNECTED_HEADERS = 192,
+};
+
+struct vb_mlx5_qp_options vb_mlx5_qp_defaults(bool signal_all)
+{
+	const char *setting = getenv("MLX5_SCATTER_TO_CQE");
+	uint8_t scatter = setting && !strcmp(setting, "0") ? 0 : 64;
+
+	return (struct vb_mlx5_qp_options){ .scatter_messages = scatter,
+					    .scatter_responses = signal_all ? scatter : 0 };
+}
+
+int vb_mlx5_qp_configure(struct vb_qp *qp, const struct vb_mlx5_qp_options *options)
+{
+	struct mlx5_qp *mlx5 = malloc(sizeof(*mlx5));
+
+	if (!mlx5)
+		return vb_refuse(ENOMEM, "no memory for the QP");
+	*mlx5 = (struct mlx5_qp){ .qp = qp, .options = *options };
+	qp->sq.mlx5 = mlx5;
+	return 0;
+}
+
+uint64_t vb_mlx5_dc_key(const struct vb_qp *qp)
+{
+	return qp->dc_key;
+}
+
+uint32_t vb_mlx5_send_blocks(enum vb_qp_type type, const struct ibv_qp_cap *cap)
+{
+	uint64_t headers = type == VB_QP_UD ? DATAGRAM_HEADERS : CONNECTED_HEADERS;
+	uint64_t blocks = vb_align(headers + cap->max_inline_data, BLOCK) / BLOCK;
+
+	if (!cap->max_send_wr)
+		return 0;
+	return vb_min(vb_roundup_pow2(cap->max_send_wr * blocks), VB_MLX5_MAX_SQ_BLOCKS);
+}
+
+static bool copy_block(const struct mlx5_qp *mlx5, uint32_t counter, uint8_t *to)
+{
+	size_t index = counter & (mlx5->rings.send_blocks - 1);
+
+	return vb_guarded_copy(to, (uint8_t *)mlx5->rings.send_entries + index * BLOCK, BLOCK);
+}
+
+/* Copies the next WQE out of the ring, where it may wrap. Returns its blocks, or 0 with a reason.
+ */
+static uint32_t copy_wqe(const struct mlx5_qp *mlx5, uint32_t rung, uint8_t *wqe,
+			 struct vb_reason *why)
+{
+	uint16_t counter = vb_load(&mlx5->fetched), index;
+	uint32_t blocks;
+
+	if (rung > mlx5->rings.send_blocks)
+		return vb_because(why, "the doorbell record is %u blocks ahead, in a ring of %u",
+				  rung, mlx5->rings.send_blocks);
+	if (!copy_block(mlx5, counter, wqe))
+		return vb_because(why, "the ring is not mapped");
+	index = wqe[1] << 8 | wqe[2];
+	blocks = vb_align(wqe_segments(wqe), SEGMENTS_PER_BLOCK) / SEGMENTS_PER_BLOCK;
+	if (!blocks || blocks > rung)
+		return vb_because(why, "ctrl.ds is %u, and the doorbell record covers %u segments",
+				  wqe_segments(wqe), rung * SEGMENTS_PER_BLOCK);
+	if (index != counter)
+		return vb_because(why, "ctrl.wqe_index is %#x, not its place in the ring", index);
+	for (size_t block = 1; block < blocks; block++)
+		if (!copy_block(mlx5, counter + block, wqe + block * BLOCK))
+			return vb_because(why, "the ring is not mapped");
+	return blocks;
+}
+
+static void fetch_wqe(struct mlx5_qp *mlx5, uint32_t rung)
+{
+	struct vb_qp *qp = mlx5->qp;
+	struct vb_wqe *request = send_queue_append(&qp->sq, VB_WR_NOP, 0, 0);
+	uint8_t wqe[MAX_BLOCKS * BLOCK];
+	struct vb_reason why;
+	uint32_t blocks = copy_wqe(mlx5, rung, wqe, &why);
+
+	request->cookie = vb_load(&mlx5->fetched);
+	request->stream = 0;
+	if (blocks)
+		submit_wqe(qp, wqe, VB_WQE_RING);
+	else
+		submit_malformed(qp, why.text);
+	/* Where a WQE's end is unknown, so is the start of the next. */
+	vb_bump(&mlx5->fetched, blocks ?: rung);
+}
+
+/* The blocks that the program has rung for, and that have not been fetched. */
+static uint16_t blocks_rung(const struct mlx5_qp *mlx5)
+{
+	uint32_t counter = vb_load(&mlx5->fetched);
+
+	if (mlx5->rings.send_blocks)
+		doorbell_read(mlx5->rings.doorbell + MLX5_SND_DBR, &counter);
+	return counter - vb_load(&mlx5->fetched);
+}
+
+/* The ring's slots are the program's to manage, so the device's are free once they complete. */
+static bool fetch(struct mlx5_qp *mlx5)
+{
+	struct vb_qp *qp = mlx5->qp;
+	struct vb_send_queue *sq = &qp->sq;
+	uint32_t rung;
+
+	while (qp_state(qp) >= IBV_QPS_RTS && sq->built - sq->completed < sq->capacity &&
+	       (rung = blocks_rung(mlx5)))
+		fetch_wqe(mlx5, rung);
+	if (sq->built == sq->posted)
+		return false;
+	sq->posted = sq->built;
+	requester_run(qp);
+	vb_store(&sq->released, sq->completed);
+	return true;
+}
+
+static bool look(struct watch *watch)
+{
+	struct mlx5_qp *mlx5 = container_of(watch, struct mlx5_qp, watch);
+	struct vb_qp *qp = mlx5->qp;
+	bool fetched = false;
+
+	/* The program may be holding the poster's lock, between two calls. */
+	if (blocks_rung(mlx5) && vb_trylock(&qp->sq.poster)) {
+		vb_lock(&qp->lock);
+		fetched = fetch(mlx5);
+		vb_unlock(&qp->lock);
+		vb_unlock(&qp->sq.poster);
+	}
+	if (qp_state(qp) == IBV_QPS_ERR && mlx5->rings.recv_count) {
+		vb_lock(&qp->lock);
+		if (qp_state(qp) == IBV_QPS_ERR)
+			flush_receives(qp);
+		vb_unlock(&qp->lock);
+	}
+	return fetched;
+}
+
+void send_ring_poll(struct vb_qp *qp)
+{
+	struct mlx5_qp *mlx5 = qp->sq.mlx5;
+
+	if (vb_load_acquire(&mlx5->attached))
+		look(&mlx5->watch);
+}
+
+/* Each counts as one block, and leaves the ring's memory as it is. */
+void send_ring_account(struct vb_qp *qp)
+{
+	struct mlx5_qp *mlx5 = qp->sq.mlx5;
+
+	if (!mlx5->rings.send_blocks || blocks_rung(mlx5))
+		return;
+	for (uint32_t index = qp->sq.posted; index != qp->sq.built; index++) {
+		send_queue_at(&qp->sq, index)->cookie = vb_load(&mlx5->fetched);
+		vb_bump(&mlx5->fetched, 1);
+	}
+	doorbell_write(mlx5->rings.doorbell + MLX5_SND_DBR, vb_load(&mlx5->fetched));
+}
+
+/* A card waits for its next doorbell; we have only the record, so it must not stay as it was. */
+void mlx5_qp_reset(struct vb_qp *qp)
+{
+	struct mlx5_qp *mlx5 = qp->sq.mlx5;
+
+	mlx5->errored_streams = mlx5->key_count = 0;
+	mlx5->signature_failed = false;
+	vb_store(&mlx5->fetched, 0);
+	if (mlx5->rings.send_blocks)
+		doorbell_write(mlx5->rings.doorbell + MLX5_SND_DBR, 0);
+	if (qp->rq.mlx5)
+		recv_ring_reset(&qp->rq);
+}
+
+void mlx5_qp_free(struct vb_qp *qp)
+{
+	struct mlx5_qp *mlx5 = qp->sq.mlx5;
+
+	watch_stop(&mlx5->watch);
+	if (mlx5->inline_key)
+		vb_key_destroy(mlx5->inline_key);
+	vb_buffer_free(&mlx5->narrow_queue);
+	vb_buffer_free(&mlx5->memory);
+	vb_buffer_free(&mlx5->page);
+	free(mlx5);
+}
+
+static int alloc_send_ring(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings *rings)
+{
+	struct vb_qp *qp = mlx5->qp;
+	struct ibv_qp_cap cap = { .max_send_wr = qp->sq.max_wr,
+				  .max_inline_data = qp->sq.max_inline };
+	int err;
+
+	rings->send_blocks = vb_mlx5_send_blocks(qp->type, &cap);
+	err = page_alloc(&mlx5->page, &rings->uar, &rings->doorbell)
+		      ?: vb_buffer_alloc_pages(&mlx5->memory, (size_t)rings->send_blocks * BLOCK,
+					       qp->sq.allocator, VB_BUFFER_QP);
+	rings->send_entries = mlx5->memory.memory;
+	return err;
+}
+
+static int create_recv_ring(struct vb_qp *qp, struct vb_mlx5_qp_rings *rings,
+			    struct recv_ring **ring)
+{
+	const struct vb_mlx5_recv_ring *shape =
+		&(struct vb_mlx5_recv_ring){ rings->recv_entries, rings->doorbell + MLX5_RCV_DBR,
+					     rings->recv_count, .stride = rings->recv_stride };
+	int err;
+
+	rings->recv_count = 0;
+	if (!qp->rq.max_wr)
+		return 0;
+	err = recv_ring_create(&qp->rq, shape, qp->sq.allocator, ring);
+	if (err)
+		return err;
+	shape = recv_ring_shape(*ring);
+	rings->recv_entries = shape->entries;
+	rings->recv_count = shape->count;
+	rings->recv_stride = shape->stride;
+	return 0;
+}
+
+static int attach(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings rings)
+{
+	struct vb_qp *qp = mlx5->qp;
+	struct recv_ring *recv_ring = NULL;
+	bool own = !rings.doorbell;
+	int err = (own ? alloc_send_ring(mlx5, &rings) : 0)
+			  ?: create_recv_ring(qp, &rings, &recv_ring);
+
+	if (err) {
+		vb_buffer_free(&mlx5->memory);
+		vb_buffer_free(&mlx5->page);
+		return err;
+	}
+	vb_lock(&qp->lock);
+	mlx5->rings = rings;
+	vb_store(&mlx5->fetched, qp->sq.posted);
+	if (own)
+		doorbell_write(rings.doorbell + MLX5_SND_DBR, vb_load(&mlx5->fetched));
+	if (recv_ring)
+		recv_ring_install(&qp->rq, recv_ring);
+	/* A program that has taken its rings expects them to start at 0 after a reset. */
+	if (own && qp_state(qp) == IBV_QPS_RESET)
+		mlx5_qp_reset(qp);
+	vb_unlock(&qp->lock);
+	vb_store_release(&mlx5->attached, true);
+	watch_start(&mlx5->watch, look);
+	return 0;
+}
+
+int vb_mlx5_qp_attach(struct vb_qp *qp, struct vb_mlx5_qp_rings *rings)
+{
+	const struct vb_mlx5_qp_options defaults =
+		vb_mlx5_qp_defaults(qp->flags & VB_QP_SIGNAL_ALL);
+	int err = qp->sq.mlx5 ? 0 : vb_mlx5_qp_configure(qp, &defaults);
+
+	if (!err && !vb_load(&qp->sq.mlx5->attached))
+		err = attach(qp->sq.mlx5, *rings);
+	if (!err)
+		*rings = qp->sq.mlx5->rings;
+	return err;
+}
+
+void vb_mlx5_qp_query(struct vb_qp *qp, struct vb_mlx5_counters *send,
+		      struct vb_mlx5_counters *recv)
+{
+	const struct mlx5_qp *mlx5 = qp->sq.mlx5;
+	const struct vb_send_queue *sq = &qp->sq;
+
+	vb_lock(&qp->lock);
+	*send = (struct vb_mlx5_counters){ sq->posted, sq->posted };
+	if (mlx5 && mlx5->rings.send_blocks) {
+		send->fetched = vb_load(&mlx5->fetched);
+		send->posted = send->fetched + blocks_rung(mlx5);
+	}
+	if (sq->completed != sq->posted)
+		send->fetched = send_queue_at(sq, sq->completed)->cookie;
+	recv_ring_query(&qp->rq, recv);
+	vb_unlock(&qp->lock);
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a QP has for the card's sake. These are its hooks in the device's own QP. */
+#ifndef VB_DEVICE_MLX5_SEND_RING_H
+#define VB_DEVICE_MLX5_SEND_RING_H
+
+#include "device/mlx5/recv_ring.h"
+#include "device/mlx5/watcher.h"
+
+enum {
+	WATCHED_KEYS = 8
+};
+
+/* It changes under the QP's lock. */
+struct mlx5_qp {
+	struct vb_qp *qp;
+	struct vb_mlx5_qp_options options;
+
+	struct vb_mlx5_qp_rings rings; /* zeroed until they are attached */
+	struct vb_buffer memory, page; /* if the device allocated them */
+	_Atomic uint16_t fetched;      /* counts blocks of the send ring */
+	_Atomic bool attached;
+	struct watch watch;
+
+	struct vb_buffer narrow_queue;
+	struct vb_key *inline_key; /* over the device's send queue, once that has been widened */
+
+	uint32_t errored_streams; /* a mask */
+	/* Signature pipelining: the keys that requests have used since they were last looked at. */
+	uint32_t keys[WATCHED_KEYS], key_count;
+	bool signature_failed;
+};
+
+/* send_ring.c */
+/* Takes in what the program has rung for. Hold no lock. */
+void send_ring_poll(struct vb_qp *qp);
+/* Gives the requests that verbs are committing their places in the ring. */
+void send_ring_account(struct vb_qp *qp);
+void mlx5_qp_reset(struct vb_qp *qp);
+/* Hold no lock. */
+void mlx5_qp_free(struct vb_qp *qp);
+
+/* submit.c. Needs the poster's lock too. Makes the last request of the queue what @wqe says. */
+void submit_wqe(struct vb_qp *qp, const void *wqe, enum vb_wqe_origin origin);
+VB_COLD void submit_malformed(struct vb_qp *qp, const char *why);
+
+/* streams.c */
+/* Whether @wqe, the next to begin, must wait for all earlier ones and then ask mlx5_admit(). */
+bool mlx5_holds_back(struct vb_qp *qp, const struct vb_wqe *wqe);
+bool mlx5_admit(struct vb_qp *qp, struct vb_wqe *wqe);
+/* Completes the oldest request with an error, if that need not fail the QP. */
+bool mlx5_fail_stream(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
+
+#endif
