@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The table of DEVX commands, and the checks that they share.
+#include "mlx5/command.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "sysfs/tree.h"
+#include "util/crc.h"
+
+enum {
+	SHORT = HEADER_BYTES,
+	LONG = OBJECT_MAILBOX_BYTES,
+	MAX_MAILBOX_BYTES = UINT16_MAX,
+	NO_KIND = KINDS,
+};
+
+static int nop(struct command *command)
+{
+	(void)command;
+	return 0;
+}
+
+#define ROW(opcode, entry, kind, in, out, run)                     \
+	{                                                          \
+		opcode, #opcode, ENTRY_##entry, kind, in, out, run \
+	}
+
+static const struct row {
+	enum opcode opcode;
+	const char *name;
+	enum entry entry;
+	int kind;
+	size_t least_in, least_out; /* an answer that has less room than it needs is cut short */
+	handler *run;
+} commands[] = {
+	ROW(NOP, GENERAL, NO_KIND, SHORT, SHORT, nop),
+	ROW(QUERY_HCA_CAP, GENERAL, NO_KIND, SHORT, 0x20, query_hca_cap),
+	ROW(QUERY_SPECIAL_CONTEXTS, GENERAL, NO_KIND, SHORT, 0x14, query_special_contexts),
+	ROW(QUERY_HCA_VPORT_CONTEXT, GENERAL, NO_KIND, SHORT, 0x80, query_hca_vport_context),
+	ROW(QUERY_HCA_VPORT_GID, GENERAL, NO_KIND, SHORT, 0x20, query_hca_vport_gid),
+	ROW(QUERY_NIC_VPORT_CONTEXT, GENERAL, NO_KIND, SHORT, LONG, query_nic_vport_context),
+	ROW(QUERY_ROCE_ADDRESS, GENERAL, NO_KIND, SHORT, 0x30, query_roce_address),
+
+	ROW(ALLOC_PD, CREATE, KIND_PD, SHORT, SHORT, alloc_pd),
+	ROW(CREATE_GENERAL_OBJECT, CREATE, KIND_RESERVED_QPN, SHORT, SHORT, create_general_object),
+
+	ROW(CREATE_MKEY, CREATE, KIND_MKEY, LONG, SHORT, create_mkey),
+	ROW(QUERY_MKEY, QUERY, KIND_MKEY, SHORT, MKC_AT + MKC_BYTES, query_mkey),
+
+	ROW(CREATE_CQ, CREATE, KIND_CQ, LONG, SHORT, create_cq),
+	ROW(QUERY_CQ, QUERY, KIND_CQ, SHORT, CQC_AT + CQC_BYTES, query_cq),
+	ROW(MODIFY_CQ, MODIFY, KIND_CQ, LONG, SHORT, modify_cq),
+
+	ROW(CREATE_QP, CREATE, KIND_QP, LONG, SHORT, create_qp),
+	ROW(QUERY_QP, QUERY, KIND_QP, SHORT, QPC_AT + QPC_BYTES, query_qp),
+	ROW(RST2INIT_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
+	ROW(INIT2INIT_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
+	ROW(INIT2RTR_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
+	ROW(RTR2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
+	ROW(RTS2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
+	ROW(RTS2SQD_QP, MODIFY, KIND_QP, SHORT, SHORT, modify_qp),
+	ROW(SQD2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
+	ROW(SQERR2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
+	ROW(TO_ERR_QP, MODIFY, KIND_QP, SHORT, SHORT, modify_qp),
+	ROW(TO_RST_QP, MODIFY, KIND_QP, SHORT, SHORT, modify_qp),
+
+	ROW(CREATE_RMP, CREATE, KIND_RMP, LONG, SHORT, create_rmp),
+	ROW(QUERY_RMP, QUERY, KIND_RMP, SHORT, LONG, query_rmp),
+	ROW(MODIFY_RMP, MODIFY, KIND_RMP, LONG, SHORT, modify_rmp),
+
+	ROW(CREATE_DCT, CREATE, KIND_DCT, DCTC_AT + DCTC_BYTES, SHORT, create_dct),
+	ROW(QUERY_DCT, QUERY, KIND_DCT, SHORT, 0x50, query_dct),
+	ROW(DRAIN_DCT, MODIFY, KIND_DCT, SHORT, SHORT, drain_dct),
+};
+
+static void set_status(struct command *command, enum status status, const char *cause)
+{
+	set(command->out, out_status, status);
+	set(command->out, out_syndrome, (vb_crc32(0, cause, strlen(cause)) & 0xffffff) | 1);
+}
+
+int fail(struct command *command, enum status status, const char *format, ...)
+{
+	struct vb_reason why;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(why.text, sizeof(why.text), format, arguments);
+	va_end(arguments);
+	set_status(command, status, format);
+	return vb_refuse_about(command->name, EREMOTEIO, "%s (status %#x, syndrome %#" PRIx64 ")",
+			       why.text, status, get(command->out, out_syndrome));
+}
+
+int require_range(struct command *command, const uint8_t *structure, struct field field,
+		  uint64_t least, uint64_t most)
+{
+	uint64_t value = get(structure, field);
+
+	if (value >= least && value <= most)
+		return 0;
+	return fail(command, STATUS_BAD_PARAMETER,
+		    "%s is %" PRIu64 ", not between %" PRIu64 " and %" PRIu64, field.name, value,
+		    least, most);
+}
+
+int require_clear(struct command *command, const uint8_t *structure, struct field field)
+{
+	if (!get(structure, field))
+		return 0;
+	return fail(command, STATUS_BAD_PARAMETER, "%s is not supported", field.name);
+}
+
+int require_object(struct command *command, const uint8_t *structure, struct field field,
+		   enum kind kind, struct object **object)
+{
+	uint32_t number = get(structure, field);
+
+	*object = object_find(command->context, kind, number);
+	if (*object)
+		return 0;
+	fail(command, STATUS_BAD_RESOURCE, "%s is %#x, which is no %s of this context", field.name,
+	     number, kind_name(kind));
+	return -EREMOTEIO;
+}
+
+int require_memory(struct command *command, const struct umem_range *range, void **memory)
+{
+	uint64_t offset = get(range->offset_in, range->offset);
+	struct object *umem;
+	int err = require_object(command, range->id_in, range->id, KIND_UMEM, &umem);
+
+	if (err)
+		return err;
+	if (offset > umem->length || range->length > umem->length - offset)
+		return fail(command, STATUS_BAD_PARAMETER,
+			    "%s is %#" PRIx64 " and %" PRIu64
+			    " bytes are needed there, but UMEM %#x has %zu",
+			    range->offset.name, offset, range->length, umem->number, umem->length);
+	if ((uintptr_t)(umem->memory + offset) % range->alignment)
+		return fail(command, STATUS_BAD_PARAMETER,
+			    "%s is %#" PRIx64 ", where UMEM %#x is not aligned to %" PRIu64
+			    " bytes",
+			    range->offset.name, offset, umem->number, range->alignment);
+	object_use(command->object, umem);
+	*memory = umem->memory + offset;
+	return 0;
+}
+
+int require_uar(struct command *command, const uint8_t *structure, struct field field, void **uar)
+{
+	struct object *page;
+	int err = require_object(command, structure, field, KIND_UAR, &page);
+
+	if (err)
+		return err;
+	object_use(command->object, page);
+	*uar = page->memory;
+	return 0;
+}
+
+int require_token(struct command *command, int token, const char *for_what)
+{
+	if (command->context->uobject.context->permissions & 1U << token)
+		return 0;
+	return fail(command, STATUS_BAD_OPCODE,
+		    "%s needs a context that was opened with the token mlx5_perm_ctrl_%s", for_what,
+		    token == VB_TOKEN_CTRL_LOCAL ? "local" : "other_vhca");
+}
+
+int keep_description(struct command *command, size_t at, size_t length)
+{
+	command->object->description = malloc(length);
+	if (!command->object->description)
+		return fail(command, STATUS_NO_RESOURCES, "no memory for the object");
+	memcpy(command->object->description, command->in + at, length);
+	return 0;
+}
+
+uint8_t *recall_description(struct command *command, size_t at, size_t length)
+{
+	if (command->object->description)
+		memcpy(command->out + at, command->object->description, length);
+	return command->out + at;
+}
+
+static const struct row *find_row(unsigned int opcode)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (commands[i].opcode == opcode)
+			return &commands[i];
+	return NULL;
+}
+
+/* Like the calls of flow steering, its commands fail with EOPNOTSUPP. */
+static bool is_flow_steering(unsigned int opcode)
+{
+	return (opcode >= CREATE_TIR && opcode <= QUERY_TIR) ||
+	       (opcode >= SET_FLOW_TABLE_ROOT && opcode <= QUERY_MODIFY_HEADER_CONTEXT);
+}
+
+/* What the kernel refuses before the firmware sees it is EINVAL, not EREMOTEIO. */
+static int check_entry(struct command *command, const struct row *row, enum entry entry)
+{
+	static const char *const calls[] = { "general_cmd", "obj_create", "obj_query",
+					     "obj_modify" };
+	const struct object *object = command->object;
+
+	if (row->entry != entry)
+		fail(command, STATUS_BAD_OPCODE, "this command is given with mlx5dv_devx_%s",
+		     calls[row->entry]);
+	else if (object && (int)object->kind != row->kind)
+		fail(command, STATUS_BAD_RESOURCE, "the object is a %s", kind_name(object->kind));
+	else if (object && get(command->in, in_object_number) != object->number)
+		fail(command, STATUS_BAD_RESOURCE, "the mailbox names %s %#x, the object is %#x",
+		     kind_name(object->kind), (unsigned int)get(command->in, in_object_number),
+		     object->number);
+	else
+		return 0;
+	return -EINVAL;
+}
+
+static int create(struct command *command, const struct row *row)
+{
+	int err;
+
+	command->object = object_new(command->context, row->kind);
+	if (!command->object)
+		return -ENOMEM;
+	err = row->run(command);
+	if (err)
+		object_discard(command->object);
+	else
+		set(command->out, out_object_number, command->object->number);
+	return err;
+}
+
+static int dispatch(struct command *command, enum entry entry, size_t out_length)
+{
+	unsigned int opcode = get(command->in, in_opcode);
+	const struct row *row = find_row(opcode);
+	int err;
+
+	if (!row && is_flow_steering(opcode)) {
+		fail(command, STATUS_BAD_OPCODE, "opcode %#x is one of flow steering", opcode);
+		return -EOPNOTSUPP;
+	}
+	if (!row)
+		return fail(command, STATUS_BAD_OPCODE, "opcode %#x is not supported", opcode);
+	command->name = row->name;
+	err = check_entry(command, row, entry);
+	if (err)
+		return err;
+	if (command->in_length < row->least_in)
+		return fail(command, STATUS_BAD_INPUT_LENGTH, "inlen is %zu, it takes %zu",
+			    command->in_length, row->least_in);
+	if (out_length < row->least_out)
+		return fail(command, STATUS_BAD_OUTPUT_LENGTH, "outlen is %zu, it takes %zu",
+			    out_length, row->least_out);
+
+	err = entry == ENTRY_CREATE ? create(command, row) : row->run(command);
+	if (!err || err == -EREMOTEIO)
+		return err;
+	/* A layer below has refused, and said why. */
+	set_status(command, err == -ENOMEM ? STATUS_NO_RESOURCES : STATUS_BAD_PARAMETER, row->name);
+	return -EREMOTEIO;
+}
+
+int run_command(struct direct_context *direct, enum entry entry, const struct mailboxes *mailboxes,
+		struct object **object)
+{
+	uint8_t out[HEADER_BYTES + CAP_BYTES] = { 0 };
+	size_t in_length = mailboxes->in_length, out_length = mailboxes->out_length;
+	struct command command = { direct, NULL, mailboxes->in, in_length, out, *object };
+	int err = -EINVAL;
+
+	if (!mailboxes->in || !mailboxes->out)
+		return vb_refuse(EINVAL, "a mailbox is NULL");
+	if (in_length > MAX_MAILBOX_BYTES || out_length > MAX_MAILBOX_BYTES)
+		return vb_refuse(EINVAL, "a mailbox has at most %d bytes", MAX_MAILBOX_BYTES);
+	if (in_length < HEADER_BYTES)
+		fail(&command, STATUS_BAD_INPUT_LENGTH, "inlen is %zu, less than a header",
+		     in_length);
+	else if (out_length < HEADER_BYTES)
+		fail(&command, STATUS_BAD_OUTPUT_LENGTH, "outlen is %zu, less than a header",
+		     out_length);
+	else
+		err = dispatch(&command, entry, out_length);
+
+	memset(mailboxes->out, 0, out_length);
+	memcpy(mailboxes->out, out, vb_min(out_length, sizeof(out)));
+	if (!err)
+		*object = command.object;
+	return err;
+}

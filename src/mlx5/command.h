@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A DEVX command on its way through the table, and the handlers that the table names. */
+#ifndef VB_MLX5_COMMAND_H
+#define VB_MLX5_COMMAND_H
+
+#include "mlx5/context.h"
+#include "mlx5/prm.h"
+
+struct command {
+	struct direct_context *context;
+	const char *name;
+	const uint8_t *in; /* at least as long as the table asks */
+	size_t in_length;
+	uint8_t *out; /* zeroed, and long enough for any answer */
+	/* The object that is queried or modified; or a new one, for the handler to publish. */
+	struct object *object;
+};
+
+/* Sets the status and a syndrome, which differs by cause, explains, and returns -EREMOTEIO. */
+VB_PRINTF(3, 4) int fail(struct command *command, enum status status, const char *format, ...);
+
+/* Each reads a field of @structure, and fails the command if its value is not acceptable. */
+int require_range(struct command *command, const uint8_t *structure, struct field field,
+		  uint64_t least, uint64_t most);
+int require_clear(struct command *command, const uint8_t *structure, struct field field);
+int require_object(struct command *command, const uint8_t *structure, struct field field,
+		   enum kind kind, struct object **object);
+
+/* A range in a UMEM, which the command's object then uses. */
+struct umem_range {
+	const uint8_t *id_in, *offset_in;
+	struct field id, offset;
+	uint64_t length, alignment;
+};
+
+int require_memory(struct command *command, const struct umem_range *range, void **memory);
+/* A UAR, which the command's object then uses. */
+int require_uar(struct command *command, const uint8_t *structure, struct field field, void **uar);
+/* Fails the command unless the context was opened with the token @token. */
+int require_token(struct command *command, int token, const char *for_what);
+
+/* Keeps @length bytes of the input with the new object, for queries to start from. */
+int keep_description(struct command *command, size_t at, size_t length);
+/* Copies them to the output, if the object has any, and returns the place. */
+uint8_t *recall_description(struct command *command, size_t at, size_t length);
+
+/* A handler returns 0, the result of fail(), or an explained negative errno. */
+typedef int handler(struct command *command);
+
+handler query_hca_cap, query_special_contexts;
+handler query_hca_vport_context, query_hca_vport_gid, query_nic_vport_context, query_roce_address;
+handler alloc_pd, create_mkey, query_mkey, create_general_object;
+handler create_cq, query_cq, modify_cq;
+handler create_qp, query_qp, modify_qp;
+handler create_rmp, query_rmp, modify_rmp;
+handler create_dct, query_dct, drain_dct;
+
+/* How a program gave a command. */
+enum entry {
+	ENTRY_GENERAL,
+	ENTRY_CREATE,
+	ENTRY_QUERY,
+	ENTRY_MODIFY
+};
+
+struct mailboxes {
+	const void *in;
+	size_t in_length;
+	void *out;
+	size_t out_length;
+};
+
+/* Needs the context's lock. *@object is the one to query or modify, or receives the new one. */
+int run_command(struct direct_context *direct, enum entry entry, const struct mailboxes *mailboxes,
+		struct object **object);
+
+static inline unsigned int log2_floor(uint64_t value)
+{
+	return value ? 63 - __builtin_clzll(value) : 0;
+}
+
+#endif

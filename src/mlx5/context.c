@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// The objects of a context that programs know by number, and their lifetimes.
+#include "mlx5/context.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "device/identity.h"
+#include "device/key.h"
+#include "mlx5/events.h"
+
+const char *kind_name(enum kind kind)
+{
+	static const char *const names[KINDS] = {
+		[KIND_PD] = "PD",
+		[KIND_CQ] = "CQ",
+		[KIND_QP] = "QP",
+		[KIND_RMP] = "RMP or SRQ",
+		[KIND_DCT] = "DCT",
+		[KIND_MKEY] = "key",
+		[KIND_UMEM] = "UMEM",
+		[KIND_UAR] = "UAR",
+		[KIND_RESERVED_QPN] = "reserved QP number",
+		[KIND_CHANNEL] = "channel",
+	};
+
+	return names[kind];
+}
+
+static bool inherited(const struct direct_context *direct)
+{
+	return vb_ucontext_inherited(direct->uobject.context);
+}
+
+/* In a forked child the lock may be held for ever, by a thread that is not there. */
+static void lock(struct direct_context *direct)
+{
+	if (!inherited(direct))
+		pthread_mutex_lock(&direct->lock);
+}
+
+void context_leave(struct direct_context *direct)
+{
+	if (!inherited(direct))
+		pthread_mutex_unlock(&direct->lock);
+}
+
+static int close_context(struct ib_uobject *uobject)
+{
+	struct direct_context *direct = container_of(uobject, struct direct_context, uobject);
+
+	for (int kind = 0; kind < KINDS; kind++)
+		if (!vb_list_empty(&direct->objects[kind]))
+			return -EBUSY;
+	if (!inherited(direct)) {
+		if (direct->observing)
+			vb_device_unobserve(&direct->observer);
+		if (direct->null_key)
+			vb_key_destroy(direct->null_key);
+		pthread_mutex_destroy(&direct->lock);
+	}
+	uobject->context->driver = NULL;
+	vb_uobject_remove(uobject);
+	free(direct);
+	return 0;
+}
+
+static struct direct_context *create_context(struct ib_ucontext *ucontext)
+{
+	struct direct_context *direct = calloc(1, sizeof(*direct));
+
+	if (!direct)
+		return NULL;
+	direct->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	for (int kind = 0; kind < KINDS; kind++)
+		vb_list_init(&direct->objects[kind]);
+	vb_list_init(&direct->port_subscriptions);
+	vb_uobject_add(ucontext, &direct->uobject, close_context);
+	return direct;
+}
+
+int direct_admit(struct ibv_context *context)
+{
+	if (!context)
+		return vb_refuse(EINVAL, "the context is NULL");
+	if (!mlx5dv_is_supported(context->device))
+		return vb_refuse(EOPNOTSUPP, "%s is not an mlx5 device", context->device->name);
+	return vb_device_admit(to_ucontext(context)->epoch);
+}
+
+int context_enter(struct ibv_context *context, struct direct_context **direct)
+{
+	struct ib_ucontext *ucontext;
+	int err = direct_admit(context);
+
+	if (err)
+		return err;
+	ucontext = to_ucontext(context);
+	vb_objects_lock();
+	if (!ucontext->driver)
+		ucontext->driver = create_context(ucontext);
+	*direct = ucontext->driver;
+	vb_objects_unlock();
+	if (!*direct)
+		return vb_refuse(ENOMEM, "no memory for the context");
+	lock(*direct);
+	return 0;
+}
+
+int devx_enter(struct ibv_context *context, struct direct_context **direct)
+{
+	int err = context_enter(context, direct);
+
+	if (err || to_ucontext(context)->devx)
+		return err;
+	context_leave(*direct);
+	return vb_refuse(EINVAL, "the context was not opened for DEVX");
+}
+
+int object_enter(struct object *object)
+{
+	int err;
+
+	if (!object)
+		return vb_refuse(EINVAL, "the object is NULL");
+	err = vb_device_admit(object->context->uobject.context->epoch);
+	if (!err)
+		lock(object->context);
+	return err;
+}
+
+struct object *object_new(struct direct_context *direct, enum kind kind)
+{
+	struct object *object = calloc(1, sizeof(*object));
+
+	if (!object) {
+		vb_explain_refusal(NULL, "no memory for a %s", kind_name(kind));
+		return NULL;
+	}
+	object->kind = kind;
+	object->context = direct;
+	vb_list_init(&object->link);
+	vb_list_init(&object->subscriptions);
+	return object;
+}
+
+void object_use(struct object *object, struct object *used)
+{
+	size_t slot = 0;
+
+	while (object->uses[slot])
+		slot++;
+	object->uses[slot] = used;
+	used->users++;
+}
+
+void object_unuse(struct object *object, struct object *used)
+{
+	for (size_t slot = 0; slot < ARRAY_SIZE(object->uses); slot++) {
+		if (used && object->uses[slot] == used) {
+			used->users--;
+			object->uses[slot] = NULL;
+			return;
+		}
+	}
+}
+
+void object_discard(struct object *object)
+{
+	unsubscribe(object, inherited(object->context));
+	for (size_t slot = 0; slot < ARRAY_SIZE(object->uses); slot++)
+		object_unuse(object, object->uses[slot]);
+	if (object->kind == KIND_CHANNEL) {
+		close(object->public.channel.fd);
+		close(object->writer);
+	}
+	vb_list_remove(&object->link);
+	free(object->description);
+	free(object);
+}
+
+int object_destroy(struct object *object)
+{
+	struct direct_context *direct = object->context;
+	int err = 0;
+
+	lock(direct);
+	if (object->users)
+		err = vb_refuse(EBUSY, "%s %#x is in use by %u objects", kind_name(object->kind),
+				object->number, object->users);
+	else if (object->destroy && !inherited(direct))
+		err = object->destroy(object);
+	if (!err) {
+		vb_uobject_remove(&object->uobject);
+		object_discard(object);
+	}
+	context_leave(direct);
+	return err;
+}
+
+static int destroy_at_close(struct ib_uobject *uobject)
+{
+	struct object *object = container_of(uobject, struct object, uobject);
+
+	return object->users ? -EBUSY : object_destroy(object);
+}
+
+void object_publish(struct object *object, uint32_t number, int (*destroy)(struct object *))
+{
+	struct direct_context *direct = object->context;
+
+	object->number = number;
+	object->destroy = destroy;
+	vb_list_append(&direct->objects[object->kind], &object->link);
+	vb_uobject_add(direct->uobject.context, &object->uobject, destroy_at_close);
+}
+
+struct object *object_find(struct direct_context *direct, enum kind kind, uint32_t number)
+{
+	const struct vb_list *head = &direct->objects[kind];
+
+	/* Newest first: a command mostly names what was made just before it. */
+	for (struct vb_list *link = head->prev; link != head; link = link->prev) {
+		struct object *object = container_of(link, struct object, link);
+
+		if (kind == KIND_PD && object->verbs_pd && !object->verbs_pd->core)
+			continue;
+		if (object->number == number)
+			return object;
+	}
+	return NULL;
+}
+
+static void release_adopted(struct driver_data *self)
+{
+	struct object *object = container_of(self, struct object, driver);
+	struct direct_context *direct = object->context;
+
+	lock(direct);
+	object_discard(object);
+	context_leave(direct);
+}
+
+struct object *object_adopt(struct direct_context *direct, enum kind kind, uint32_t number,
+			    struct driver_data **slot)
+{
+	struct object *object;
+
+	if (*slot)
+		return container_of(*slot, struct object, driver);
+	object = object_new(direct, kind);
+	if (!object)
+		return NULL;
+	object->number = number;
+	object->driver.release = release_adopted;
+	vb_list_append(&direct->objects[kind], &object->link);
+	*slot = &object->driver;
+	return object;
+}

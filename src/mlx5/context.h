@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What libmlx5 keeps for an open device: the objects that programs know by number. */
+#ifndef VB_MLX5_CONTEXT_H
+#define VB_MLX5_CONTEXT_H
+
+#include <infiniband/mlx5dv.h>
+#include <pthread.h>
+
+#include "device/mlx5/rings.h"
+#include "verbs/driver.h"
+
+enum kind {
+	KIND_PD,
+	KIND_CQ,
+	KIND_QP,
+	KIND_RMP,
+	KIND_DCT,
+	KIND_MKEY,
+	KIND_UMEM,
+	KIND_UAR,
+	KIND_RESERVED_QPN,
+	KIND_CHANNEL,
+	KINDS
+};
+
+struct direct_context {
+	struct ib_uobject uobject;
+	pthread_mutex_t lock; /* recursive; held through each control call */
+	struct vb_list objects[KINDS];
+	uint32_t last_number; /* of the kinds that the device does not number */
+	struct vb_key *null_key;
+
+	struct vb_lock events_lock; /* taken under the device's locks */
+	struct vb_list port_subscriptions;
+	struct vb_observer observer;
+	bool observing;
+};
+
+struct object {
+	union {
+		struct mlx5dv_devx_umem umem;
+		struct mlx5dv_devx_uar uar;
+		struct mlx5dv_mkey mkey;
+		struct mlx5dv_devx_event_channel channel;
+		struct mlx5dv_devx_cmd_comp completions;
+	} public;
+	enum kind kind;
+	uint32_t number;
+	struct direct_context *context;
+	struct vb_list link;
+	struct ib_uobject uobject; /* unless verbs made the object */
+	struct driver_data driver; /* if verbs did, and have given out its number */
+	/* Destroys what is behind the object. Not called in a forked child. May be NULL. */
+	int (*destroy)(struct object *self);
+
+	unsigned int users;
+	struct object *uses[3];
+	struct vb_list subscriptions;
+	uint8_t *description; /* the context that it was created with, or NULL */
+	union {
+		struct {
+			struct ib_pd *pd;
+			const struct user_pd *verbs_pd;
+		};
+		struct ib_cq *cq;
+		struct ib_qp *qp;
+		struct ib_srq *srq;
+		struct {
+			struct vb_key *key;
+			struct ib_pd *key_pd;
+			uint32_t key_flags, key_entries; /* of mlx5dv_create_mkey() */
+		};
+		struct {
+			char *memory;
+			size_t length;
+		};
+		struct {
+			int writer;
+			bool omits_data, overflowed;
+		};
+	};
+};
+
+/* Admits a call on @context: 0, or an explained error, such as for another model. */
+int direct_admit(struct ibv_context *context);
+
+/* Both admit the call and take the context's lock, which context_leave() releases. */
+int context_enter(struct ibv_context *context, struct direct_context **direct);
+int devx_enter(struct ibv_context *context, struct direct_context **direct);
+/* The same for a call that has only an object. */
+int object_enter(struct object *object);
+void context_leave(struct direct_context *direct);
+
+/* The functions below need the lock. An object is made, filled in, then published or discarded. */
+struct object *object_new(struct direct_context *direct, enum kind kind);
+void object_publish(struct object *object, uint32_t number, int (*destroy)(struct object *));
+void object_discard(struct object *object);
+/* Keeps @used from being destroyed while @object lives. */
+void object_use(struct object *object, struct object *used);
+void object_unuse(struct object *object, struct object *used);
+struct object *object_find(struct direct_context *direct, enum kind kind, uint32_t number);
+/* Lets commands name an object of verbs, until verbs release *@slot. NULL without memory. */
+struct object *object_adopt(struct direct_context *direct, enum kind kind, uint32_t number,
+			    struct driver_data **slot);
+
+/* Takes the lock itself. -EBUSY while another object uses this one. */
+int object_destroy(struct object *object);
+const char *kind_name(enum kind kind);
+
+#define public_to_object(pointer) ((struct object *)(pointer))
+
+#endif

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Making CQs, QPs and device memory with the card's own attributes.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "mlx5/qp.h"
+
+static int read_cq_attr(const struct mlx5dv_cq_init_attr *attr, uint32_t *entry_size)
+{
+	const uint64_t known = MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE |
+			       MLX5DV_CQ_INIT_ATTR_MASK_FLAGS | MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE;
+	uint64_t mask = attr ? attr->comp_mask : 0;
+	uint32_t flags = mask & MLX5DV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+	bool sized = mask & MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE;
+
+	*entry_size = sized ? attr->cqe_size : vb_mlx5_default_cqe_size();
+	if (mask & ~known)
+		return vb_refuse(EINVAL, "comp_mask %#" PRIx64 " has unknown bits", mask);
+	if (mask & MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE)
+		return vb_refuse(EINVAL, "the device has no format of compressed CQEs");
+	if (*entry_size != 64 && *entry_size != 128)
+		return vb_refuse(EINVAL, "%s is %u, not 64 or 128",
+				 sized ? "cqe_size" : "MLX5_CQE_SIZE", *entry_size);
+	if (flags & ~MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD)
+		return vb_refuse(EINVAL, "flags %#x has unknown bits", flags);
+	if (flags && *entry_size != 128)
+		return vb_refuse(EINVAL,
+				 "MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD needs a cqe_size of 128");
+	return 0;
+}
+
+struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *cq_attr,
+				   struct mlx5dv_cq_init_attr *mlx5_cq_attr)
+{
+	VB_CALL();
+	struct vb_udata udata = { 0 };
+	uint32_t entry_size = 0;
+	struct ibv_cq_ex *cq;
+	int err = direct_admit(context) ?: read_cq_attr(mlx5_cq_attr, &entry_size);
+
+	if (err)
+		return return_null(err);
+	cq = vb_verbs_create_cq(context, cq_attr, &udata);
+	if (cq)
+		to_user_cq(ibv_cq_ex_to_cq(cq))->hw->cqe_size = entry_size;
+	return cq;
+}
+
+static int read_flags(const struct ibv_qp_init_attr_ex *attr, uint32_t flags,
+		      struct vb_mlx5_qp_options *options)
+{
+	const uint32_t scatter =
+		MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE | MLX5DV_QP_CREATE_ALLOW_SCATTER_TO_CQE;
+
+	if (flags >= MLX5DV_QP_CREATE_SIG_PIPELINING << 2 || (flags & scatter) == scatter)
+		return vb_refuse(EINVAL, "create_flags %#x has unknown or opposite bits", flags);
+	if (flags & ~(scatter | MLX5DV_QP_CREATE_SIG_PIPELINING))
+		return vb_refuse(EOPNOTSUPP, "create_flags %#x asks for an absent offload", flags);
+	if (flags & MLX5DV_QP_CREATE_SIG_PIPELINING && attr->qp_type != IBV_QPT_RC)
+		return vb_refuse(EINVAL, "signature pipelining needs an RC QP");
+	options->drain_on_signature_error = flags & MLX5DV_QP_CREATE_SIG_PIPELINING;
+	if (flags & scatter)
+		options->scatter_messages = options->scatter_responses =
+			flags & MLX5DV_QP_CREATE_ALLOW_SCATTER_TO_CQE ? 64 : 0;
+	return 0;
+}
+
+static int read_dc(const struct ibv_qp_init_attr_ex *attr, const struct mlx5dv_qp_init_attr *dv,
+		   struct vb_udata *udata, struct vb_mlx5_qp_options *options)
+{
+	const struct mlx5dv_dc_init_attr *dc = &dv->dc_init_attr;
+	bool streams = dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_DCI_STREAMS;
+
+	if (!(dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_DC) != (attr->qp_type != IBV_QPT_DRIVER))
+		return vb_refuse(EINVAL,
+				 "IBV_QPT_DRIVER and MLX5DV_QP_INIT_ATTR_MASK_DC go together");
+	if (streams && (attr->qp_type != IBV_QPT_DRIVER || dc->dc_type != MLX5DV_DCTYPE_DCI))
+		return vb_refuse(EINVAL, "only a DCI has streams");
+	if (attr->qp_type != IBV_QPT_DRIVER)
+		return 0;
+	if (dc->dc_type == MLX5DV_DCTYPE_DCT) {
+		udata->driver_qp_type = VB_QP_DCT;
+		udata->dc_key = dc->dct_access_key;
+		return 0;
+	}
+	if (dc->dc_type != MLX5DV_DCTYPE_DCI)
+		return vb_refuse(EINVAL, "dc_type %d is neither a DCI nor a DCT", dc->dc_type);
+	udata->driver_qp_type = VB_QP_DCI;
+	if (!streams)
+		return 0;
+	options->log_streams = dc->dci_streams.log_num_concurent;
+	options->log_errored_streams = dc->dci_streams.log_num_errored;
+	if (vb_max(options->log_streams, options->log_errored_streams) > VB_MLX5_LOG_MAX_STREAMS)
+		return vb_refuse(EINVAL, "dci_streams asks for more than 2^%d streams",
+				 VB_MLX5_LOG_MAX_STREAMS);
+	return 0;
+}
+
+static int check_operations(const struct ibv_qp_init_attr_ex *attr, uint64_t operations)
+{
+	if (operations >= MLX5DV_QP_EX_WITH_MEMCPY << 1)
+		return vb_refuse(EOPNOTSUPP, "send_ops_flags %#" PRIx64 " has unknown bits",
+				 operations);
+	if (operations & ~MLX5DV_QP_EX_WITH_RAW_WQE && attr->qp_type != IBV_QPT_RC &&
+	    attr->qp_type != IBV_QPT_DRIVER)
+		return vb_refuse(EOPNOTSUPP, "configuring keys and copying need an RC QP or a DCI");
+	return 0;
+}
+
+/* An older caller's struct ends before the members that its mask cannot name. */
+static int read_qp_attr(const struct ibv_qp_init_attr_ex *attr,
+			const struct mlx5dv_qp_init_attr *dv, struct vb_udata *udata,
+			struct vb_mlx5_qp_options *options, uint64_t *operations)
+{
+	if (dv->comp_mask >= MLX5DV_QP_INIT_ATTR_MASK_DCI_STREAMS << 1)
+		return vb_refuse(EINVAL, "comp_mask %#" PRIx64 " has unknown bits", dv->comp_mask);
+	if (dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS)
+		*operations = dv->send_ops_flags;
+	return read_flags(attr,
+			  dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS ? dv->create_flags : 0,
+			  options) ?:
+		       read_dc(attr, dv, udata, options) ?: check_operations(attr, *operations);
+}
+
+static struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+				struct vb_udata *udata, bool extended)
+{
+	struct ibv_qp_init_attr_ex copy = *attr;
+	struct ibv_qp *qp;
+
+	/* The card's own operations are posted through an ibv_qp_ex. */
+	if (!extended || attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		return vb_verbs_create_qp(context, attr, udata);
+	copy.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	copy.send_ops_flags = 0;
+	qp = vb_verbs_create_qp(context, &copy, udata);
+	attr->cap = copy.cap;
+	return qp;
+}
+
+struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *qp_attr,
+				struct mlx5dv_qp_init_attr *mlx5_qp_attr)
+{
+	VB_CALL();
+	static const struct mlx5dv_qp_init_attr none;
+	struct vb_mlx5_qp_options options = vb_mlx5_qp_defaults(qp_attr->sq_sig_all);
+	struct vb_udata udata = { 0 };
+	struct direct_qp *direct;
+	uint64_t operations = 0;
+	struct ibv_qp *qp;
+	int err = direct_admit(context)
+			  ?: read_qp_attr(qp_attr, mlx5_qp_attr ?: &none, &udata, &options,
+					  &operations);
+
+	if (err)
+		return return_null(err);
+	qp = create_qp(context, qp_attr, &udata, operations);
+	if (!qp)
+		return NULL;
+	direct = direct_qp_of(to_user_qp(qp));
+	err = direct ? vb_mlx5_qp_configure(to_user_qp(qp)->hw, &options) : -ENOMEM;
+	if (err) {
+		ibv_destroy_qp(qp);
+		return return_null(err);
+	}
+	direct->operations = operations;
+	return qp;
+}
+
+struct ibv_wq *mlx5dv_create_wq(struct ibv_context *context, struct ibv_wq_init_attr *wq_init_attr,
+				struct mlx5dv_wq_init_attr *mlx5_wq_attr)
+{
+	VB_CALL();
+	int err = direct_admit(context);
+
+	if (!err && mlx5_wq_attr && mlx5_wq_attr->comp_mask)
+		err = vb_refuse(EOPNOTSUPP, "the device has no striding receive queues");
+	return err ? return_null(err) : ibv_create_wq(context, wq_init_attr);
+}
+
+struct ibv_dm *mlx5dv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *dm_attr,
+			       struct mlx5dv_alloc_dm_attr *mlx5_dm_attr)
+{
+	VB_CALL();
+	int err = direct_admit(context);
+
+	if (!err && mlx5_dm_attr && mlx5_dm_attr->comp_mask)
+		err = vb_refuse(EINVAL, "comp_mask is not 0");
+	if (!err && mlx5_dm_attr && mlx5_dm_attr->type != MLX5DV_DM_TYPE_MEMIC)
+		err = vb_refuse(EOPNOTSUPP, "the device has no memory for flow steering");
+	return err ? return_null(err) : ibv_alloc_dm(context, dm_attr);
+}
+
+int mlx5dv_dci_stream_id_reset(struct ibv_qp *qp, uint16_t stream_id)
+{
+	VB_CALL();
+
+	return return_errno(direct_admit(qp->context)
+				    ?: vb_mlx5_stream_reset(to_user_qp(qp)->hw, stream_id));
+}

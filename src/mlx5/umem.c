@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// What DEVX queues are built from: registered memory, doorbell pages and event queue numbers.
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "device/identity.h"
+#include "device/key.h"
+#include "mlx5/context.h"
+
+enum {
+	UAR_NC_DEDICATED = 1U << 31 /* newer than the oldest supported header */
+};
+
+static int check_umem(const struct mlx5dv_devx_umem_in *in)
+{
+	const uint32_t remote_writes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+	const uint32_t known = remote_writes | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
+			       IBV_ACCESS_RELAXED_ORDERING;
+
+	if (in->comp_mask)
+		return vb_refuse(EOPNOTSUPP, "comp_mask must be 0: dma-buf is not supported");
+	if (in->access & ~known)
+		return vb_refuse(EINVAL, "access %#x has bits that a UMEM cannot have", in->access);
+	if (in->access & remote_writes && !(in->access & IBV_ACCESS_LOCAL_WRITE))
+		return vb_refuse(EINVAL, "remote writing needs IBV_ACCESS_LOCAL_WRITE");
+	if (!in->size || (uintptr_t)in->addr + in->size < in->size)
+		return vb_refuse(EINVAL, "%zu bytes at %p is not a range", in->size, in->addr);
+	if (!(in->pgsz_bitmap >> 12))
+		return vb_refuse(EINVAL, "pgsz_bitmap allows no page size");
+	return vb_memory_probe((uintptr_t)in->addr, in->size, in->access & IBV_ACCESS_LOCAL_WRITE);
+}
+
+static int register_umem(struct direct_context *direct, const struct mlx5dv_devx_umem_in *in,
+			 struct object **umem)
+{
+	int err = check_umem(in);
+
+	if (err)
+		return err;
+	*umem = object_new(direct, KIND_UMEM);
+	if (!*umem)
+		return -ENOMEM;
+	(*umem)->memory = in->addr;
+	(*umem)->length = in->size;
+	object_publish(*umem, ++direct->last_number, NULL);
+	(*umem)->public.umem.umem_id = (*umem)->number;
+	return 0;
+}
+
+struct mlx5dv_devx_umem *mlx5dv_devx_umem_reg_ex(struct ibv_context *ctx,
+						 struct mlx5dv_devx_umem_in *umem_in)
+{
+	VB_CALL();
+	struct direct_context *direct;
+	struct object *umem = NULL;
+	int err = devx_enter(ctx, &direct);
+
+	if (err)
+		return return_null(err);
+	err = register_umem(direct, umem_in, &umem);
+	context_leave(direct);
+	return err ? return_null(err) : &umem->public.umem;
+}
+
+struct mlx5dv_devx_umem *mlx5dv_devx_umem_reg(struct ibv_context *ctx, void *addr, size_t size,
+					      uint32_t access)
+{
+	VB_CALL();
+	struct mlx5dv_devx_umem_in in = {
+		.addr = addr, .size = size, .access = access, .pgsz_bitmap = UINT64_MAX
+	};
+
+	return mlx5dv_devx_umem_reg_ex(ctx, &in);
+}
+
+int mlx5dv_devx_umem_dereg(struct mlx5dv_devx_umem *umem)
+{
+	VB_CALL();
+
+	return return_errno(object_destroy(public_to_object(umem)));
+}
+
+static int free_uar(struct object *uar)
+{
+	free(uar->memory);
+	return 0;
+}
+
+static int allocate_uar(struct direct_context *direct, uint32_t flags, struct object **result)
+{
+	struct object *uar;
+
+	if (flags & ~(MLX5DV_UAR_ALLOC_TYPE_NC | UAR_NC_DEDICATED))
+		return vb_refuse(EOPNOTSUPP, "flags %#x has unknown bits", flags);
+	uar = object_new(direct, KIND_UAR);
+	if (!uar)
+		return -ENOMEM;
+	uar->memory = aligned_alloc(VB_MLX5_UAR_BYTES, VB_MLX5_UAR_BYTES);
+	if (!uar->memory) {
+		object_discard(uar);
+		return vb_refuse(ENOMEM, "no memory for a UAR");
+	}
+	memset(uar->memory, 0, VB_MLX5_UAR_BYTES);
+	object_publish(uar, ++direct->last_number & 0xffffff, free_uar);
+	uar->public.uar = (struct mlx5dv_devx_uar){
+		.reg_addr = uar->memory + VB_MLX5_BLUEFLAME_AT,
+		.base_addr = uar->memory,
+		.page_id = uar->number,
+	};
+	*result = uar;
+	return 0;
+}
+
+struct mlx5dv_devx_uar *mlx5dv_devx_alloc_uar(struct ibv_context *context, uint32_t flags)
+{
+	VB_CALL();
+	struct direct_context *direct;
+	struct object *uar = NULL;
+	int err = devx_enter(context, &direct);
+
+	if (err)
+		return return_null(err);
+	err = allocate_uar(direct, flags, &uar);
+	context_leave(direct);
+	return err ? return_null(err) : &uar->public.uar;
+}
+
+/* One that a queue still uses stays until its context closes. */
+void mlx5dv_devx_free_uar(struct mlx5dv_devx_uar *devx_uar)
+{
+	VB_CALL();
+
+	object_destroy(public_to_object(devx_uar));
+}
+
+int mlx5dv_devx_query_eqn(struct ibv_context *context, uint32_t vector, uint32_t *eqn)
+{
+	VB_CALL();
+	int err = direct_admit(context);
+
+	if (err)
+		return return_errno(err);
+	if (vector >= VB_COMP_VECTORS)
+		return return_errno(vb_refuse(EINVAL, "vector is %u, the device has %d", vector,
+					      VB_COMP_VECTORS));
+	*eqn = vector;
+	return 0;
+}
