@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Building queues with DEVX commands.
+#include "devx.h"
+
+static int free_uar(void *uar)
+{
+	mlx5dv_devx_free_uar(uar);
+	return 0;
+}
+
+static int deregister(void *umem)
+{
+	return mlx5dv_devx_umem_dereg(umem);
+}
+
+static int destroy_object(void *object)
+{
+	return mlx5dv_devx_obj_destroy(object);
+}
+
+static int destroy_channel(void *channel)
+{
+	mlx5dv_devx_destroy_event_channel(channel);
+	return 0;
+}
+
+struct kit kit_for(struct ibv_context *context)
+{
+	struct kit kit = { .context = context, .umem.memory = owned_pages(KIT_BYTES) };
+
+	kit.uar =
+		own_with(mlx5dv_devx_alloc_uar(context, MLX5DV_UAR_ALLOC_TYPE_BF), free_uar, "UAR");
+	kit.umem.handle = own_with(
+		mlx5dv_devx_umem_reg(context, kit.umem.memory, KIT_BYTES, IBV_ACCESS_LOCAL_WRITE),
+		deregister, "UMEM");
+	return kit;
+}
+
+size_t carve(struct kit *kit, size_t bytes)
+{
+	size_t offset = kit->used;
+
+	kit->used += (bytes + 63) & ~(size_t)63;
+	assert_true(kit->used <= KIT_BYTES);
+	return offset;
+}
+
+struct mailbox mailbox_of(enum opcode opcode, uint32_t object_number)
+{
+	struct mailbox mailbox = { 0 };
+
+	set(mailbox.in, in_opcode, opcode);
+	set(mailbox.in, in_object_number, object_number);
+	return mailbox;
+}
+
+uint32_t number_in(const struct mailbox *mailbox)
+{
+	return get(mailbox->out, out_object_number);
+}
+
+#define BOTH(mailbox) (mailbox)->in, sizeof((mailbox)->in), (mailbox)->out, sizeof((mailbox)->out)
+
+struct mlx5dv_devx_obj *try_create(struct ibv_context *context, struct mailbox *mailbox)
+{
+	return mlx5dv_devx_obj_create(context, BOTH(mailbox));
+}
+
+struct mlx5dv_devx_obj *must_create(struct ibv_context *context, struct mailbox *mailbox)
+{
+	return own_with(try_create(context, mailbox), destroy_object, "a DEVX object");
+}
+
+int try_general(struct ibv_context *context, struct mailbox *mailbox)
+{
+	return mlx5dv_devx_general_cmd(context, BOTH(mailbox));
+}
+
+int try_modify(struct mlx5dv_devx_obj *object, struct mailbox *mailbox)
+{
+	return mlx5dv_devx_obj_modify(object, BOTH(mailbox));
+}
+
+struct mailbox query(struct mlx5dv_devx_obj *object, enum opcode opcode, uint32_t number)
+{
+	struct mailbox mailbox = mailbox_of(opcode, number);
+
+	assert_ok(mlx5dv_devx_obj_query(object, BOTH(&mailbox)));
+	return mailbox;
+}
+
+struct mailbox cq_command(struct kit *kit, unsigned int log_size)
+{
+	struct mailbox command = mailbox_of(CREATE_CQ, 0);
+	size_t bytes = (size_t)64 << log_size, offset = carve(kit, bytes);
+	uint8_t *cqc = command.in + CQC_AT;
+
+	memset(kit->umem.memory + offset, 0xff, bytes);
+	set(cqc, cqc_log_cq_size, log_size);
+	set(cqc, cqc_uar_page, kit->uar->page_id);
+	set(cqc, cqc_dbr_umem_id, kit->umem.handle->umem_id);
+	set(cqc, cqc_dbr_addr, carve(kit, 8));
+	set(command.in, cq_in_cq_umem_id, kit->umem.handle->umem_id);
+	set(command.in, cq_in_cq_umem_offset, offset);
+	return command;
+}
+
+struct devx_cq make_cq(struct kit *kit, struct mailbox command)
+{
+	struct devx_cq cq = { .object = must_create(kit->context, &command) };
+
+	cq.ring.dv = (struct mlx5dv_cq){
+		.buf = kit->umem.memory + get(command.in, cq_in_cq_umem_offset),
+		.dbrec = (void *)(kit->umem.memory + get(command.in + CQC_AT, cqc_dbr_addr)),
+		.cqe_cnt = 1U << get(command.in + CQC_AT, cqc_log_cq_size),
+		.cqe_size = 64,
+		.cq_uar = kit->uar->base_addr,
+		.cqn = number_in(&command),
+	};
+	return cq;
+}
+
+enum {
+	LOG_DEPTH = 4,
+	DEPTH = 1 << LOG_DEPTH
+};
+
+struct mailbox qp_command(struct kit *kit, uint32_t pdn, uint32_t cqn)
+{
+	struct mailbox command = mailbox_of(CREATE_QP, 0);
+	uint8_t *qpc = command.in + QPC_AT;
+
+	set(qpc, qpc_pd, pdn);
+	set(qpc, qpc_cqn_snd, cqn);
+	set(qpc, qpc_cqn_rcv, cqn);
+	set(qpc, qpc_log_sq_size, LOG_DEPTH);
+	set(qpc, qpc_log_rq_size, LOG_DEPTH);
+	set(qpc, qpc_uar_page, kit->uar->page_id);
+	set(qpc, qpc_dbr_umem_id, kit->umem.handle->umem_id);
+	set(qpc, qpc_dbr_addr, carve(kit, 8));
+	set(command.in, qp_in_wq_umem_id, kit->umem.handle->umem_id);
+	set(command.in, qp_in_wq_umem_offset, carve(kit, (size_t)DEPTH * (16 + 64)));
+	return command;
+}
+
+struct devx_qp make_qp(struct kit *kit, struct mailbox command)
+{
+	struct devx_qp qp = { .object = must_create(kit->context, &command) };
+	uint8_t *rings = kit->umem.memory + get(command.in, qp_in_wq_umem_offset);
+	size_t receives = get(command.in + QPC_AT, qpc_rq_type) ? 0 : DEPTH;
+
+	qp.ring.qpn = number_in(&command);
+	qp.ring.dv = (struct mlx5dv_qp){
+		.dbrec = (void *)(kit->umem.memory + get(command.in + QPC_AT, qpc_dbr_addr)),
+		.rq = { rings, receives, 16 },
+		.sq = { rings + receives * 16, DEPTH, 64 },
+		.bf.reg = kit->uar->reg_addr,
+	};
+	return qp;
+}
+
+struct mailbox rmp_command(struct kit *kit, uint32_t pdn)
+{
+	struct mailbox command = mailbox_of(CREATE_RMP, 0);
+	uint8_t *rmpc = command.in + RMPC_AT;
+
+	set(rmpc, rmpc_state, 1);
+	set(rmpc, rmpc_wq_type, 1);
+	set(rmpc, rmpc_basic_cyclic_rcv_wqe, 1);
+	set(rmpc, rmpc_pd, pdn);
+	set(rmpc, rmpc_log_wq_sz, LOG_DEPTH);
+	set(rmpc, rmpc_log_wq_stride, 4);
+	set(rmpc, rmpc_dbr_umem_id, kit->umem.handle->umem_id);
+	set(rmpc, rmpc_dbr_addr, carve(kit, 8));
+	set(rmpc, rmpc_wq_umem_id, kit->umem.handle->umem_id);
+	set(rmpc, rmpc_wq_umem_offset, carve(kit, (size_t)DEPTH * 16));
+	return command;
+}
+
+struct mailbox transition_command(enum opcode opcode, uint32_t qpn, const struct address *remote)
+{
+	struct mailbox command = mailbox_of(opcode, qpn);
+	uint8_t *qpc = command.in + QPC_AT;
+
+	set(qpc, qpc_vhca_port_num, PORT);
+	set(qpc, qpc_rre, 1);
+	set(qpc, qpc_rwe, 1);
+	set(qpc, qpc_rae, 1);
+	set(qpc, qpc_q_key, QKEY);
+	set(qpc, qpc_mtu, IBV_MTU_1024);
+	set(qpc, qpc_log_msg_max, 30);
+	set(qpc, qpc_remote_qpn, remote->qpn);
+	set(qpc, qpc_next_rcv_psn, remote->psn);
+	set(qpc, qpc_rlid, remote->lid);
+	set(qpc, qpc_hop_limit, 64);
+	memcpy(qpc + qpc_rgid_prefix.bit / 8, remote->gid.raw, sizeof(remote->gid));
+	set(qpc, qpc_log_rra_max, 4);
+	set(qpc, qpc_log_sra_max, 4);
+	set(qpc, qpc_min_rnr_nak, 1);
+	set(qpc, qpc_ack_timeout, 14);
+	set(qpc, qpc_retry_count, 7);
+	set(qpc, qpc_rnr_retry, 7);
+	return command;
+}
+
+void connect_devx(const struct devx_qp *qp, const struct address *remote)
+{
+	static const enum opcode steps[] = { RST2INIT_QP, INIT2RTR_QP, RTR2RTS_QP };
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		struct mailbox command = transition_command(steps[i], qp->ring.qpn, remote);
+
+		assert_ok(try_modify(qp->object, &command));
+	}
+}
+
+struct mlx5dv_devx_event_channel *subscribed_channel(struct ibv_context *context,
+						     struct mlx5dv_devx_obj *object, uint16_t type,
+						     uint64_t cookie)
+{
+	struct mlx5dv_devx_event_channel *channel = own_with(
+		mlx5dv_devx_create_event_channel(context, 0), destroy_channel, "a channel");
+
+	assert_ok(mlx5dv_devx_subscribe_devx_event(channel, object, sizeof(type), &type, cookie));
+	return channel;
+}
+
+void expect_devx_event(struct mlx5dv_devx_event_channel *channel, uint64_t cookie, uint8_t type,
+		       uint32_t number)
+{
+	uint64_t event[9];
+
+	assert_true(is_readable(channel->fd, DEADLINE_MS));
+	assert_int_equal(mlx5dv_devx_get_event(channel, (void *)event, sizeof(event)),
+			 sizeof(event));
+	assert_int_equal(event[0], cookie);
+	assert_int_equal(get((uint8_t *)&event[1], eqe_type), type);
+	assert_int_equal(get((uint8_t *)&event[1], eqe_object_number), number);
+}

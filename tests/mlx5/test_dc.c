@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// DC initiators and targets: addresses, keys and streams.
+#include "devx.h"
+
+#define DC_KEY UINT64_C(0x1122334455667788)
+
+struct dci {
+	struct endpoint *ep;
+	struct ibv_qp_ex *ex;
+	struct mlx5dv_qp_ex *dv;
+};
+
+static struct ibv_qp *create_dc(struct endpoint *ep, struct mlx5dv_qp_init_attr dv)
+{
+	struct ibv_qp_init_attr_ex init = { .qp_type = IBV_QPT_DRIVER,
+					    .send_cq = ep->cq,
+					    .recv_cq = ep->cq,
+					    .srq = ep->options.srq,
+					    .comp_mask = IBV_QP_INIT_ATTR_PD,
+					    .pd = ep->pd };
+
+	if (dv.dc_init_attr.dc_type == MLX5DV_DCTYPE_DCI) {
+		init.cap = (struct ibv_qp_cap){ .max_send_wr = 32, .max_send_sge = 1 };
+		init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+		init.send_ops_flags =
+			IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
+	}
+	dv.comp_mask |= MLX5DV_QP_INIT_ATTR_MASK_DC;
+	ep->remote = ep->local;
+	return owned(mlx5dv_create_qp(ep->context, &init, &dv));
+}
+
+static void step(struct endpoint *ep, enum ibv_qp_state state, int mask)
+{
+	struct ibv_qp_attr attr = { .qp_state = state,
+				    .port_num = PORT,
+				    .qp_access_flags = ACCESS_REMOTE,
+				    .path_mtu = IBV_MTU_1024,
+				    .ah_attr = path_to_remote(ep),
+				    .min_rnr_timer = 1,
+				    .timeout = 14,
+				    .retry_cnt = 7,
+				    .rnr_retry = 7,
+				    .max_rd_atomic = 4 };
+
+	assert_ok(ibv_modify_qp(ep->qp, &attr, mask | IBV_QP_STATE));
+}
+
+static struct endpoint *open_dct(void)
+{
+	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
+	struct ibv_srq *srq =
+		owned(ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 64, 4, 0 } }));
+	struct endpoint *ep = open_endpoint(.pd = pd, .srq = srq);
+
+	ep->qp = create_dc(
+		ep, (struct mlx5dv_qp_init_attr){
+			    .dc_init_attr = { MLX5DV_DCTYPE_DCT, .dct_access_key = DC_KEY } });
+	step(ep, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	step(ep, IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER);
+	ep->local.qpn = ep->qp->qp_num;
+	return ep;
+}
+
+static struct dci open_dci(uint8_t log_streams, uint8_t log_errored)
+{
+	struct endpoint *ep = open_endpoint();
+	struct ibv_ah_attr path;
+
+	ep->qp = create_dc(
+		ep, (struct mlx5dv_qp_init_attr){
+			    .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DCI_STREAMS,
+			    .dc_init_attr = { MLX5DV_DCTYPE_DCI,
+					      .dci_streams = { log_streams, log_errored } } });
+	step(ep, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT);
+	step(ep, IBV_QPS_RTR, IBV_QP_PATH_MTU);
+	step(ep, IBV_QPS_RTS,
+	     IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+		     IBV_QP_MAX_QP_RD_ATOMIC);
+	path = path_to_remote(ep);
+	ep->ah = owned(ibv_create_ah(ep->pd, &path));
+	return (struct dci){ ep, ibv_qp_to_qp_ex(ep->qp),
+			     mlx5dv_qp_ex_from_ibv_qp_ex(ibv_qp_to_qp_ex(ep->qp)) };
+}
+
+struct message {
+	struct address to;
+	bool writes;
+	uint16_t stream;
+	uint64_t key_change;
+	uint32_t lkey_change;
+};
+
+#define post_dc(dci, id, ...) post_message(dci, id, &(struct message){ __VA_ARGS__ })
+
+static void post_message(const struct dci *dci, uint64_t id, const struct message *message)
+{
+	ibv_wr_start(dci->ex);
+	dci->ex->wr_id = id;
+	dci->ex->wr_flags = IBV_SEND_SIGNALED;
+	if (message->writes)
+		ibv_wr_rdma_write(dci->ex, message->to.rkey, message->to.addr);
+	else
+		ibv_wr_send(dci->ex);
+	mlx5dv_wr_set_dc_addr_stream(dci->dv, dci->ep->ah, message->to.qpn,
+				     DC_KEY ^ message->key_change, message->stream);
+	ibv_wr_set_sge(dci->ex, dci->ep->mr->lkey ^ message->lkey_change, (uintptr_t)dci->ep->buf,
+		       100);
+	assert_ok(ibv_wr_complete(dci->ex));
+}
+
+TEST(one_initiator_reaches_targets_in_two_processes, ALSO_ETHERNET)
+{
+	struct address targets[2];
+	struct dci dci;
+
+	start_peers(2);
+	if (is_peer()) {
+		struct endpoint *ep = open_dct();
+
+		tell(ep->local);
+		for (uint64_t i = 0; i < 10; i++) {
+			post_recv(ep, .id = i, .length = 100);
+			assert_int_equal(expect_wc(ep->cq, i, IBV_WC_SUCCESS).qp_num,
+					 ep->qp->qp_num);
+			assert_pattern(ep->buf, 100, 4);
+		}
+		return;
+	}
+	dci = open_dci(0, 0);
+	fill_pattern(dci.ep->buf, 100, 4);
+	for (int rank = 1; rank <= 2; rank++) {
+		talk_to(rank);
+		hear(targets[rank - 1]);
+	}
+	for (uint64_t i = 0; i < 20; i++)
+		post_dc(&dci, i, .to = targets[i % 2]);
+	for (uint64_t i = 0; i < 20; i++)
+		expect_wc(dci.ep->cq, i, IBV_WC_SUCCESS);
+}
+
+TEST(a_wrong_key_changes_nothing_and_the_target_lives_on)
+{
+	struct endpoint *target = open_dct();
+	struct dci bad = open_dci(0, 0), good = open_dci(0, 0);
+
+	fill_pattern(bad.ep->buf, 100, 1);
+	post_dc(&bad, 1, .to = target->local, .writes = true, .key_change = 1);
+	assert_int_not_equal(next_wc(bad.ep->cq).status, IBV_WC_SUCCESS);
+	assert_int_equal(state_of(bad.ep->qp), IBV_QPS_ERR);
+	assert_zero(target->buf, 100);
+	post_dc(&good, 2, .to = target->local, .writes = true);
+	expect_wc(good.ep->cq, 2, IBV_WC_SUCCESS);
+}
+
+static const struct {
+	const char *name;
+	uint32_t lkey_change, rkey_change;
+	enum ibv_wc_status status;
+} errors[] = {
+	{ "local", 1, 0, IBV_WC_LOC_PROT_ERR },
+	{ "remote", 0, 1, IBV_WC_REM_ACCESS_ERR },
+};
+
+TEST_EACH(an_error_stops_only_its_stream, errors)
+{
+	struct address to = open_dct()->local, bad = to;
+	struct dci dci = open_dci(2, 1);
+	struct ibv_cq *cq = dci.ep->cq;
+
+	bad.rkey ^= row->rkey_change;
+	post_dc(&dci, 1, .to = bad, .writes = true, .stream = 1, .lkey_change = row->lkey_change);
+	post_dc(&dci, 2, .to = to, .writes = true, .stream = 1);
+	post_dc(&dci, 3, .to = to, .writes = true, .stream = 2);
+	expect_wc(cq, 1, row->status);
+	expect_wc(cq, 2, IBV_WC_WR_FLUSH_ERR);
+	expect_wc(cq, 3, IBV_WC_SUCCESS);
+
+	assert_int_equal(mlx5dv_dci_stream_id_reset(dci.ep->qp, 2), EINVAL);
+	assert_ok(mlx5dv_dci_stream_id_reset(dci.ep->qp, 1));
+	post_dc(&dci, 4, .to = to, .writes = true, .stream = 1);
+	expect_wc(cq, 4, IBV_WC_SUCCESS);
+
+	for (uint16_t stream = 0; stream < 2; stream++) {
+		assert_int_equal(state_of(dci.ep->qp), IBV_QPS_RTS);
+		post_dc(&dci, 5, .to = bad, .writes = true, .stream = stream,
+			.lkey_change = row->lkey_change);
+		expect_wc(cq, 5, row->status);
+	}
+	assert_int_equal(state_of(dci.ep->qp), IBV_QPS_ERR);
+}
+
+TEST(devx_builds_both_ends, ALSO_ETHERNET)
+{
+	struct endpoint *ep = open_endpoint();
+	struct kit kit = kit_for(ep->context);
+	struct devx_cq cq = make_cq(&kit, cq_command(&kit, 3));
+	struct mailbox rmp = rmp_command(&kit, pdn_of(ep->pd)), made = mailbox_of(CREATE_DCT, 0);
+	struct mailbox command = qp_command(&kit, pdn_of(ep->pd), cq.ring.dv.cqn);
+	struct wqe wqe = wqe_of(MLX5_OPCODE_RDMA_WRITE, 0);
+	struct mlx5dv_devx_event_channel *channel;
+	uint8_t *dctc = made.in + DCTC_AT;
+	struct mlx5dv_devx_obj *dct;
+	struct ibv_ah_attr path;
+	struct devx_qp dci;
+
+	must_create(ep->context, &rmp);
+	set(dctc, dctc_pd, pdn_of(ep->pd));
+	set(dctc, dctc_cqn, cq.ring.dv.cqn);
+	set(dctc, dctc_srqn_xrqn, number_in(&rmp));
+	set(dctc, dctc_rwe, 1);
+	set(dctc, dctc_mtu, IBV_MTU_1024);
+	set(dctc, dctc_dc_access_key, DC_KEY);
+	dct = must_create(ep->context, &made);
+	set(command.in + QPC_AT, qpc_st, 5);
+	set(command.in + QPC_AT, qpc_rq_type, 3);
+	dci = make_qp(&kit, command);
+	connect_devx(&dci, &ep->local);
+
+	ep->remote = ep->local;
+	path = path_to_remote(ep);
+	add_address(&wqe, owned(ibv_create_ah(ep->pd, &path)), number_in(&made), DC_KEY);
+	add_remote(&wqe, ep->local.addr, ep->local.rkey);
+	add_inline(&wqe, "dynamic", 8);
+	expect_cqe(&cq.ring, MLX5_CQE_REQ, ring_send(&dci.ring, wqe));
+	assert_string_equal(ep->buf, "dynamic");
+
+	channel = subscribed_channel(ep->context, dct, EVENT_DCT_DRAINED, 3);
+	command = mailbox_of(DRAIN_DCT, number_in(&made));
+	assert_ok(try_modify(dct, &command));
+	expect_devx_event(channel, 3, EVENT_DCT_DRAINED, number_in(&made));
+	assert_int_equal(get(query(dct, QUERY_DCT, number_in(&made)).out + DCTC_AT, dctc_state), 2);
+}

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// mlx5dv_open_device(), its permission tokens, and what a context tells about the device.
+#include <fcntl.h>
+#include <time.h>
+
+#include "devx.h"
+
+#define LOCAL_TOKEN "/dev/infiniband/mlx5_perm_ctrl_local"
+#define OTHER_TOKEN "/dev/infiniband/mlx5_perm_ctrl_other_vhca"
+#define FD_ARRAY 1
+
+/* As rdma-core 57 and later declare them. */
+struct fd_array {
+	int *arr;
+	uint32_t count;
+};
+
+struct new_attr {
+	uint32_t flags;
+	uint64_t comp_mask;
+	struct fd_array *fds;
+};
+
+static struct ibv_context *open_with(void *attr)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct ibv_context *context = mlx5dv_open_device(list[0], attr);
+	int error = errno;
+
+	ibv_free_device_list(list);
+	errno = error;
+	return context;
+}
+
+static struct ibv_context *open_with_fds(int *fds, uint32_t count)
+{
+	return open_with(&(struct new_attr){ MLX5DV_CONTEXT_FLAGS_DEVX, FD_ARRAY,
+					     &(struct fd_array){ fds, count } });
+}
+
+/* The descriptor is closed at once: a token counts only during the open. */
+static struct ibv_context *open_with_token(const char *path)
+{
+	int fd = open(path, O_RDWR);
+	struct ibv_context *context = owned(open_with_fds(&fd, 1));
+
+	close(fd);
+	return context;
+}
+
+static void check_devx(struct ibv_context *context)
+{
+	struct mailbox nop = mailbox_of(NOP, 0);
+
+	assert_ok(try_general(context, &nop));
+}
+
+TEST(every_way_to_open_gives_devx)
+{
+	check_devx(owned(open_with(NULL)));
+	check_devx(owned(open_with(&(struct new_attr){ 0 })));
+	check_devx(owned(open_with(&(struct new_attr){ .flags = MLX5DV_CONTEXT_FLAGS_DEVX })));
+	check_devx(owned(open_with(&(struct new_attr){ .comp_mask = FD_ARRAY })));
+}
+
+TEST(an_old_struct_is_not_read_past_its_end)
+{
+	char *page = owned_pages(page_size());
+
+	check_devx(owned(open_with(page + page_size() - 16)));
+}
+
+TEST(unknown_bits_are_refused)
+{
+	assert_refused(open_with(&(struct new_attr){ .comp_mask = 2 }), EINVAL);
+	assert_refused(open_with(&(struct new_attr){ .flags = 2 }), EINVAL);
+}
+
+TEST(bad_descriptors_are_refused)
+{
+	int fds[2] = { open(LOCAL_TOKEN, O_RDWR), open("/dev/null", O_RDWR) };
+
+	assert_refused(open_with_fds(fds, 0), EINVAL);
+	assert_refused(open_with_fds(fds, 16384), EINVAL);
+	assert_refused(open_with_fds(fds, 2), EINVAL);
+	close(fds[1]);
+	assert_refused(open_with_fds(fds, 2), EBADF);
+	close(fds[0]);
+}
+
+TEST(the_generic_model_is_not_supported)
+{
+	struct ibv_context *context;
+
+	setenv("VERBATIM_MODEL", "generic", 1);
+	context = open_context();
+	assert_false(mlx5dv_is_supported(context->device));
+	assert_refused(open_with(NULL), EOPNOTSUPP);
+	assert_int_equal(mlx5dv_query_device(context, &(struct mlx5dv_context){ 0 }), EOPNOTSUPP);
+	assert_refused(mlx5dv_devx_alloc_uar(context, 0), EOPNOTSUPP);
+}
+
+static int name_a_function(struct ibv_context *context)
+{
+	struct mailbox command = mailbox_of(QUERY_HCA_CAP, 0);
+
+	set(command.in, in_other_function, 1);
+	return try_general(context, &command);
+}
+
+static int take_controlled_qkey(struct ibv_context *context)
+{
+	struct ibv_pd *pd = owned(ibv_alloc_pd(context));
+	struct ibv_qp *qp = open_endpoint(.type = IBV_QPT_UD, .pd = pd)->qp;
+	struct mailbox command =
+		transition_command(RST2INIT_QP, qp->qp_num, &(struct address){ 0 });
+
+	set(command.in + QPC_AT, qpc_q_key, 0x80000001);
+	return mlx5dv_devx_qp_modify(qp, command.in, sizeof(command.in), command.out, 16);
+}
+
+TEST(each_token_grants_its_own_commands)
+{
+	struct ibv_context *none = owned(open_with(NULL));
+	struct ibv_context *local = open_with_token(LOCAL_TOKEN);
+	struct ibv_context *other = open_with_token(OTHER_TOKEN);
+
+	assert_int_equal(name_a_function(none), EREMOTEIO);
+	assert_int_equal(name_a_function(local), EREMOTEIO);
+	assert_ok(name_a_function(other));
+	assert_int_equal(take_controlled_qkey(none), EREMOTEIO);
+	assert_int_equal(take_controlled_qkey(other), EREMOTEIO);
+	assert_ok(take_controlled_qkey(local));
+}
+
+TEST(the_capabilities_are_the_limits_of_verbs, ALSO_ETHERNET)
+{
+	struct ibv_context *context = owned(open_with(NULL));
+	struct ibv_device_attr limits = device_limits(context);
+	struct mailbox command = mailbox_of(QUERY_HCA_CAP, 0);
+	const uint8_t *cap = command.out + HEADER_BYTES;
+	struct ibv_port_attr port;
+
+	set(command.in, in_op_mod, 1);
+	assert_ok(try_general(context, &command));
+	assert_ok(ibv_query_port(context, PORT, &port));
+	assert_int_equal(1 << get(cap, cap_log_max_qp), limits.max_qp);
+	assert_int_equal(1 << get(cap, cap_log_max_qp_sz), limits.max_qp_wr);
+	assert_int_equal(1 << get(cap, cap_log_max_cq_sz), limits.max_cqe + 1);
+	assert_int_equal(1 << get(cap, cap_log_max_srq_sz), limits.max_srq_wr + 1);
+	assert_int_equal(1 << get(cap, cap_log_max_msg), port.max_msg_sz);
+	assert_int_equal(get(cap, cap_port_type), port.link_layer == IBV_LINK_LAYER_ETHERNET);
+}
+
+TEST(a_query_answers_only_what_is_asked)
+{
+	struct mlx5dv_context attr = { .comp_mask = MLX5DV_CONTEXT_MASK_SIGNATURE_OFFLOAD |
+						    MLX5DV_CONTEXT_MASK_HCA_CORE_CLOCK,
+				       .max_wr_memcpy_length = 7 };
+
+	assert_ok(mlx5dv_query_device(open_context(), &attr));
+	assert_int_equal(attr.comp_mask, MLX5DV_CONTEXT_MASK_SIGNATURE_OFFLOAD);
+	assert_true(attr.sig_caps.block_prot & MLX5DV_SIG_PROT_CAP_T10DIF);
+	assert_int_equal(attr.max_wr_memcpy_length, 7);
+}
+
+TEST(the_clock_info_turns_ticks_into_the_time_of_day)
+{
+	struct ibv_context *context = open_context();
+	struct ibv_values_ex now = { .comp_mask = IBV_VALUES_MASK_RAW_CLOCK };
+	struct mlx5dv_clock_info info;
+	uint64_t ticks;
+
+	assert_ok(ibv_query_rt_values_ex(context, &now));
+	ticks = now.raw_clock.tv_sec * UINT64_C(1000000000) + now.raw_clock.tv_nsec;
+	assert_ok(mlx5dv_get_clock_info(context, &info));
+	assert_in_range(mlx5dv_ts_to_ns(&info, ticks) / 1000000000, time(NULL) - 20,
+			time(NULL) + 1);
+}
+
+TEST(reserved_numbers_are_nobody_elses)
+{
+	struct ibv_context *context = open_context();
+	uint32_t first, second;
+
+	assert_ok(mlx5dv_reserved_qpn_alloc(context, &first));
+	assert_ok(mlx5dv_reserved_qpn_alloc(context, &second));
+	assert_int_not_equal(first, second);
+	assert_int_not_equal(open_endpoint()->qp->qp_num, first);
+	assert_ok(mlx5dv_reserved_qpn_dealloc(context, first));
+	assert_int_equal(mlx5dv_reserved_qpn_dealloc(context, first), EINVAL);
+}
+
+TEST(absent_calls_say_so)
+{
+	struct ibv_context *context = open_context();
+
+	assert_refused(mlx5dv_dr_domain_create(context, MLX5DV_DR_DOMAIN_TYPE_NIC_RX), EOPNOTSUPP);
+	assert_int_equal(mlx5dv_crypto_logout(context), EOPNOTSUPP);
+}
