@@ -2,6 +2,8 @@
 /* A ring between two processes. */
 #include "link/shm/ring.h"
 
+#include <string.h>
+
 enum {
 	ACK_SLOTS = 32,	 /* kept free of other packets */
 	SLOTS_AHEAD = 4, /* that the writer has ready in its cache */
@@ -14,7 +16,13 @@ _Static_assert(offsetof(struct ring_slot, data) + 8 <= 64, "8 bytes share the he
 
 void ring_writer_init(struct ring_writer *writer, struct ring *ring)
 {
-	*writer = (struct ring_writer){ .ring = ring, .data_size = RING_MIN_DATA };
+	const size_t rest = offsetof(struct ring_writer, held);
+
+	/* Pollers read this flag without the lock, also of a peer that is being set up. */
+	vb_store(&writer->holding, false);
+	memset((char *)writer + rest, 0, sizeof(*writer) - rest);
+	writer->ring = ring;
+	writer->data_size = RING_MIN_DATA;
 }
 
 bool ring_refresh(struct ring_writer *writer)
