@@ -3,6 +3,7 @@
 #include "device/atomic.h"
 
 #include "util/barrier.h"
+#include "util/guarded_copy.h"
 
 static uint64_t result_of(const struct atomic_request *request, uint64_t value)
 {
@@ -28,7 +29,7 @@ static uint64_t result_of(const struct atomic_request *request, uint64_t value)
 	}
 }
 
-void atomic_apply(void *word, void *argument)
+VB_DMA void atomic_apply(void *word, void *argument)
 {
 	struct atomic_request *request = argument;
 

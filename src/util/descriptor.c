@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -31,9 +32,14 @@ int vb_fd_keep(int fd)
 void vb_fd_close(int *fd)
 {
 	const int saved_errno = errno;
+	int cancel_state;
 
-	if (*fd >= 0)
-		syscall(SYS_close, *fd);
+	/* Through libc, or ThreadSanitizer would see a race with the number's next use. */
+	if (*fd >= 0) {
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		close(*fd);
+		pthread_setcancelstate(cancel_state, NULL);
+	}
 	*fd = -1;
 	errno = saved_errno;
 }

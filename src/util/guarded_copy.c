@@ -2,6 +2,8 @@
 /* Touching the program's memory without crashing it. */
 #include "util/guarded_copy.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -13,6 +15,9 @@
 static VB_THREAD_LOCAL sigjmp_buf *volatile escape;
 static struct sigaction before_segv, before_bus;
 static bool (*_Atomic emulator)(const siginfo_t *info, void *context);
+
+/* NULL unless the program runs under ThreadSanitizer: libc's memcpy(), past its interceptor. */
+static void *(*unseen_memcpy)(void *to, const void *from, size_t length);
 
 static void pass_on(const struct sigaction *action, int signal, siginfo_t *info, void *context)
 {
@@ -58,6 +63,8 @@ void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *contex
 	emulator = emulate;
 }
 
+extern void __tsan_init(void) __attribute__((weak));
+
 static void install(void)
 {
 	/* With SA_NODEFER the jump has no signal mask to restore, and the guard none to save. */
@@ -68,6 +75,8 @@ static void install(void)
 
 	sigaction(SIGSEGV, &action, &before_segv);
 	sigaction(SIGBUS, &action, &before_bus);
+	if (__tsan_init)
+		unseen_memcpy = dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), "memcpy");
 }
 
 void vb_guarded_copy_init(void)
@@ -97,18 +106,26 @@ bool vb_guarded(void (*work)(void *argument), void *argument)
 	RETURN_GUARDED(work(argument));
 }
 
+static inline void copy(void *to, const void *from, size_t length)
+{
+	if (unlikely(unseen_memcpy))
+		unseen_memcpy(to, from, length);
+	else
+		vb_bulk_copy(to, from, length);
+}
+
 bool vb_guarded_copy(void *to, const void *from, size_t length)
 {
-	RETURN_GUARDED(vb_bulk_copy(to, from, length));
+	RETURN_GUARDED(copy(to, from, length));
 }
 
 /* memcpy() may store in any order, and some bytes twice. */
-static __attribute__((noinline)) void place(uint8_t *to, const uint8_t *from, size_t length)
+static VB_DMA __attribute__((noinline)) void place(uint8_t *to, const uint8_t *from, size_t length)
 {
 	size_t done = length - vb_final_bytes((uintptr_t)to, length);
 
 	if (done)
-		vb_bulk_copy(to, from, done);
+		copy(to, from, done);
 	/* The stores below release: whoever sees one of them sees all the bytes before it. */
 	if (length - done >= sizeof(uint64_t) && !((uintptr_t)(to + done) % sizeof(uint64_t))) {
 		uint64_t word;

@@ -10,6 +10,16 @@
 
 #include "util/compiler.h"
 
+/*
+ * For functions that touch the program's memory themselves. ThreadSanitizer must not see them, as
+ * it does not see a card: they are ordered through other processes, so it would report races.
+ */
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define VB_DMA __attribute__((disable_sanitizer_instrumentation))
+#else
+#define VB_DMA __attribute__((no_sanitize("thread")))
+#endif
+
 /* Installs the handlers for SIGSEGV and SIGBUS. They pass every other fault on. */
 void vb_guarded_copy_init(void);
 
