@@ -33,6 +33,8 @@ extern const struct subcommand doctor_subcommand;
 extern const struct subcommand counters_subcommand;
 extern const struct subcommand status_subcommand;
 extern const struct subcommand top_subcommand;
+extern const struct subcommand faults_subcommand;
+extern const struct subcommand inject_subcommand;
 
 /* Prints one line on stderr and exits. */
 _Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -45,6 +47,8 @@ char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* Moves the leading options of @arguments into the environment, and returns what follows them. */
 char **parse_options(char **arguments, const struct own_option *own, bool *wants_help);
 void print_options(void);
+/* Prints an indented paragraph. */
+void print_wrapped(const char *text);
 
 /* environment.c */
 

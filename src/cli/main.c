@@ -17,6 +17,8 @@ static const struct subcommand *const subcommands[] = {
 	&counters_subcommand,
 	&status_subcommand,
 	&top_subcommand,
+	&faults_subcommand,
+	&inject_subcommand,
 	NULL,
 };
 

@@ -31,6 +31,18 @@ static const struct vb_option *find_option(const char *word)
 	die(EXIT_USAGE, "unknown option '%.*s'; see verbatim --help", length, word);
 }
 
+/* The first value replaces what the environment had, and the others join it. */
+static void add_value(const struct vb_option *option, const char *value)
+{
+	static uint64_t given;
+	const uint64_t bit = UINT64_C(1) << (option - vb_options);
+	char *list = given & bit ? format_string("%s;%s", getenv(option->variable), value) : NULL;
+
+	given |= bit;
+	set_variable(option->variable, list ?: value);
+	free(list);
+}
+
 /* Takes one option, with its value, from @arguments and returns the rest. */
 static char **parse_option(char **arguments)
 {
@@ -51,7 +63,10 @@ static char **parse_option(char **arguments)
 
 	if (vb_option_check(option, value, &why))
 		die(EXIT_USAGE, "bad --%s '%s': %s", option->flag, value, why.text);
-	set_variable(option->variable, value);
+	if (option->type->is_list)
+		add_value(option, value);
+	else
+		set_variable(option->variable, value);
 	return arguments;
 }
 
@@ -110,7 +125,7 @@ char **parse_options(char **arguments, const struct own_option *own, bool *wants
 	return arguments;
 }
 
-static void print_wrapped(const char *text)
+void print_wrapped(const char *text)
 {
 	while (*text) {
 		int length = (int)strlen(text);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "cm/cm.h"
+#include "cm/faults.h"
 #include "cm/gsi.h"
 #include "device/identity.h"
 #include "link/fabric.h"
@@ -200,6 +201,8 @@ int conn_request(const struct cm_peer *peer, enum ibv_qp_type qp_type, struct cm
 		 void *owner, struct cm_conn **result)
 {
 	struct cm_conn *conn = conn_create(peer);
+	struct cm_fate fate;
+	bool struck;
 
 	if (!conn)
 		return vb_refuse(ENOMEM, "no room for a connection: a process has at most %d",
@@ -225,8 +228,15 @@ int conn_request(const struct cm_peer *peer, enum ibv_qp_type qp_type, struct cm
 		message->extended_transport = CM_EXTENDED_XRC;
 		message->responder_resources = message->srq = 0;
 	}
-	send_message(conn, message);
+	struck = fault_on_own_request(&conn->transaction, &fate);
+	if (!struck)
+		send_message(conn, message);
 	conn_enter(conn, message->type == CM_REQ ? CM_REQ_SENT : CM_SIDR_SENT);
+	if (struck) {
+		conn->doom = fate.reason;
+		conn->give_up = vb_now() + fate.wait;
+		start_timer(conn, conn->give_up);
+	}
 	*result = conn;
 	return 0;
 }
@@ -382,6 +392,12 @@ static void expire(struct cm_conn *conn, uint64_t now)
 	} else if (conn->state == CM_DREQ_SENT) {
 		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT, NULL);
 		conn_enter(conn, CM_TIMEWAIT);
+	} else if (conn->doom) {
+		if (conn->state == CM_REQ_SENT)
+			conn_notify(conn, RDMA_CM_EVENT_REJECTED, conn->doom, NULL);
+		else
+			conn_notify(conn, RDMA_CM_EVENT_UNREACHABLE, CM_SIDR_REJECTED, NULL);
+		conn_enter(conn, CM_CLOSED);
 	} else {
 		conn_notify(conn, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT, NULL);
 		conn_enter(conn, CM_CLOSED);

@@ -42,6 +42,7 @@ struct cm_conn {
 	uint32_t local_id, remote_id;
 	uint64_t transaction, request_transaction;
 	bool passive;
+	uint16_t doom;		/* the reason with which a fault rejects our request, or 0 */
 	bool disconnect_wanted; /* before the RTU came */
 
 	/* What the two QPs have agreed on, from our side. */

@@ -4,6 +4,7 @@
  * or late: one that does not fit its connection's peer and state changes nothing.
  */
 #include "cm/conn.h"
+#include "cm/faults.h"
 #include "cm/gsi.h"
 #include "util/random.h"
 
@@ -134,8 +135,13 @@ static void receive_request(const struct cm_message *message, const struct cm_pe
 		vb_min(vb_max(message->local_response_time, MIN_RESPONSE_TIME), MAX_RESPONSE_TIME);
 	conn_add_passive(conn);
 
-	int verdict = conn->qp_type ? conn_user->request(conn, message) : CM_REJ_INVALID_TRANSPORT;
+	struct cm_fate fate;
+	int verdict = CM_REJ_INVALID_TRANSPORT;
 
+	if (fault_on_peer_request(message->transaction, &fate))
+		verdict = (int)fate.reason ?: -EAGAIN;
+	else if (conn->qp_type)
+		verdict = conn_user->request(conn, message);
 	if (verdict > 0)
 		conn_reject(conn, verdict, NULL, 0);
 	/* Such a refusal is the same each time, so a stranger's requests take no memory. */

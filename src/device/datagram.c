@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "device/access.h"
+#include "device/fault/fault.h"
 #include "device/path.h"
 #include "device/transport.h"
 #include "link/counters.h"
@@ -154,14 +155,18 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 	struct scatter list;
 	struct vb_reason why;
 
-	if (unlikely(!claim_receive(qp))) {
+	if (unlikely(!claim_receive(qp)) ||
+	    (fault_is_armed(FAULTS_ON_RECEIVES) &&
+	     (entry->wc.status = fault_on_receive(qp, VB_OP_SEND, &why)) == FAULT_NOT_READY)) {
 		vb_count(VB_COUNT_OUT_OF_BUFFER, 1);
 		return;
 	}
 	list = (struct scatter){ receive->sg, receive->num_sge, qp->srq ? qp->srq->pdn : qp->pdn };
 	entry->wc.opcode = IBV_WC_RECV;
 	entry->wc.byte_len = skip + length;
-	if (unlikely(entry->wc.byte_len > scatter_capacity(&list))) {
+	if (unlikely(entry->wc.status)) {
+		entry->wc.byte_len = 0;
+	} else if (unlikely(entry->wc.byte_len > scatter_capacity(&list))) {
 		vb_reason_set(&why, "the receive holds %" PRIu64 " bytes, the message needs %u%s",
 			      scatter_capacity(&list), entry->wc.byte_len,
 			      qp->type == VB_QP_UD ? ", of which 40 are for the GRH" : "");

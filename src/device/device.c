@@ -6,6 +6,8 @@
 #include <pthread.h>
 
 #include "device/access.h"
+#include "device/capture/capture.h"
+#include "device/fault/fault.h"
 #include "device/frames.h"
 #include "device/guest.h"
 #include "device/identity.h"
@@ -14,6 +16,7 @@
 #include "device/published.h"
 #include "device/store.h"
 #include "device/tally.h"
+#include "device/tap.h"
 #include "device/transport.h"
 #include "device/xrc.h"
 #include "link/link.h"
@@ -48,6 +51,9 @@ static const struct vb_link_client link_callbacks = {
 	.deliver = dispatch,
 	.room = vb_tasks_unpark,
 	.member_gone = member_gone,
+	.tap_send = tap_send,
+	.tap_receive = tap_receive,
+	.order = faults_take_order,
 };
 
 /* Returns every table to its first state. It follows no list: after fork() one may be torn. */
@@ -82,6 +88,8 @@ static void after_fork_in_child(void)
 		reset_tables();
 	store_forget();
 	references = 0;
+	faults_forget();
+	capture_forget();
 	observers_lock = (struct vb_lock){ 0 };
 	vb_list_init(&observers);
 	pthread_mutex_unlock(&lifecycle);
@@ -101,8 +109,14 @@ static int start(void)
 		return err;
 	store_start();
 	tally_start();
-	err = numbers_start() ?: keys_start() ?: progress_start();
+	err = numbers_start() ?: keys_start();
+	if (!err) {
+		faults_start();
+		capture_start();
+		err = progress_start();
+	}
 	if (err) {
+		faults_stop();
 		reset_tables();
 		store_stop();
 		vb_link_stop();
@@ -114,6 +128,9 @@ static void stop(void)
 {
 	progress_stop();
 	guests_drop_all();
+	faults_say_last_words();
+	faults_stop();
+	capture_finish();
 	reset_tables();
 	store_stop();
 	vb_link_stop();
@@ -152,7 +169,7 @@ int vb_device_admit(unsigned int epoch)
 {
 	if (unlikely(epoch != vb_epoch))
 		return vb_refuse_inherited();
-	return 0;
+	return faults_admit_call();
 }
 
 void vb_device_update_counters(void)
@@ -168,6 +185,11 @@ void vb_device_update_counters(void)
 /* Many programs exit without closing the device. */
 static __attribute__((destructor)) void at_exit(void)
 {
+	if (!pthread_mutex_trylock(&lifecycle)) {
+		faults_say_last_words();
+		capture_finish();
+		pthread_mutex_unlock(&lifecycle);
+	}
 	vb_device_update_counters();
 }
 
@@ -195,6 +217,24 @@ void vb_device_observe(struct vb_observer *observer)
 	vb_lock(&observers_lock);
 	vb_list_append(&observers, &observer->link);
 	vb_unlock(&observers_lock);
+	if (observer->event)
+		outage_review();
+}
+
+bool device_raise(int ibv_event_type)
+{
+	struct vb_observer *observer;
+	bool heard = false;
+
+	vb_lock(&observers_lock);
+	vb_list_for_each(observer, &observers, link) {
+		if (observer->event) {
+			observer->event(observer, ibv_event_type);
+			heard = true;
+		}
+	}
+	vb_unlock(&observers_lock);
+	return heard;
 }
 
 void vb_device_unobserve(struct vb_observer *observer)

@@ -53,4 +53,7 @@ struct vb_observer {
 void vb_device_observe(struct vb_observer *observer);
 void vb_device_unobserve(struct vb_observer *observer);
 
+/* Passes an event of the port or the device on. Returns whether anybody listens. */
+bool device_raise(int ibv_event_type);
+
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Hands each packet that a link delivers to its QP. A run of packets for one QP locks it once. */
+#include "device/fault/fault.h"
 #include "device/frames.h"
 #include "device/guest.h"
 #include "device/numbers.h"
@@ -33,7 +34,9 @@ static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet 
 	qp = number_find(header->dest_qpn, NUMBER_QP);
 	if (likely(qp && qp_rules[qp->type].service == header->service))
 		return qp;
-	if (qp)
+	if (header->op == VB_OP_FAULT)
+		fault_take_notice(channel, header);
+	else if (qp)
 		response_ignore(channel, header, "QP %#x is of type %s", qp->qpn,
 				qp_rules[qp->type].name);
 	else

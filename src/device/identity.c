@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "device/fault/fault.h"
 #include "link/counters.h"
 #include "link/roce/address.h"
 #include "link/roce/wire.h"
@@ -15,6 +16,7 @@ enum {
 	LOOPBACK_IFINDEX = 1, /* in every network namespace */
 	WIDTH_4X = 2,
 	SPEED_HDR = 64,
+	PHYSICAL_POLLING = 2,
 	PHYSICAL_LINK_UP = 5,
 	ODP_SUPPORT_FLUSH = 1 << 6,
 	ODP_SUPPORT_ATOMIC_WRITE = 1 << 7,
@@ -221,6 +223,10 @@ void vb_query_port(struct ibv_port_attr *attr)
 	attr->active_width = WIDTH_4X;
 	attr->active_speed = SPEED_HDR;
 	attr->phys_state = PHYSICAL_LINK_UP;
+	if (fault_port_is_down()) {
+		attr->state = IBV_PORT_DOWN;
+		attr->phys_state = PHYSICAL_POLLING;
+	}
 	if (vb_is_ethernet()) {
 		attr->link_layer = IBV_LINK_LAYER_ETHERNET;
 		attr->port_cap_flags |= IBV_PORT_IP_BASED_GIDS;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "device/access.h"
+#include "device/fault/fault.h"
 #include "device/identity.h"
 #include "device/progress.h"
 #include "device/published.h"
@@ -176,6 +177,25 @@ static bool withdraw(struct vb_key *key)
 	return true;
 }
 
+/* What a card would have pinned for a key. A region for all of memory pins none. */
+static uint64_t pinned_length(enum vb_key_kind kind, const struct vb_grant *grant)
+{
+	return kind == VB_KEY_REGION && !(grant->access & IBV_ACCESS_ON_DEMAND) &&
+			       grant->length != UINT64_MAX
+		       ? grant->length
+		       : 0;
+}
+
+static int pin(enum vb_key_kind kind, const struct vb_grant *grant)
+{
+	return faults_pin(grant->address, pinned_length(kind, grant));
+}
+
+static void unpin(enum vb_key_kind kind, const struct vb_grant *grant)
+{
+	faults_unpin(grant->address, pinned_length(kind, grant));
+}
+
 static int create(enum vb_key_kind kind, const struct vb_grant *grant, bool tagged,
 		  struct vb_key **created)
 {
@@ -207,21 +227,41 @@ static int create(enum vb_key_kind kind, const struct vb_grant *grant, bool tagg
 	return 0;
 }
 
+static int pin_and_create(enum vb_key_kind kind, const struct vb_grant *grant, bool tagged,
+			  struct vb_key **key)
+{
+	int err = pin(kind, grant);
+
+	if (!err && (err = create(kind, grant, tagged, key)))
+		unpin(kind, grant);
+	return err;
+}
+
 int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key)
 {
-	return create(kind, grant, false, key);
+	return pin_and_create(kind, grant, false, key);
 }
 
 int vb_key_create_tagged(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key)
 {
-	return create(kind, grant, true, key);
+	return pin_and_create(kind, grant, true, key);
 }
 
 int vb_key_reregister(struct vb_key *key, const struct vb_grant *grant)
 {
 	const uint32_t value = key->grant.key;
+	const bool moves = grant->address != key->grant.address ||
+			   pinned_length(key->kind, grant) != pinned_length(key->kind, &key->grant);
+	/* As in Linux, new pages are pinned before the old ones are let go. */
+	const int err = moves ? pin(key->kind, grant) : 0;
+	bool withdrawn;
 
-	if (!withdraw(key))
+	if (err)
+		return err;
+	withdrawn = withdraw(key);
+	if (moves)
+		unpin(key->kind, withdrawn ? &key->grant : grant);
+	if (!withdrawn)
 		return vb_refuse(EINVAL, "a memory window is bound to key %#x", value);
 	key->grant = *grant;
 	key->grant.key = value;
@@ -234,6 +274,7 @@ int vb_key_destroy(struct vb_key *key)
 {
 	if (!withdraw(key))
 		return vb_refuse(EBUSY, "a memory window is bound to key %#x", key->grant.key);
+	unpin(key->kind, &key->grant);
 	if (key->layout)
 		key->layout->release(key->layout);
 	vb_keys_lock();

@@ -7,6 +7,7 @@
 
 #include "device/auditor.h"
 #include "device/device.h"
+#include "device/fault/fault.h"
 #include "device/frames.h"
 #include "device/guest.h"
 #include "device/mlx5/send_ring.h"
@@ -115,6 +116,8 @@ static int take_number(struct vb_qp *qp)
 	if (number < 0)
 		return number;
 	qp->qpn = number;
+	if (!(qp->flags & VB_QP_GSI))
+		faults_note_qp(qp->qpn);
 	number_publish(qp->qpn, qp);
 	return 0;
 }
@@ -189,6 +192,7 @@ void qp_reset(struct vb_qp *qp)
 	if (!tags_abandon(qp) && qp->resp.holding && qp->srq)
 		atomic_fetch_add(&qp->srq->rq.released, 1);
 	qp->resp.holding = false;
+	faults_forget_qp(qp->qpn);
 	responder_start(qp, 0);
 	flush_sends(qp);
 	requester_start(qp, 0);

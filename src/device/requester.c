@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "device/access.h"
+#include "device/fault/fault.h"
 #include "device/mlx5/send_ring.h"
 #include "device/path.h"
 #include "device/tally.h"
@@ -150,6 +151,7 @@ static enum step take_local(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *t
 		return STEP_WAIT;
 	close_route(qp, turn);
 	if (status) {
+		fault_tell_responder(qp, status);
 		requester_fail(qp, status, qp->req.why_failed);
 		reason_keep(&qp->req.why_failed, NULL);
 		return STEP_WAIT;
@@ -226,6 +228,8 @@ static enum step start_request(struct vb_qp *qp, struct vb_wqe *wqe, struct turn
 	    !choose_peer(qp, wqe, turn))
 		return STEP_WAIT;
 	wqe->status = check_request(wqe, &turn->why);
+	if (fault_is_armed(VB_BIT(VB_FAULT_WC_ERROR)) && !wqe->status && !wqe->internal)
+		wqe->status = fault_on_request(qp, op, &turn->why);
 	if (unlikely(wqe->status))
 		return STEP_FAILED;
 	wqe->first_psn = req->free_psn;

@@ -7,6 +7,7 @@
 #include "device/access.h"
 #include "device/atomic.h"
 #include "device/auditor.h"
+#include "device/fault/fault.h"
 #include "device/guest.h"
 #include "device/tags.h"
 #include "device/transport.h"
@@ -70,6 +71,24 @@ static void complete_message(struct vb_qp *qp, const struct vb_header *header,
 	complete_receive(qp, &entry, NULL);
 }
 
+static enum verdict find_receive(struct vb_qp *qp, enum vb_op op, struct vb_reason *why)
+{
+	if (unlikely(!claim_receive(qp)))
+		return NOT_READY;
+	if (!fault_is_armed(FAULTS_ON_RECEIVES))
+		return ACCEPTED;
+	switch (fault_on_receive(qp, op, why)) {
+	case IBV_WC_SUCCESS:
+		return ACCEPTED;
+	case FAULT_NOT_READY:
+		return NOT_READY;
+	case IBV_WC_LOC_LEN_ERR:
+		return RECEIVE_TOO_SHORT;
+	default:
+		return RECEIVE_PROTECTED;
+	}
+}
+
 static enum verdict execute_send(struct vb_qp *qp, const struct vb_packet *packet,
 				 struct vb_reason *why)
 {
@@ -77,6 +96,7 @@ static enum verdict execute_send(struct vb_qp *qp, const struct vb_packet *packe
 	struct vb_responder *resp = &qp->resp;
 	const bool first = header->flags & VB_FIRST, last = header->flags & VB_LAST;
 	uint32_t length = header->length, skip = 0;
+	enum verdict verdict;
 	struct scatter list;
 	uint64_t needed;
 
@@ -86,8 +106,8 @@ static enum verdict execute_send(struct vb_qp *qp, const struct vb_packet *packe
 		if (outcome != TAG_PLACE)
 			return outcome == TAG_FETCHING ? ACCEPTED : NOT_READY;
 		length -= skip;
-	} else if (first && unlikely(!claim_receive(qp))) {
-		return NOT_READY;
+	} else if (first && unlikely(verdict = find_receive(qp, VB_OP_SEND, why))) {
+		return verdict;
 	}
 	list = (struct scatter){ resp->receive->sg, resp->receive->num_sge,
 				 qp->srq ? qp->srq->pdn : qp->pdn };
@@ -122,6 +142,7 @@ static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *pack
 	struct vb_responder *resp = &qp->resp;
 	const bool first = header->flags & VB_FIRST, last = header->flags & VB_LAST;
 	struct access access;
+	enum verdict verdict;
 
 	if (first) {
 		resp->va = header->va;
@@ -133,8 +154,9 @@ static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *pack
 		return fail(INVALID, why,
 			    "the packets of a WRITE do not add up to its length, %u bytes",
 			    resp->total);
-	if (unlikely(header->flags & VB_IMMEDIATE) && !claim_receive(qp))
-		return NOT_READY;
+	if (unlikely(header->flags & VB_IMMEDIATE) &&
+	    (verdict = find_receive(qp, VB_OP_WRITE, why)))
+		return verdict;
 
 	/* A WRITE of no bytes needs no valid key. */
 	access = remote_access(qp, resp->key, IBV_ACCESS_REMOTE_WRITE, resp->va + resp->offset,

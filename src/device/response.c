@@ -74,6 +74,7 @@ static struct vb_header header_for(const struct vb_qp *qp, enum vb_op op, uint32
 		.src_qpn = qp->qpn,
 		.psn = psn,
 		.imm = qp->resp.msn,
+		.key = qp->attr.path_mtu,
 	};
 }
 

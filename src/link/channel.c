@@ -5,6 +5,7 @@
 #include "link/counters.h"
 
 const struct vb_link_client *link_client;
+_Atomic bool channels_tapped;
 
 static struct {
 	struct vb_lock lock; /* for adding and for counting */
@@ -32,6 +33,7 @@ void channels_reset(void)
 {
 	channels.lock = (struct vb_lock){ 0 };
 	vb_store(&channels.count, 0);
+	vb_store(&channels_tapped, false);
 	for (size_t i = 0; i < ARRAY_SIZE(channels.counted); i++)
 		channels.counted[i] = 0;
 }
@@ -45,7 +47,12 @@ void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets
 		bytes += packets[i].header.length;
 	vb_bump(&channel->received.packets, count);
 	vb_bump(&channel->received.bytes, bytes);
-	link_client->deliver(channel, packets, count);
+	if (likely(!vb_load(&channels_tapped))) {
+		link_client->deliver(channel, packets, count);
+		return;
+	}
+	for (unsigned int i = 0; i < count; i++)
+		link_client->tap_receive(channel, &packets[i]);
 }
 
 void vb_channels_quiesce(void)

@@ -18,10 +18,12 @@
 
 enum {
 	VB_MAX_CHANNELS = 4096,
-	VB_MAX_BATCH = 16
+	VB_MAX_BATCH = 16,
+	VB_ORDER_BYTES = 2048
 };
 
 struct vb_channel;
+struct vb_reason;
 
 struct vb_channel_ops {
 	/*
@@ -48,15 +50,18 @@ struct vb_channel {
 	uint32_t member;	     /* of our fabric, or 0 for another host */
 	uint32_t max_payload; /* for connected packets, a multiple of every MTU; 0 for one MTU */
 	uint32_t window;      /* bytes that one QP may leave unacknowledged, a power of two; or 0 */
-	bool lossless;
+	_Atomic bool lossless; /* a fault at either end clears it, for as long as the peer lasts */
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;
+	void *reserved;
 	struct vb_traffic sent;
 	_Atomic uint64_t direct, direct_bytes; /* on the direct path */
 	uint64_t full_since; /* for senders that drop rather than wait; 0 if it is not */
+	void *tx_tap;	     /* what the taps keep for this channel */
 
 	VB_CACHE_ALIGNED struct vb_lock rx_lock;
 	struct vb_traffic received;
+	void *rx_tap;
 };
 
 /* A channel, for as long as it leads to the same peer. A zeroed route leads nowhere. */
@@ -74,9 +79,16 @@ struct vb_link_client {
 	void (*room)(void);
 	/* On the service thread, after the member's last packet. */
 	void (*member_gone)(uint32_t member);
+	/* While channels_tapped is set, these take the place of a commit and of a delivery. */
+	void (*tap_send)(struct vb_channel *channel, const struct vb_header *header,
+			 const void *payload);
+	void (*tap_receive)(struct vb_channel *channel, const struct vb_packet *packet);
+	/* Text from the verbatim command, which sends it as one message of VB_ORDER_BYTES. */
+	void (*order)(const char *order, struct vb_reason *reply);
 };
 
 extern const struct vb_link_client *link_client;
+extern _Atomic bool channels_tapped;
 
 /* For links: lists a zeroed channel, which the link frees after channels_reset(). */
 bool channel_register(struct vb_channel *channel);
@@ -119,12 +131,15 @@ static inline bool vb_route_open(const struct vb_route *route)
 static inline void *vb_channel_reserve(struct vb_channel *channel, uint32_t length,
 				       bool acknowledgement)
 {
-	return channel->ops->reserve(channel, length, acknowledgement);
+	return channel->reserved = channel->ops->reserve(channel, length, acknowledgement);
 }
 
 static inline void vb_channel_commit(struct vb_channel *channel, const struct vb_header *header)
 {
-	channel->ops->commit(channel, header);
+	if (unlikely(vb_load(&channels_tapped)))
+		link_client->tap_send(channel, header, channel->reserved);
+	else
+		channel->ops->commit(channel, header);
 	vb_bump(&channel->sent.packets, 1);
 	vb_bump(&channel->sent.bytes, header->length);
 }

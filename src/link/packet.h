@@ -32,6 +32,7 @@ enum vb_op {
 	/* Not of InfiniBand: on a link that loses nothing, says that a request was ignored, and
 	 * why. */
 	VB_OP_IGNORED,
+	VB_OP_FAULT, /* nor this: what one member tells another of its faults. It names no QP. */
 	VB_OPS
 };
 
@@ -85,7 +86,7 @@ struct vb_header {
 	uint32_t length;  /* of the payload */
 	uint32_t imm;	  /* in network order; or a key to invalidate; or a response's MSN */
 	uint64_t va;
-	uint32_t key;	/* R_Key or Q_Key */
+	uint32_t key;	/* R_Key or Q_Key; in a response, the enum ibv_mtu or 0 */
 	uint32_t total; /* of the message, in its first packet; may be 0 for a SEND */
 	union {
 		uint32_t srqn;

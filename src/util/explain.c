@@ -21,6 +21,7 @@ enum {
 };
 
 VB_THREAD_LOCAL const char *vb_current_call;
+VB_THREAD_LOCAL bool vb_call_admitted;
 
 /* A reader of stderr that has gone must not end the program with SIGPIPE. */
 static void write_without_sigpipe(const char *line, size_t length)

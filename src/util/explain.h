@@ -41,13 +41,17 @@ VB_COLD VB_PRINTF(2, 3) void vb_explain_refusal(const char *subject, const char 
 #define vb_refuse_about(subject, error, ...) (vb_explain_refusal(subject, __VA_ARGS__), -(error))
 
 extern VB_THREAD_LOCAL const char *vb_current_call;
+/* Whether that call has been past vb_device_admit(). */
+extern VB_THREAD_LOCAL bool vb_call_admitted;
 
 static inline const char *vb_call_enter(const char *name)
 {
 	const char *outer = vb_current_call;
 
-	if (!outer)
+	if (!outer) {
 		vb_current_call = name;
+		vb_call_admitted = false;
+	}
 	return outer;
 }
 

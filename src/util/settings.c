@@ -10,6 +10,7 @@
 #include <strings.h>
 
 #include "util/explain.h"
+#include "util/fault_spec.h"
 
 /* Returns the place of @word in @list, which is "a|b|c", or -1. */
 static int index_in(const char *list, const char *word)
@@ -88,6 +89,33 @@ static int parse_address(const struct vb_option *option, const char *text, void 
 }
 
 static const struct vb_option_type address_type = { .parse = parse_address };
+static int parse_number(const struct vb_option *option, const char *text, void *field,
+			struct vb_reason *why)
+{
+	(void)option;
+	return vb_parse_number(text, field, why) ? 0 : -EINVAL;
+}
+
+static int parse_size(const struct vb_option *option, const char *text, void *field,
+		      struct vb_reason *why)
+{
+	(void)option;
+	return vb_parse_size(text, field, why) ? 0 : -EINVAL;
+}
+
+static int parse_faults(const struct vb_option *option, const char *text, void *field,
+			struct vb_reason *why)
+{
+	(void)option;
+	if (vb_faults_parse(text, NULL, why) < 0)
+		return -EINVAL;
+	*(const char **)field = text;
+	return 0;
+}
+
+static const struct vb_option_type number_type = { .parse = parse_number };
+static const struct vb_option_type size_type = { .parse = parse_size };
+static const struct vb_option_type faults_type = { .parse = parse_faults, .is_list = true };
 static const struct vb_option_type switch_type = { .parse = parse_switch };
 static const struct vb_option_type choice_type = { .parse = parse_choice };
 static const struct vb_option_type path_type = { .parse = parse_path, .is_path = true };
@@ -113,6 +141,18 @@ const struct vb_option vb_options[] = {
 	  "Say on stderr why each refused call was refused.", FIELD(explain) },
 	{ "quiet", "VERBATIM_QUIET", &switch_type, NULL, NULL, "Do not explain error completions.",
 	  FIELD(quiet) },
+	{ "fault", "VERBATIM_FAULT", &faults_type, "KIND:KEY=VALUE,...", NULL,
+	  "Fail on purpose, as in drop:rate=2%. May be repeated. See verbatim faults.",
+	  FIELD(faults) },
+	{ "seed", "VERBATIM_SEED", &number_type, "N", "1",
+	  "The same seed and the same requests give the same faults.", FIELD(seed) },
+	{ "capture", "VERBATIM_CAPTURE", &path_type, "FILE", NULL,
+	  "Write the packets to a pcapng file, as RoCE v2. %p stands for the process id.",
+	  FIELD(capture) },
+	{ "capture-snap", "VERBATIM_CAPTURE_SNAP", &size_type, "SIZE", "0",
+	  "Keep only so much of each packet; 0 keeps all.", FIELD(capture_snap) },
+	{ "capture-limit", "VERBATIM_CAPTURE_LIMIT", &size_type, "SIZE", "1GiB",
+	  "End a capture when its file has this size; 0 sets no limit.", FIELD(capture_limit) },
 	{ "no-direct", "VERBATIM_NO_DIRECT", &switch_type, NULL, NULL,
 	  "Never call process_vm_readv or process_vm_writev, for sandboxes that punish the attempt.",
 	  FIELD(no_direct) },

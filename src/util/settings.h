@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct vb_reason;
 
@@ -27,6 +28,10 @@ struct vb_settings {
 	bool quiet;
 	bool no_direct;
 	bool ucx_direct;
+	const char *faults; /* NULL, or text that vb_faults_parse() takes */
+	uint64_t seed;
+	const char *capture;		      /* NULL, or a path that may have %p */
+	uint64_t capture_snap, capture_limit; /* 0 for none */
 	const char *error; /* NULL, or one line on a bad variable; no device is listed then */
 };
 
@@ -40,6 +45,7 @@ struct vb_option_type {
 	int (*parse)(const struct vb_option *option, const char *text, void *field,
 		     struct vb_reason *why);
 	bool is_path; /* made absolute before it is handed to children */
+	bool is_list; /* the option may be repeated, and its values are joined by ';' */
 };
 
 struct vb_option {

@@ -102,6 +102,7 @@ struct peer *peer_create(uint32_t member, int *ring_fd)
 	ring_writer_init(&peer->out, ring);
 	peer->channel.member = member;
 	peer->channel.full_since = 0;
+	peer->channel.lossless = true;
 	peer->sleep_woken = peer->requests_end = 0;
 	peer->direct_denied = false;
 	vb_unlock(&peer->channel.tx_lock);

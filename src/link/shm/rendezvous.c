@@ -148,6 +148,19 @@ static int accept_greeting(struct connection *connection, const struct greeting 
 	return err;
 }
 
+/* The caller is no member but the verbatim command, and may have left without the reply. */
+static int take_order(struct connection *connection)
+{
+	char order[VB_ORDER_BYTES + 1] = "";
+	struct vb_reason reply;
+
+	if (recv(connection->socket, order, VB_ORDER_BYTES, 0) == VB_ORDER_BYTES) {
+		link_client->order(order, &reply);
+		send(connection->socket, reply.text, strlen(reply.text), MSG_NOSIGNAL);
+	}
+	return 0;
+}
+
 /*
  * Acts on one message, and takes it off the socket only then, so that a greeting is not lost
  * for want of descriptors. Returns 0, -EAGAIN if there is none, or -EPIPE at the end.
@@ -172,6 +185,8 @@ static int receive(struct connection *connection)
 		return 0;
 	if (length <= 0)
 		return length && errno == EAGAIN ? -EAGAIN : -EPIPE;
+	if ((message.msg_flags & MSG_TRUNC) && !CMSG_FIRSTHDR(&message))
+		return take_order(connection);
 	if (CMSG_FIRSTHDR(&message)) {
 		count = vb_min((control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int), GREETING_FDS);
 		memcpy(fds, CMSG_DATA(&control.header), count * sizeof(int));

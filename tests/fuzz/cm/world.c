@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cm/faults.h"
 #include "cm/gsi.h"
 #include "cm/service.h"
 #include "device/identity.h"
@@ -192,4 +193,16 @@ uint64_t vb_claim_key(const void *name, size_t length)
 	for (size_t i = 0; i < length; i++)
 		key = key * 1099511628211 + ((const uint8_t *)name)[i];
 	return key;
+}
+
+bool fault_on_own_request(uint64_t *transaction, struct cm_fate *fate)
+{
+	return fault_on_peer_request(*transaction, fate);
+}
+
+bool fault_on_peer_request(uint64_t transaction, struct cm_fate *fate)
+{
+	(void)transaction;
+	*fate = (struct cm_fate){ 0 };
+	return false;
 }

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The control calls of the three libraries, which `call:` can make fail. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include "util/fault_spec.h"
+
+/* clang-format off */
+const char *const vb_control_calls[] = {
+	"ibv_advise_mr", "ibv_alloc_buf", "ibv_alloc_dm", "ibv_alloc_mw", "ibv_alloc_null_mr",
+	"ibv_alloc_parent_domain", "ibv_alloc_pd", "ibv_alloc_td", "ibv_attach_mcast",
+	"ibv_close_device", "ibv_close_xrcd", "ibv_create_ah", "ibv_create_ah_from_wc",
+	"ibv_create_comp_channel", "ibv_create_cq", "ibv_create_cq_ex", "ibv_create_flow",
+	"ibv_create_qp", "ibv_create_qp_ex", "ibv_create_rwq_ind_table", "ibv_create_srq",
+	"ibv_create_srq_ex", "ibv_create_wq", "ibv_dealloc_mw", "ibv_dealloc_pd", "ibv_dealloc_td",
+	"ibv_dereg_mr", "ibv_destroy_ah", "ibv_destroy_comp_channel", "ibv_destroy_cq",
+	"ibv_destroy_flow", "ibv_destroy_qp", "ibv_destroy_rwq_ind_table", "ibv_destroy_srq",
+	"ibv_destroy_wq", "ibv_detach_mcast", "ibv_free_dm", "ibv_get_device_list",
+	"ibv_get_pkey_index", "ibv_import_device", "ibv_import_dm", "ibv_import_mr",
+	"ibv_import_pd", "ibv_init_ah_from_wc", "ibv_modify_qp", "ibv_modify_srq", "ibv_modify_wq",
+	"ibv_open_device", "ibv_open_qp", "ibv_open_xrcd", "ibv_query_device",
+	"ibv_query_device_ex", "ibv_query_ece", "ibv_query_gid", "ibv_query_gid_ex",
+	"ibv_query_gid_table", "ibv_query_gid_type", "ibv_query_pkey", "ibv_query_port",
+	"ibv_query_port_speed", "ibv_query_qp", "ibv_query_srq", "ibv_reg_buf_mr", "ibv_reg_dm_mr",
+	"ibv_reg_mr", "ibv_reg_mr_ex", "ibv_reg_mr_iova", "ibv_rereg_mr", "ibv_resize_cq",
+	"ibv_resolve_eth_l2_from_gid", "ibv_set_ece", "mlx5dv_alloc_dm", "mlx5dv_create_cq",
+	"mlx5dv_create_mkey", "mlx5dv_create_qp", "mlx5dv_create_wq", "mlx5dv_dci_stream_id_reset",
+	"mlx5dv_destroy_mkey", "mlx5dv_devx_alloc_uar", "mlx5dv_devx_cq_modify",
+	"mlx5dv_devx_cq_query", "mlx5dv_devx_create_cmd_comp", "mlx5dv_devx_create_event_channel",
+	"mlx5dv_devx_general_cmd", "mlx5dv_devx_get_event", "mlx5dv_devx_obj_create",
+	"mlx5dv_devx_obj_destroy", "mlx5dv_devx_obj_modify", "mlx5dv_devx_obj_query",
+	"mlx5dv_devx_obj_query_async", "mlx5dv_devx_qp_modify", "mlx5dv_devx_qp_query",
+	"mlx5dv_devx_query_eqn", "mlx5dv_devx_srq_modify", "mlx5dv_devx_srq_query",
+	"mlx5dv_devx_subscribe_devx_event", "mlx5dv_devx_subscribe_devx_event_fd",
+	"mlx5dv_devx_umem_dereg", "mlx5dv_devx_umem_reg", "mlx5dv_devx_umem_reg_ex",
+	"mlx5dv_dm_map_op_addr", "mlx5dv_get_clock_info", "mlx5dv_init_obj", "mlx5dv_open_device",
+	"mlx5dv_qp_cancel_posted_send_wrs", "mlx5dv_query_device", "mlx5dv_query_port",
+	"mlx5dv_reserved_qpn_alloc", "mlx5dv_reserved_qpn_dealloc", "rbind", "rdma_accept",
+	"rdma_bind_addr", "rdma_connect", "rdma_create_ep", "rdma_create_event_channel",
+	"rdma_create_id", "rdma_create_qp", "rdma_create_qp_ex", "rdma_create_srq",
+	"rdma_create_srq_ex", "rdma_destroy_id", "rdma_disconnect", "rdma_establish",
+	"rdma_get_cm_event", "rdma_get_devices", "rdma_get_remote_ece", "rdma_get_request",
+	"rdma_getaddrinfo", "rdma_init_qp_attr", "rdma_join_multicast", "rdma_join_multicast_ex",
+	"rdma_leave_multicast", "rdma_listen", "rdma_migrate_id", "rdma_notify",
+	"rdma_query_addrinfo", "rdma_reject", "rdma_reject_ece", "rdma_resolve_addr",
+	"rdma_resolve_addrinfo", "rdma_resolve_route", "rdma_set_local_ece", "rdma_set_option",
+	"rdma_write_cm_event", "rlisten", "rsocket",
+	NULL,
+};
+/* clang-format on */
+
+/* What a program calls, and what <infiniband/verbs.h> or the library may turn that into. */
+static const struct {
+	const char *written, *runs_as;
+} renamed[] = {
+	{ "ibv_create_qp_ex", "ibv_create_qp" },
+	{ "ibv_create_srq_ex", "ibv_create_srq" },
+	{ "ibv_reg_mr_iova2", "ibv_reg_mr" },
+	{ "ibv_reg_mr_iova2", "ibv_reg_mr_iova" },
+};
+
+bool is_control_call(const char *name)
+{
+	for (const char *const *call = vb_control_calls; *call; call++)
+		if (!strcmp(*call, name))
+			return true;
+	return false;
+}
+
+bool call_matches(const char *pattern, const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(renamed); i++)
+		if (!strcmp(pattern, renamed[i].written) && !strcmp(name, renamed[i].runs_as))
+			return true;
+	return !fnmatch(pattern, name, 0);
+}
+
+/* Levenshtein's. @typed is shorter than VB_FAULT_NAME_BYTES. */
+static size_t distance(const char *typed, const char *name)
+{
+	const size_t length = strlen(typed);
+	size_t row[VB_FAULT_NAME_BYTES];
+
+	for (size_t i = 0; i <= length; i++)
+		row[i] = i;
+	for (; *name; name++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t i = 1; i <= length; i++) {
+			const size_t replaced = diagonal + (typed[i - 1] != *name);
+
+			diagonal = row[i];
+			row[i] = vb_min(replaced, vb_min(row[i], row[i - 1]) + 1);
+		}
+	}
+	return row[length];
+}
+
+bool call_pattern_check(const char *pattern, struct vb_reason *why)
+{
+	const char *nearest = *vb_control_calls;
+
+	for (const char *const *call = vb_control_calls; *call; call++) {
+		if (call_matches(pattern, *call))
+			return true;
+		if (distance(pattern, *call) < distance(pattern, nearest))
+			nearest = *call;
+	}
+	if (strstr(pattern, "_post_") || strstr(pattern, "_poll") || strstr(pattern, "_wr_"))
+		return vb_because(why, "'%s' is no control call; wc-error fails the data path",
+				  pattern);
+	return vb_because(
+		why,
+		"'%s' is no control call that can fail; the nearest is %s, and verbatim faults lists all",
+		pattern, nearest);
+}
