@@ -49,6 +49,8 @@ static bool window_is_open(const struct vb_qp *qp, const struct vb_channel *chan
 {
 	const uint32_t in_flight = qp->req.send_psn - qp->req.acked_psn;
 
+	if (unlikely(qp->req.probing))
+		return !in_flight;
 	return !channel->window || !in_flight ||
 	       (uint64_t)(in_flight + span) << qp->mtu_shift <= channel->window;
 }
@@ -95,8 +97,9 @@ static uint8_t extra_flags(const struct vb_qp *qp, const struct vb_wqe *wqe,
 		return flags | VB_ACK_REQUEST | wr_rules[wqe->op].last_flags |
 		       (wqe->flags & IBV_SEND_SOLICITED ? VB_SOLICITED : 0);
 	/* Within a long message, often enough to keep the window open. */
-	return !quarter_window || header->psn % quarter_window < span ? flags | VB_ACK_REQUEST
-								      : flags;
+	return !quarter_window || qp->req.probing || header->psn % quarter_window < span
+		       ? flags | VB_ACK_REQUEST
+		       : flags;
 }
 
 enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why)
