@@ -118,7 +118,7 @@ static void post_send(struct rsocket *socket, struct ibv_send_wr *request)
 
 void rs_stream_send_note(struct rsocket *socket, const struct rs_note *note)
 {
-	if (be32toh(note->type) != RS_NOTE_WINDOW)
+	if (be32toh(note->type) == RS_NOTE_MAPPING)
 		socket->stream->credits--;
 	post_send(socket, &(struct ibv_send_wr){
 				  .opcode = IBV_WR_SEND,
