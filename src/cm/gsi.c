@@ -15,6 +15,7 @@
 enum {
 	SENDS = 1024,
 	HOP_LIMIT = 64,
+	MAX_DATAGRAM = 4096,
 };
 
 struct incoming {
@@ -39,15 +40,18 @@ static struct {
 
 static int post_receive(uint64_t index)
 {
-	struct ib_sge sge = {
-		.addr = (uintptr_t)&gsi.incoming[index],
-		.length = sizeof(struct incoming),
-		.lkey = gsi.pd->local_dma_lkey,
+	/* The excess of a datagram that is too long lands here, and does not fail the QP. */
+	static uint8_t excess[MAX_DATAGRAM];
+	struct ib_sge sges[] = {
+		{ (uintptr_t)&gsi.incoming[index], sizeof(struct incoming),
+		  gsi.pd->local_dma_lkey },
+		{ (uintptr_t)excess, sizeof(excess), gsi.pd->local_dma_lkey },
 	};
+	struct ib_recv_wr request = { .wr_id = index,
+				      .sg_list = sges,
+				      .num_sge = ARRAY_SIZE(sges) };
 
-	return ib_post_recv(gsi.qp,
-			    &(struct ib_recv_wr){ .wr_id = index, .sg_list = &sge, .num_sge = 1 },
-			    NULL);
+	return ib_post_recv(gsi.qp, &request, NULL);
 }
 
 static int move_to(enum ib_qp_state state, int mask)
@@ -99,7 +103,7 @@ static int create_queues(struct ib_device *device)
 		.cap = { .max_send_wr = SENDS,
 			 .max_recv_wr = GSI_RECEIVES,
 			 .max_send_sge = 1,
-			 .max_recv_sge = 1 },
+			 .max_recv_sge = 2 },
 		.sq_sig_type = IB_SIGNAL_ALL_WR,
 	};
 
@@ -220,6 +224,20 @@ static bool find_sender(const struct ib_wc *wc, const struct ib_grh *grh, struct
 	return true;
 }
 
+/* Starts a QP that has failed anew, without what was flushed. */
+static void recover(void)
+{
+	struct ib_wc wc[GSI_BATCH];
+
+	move_to(IB_QPS_RESET, 0);
+	while (ib_poll_cq(gsi.recv_cq, GSI_BATCH, wc) > 0 ||
+	       ib_poll_cq(gsi.send_cq, GSI_BATCH, wc) > 0)
+		;
+	while (gsi.completed != gsi.sent)
+		rdma_destroy_ah(gsi.outgoing[gsi.completed++ % SENDS].ah, 0);
+	make_ready();
+}
+
 bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct cm_peer *from))
 {
 	struct ib_wc wc[GSI_BATCH];
@@ -238,16 +256,8 @@ bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct cm
 			receive(slot->mad, wc[i].byte_len - sizeof(slot->grh), &from);
 		post_receive(wc[i].wr_id);
 	}
-	/* An oversized datagram fails the QP. A reset discards the flushed receives. */
-	if (failed) {
-		move_to(IB_QPS_RESET, 0);
-		while (ib_poll_cq(gsi.recv_cq, GSI_BATCH, wc) > 0 ||
-		       ib_poll_cq(gsi.send_cq, GSI_BATCH, wc) > 0)
-			;
-		while (gsi.completed != gsi.sent)
-			rdma_destroy_ah(gsi.outgoing[gsi.completed++ % SENDS].ah, 0);
-		make_ready();
-	}
+	if (failed)
+		recover();
 	return count == GSI_BATCH;
 }
 
