@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The soak: workers in a circle, each sending to the next, while a supervisor kills, stops and
+ * restarts them. What they must agree on lies in shared memory, which outlives them all.
+ */
+#ifndef VB_TESTS_STRESS_SOAK_H
+#define VB_TESTS_STRESS_SOAK_H
+
+#include <infiniband/verbs.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum {
+	MAX_WORKERS = 64,
+	DEPTH = 8, /* of each queue */
+	MAX_MESSAGE = 80 << 10,
+	REMEMBERED = 256, /* connections whose counts are kept */
+};
+
+/* What a receiver lets its sender reach. */
+struct window {
+	uint64_t counter;
+	uint8_t scratch[MAX_MESSAGE];
+	uint64_t victim[8]; /* a region of its own, deregistered while it is being written */
+};
+
+/* One end of a connection. Its number is written last. */
+struct greeting {
+	_Atomic uint32_t connection;
+	uint32_t qpn, rkey, victim_rkey;
+	union ibv_gid gid;
+	uint64_t window;
+};
+
+/* From one worker to the next. */
+struct edge {
+	struct greeting offer, answer;
+	_Atomic uint64_t
+		completed[REMEMBERED]; /* a connection's number << 32 | its successful SENDs */
+	_Atomic uint64_t messages, bytes, revocations;
+};
+
+struct soak {
+	uint64_t seed;
+	int workers;
+	_Atomic bool over;
+	_Atomic uint64_t starts, chores;
+	struct edge edges[MAX_WORKERS];
+};
+
+struct worker {
+	struct soak *soak;
+	int index;
+	struct ibv_pd *pd;
+	struct ibv_cq *send_cq, *recv_cq;
+};
+
+#define check(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))
+_Noreturn void give_up(const char *file, int line, const char *condition);
+
+/* xorshift64*; the state must not be 0. */
+static inline uint32_t draw(uint64_t *state, uint32_t below)
+{
+	*state ^= *state >> 12;
+	*state ^= *state << 25;
+	*state ^= *state >> 27;
+	return (uint32_t)(*state * UINT64_C(0x2545f4914f6cdd1d) >> 32) % below;
+}
+
+/* worker.c */
+int worker_main(struct soak *soak, int index);
+uint64_t worker_seed(const struct worker *worker);
+struct ibv_qp *worker_qp(const struct worker *worker, struct ibv_cq *cq, struct greeting *greeting);
+void worker_connect(struct ibv_qp *qp, const struct greeting *peer, uint32_t connection);
+void fill(uint8_t *bytes, uint32_t length, uint64_t seed);
+bool holds(const uint8_t *bytes, uint32_t length, uint64_t seed);
+/* Both ends know each SEND's length from its place in the connection. */
+uint32_t message_length(uint32_t connection, uint32_t sequence);
+void take_a_breath(unsigned int *idle_polls);
+
+void *sender_thread(void *worker);
+void *receiver_thread(void *worker);
+
+#endif
