@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "device/identity.h"
+#include "sysfs/counter_files.h"
 #include "util/compiler.h"
 #include "util/settings.h"
 
@@ -130,6 +131,18 @@ static void describe_gid(struct walk *walk, int index)
 		add_file(walk, name, "%s", walk->interface);
 }
 
+/* Each gets its value when it is opened. */
+static void describe_counters(struct walk *walk)
+{
+	char name[TEXT_SIZE];
+
+	for (size_t i = 0; i < ARRAY_SIZE(counter_files); i++) {
+		snprintf(name, sizeof(name), "%s/%s", counter_files[i].directory,
+			 counter_files[i].name);
+		add_file(walk, name, "0");
+	}
+}
+
 static void describe_port(struct walk *walk)
 {
 	struct ibv_port_attr port;
@@ -149,6 +162,7 @@ static void describe_port(struct walk *walk)
 	add_file(walk, "state", "%d: ACTIVE", IBV_PORT_ACTIVE);
 	for (int index = 0; index < port.gid_tbl_len; index++)
 		describe_gid(walk, index);
+	describe_counters(walk);
 }
 
 static void describe_classes(struct walk *walk)

@@ -72,6 +72,14 @@ static void *find_next(void *_Atomic *cache, const char *name, const char *versi
 #define FORWARD(...) FORWARD_AT(NULL, __VA_ARGS__)
 #define FORWARD_OLD(...) FORWARD_AT(FIRST_GLIBC, __VA_ARGS__)
 
+#define FORWARD_READ(type, name, parameters, arguments) \
+	WRAP(type, name, parameters)                    \
+	{                                               \
+		paths_refresh(path, O_RDONLY);          \
+		path = REDIRECTED(path);                \
+		return next_##name() arguments;         \
+	}
+
 /* The mode is there only if the call may create a file. */
 #define FORWARD_OPEN(name, parameters, arguments)                            \
 	WRAP(int, name, parameters)                                          \
@@ -83,6 +91,7 @@ static void *find_next(void *_Atomic *cache, const char *name, const char *versi
 			mode = va_arg(rest, mode_t);                         \
 			va_end(rest);                                        \
 		}                                                            \
+		paths_refresh(path, flags);                                  \
 		path = REDIRECTED(path);                                     \
 		return next_##name() arguments;                              \
 	}
@@ -94,14 +103,14 @@ FORWARD_OPEN(open, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(open64, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(openat, (int at, text path, int flags, ...), (at, path, flags, mode))
 FORWARD_OPEN(openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
-FORWARD(int, __open_2, (text path, int flags), (path, flags))
-FORWARD(int, __open64_2, (text path, int flags), (path, flags))
-FORWARD(int, __openat_2, (int at, text path, int flags), (at, path, flags))
-FORWARD(int, __openat64_2, (int at, text path, int flags), (at, path, flags))
-FORWARD(void *, fopen, (text path, text mode), (path, mode))
-FORWARD(void *, fopen64, (text path, text mode), (path, mode))
-FORWARD(void *, freopen, (text path, text mode, void *file), (path, mode, file))
-FORWARD(void *, freopen64, (text path, text mode, void *file), (path, mode, file))
+FORWARD_READ(int, __open_2, (text path, int flags), (path, flags))
+FORWARD_READ(int, __open64_2, (text path, int flags), (path, flags))
+FORWARD_READ(int, __openat_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(int, __openat64_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(void *, fopen, (text path, text mode), (path, mode))
+FORWARD_READ(void *, fopen64, (text path, text mode), (path, mode))
+FORWARD_READ(void *, freopen, (text path, text mode, void *file), (path, mode, file))
+FORWARD_READ(void *, freopen64, (text path, text mode, void *file), (path, mode, file))
 
 FORWARD(int, chdir, (text path), (path))
 FORWARD(void *, opendir, (text path), (path))

@@ -3,9 +3,11 @@
 #include "sysfs/preload/redirect.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
 
+#include "sysfs/counter_files.h"
 #include "sysfs/tree.h"
 
 static const char *const directories[] = {
@@ -56,4 +58,33 @@ const char *paths_rewrite(const char *path, char *buffer)
 		path = buffer;
 	errno = saved_errno;
 	return path;
+}
+
+/* A sanitizer's strcmp cannot be called while that sanitizer starts. */
+static bool is_same(const char *a, const char *b)
+{
+	while (*a && *a == *b)
+		a++, b++;
+	return *a == *b;
+}
+
+/* By the name alone, because the path may be relative, or may lead into the fabric's directory. */
+void paths_refresh(const char *path, int flags)
+{
+	static _Thread_local bool busy;
+	const char *name;
+
+	if (!path || (flags & O_CREAT) || busy)
+		return;
+	name = path;
+	for (; *path; path++)
+		if (*path == '/')
+			name = path + 1;
+	for (size_t i = 0; i < ARRAY_SIZE(counter_files); i++) {
+		if (counter_files[i].sum && is_same(name, counter_files[i].name)) {
+			busy = true;
+			vb_sysfs_refresh(i);
+			busy = false;
+		}
+	}
 }

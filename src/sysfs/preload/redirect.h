@@ -13,6 +13,9 @@ bool paths_is_ours(const char *path);
 /* Returns the stand-in, kept in @buffer of PATH_MAX bytes, or @path if there is none. */
 const char *paths_rewrite(const char *path, char *buffer);
 
+/* Before @path is opened with @flags: if it is a counter file, gives it the present value. */
+void paths_refresh(const char *path, int flags);
+
 /* A macro, so that only our own paths cost the caller any stack. */
 #define REDIRECTED(path) (paths_is_ours(path) ? paths_rewrite(path, alloca(PATH_MAX)) : (path))
 
