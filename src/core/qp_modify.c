@@ -146,9 +146,15 @@ static int join(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
 
 static void drop_membership(struct core_qp *qp, struct membership *group)
 {
-	if (!inherited(&qp->ib.res))
-		vb_mcast_detach(qp->ib.hw, &group->gid, group->lid);
+	bool still_wanted = false;
+	const struct membership *other;
+
 	vb_list_remove(&group->link);
+	/* The device knows a group by its GID alone. */
+	vb_list_for_each(other, &qp->groups, link)
+		still_wanted |= !memcmp(&other->gid, &group->gid, sizeof(other->gid));
+	if (!still_wanted && !inherited(&qp->ib.res))
+		vb_mcast_detach(qp->ib.hw, &group->gid, group->lid);
 	atomic_dec(&qp->ib.usecnt);
 	free(group);
 }

@@ -162,6 +162,8 @@ TEST(a_group_holds_its_members)
 
 	assert_ok(ib_attach_mcast(qp, &group, 0xc001));
 	assert_ok(ib_attach_mcast(qp, &group, 0xc001));
+	assert_ok(ib_attach_mcast(qp, &group, 0xc002));
+	assert_ok(ib_detach_mcast(qp, &group, 0xc002));
 	assert_int_equal(ib_destroy_qp(qp), -EBUSY);
 	path.grh.dgid = group;
 	rdma_ah_set_dlid(&path, 0xc001);
