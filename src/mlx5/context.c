@@ -171,7 +171,7 @@ void object_discard(struct object *object)
 	for (size_t slot = 0; slot < ARRAY_SIZE(object->uses); slot++)
 		object_unuse(object, object->uses[slot]);
 	if (object->kind == KIND_CHANNEL) {
-		close(object->public.channel.fd);
+		close(object->handle.channel.fd);
 		close(object->writer);
 	}
 	vb_list_remove(&object->link);

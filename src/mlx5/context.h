@@ -43,7 +43,7 @@ struct object {
 		struct mlx5dv_mkey mkey;
 		struct mlx5dv_devx_event_channel channel;
 		struct mlx5dv_devx_cmd_comp completions;
-	} public;
+	} handle;
 	enum kind kind;
 	uint32_t number;
 	struct direct_context *context;
@@ -107,6 +107,6 @@ struct object *object_adopt(struct direct_context *direct, enum kind kind, uint3
 int object_destroy(struct object *object);
 const char *kind_name(enum kind kind);
 
-#define public_to_object(pointer) ((struct object *)(pointer))
+#define handle_to_object(pointer) ((struct object *)(pointer))
 
 #endif

@@ -24,7 +24,7 @@ static int run_in_context(struct ibv_context *context, enum entry entry,
 static int run_on_object(struct mlx5dv_devx_obj *obj, enum entry entry,
 			 const struct mailboxes *mailboxes)
 {
-	struct object *object = public_to_object(obj);
+	struct object *object = handle_to_object(obj);
 	int err = object_enter(object);
 
 	if (err)
@@ -75,7 +75,7 @@ int mlx5dv_devx_obj_destroy(struct mlx5dv_devx_obj *obj)
 
 	if (!obj)
 		return return_errno(vb_refuse(EINVAL, "the object is NULL"));
-	return return_errno(object_destroy(public_to_object(obj)));
+	return return_errno(object_destroy(handle_to_object(obj)));
 }
 
 /* An object of verbs stands in for the length of one command. */
@@ -166,7 +166,7 @@ static int create_completions(struct direct_context *direct, struct object **cha
 		close(ends[1]);
 		return -ENOMEM;
 	}
-	(*channel)->public.completions.fd = ends[0];
+	(*channel)->handle.completions.fd = ends[0];
 	(*channel)->writer = ends[1];
 	object_publish(*channel, ends[0], NULL);
 	return 0;
@@ -183,14 +183,14 @@ struct mlx5dv_devx_cmd_comp *mlx5dv_devx_create_cmd_comp(struct ibv_context *con
 		return return_null(err);
 	err = create_completions(direct, &channel);
 	context_leave(direct);
-	return err ? return_null(err) : &channel->public.completions;
+	return err ? return_null(err) : &channel->handle.completions;
 }
 
 void mlx5dv_devx_destroy_cmd_comp(struct mlx5dv_devx_cmd_comp *cmd_comp)
 {
 	VB_CALL();
 
-	object_destroy(public_to_object(cmd_comp));
+	object_destroy(handle_to_object(cmd_comp));
 }
 
 int mlx5dv_devx_obj_query_async(struct mlx5dv_devx_obj *obj, const void *in, size_t inlen,
@@ -211,7 +211,7 @@ int mlx5dv_devx_obj_query_async(struct mlx5dv_devx_obj *obj, const void *in, siz
 	/* What the firmware refuses is told in the answer. */
 	if (err == -EREMOTEIO)
 		err = 0;
-	if (!err && send(public_to_object(cmd_comp)->writer, answer, sizeof(*answer) + outlen,
+	if (!err && send(handle_to_object(cmd_comp)->writer, answer, sizeof(*answer) + outlen,
 			 MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
 		err = vb_refuse(EAGAIN, "the channel is full of answers that were not read");
 	free(answer);

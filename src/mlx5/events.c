@@ -193,7 +193,7 @@ int mlx5dv_devx_subscribe_devx_event(struct mlx5dv_devx_event_channel *event_cha
 				     uint16_t events_num[], uint64_t cookie)
 {
 	VB_CALL();
-	struct object *channel = public_to_object(event_channel), *source = public_to_object(obj);
+	struct object *channel = handle_to_object(event_channel), *source = handle_to_object(obj);
 	size_t count = events_sz / sizeof(events_num[0]);
 	int err = object_enter(channel);
 
@@ -229,7 +229,7 @@ int mlx5dv_devx_subscribe_devx_event_fd(struct mlx5dv_devx_event_channel *event_
 					struct mlx5dv_devx_obj *obj, uint16_t event_num)
 {
 	VB_CALL();
-	struct object *channel = public_to_object(event_channel), *source = public_to_object(obj);
+	struct object *channel = handle_to_object(event_channel), *source = handle_to_object(obj);
 	int copy = -1, err = object_enter(channel);
 
 	if (err)
@@ -261,7 +261,7 @@ static int create_channel(struct direct_context *direct, unsigned int flags,
 		return -ENOMEM;
 	}
 	fcntl(ends[1], F_SETFL, O_NONBLOCK);
-	(*channel)->public.channel.fd = ends[0];
+	(*channel)->handle.channel.fd = ends[0];
 	(*channel)->writer = ends[1];
 	(*channel)->omits_data = flags;
 	object_publish(*channel, ends[0], NULL);
@@ -281,21 +281,21 @@ mlx5dv_devx_create_event_channel(struct ibv_context *context,
 		return return_null(err);
 	err = create_channel(direct, flags, &channel);
 	context_leave(direct);
-	return err ? return_null(err) : &channel->public.channel;
+	return err ? return_null(err) : &channel->handle.channel;
 }
 
 void mlx5dv_devx_destroy_event_channel(struct mlx5dv_devx_event_channel *event_channel)
 {
 	VB_CALL();
 
-	object_destroy(public_to_object(event_channel));
+	object_destroy(handle_to_object(event_channel));
 }
 
 ssize_t mlx5dv_devx_get_event(struct mlx5dv_devx_event_channel *event_channel,
 			      struct mlx5dv_devx_async_event_hdr *event_data, size_t event_resp_len)
 {
 	VB_CALL();
-	struct object *channel = public_to_object(event_channel);
+	struct object *channel = handle_to_object(event_channel);
 	int err = vb_device_admit(channel->context->uobject.context->epoch);
 	bool overflowed;
 

@@ -212,7 +212,7 @@ static int create_dv_key(struct direct_context *direct, struct mlx5dv_mkey_init_
 	}
 	object->key_flags = attr->create_flags;
 	object->key_entries = attr->max_entries = init.max_entries;
-	object->public.mkey.lkey = object->public.mkey.rkey = object->key->grant.key;
+	object->handle.mkey.lkey = object->handle.mkey.rkey = object->key->grant.key;
 	publish_key(object, pd);
 	*result = object;
 	return 0;
@@ -229,14 +229,14 @@ struct mlx5dv_mkey *mlx5dv_create_mkey(struct mlx5dv_mkey_init_attr *mkey_init_a
 		return return_null(err);
 	err = create_dv_key(direct, mkey_init_attr, &object);
 	context_leave(direct);
-	return err ? return_null(err) : &object->public.mkey;
+	return err ? return_null(err) : &object->handle.mkey;
 }
 
 int mlx5dv_destroy_mkey(struct mlx5dv_mkey *mkey)
 {
 	VB_CALL();
 
-	return return_errno(object_destroy(public_to_object(mkey)));
+	return return_errno(object_destroy(handle_to_object(mkey)));
 }
 
 int _mlx5dv_mkey_check(struct mlx5dv_mkey *mkey, struct mlx5dv_mkey_err *err_info,
@@ -249,7 +249,7 @@ int _mlx5dv_mkey_check(struct mlx5dv_mkey *mkey, struct mlx5dv_mkey_err *err_inf
 		[VB_SIG_BAD_APP_TAG] = MLX5DV_MKEY_SIG_BLOCK_BAD_APPTAG,
 		[VB_SIG_BAD_REF_TAG] = MLX5DV_MKEY_SIG_BLOCK_BAD_REFTAG,
 	};
-	struct object *object = public_to_object(mkey);
+	struct object *object = handle_to_object(mkey);
 	struct mlx5dv_mkey_err answer;
 	struct vb_sig_error error;
 	int err = vb_device_admit(object->context->uobject.context->epoch);

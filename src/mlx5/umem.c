@@ -43,7 +43,7 @@ static int register_umem(struct direct_context *direct, const struct mlx5dv_devx
 	(*umem)->memory = in->addr;
 	(*umem)->length = in->size;
 	object_publish(*umem, ++direct->last_number, NULL);
-	(*umem)->public.umem.umem_id = (*umem)->number;
+	(*umem)->handle.umem.umem_id = (*umem)->number;
 	return 0;
 }
 
@@ -59,7 +59,7 @@ struct mlx5dv_devx_umem *mlx5dv_devx_umem_reg_ex(struct ibv_context *ctx,
 		return return_null(err);
 	err = register_umem(direct, umem_in, &umem);
 	context_leave(direct);
-	return err ? return_null(err) : &umem->public.umem;
+	return err ? return_null(err) : &umem->handle.umem;
 }
 
 struct mlx5dv_devx_umem *mlx5dv_devx_umem_reg(struct ibv_context *ctx, void *addr, size_t size,
@@ -77,7 +77,7 @@ int mlx5dv_devx_umem_dereg(struct mlx5dv_devx_umem *umem)
 {
 	VB_CALL();
 
-	return return_errno(object_destroy(public_to_object(umem)));
+	return return_errno(object_destroy(handle_to_object(umem)));
 }
 
 static int free_uar(struct object *uar)
@@ -102,7 +102,7 @@ static int allocate_uar(struct direct_context *direct, uint32_t flags, struct ob
 	}
 	memset(uar->memory, 0, VB_MLX5_UAR_BYTES);
 	object_publish(uar, ++direct->last_number & 0xffffff, free_uar);
-	uar->public.uar = (struct mlx5dv_devx_uar){
+	uar->handle.uar = (struct mlx5dv_devx_uar){
 		.reg_addr = uar->memory + VB_MLX5_BLUEFLAME_AT,
 		.base_addr = uar->memory,
 		.page_id = uar->number,
@@ -122,7 +122,7 @@ struct mlx5dv_devx_uar *mlx5dv_devx_alloc_uar(struct ibv_context *context, uint3
 		return return_null(err);
 	err = allocate_uar(direct, flags, &uar);
 	context_leave(direct);
-	return err ? return_null(err) : &uar->public.uar;
+	return err ? return_null(err) : &uar->handle.uar;
 }
 
 /* One that a queue still uses stays until its context closes. */
@@ -130,7 +130,7 @@ void mlx5dv_devx_free_uar(struct mlx5dv_devx_uar *devx_uar)
 {
 	VB_CALL();
 
-	object_destroy(public_to_object(devx_uar));
+	object_destroy(handle_to_object(devx_uar));
 }
 
 int mlx5dv_devx_query_eqn(struct ibv_context *context, uint32_t vector, uint32_t *eqn)

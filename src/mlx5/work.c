@@ -119,7 +119,7 @@ static void begin_umr(struct direct_qp *qp, uint64_t operation, struct mlx5dv_mk
 	umr->change.fields =
 		VB_MKEY_VALID | VB_MKEY_TAG | (reset_signature ? VB_MKEY_SIGNATURE : 0);
 	qp->umr = umr;
-	qp->mkey = public_to_object(mkey);
+	qp->mkey = handle_to_object(mkey);
 	qp->setters_left = setters;
 }
 
@@ -371,7 +371,8 @@ struct direct_qp *direct_qp_of(struct user_qp *user)
 struct mlx5dv_qp_ex *mlx5dv_qp_ex_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 {
 	VB_CALL();
-	int err = direct_admit(qp->qp_base.context);
+	/* perftest asks this of a DCT, which has no ibv_qp_ex. */
+	int err = qp ? direct_admit(qp->qp_base.context) : vb_refuse(EINVAL, "the QP is NULL");
 	struct direct_qp *direct = err ? return_null(err) : direct_qp_of(to_user_qp(&qp->qp_base));
 
 	return direct ? &direct->ex : NULL;
