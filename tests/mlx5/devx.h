@@ -34,7 +34,9 @@ struct devx_qp {
 };
 
 enum {
-	KIT_BYTES = 1 << 20
+	KIT_BYTES = 1 << 20,
+	LOG_QUEUE_DEPTH = 4,
+	QUEUE_DEPTH = 1 << LOG_QUEUE_DEPTH,
 };
 
 struct kit kit_for(struct ibv_context *context);
@@ -53,6 +55,7 @@ struct mailbox query(struct mlx5dv_devx_obj *object, enum opcode opcode, uint32_
 struct mailbox cq_command(struct kit *kit, unsigned int log_size);
 struct mailbox qp_command(struct kit *kit, uint32_t pdn, uint32_t cqn);
 struct mailbox rmp_command(struct kit *kit, uint32_t pdn);
+struct mailbox dct_command(uint32_t pdn, uint32_t cqn, uint32_t rmpn, uint64_t key);
 struct mailbox transition_command(enum opcode opcode, uint32_t qpn, const struct address *remote);
 
 struct devx_cq make_cq(struct kit *kit, struct mailbox command);

@@ -195,22 +195,16 @@ TEST(devx_builds_both_ends, ALSO_ETHERNET)
 	struct endpoint *ep = open_endpoint();
 	struct kit kit = kit_for(ep->context);
 	struct devx_cq cq = make_cq(&kit, cq_command(&kit, 3));
-	struct mailbox rmp = rmp_command(&kit, pdn_of(ep->pd)), made = mailbox_of(CREATE_DCT, 0);
+	struct mailbox rmp = rmp_command(&kit, pdn_of(ep->pd)), made;
 	struct mailbox command = qp_command(&kit, pdn_of(ep->pd), cq.ring.dv.cqn);
 	struct wqe wqe = wqe_of(MLX5_OPCODE_RDMA_WRITE, 0);
 	struct mlx5dv_devx_event_channel *channel;
-	uint8_t *dctc = made.in + DCTC_AT;
 	struct mlx5dv_devx_obj *dct;
 	struct ibv_ah_attr path;
 	struct devx_qp dci;
 
 	must_create(ep->context, &rmp);
-	set(dctc, dctc_pd, pdn_of(ep->pd));
-	set(dctc, dctc_cqn, cq.ring.dv.cqn);
-	set(dctc, dctc_srqn_xrqn, number_in(&rmp));
-	set(dctc, dctc_rwe, 1);
-	set(dctc, dctc_mtu, IBV_MTU_1024);
-	set(dctc, dctc_dc_access_key, DC_KEY);
+	made = dct_command(pdn_of(ep->pd), cq.ring.dv.cqn, number_in(&rmp), DC_KEY);
 	dct = must_create(ep->context, &made);
 	set(command.in + QPC_AT, qpc_st, 5);
 	set(command.in + QPC_AT, qpc_rq_type, 3);

@@ -214,6 +214,49 @@ TEST_EACH(a_malformed_wqe_fails_and_the_rest_is_flushed, faults)
 	assert_int_equal(cqe.bad.syndrome, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
 }
 
+static struct wqe any_wqe(struct endpoint *ep, struct random *random)
+{
+	static const uint8_t opcodes[] = { MLX5_OPCODE_RDMA_WRITE, MLX5_OPCODE_RDMA_READ,
+					   MLX5_OPCODE_ATOMIC_FA, MLX5_OPCODE_MMO };
+	uint8_t opcode = opcodes[random_between(random, 0, ARRAY_SIZE(opcodes) - 1)];
+	struct wqe wqe = wqe_of(opcode, 0);
+
+	wqe.bytes[0] = opcode == MLX5_OPCODE_MMO;
+	add_remote(&wqe, (uintptr_t)ep->mr->addr + ep->mr->length - 8, ep->mr->rkey);
+	for (int i = 0; i < 2; i++)
+		add_pointer(&wqe, sge_at(ep, ep->mr->length - 16,
+					 opcode == MLX5_OPCODE_ATOMIC_FA || wqe.bytes[0] ? 8 : 4));
+	return wqe;
+}
+
+TEST(spoiled_wqes_complete_and_stay_within_their_keys)
+{
+	struct random random = random_stream(1);
+	uint8_t *memory = owned_pages(3 * page_size());
+	struct endpoint *ep;
+	struct ring_qp qp;
+
+	setenv("VERBATIM_QUIET", "1", 1);
+	ep = open_endpoint(.rnr_retry = 0);
+	use_region(ep, owned(ibv_reg_mr(ep->pd, memory + page_size(), page_size(), ACCESS_ALL)));
+	fill_pattern(ep->buf, page_size(), 1);
+	for (int round = 0; round < 1000; round++) {
+		struct wqe wqe = any_wqe(ep, &random);
+
+		set_state(ep->qp, IBV_QPS_RESET);
+		connect_locally(ep, ep);
+		qp = take_qp(ep->qp);
+		seal(&qp, &wqe);
+		wqe.bytes[random_between(&random, 0, wqe.length - 1)] ^=
+			1 << random_between(&random, 0, 7);
+		control_of(&wqe)->fm_ce_se |= MLX5_WQE_CTRL_CQ_UPDATE;
+		ring_sealed(&qp, &wqe);
+		next_wc(ep->cq);
+	}
+	assert_zero(memory, page_size());
+	assert_zero(memory + 2 * page_size(), page_size());
+}
+
 TEST(a_reset_starts_the_rings_anew)
 {
 	struct direct d = looped(open_endpoint());
