@@ -5,6 +5,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+SEEDS ?= 1 2 3
+KILLS ?= 1000
 CONDA ?= $(BUILD)/conda
 
 PYTHON := /usr/bin/python3
@@ -18,7 +20,7 @@ define build
 	cmake --build $(1) -j $(JOBS) --target $(2)
 endef
 
-.PHONY: all install packages demo test test-conda test-address test-thread bench lint clean
+.PHONY: all install packages demo test test-conda test-address test-thread stress bench lint clean
 .NOTPARALLEL:
 
 all:
@@ -51,6 +53,15 @@ test-conda:
 	$(call build,$(BUILD),product)
 	scripts/install-conda $(CONDA)
 	$(PYTEST) --conda $(CONDA) -m conda
+
+stress:
+	@scripts/install-packages build test
+	$(call build,$(BUILD),soak stress_cycles)
+	CYCLES=10000 scripts/in-private-fabric $(BUILD)/bin/verbatim $(BUILD)/tests/stress/test_cycles
+	@for seed in $(SEEDS); do for link in shm roce; do \
+		scripts/in-private-fabric $(BUILD)/bin/verbatim \
+			$(BUILD)/tests/soak/soak $$link 16 $(KILLS) $$seed || exit; \
+	done; done
 
 bench:
 	@scripts/install-packages build bench

@@ -16,6 +16,7 @@
 
 #include "link/link.h"
 #include "util/clock.h"
+#include "util/descriptor.h"
 #include "util/explain.h"
 
 enum {
@@ -235,6 +236,7 @@ static void *service_thread(void *unused)
 	bool woken = false;
 
 	is_service_thread = true;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	prctl(PR_SET_NAME, "verbatim");
 	ask_for_low_latency();
 	while (!vb_load(&engine.stopping)) {
@@ -281,6 +283,9 @@ int progress_start(void)
 void progress_stop(void)
 {
 	vb_store(&engine.stopping, true);
-	vb_link_wake();
+	if (vb_fds_intact())
+		vb_link_wake();
+	else
+		pthread_cancel(engine.thread); /* acts only in its sleep */
 	pthread_join(engine.thread, NULL);
 }

@@ -55,6 +55,8 @@ static int set_lock(short type, off_t start, off_t length)
 {
 	struct flock lock = { .l_type = type, .l_start = start, .l_len = length };
 
+	if (!vb_fds_intact())
+		return -EBADF;
 	if (!fcntl(fabric.claims, F_OFD_SETLK, &lock))
 		return 0;
 	return errno == EAGAIN || errno == EACCES ? -EADDRINUSE : -errno;
@@ -250,6 +252,7 @@ static int join(struct vb_reason *why)
 		return result;
 	}
 	fabric.member = result;
+	vb_fd_set_sentinel(fabric.claims);
 	return 0;
 }
 
@@ -279,8 +282,11 @@ void vb_fabric_forget(void)
 		munmap(fabric_page, FILE_BYTES);
 	fabric_page = NULL;
 	vb_fd_close(&fabric.probe);
-	vb_fd_close(&fabric.claims);
 	vb_fd_close(&fabric.dir);
+	if (!vb_fds_intact())
+		fabric.claims = -1;
+	vb_fd_set_sentinel(-1);
+	vb_fd_close(&fabric.claims);
 	fabric.member = 0;
 }
 

@@ -4,12 +4,12 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "util/clock.h"
 #include "util/descriptor.h"
-#include "util/explain.h"
 
 enum {
 	EVENTS_PER_WAIT = 32
@@ -17,8 +17,7 @@ enum {
 
 static struct {
 	int epoll, bell;
-	bool lost; /* the program has closed them */
-} reactor = { -1, -1, false };
+} reactor = { -1, -1 };
 
 int reactor_open(void)
 {
@@ -38,7 +37,6 @@ void reactor_close(void)
 {
 	vb_fd_close(&reactor.bell);
 	vb_fd_close(&reactor.epoll);
-	reactor.lost = false;
 }
 
 int reactor_add(struct reactor_watch *watch)
@@ -76,32 +74,35 @@ static int next_event(struct epoll_event *event, uint64_t timeout)
 	return epoll_wait(reactor.epoll, event, 1, 0);
 }
 
+/* With the bell closed, cancelling the thread is the only way to end this. */
+static int await_event(struct epoll_event *event, uint64_t timeout)
+{
+	int found = -1;
+
+	if (vb_fds_intact()) {
+		pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+		found = next_event(event, timeout);
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+		if (found >= 0 || errno == EINTR)
+			return found;
+	}
+	nanosleep((struct timespec[]){ to_timespec(vb_min(timeout, 10 * VB_MSEC)) }, NULL);
+	return found;
+}
+
 bool reactor_wait(uint64_t timeout)
 {
 	struct epoll_event event;
 	int handled = 0;
 
-	if (reactor.lost) {
-		const struct timespec nap = to_timespec(vb_min(timeout, 10 * VB_MSEC));
+	for (int found = await_event(&event, timeout); found > 0; found = next_event(&event, 0)) {
+		struct reactor_watch *watch = event.data.ptr;
 
-		nanosleep(&nap, NULL);
-		return false;
-	}
-	while (handled < EVENTS_PER_WAIT) {
-		int found = next_event(&event, handled ? 0 : timeout);
-		struct reactor_watch *watch;
-
-		if (found < 0 && errno != EINTR) {
-			vb_say("the program has closed descriptors of the device; its peers take it for dead");
-			reactor.lost = true;
-		}
-		if (found <= 0)
-			break;
-		handled++;
-		watch = event.data.ptr;
 		if (!watch || !watch->ready)
-			break; /* packets are waiting */
+			return true; /* packets are waiting */
 		watch->ready(watch);
+		if (++handled == EVENTS_PER_WAIT)
+			break;
 	}
 	return handled;
 }

@@ -7,14 +7,55 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "util/barrier.h"
+#include "util/explain.h"
 
 /* Higher numbers would make the kernel grow the table, which stalls a threaded program. */
 enum {
 	FIRST_KEPT_FD = 40
 };
+
+static struct {
+	_Atomic int fd;
+	_Atomic uint64_t device, inode;
+	_Atomic bool lost;
+} sentinel = { .fd = -1 };
+
+void vb_fd_set_sentinel(int fd)
+{
+	struct stat status = { 0 };
+
+	if (fd >= 0 && fstat(fd, &status))
+		fd = -1;
+	vb_store(&sentinel.fd, -1);
+	vb_store(&sentinel.device, status.st_dev);
+	vb_store(&sentinel.inode, status.st_ino);
+	vb_store(&sentinel.lost, false);
+	vb_store_release(&sentinel.fd, fd);
+}
+
+bool vb_fds_intact(void)
+{
+	const int fd = vb_load_acquire(&sentinel.fd), saved_errno = errno;
+	struct stat status;
+
+	if (fd < 0 || (!vb_load(&sentinel.lost) && !fstat(fd, &status) &&
+		       status.st_dev == vb_load(&sentinel.device) &&
+		       status.st_ino == vb_load(&sentinel.inode)))
+		return true;
+	errno = saved_errno;
+	/* Unless the watch has ended meanwhile. */
+	if (vb_load(&sentinel.fd) != fd)
+		return true;
+	if (!atomic_exchange(&sentinel.lost, true))
+		vb_say("the program has closed the device's descriptors, so its peers take it for dead; close the device and open it again");
+	return false;
+}
 
 int vb_fd_keep(int fd)
 {
@@ -35,7 +76,7 @@ void vb_fd_close(int *fd)
 	int cancel_state;
 
 	/* Through libc, or ThreadSanitizer would see a race with the number's next use. */
-	if (*fd >= 0) {
+	if (*fd >= 0 && (*fd < FIRST_KEPT_FD || vb_fds_intact())) {
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 		close(*fd);
 		pthread_setcancelstate(cancel_state, NULL);
@@ -48,13 +89,19 @@ void vb_fd_signal(int fd)
 {
 	static const uint64_t one = 1;
 
-	syscall(SYS_write, fd, &one, sizeof(one));
+	if (fd < FIRST_KEPT_FD || vb_fds_intact())
+		syscall(SYS_write, fd, &one, sizeof(one));
 }
 
 int vb_shared_create(const char *name, size_t size)
 {
-	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	struct rlimit limit;
+	int fd;
 
+	/* Going past this limit would end the program with SIGXFSZ. */
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size)
+		return -EFBIG;
+	fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
 		return -errno;
 	if (ftruncate(fd, (off_t)size)) {

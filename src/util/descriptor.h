@@ -3,6 +3,7 @@
 #ifndef VB_UTIL_DESCRIPTOR_H
 #define VB_UTIL_DESCRIPTOR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /*
@@ -10,6 +11,14 @@
  * the new number. A negative @fd passes through, and so does errno.
  */
 int vb_fd_keep(int fd);
+
+/*
+ * Some programs close every descriptor, and then open others under the same numbers. One of ours
+ * stands for all: once it is not the file that it was, that is said, and nothing below closes or
+ * writes to a kept number any more. A sentinel of -1 ends the watch.
+ */
+void vb_fd_set_sentinel(int fd);
+bool vb_fds_intact(void);
 
 /* Closes *@fd if it is open, and sets it to -1. Keeps errno, and is no cancellation point. */
 void vb_fd_close(int *fd);

@@ -213,6 +213,8 @@ static VB_COLD int find_route(uint32_t block, struct vb_route *route)
 	int cancel_state, err = 0;
 
 	*route = (struct vb_route){ 0 };
+	if (!vb_fds_intact())
+		return -EBADF;
 	if (!member)
 		return -EHOSTUNREACH;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

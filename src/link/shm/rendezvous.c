@@ -323,7 +323,7 @@ static void on_sockets(struct reactor_watch *unused)
 
 void rendezvous_catch_up(void)
 {
-	if (vb_load(&fabric_page->greetings) != vb_load_acquire(&greetings_seen))
+	if (vb_load(&fabric_page->greetings) != vb_load_acquire(&greetings_seen) && vb_fds_intact())
 		attend();
 }
 

@@ -21,7 +21,7 @@ static void wake(struct peer *peer)
 {
 	if (peer->board)
 		vb_fd_signal(peer->bell);
-	else
+	else if (vb_fds_intact())
 		syscall(SYS_sendto, peer->socket, "", 1, MSG_NOSIGNAL, NULL, 0);
 }
 
@@ -82,7 +82,12 @@ static void flush(struct vb_channel *channel, bool urgent)
 	struct peer *peer = to_peer(channel);
 
 	if (unlikely(urgent)) {
-		wake(peer);
+		/* We are asked when the peer seems slow. It may rather have seen our sockets close.
+		 */
+		if (vb_fds_intact())
+			wake(peer);
+		else
+			atomic_fetch_add(&channel->generation, 1);
 	} else if (peer->unflushed) {
 		/* The packets' sequence words, before the peer's board. */
 		vb_full_fence();

@@ -5,6 +5,6 @@ vb_program(soak supervisor.c worker.c sender.c receiver.c)
 # TSan cannot follow the workers' forks and execs, nor the order that their peers give their memory.
 if(NOT VERBATIM_SANITIZE STREQUAL "thread")
 	foreach(link shm roce)
-		vb_add_test(stress/${link} $<TARGET_FILE:soak> ${link} 6 20 1)
+		vb_add_test(soak/${link} $<TARGET_FILE:soak> ${link} 6 20 1)
 	endforeach()
 endif()

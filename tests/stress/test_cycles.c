@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Opening, connecting and closing leave nothing behind, in the process that stays or the other. */
+#include <dirent.h>
+#include <stdlib.h>
+
+#include "support/harness.h"
+
+struct holdings {
+	size_t descriptors, mappings, files;
+};
+
+static struct holdings count_holdings(void)
+{
+	struct holdings holdings = { count_descriptors(), count_shared_mappings(), 0 };
+	DIR *fabric = opendir(getenv("VERBATIM_FABRIC"));
+
+	assert_non_null(fabric);
+	while (readdir(fabric))
+		holdings.files++;
+	closedir(fabric);
+	return holdings;
+}
+
+static bool no_more_than(const struct holdings *before)
+{
+	const struct holdings now = count_holdings();
+
+	return now.descriptors <= before->descriptors && now.mappings <= before->mappings &&
+	       now.files <= before->files;
+}
+
+/* The peer opens the device each time. We keep it open, and see the peer come and go. */
+static void cycle(struct ibv_pd *pd)
+{
+	struct endpoint *ep = connect_endpoint(open_endpoint(.pd = pd, .size = 4096, .depth = 2));
+
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 8);
+	barrier();
+	destroy_all_owned();
+	barrier();
+}
+
+TEST(many_cycles_leave_nothing)
+{
+	const long cycles = strtol(getenv("CYCLES") ?: "200", NULL, 10);
+	struct ibv_context *context = NULL;
+	struct ibv_pd *pd = NULL;
+	struct holdings before;
+
+	start_peers(1);
+	if (!is_peer()) {
+		disown(context = open_context());
+		assert_non_null(pd = ibv_alloc_pd(context));
+	}
+	cycle(pd);
+	before = count_holdings();
+	barrier();
+	for (long i = 0; i < cycles; i++)
+		cycle(pd);
+	await_true(no_more_than(&before));
+	barrier();
+	if (context)
+		assert_ok(ibv_close_device(context));
+}
