@@ -16,7 +16,7 @@ enum {
 	NO_KIND = KINDS,
 };
 
-static int nop(struct command *command)
+static int answer_zeros(struct command *command)
 {
 	(void)command;
 	return 0;
@@ -35,7 +35,9 @@ static const struct row {
 	size_t least_in, least_out; /* an answer that has less room than it needs is cut short */
 	handler *run;
 } commands[] = {
-	ROW(NOP, GENERAL, NO_KIND, SHORT, SHORT, nop),
+	ROW(NOP, GENERAL, NO_KIND, SHORT, SHORT, answer_zeros),
+	/* Zeros say that no ports are aggregated. */
+	ROW(QUERY_LAG, GENERAL, NO_KIND, SHORT, SHORT, answer_zeros),
 	ROW(QUERY_HCA_CAP, GENERAL, NO_KIND, SHORT, 0x20, query_hca_cap),
 	ROW(QUERY_SPECIAL_CONTEXTS, GENERAL, NO_KIND, SHORT, 0x14, query_special_contexts),
 	ROW(QUERY_HCA_VPORT_CONTEXT, GENERAL, NO_KIND, SHORT, 0x80, query_hca_vport_context),

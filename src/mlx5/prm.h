@@ -63,6 +63,7 @@ enum opcode {
 	QUERY_HCA_VPORT_GID = 0x764,
 	ALLOC_PD = 0x800,
 	NOP = 0x80d,
+	QUERY_LAG = 0x842,
 	CREATE_TIR = 0x900,
 	QUERY_TIR = 0x903,
 	CREATE_RMP = 0x90c,
