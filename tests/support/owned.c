@@ -12,7 +12,7 @@ struct owned_object {
 	struct owned_object *older;
 };
 
-static struct owned_object *newest;
+static _Thread_local struct owned_object *newest;
 
 #define DEFINE_DESTRUCTOR(type, function) \
 	int destruct_##type(void *object) \

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Objects that the harness destroys, newest first, when the test ends. That must succeed too. */
+/*
+ * Objects that the harness destroys, newest first, when the test ends. That must succeed too.
+ * Each thread has its own, and any but the test's calls destroy_all_owned() itself.
+ */
 #ifndef TESTS_SUPPORT_OWNED_H
 #define TESTS_SUPPORT_OWNED_H
 

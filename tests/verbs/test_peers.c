@@ -339,3 +339,41 @@ TEST(after_a_fork_data_still_lands_in_the_parent, ALSO_WITHOUT_PROCESS_VM)
 	assert_pattern(ep->buf + 100, 100, !my_rank());
 	await_child(child);
 }
+
+/* Every two processes call each other at about the same time. */
+TEST(many_processes_connect_all_to_all)
+{
+	struct endpoint *eps[MAX_RANKS];
+
+	start_peers(MAX_RANKS - 1);
+
+	struct endpoint *own = eps[my_rank()] = open_endpoint(.size = MIB);
+
+	for (int rank = 0; rank < MAX_RANKS; rank++) {
+		if (rank == my_rank())
+			continue;
+		talk_to(rank);
+		eps[rank] = open_endpoint(.pd = own->pd, .cq = own->cq, .size = MIB);
+		fill_pattern(eps[rank]->buf, MIB / 2, my_rank());
+		exchange_addresses(eps[rank]);
+	}
+	connect_locally(own, own);
+	fill_pattern(own->buf, MIB / 2, my_rank());
+	for (int rank = 0; rank < MAX_RANKS; rank++) {
+		bring_up(eps[rank], IBV_QPS_RTS);
+		post_recv(eps[rank], .id = rank, .offset = MIB / 2, .length = MIB / 2);
+	}
+	for (int rank = 0; rank < MAX_RANKS; rank++) {
+		if (rank != my_rank()) {
+			talk_to(rank);
+			barrier();
+		}
+		post_send(eps[rank], IBV_WR_SEND, .length = MIB / 2, .unsignaled = true);
+	}
+	for (int i = 0; i < MAX_RANKS; i++) {
+		struct ibv_wc wc = next_wc(own->cq);
+
+		assert_int_equal(wc.status, IBV_WC_SUCCESS);
+		assert_pattern(eps[wc.wr_id]->buf + MIB / 2, MIB / 2, wc.wr_id);
+	}
+}

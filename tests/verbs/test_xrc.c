@@ -346,3 +346,39 @@ TEST(handles_share_the_state_of_their_target_qp)
 	set_state(handle, IBV_QPS_ERR);
 	assert_int_equal(state_of(responder->qp), IBV_QPS_ERR);
 }
+
+TEST(a_request_to_the_srq_of_a_killed_process_fails)
+{
+	start_peer();
+
+	struct endpoint *ep = connect_xrc(-1, false);
+
+	if (is_peer())
+		return;
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 8);
+	kill_peer();
+	complete_send(ep, IBV_WC_RETRY_EXC_ERR, IBV_WR_RDMA_WRITE, .length = 8);
+}
+
+TEST(a_target_qp_can_be_reset_and_connected_again)
+{
+	start_peer();
+
+	struct endpoint *ep = connect_xrc(-1, false);
+
+	for (uint32_t round = 0; round < 3; round++) {
+		if (is_peer()) {
+			post_recv(ep, .id = round);
+			expect_wc(ep->cq, round, IBV_WC_SUCCESS);
+			set_state(ep->qp, IBV_QPS_ERR);
+			barrier();
+		} else {
+			complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND);
+			barrier();
+			complete_send(ep, IBV_WC_RETRY_EXC_ERR, IBV_WR_RDMA_WRITE);
+		}
+		barrier();
+		set_state(ep->qp, IBV_QPS_RESET);
+		connect_endpoint(ep);
+	}
+}
