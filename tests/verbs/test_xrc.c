@@ -382,3 +382,15 @@ TEST(a_target_qp_can_be_reset_and_connected_again)
 		connect_endpoint(ep);
 	}
 }
+
+TEST(only_the_mlx5_model_numbers_a_basic_srq, ALSO_GENERIC)
+{
+	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
+	struct ibv_srq *srq =
+		owned(ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr.max_wr = 1 }));
+	const bool mlx5 = !strcmp(pd->context->device->name, "mlx5_0");
+	uint32_t number = 0;
+
+	assert_int_equal(ibv_get_srq_num(srq, &number), mlx5 ? 0 : EOPNOTSUPP);
+	assert_int_equal(number != 0, mlx5);
+}
