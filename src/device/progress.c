@@ -29,6 +29,7 @@ enum {
 
 #define SHORT_TICK VB_MSEC
 #define LONG_TICK (4 * VB_MSEC)
+#define CHANCE_TO_POLL (15 * VB_USEC)
 #define MIN_SPIN (10 * VB_USEC)
 #define MAX_SPIN (100 * VB_USEC)
 /* How long an idle poller keeps its core, if nobody or somebody took it at the last offer. */
@@ -161,16 +162,15 @@ static bool serve(uint64_t now)
 
 /*
  * Stays awake while work keeps coming, for as long as it has lately paid to wait. Returns true
- * if @limit passed with no pause.
+ * if it has been a tick with no pause, and the descriptors need a look.
  */
-static bool spin(uint64_t limit)
+static bool spin(void)
 {
 	const uint64_t start = vb_now();
 	uint64_t now = start, last_work = start;
 
 	vb_link_set_spinning(true);
-	while (now - last_work < engine.spin && now - start < limit &&
-	       vb_load(&engine.polls) < POLLING) {
+	while (now - last_work < engine.spin && vb_load(&engine.polls) < POLLING) {
 		const bool worked = serve(now);
 
 		if (worked)
@@ -180,18 +180,17 @@ static bool spin(uint64_t limit)
 		now = vb_now();
 		if (worked)
 			last_work = now;
+		if (now - start >= SHORT_TICK)
+			return true;
 	}
-	if (now - start >= limit)
-		return true;
 	engine.spin = vb_max(engine.spin / 2, MIN_SPIN);
 	return false;
 }
 
-/* @tick is VB_NEVER if the program does not poll. Returns whether something woke us. */
-static bool rest(uint64_t tick)
+/* @tick is VB_NEVER if the program does not poll. Returns how long it slept. */
+static uint64_t rest(uint64_t tick)
 {
 	uint64_t now, until, announced = VB_NEVER;
-	bool woken;
 
 	vb_link_set_spinning(false);
 	vb_store(&engine.asleep_until, VB_NEVER);
@@ -207,9 +206,9 @@ static bool rest(uint64_t tick)
 	    (tick == VB_NEVER && (vb_link_pending() || vb_tasks_ready(VB_DATA_TASKS))))
 		until = now;
 	atomic_compare_exchange_strong(&engine.asleep_until, &announced, until);
-	woken = vb_link_sleep(until == VB_NEVER ? VB_NEVER : until - vb_min(until, now));
+	vb_link_sleep(until == VB_NEVER ? VB_NEVER : until - vb_min(until, now));
 	vb_store(&engine.asleep_until, 0);
-	return woken;
+	return vb_now() - now;
 }
 
 /* A short slice lets the thread preempt a program that spins on its core (Linux 6.12 on). */
@@ -233,27 +232,27 @@ static void ask_for_low_latency(void)
 static void *service_thread(void *unused)
 {
 	unsigned int ticks = 0;
-	bool woken = false;
+	uint64_t slept = 0;
+	bool polling = false;
 
 	is_service_thread = true;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	prctl(PR_SET_NAME, "verbatim");
 	ask_for_low_latency();
 	while (!vb_load(&engine.stopping)) {
-		bool polling, busy = false;
+		bool busy;
 
 		vb_link_want_wakeups(false);
-		polling = program_polls();
-		/* A program that was polling may be waiting for this core, so it gets it back soon.
+		/* We may be keeping the program from its core: it must have had the chance to poll.
 		 */
-		if (serve(vb_now()) && (woken || !polling))
-			busy = spin(polling ? MAX_SPIN : SHORT_TICK) && !polling;
+		polling = program_polls() || (polling && slept < CHANCE_TO_POLL);
+		busy = serve(vb_now()) && !polling && spin();
 		vb_channels_count();
 		ticks = polling ? ticks + 1 : 0;
 		if (busy)
-			woken = vb_link_sleep(0);
+			vb_link_sleep(0);
 		else
-			woken = rest(!polling		   ? VB_NEVER
+			slept = rest(!polling		   ? VB_NEVER
 				     : ticks < SHORT_TICKS ? SHORT_TICK
 							   : LONG_TICK);
 	}

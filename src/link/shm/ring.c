@@ -2,12 +2,13 @@
 /* A ring between two processes. */
 #include "link/shm/ring.h"
 
+#include "util/bulk_copy.h"
+
 #include <string.h>
 
 enum {
 	ACK_SLOTS = 32,	 /* kept free of other packets */
-	SLOTS_AHEAD = 4, /* that the writer has ready in its cache */
-	DATA_ALIGNMENT = 128,
+	SLOTS_AHEAD = 8, /* that the writer has ready in its cache */
 	NO_ROOM = -1,
 };
 
@@ -53,7 +54,7 @@ static int32_t find_data(struct ring_writer *writer, uint32_t size)
 
 static void *reserve_data(struct ring_writer *writer, uint32_t length, uint32_t data_limit)
 {
-	const uint32_t size = vb_align(length, DATA_ALIGNMENT);
+	const uint32_t size = vb_align(length, RING_DATA_ALIGNMENT);
 	int32_t offset = find_data(writer, size);
 
 	if (offset == NO_ROOM && ring_refresh(writer))
@@ -65,8 +66,9 @@ static void *reserve_data(struct ring_writer *writer, uint32_t length, uint32_t 
 	if (offset == NO_ROOM)
 		return NULL;
 	writer->data_reserved = offset;
-	if (length >= STORE_CHOICE_MIN_BYTES)
-		store_choice_begin(&writer->stores, writer->ring->data + offset, length);
+	vb_bulk_stream_into(writer->ring->data + offset,
+			    writer->stores.streaming && length >= STORE_CHOICE_MIN_BYTES ? length
+											 : 0);
 	return writer->ring->data + offset;
 }
 
@@ -93,11 +95,13 @@ void ring_commit(struct ring_writer *writer, const struct vb_header *header)
 	writer->data_before[writer->produced % RING_SLOTS] = writer->data_head;
 	if (header->length > RING_SLOT_DATA) {
 		if (header->length >= STORE_CHOICE_MIN_BYTES)
-			store_choice_end(&writer->stores, header->length);
-		slot->data_offset = writer->data_reserved;
+			store_choice_count(&writer->stores, header->length);
+		vb_bulk_stream_into(NULL, 0);
+		slot->data_line = writer->data_reserved / RING_DATA_ALIGNMENT;
 		writer->data_head =
-			writer->data_reserved + vb_align(header->length, DATA_ALIGNMENT);
+			writer->data_reserved + vb_align(header->length, RING_DATA_ALIGNMENT);
 	}
+	slot->eager = vb_load(&writer->unanswered) && header->op < VB_OP_ACK;
 	slot->header = *header;
 	/* The packet, before the sequence word that shows it. */
 	vb_store_release(&slot->sequence, ++writer->produced);
@@ -139,7 +143,7 @@ static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb
 	packet->payload = slot->data;
 	if (packet->header.length <= RING_SLOT_DATA)
 		return;
-	offset = *(const volatile uint32_t *)&slot->data_offset;
+	offset = *(const volatile uint16_t *)&slot->data_line * RING_DATA_ALIGNMENT;
 	if (likely((uint64_t)offset + packet->header.length <= RING_MAX_DATA))
 		packet->payload = ring->data + offset;
 	else

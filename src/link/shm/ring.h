@@ -15,6 +15,7 @@
 enum {
 	RING_SLOTS = 512,
 	RING_SLOT_DATA = 72,
+	RING_DATA_ALIGNMENT = 128,
 	RING_MAX_PAYLOAD = 32 << 10,
 	RING_MIN_DATA = 128 << 10,
 	RING_MAX_DATA = 1 << 20,
@@ -22,7 +23,8 @@ enum {
 
 struct ring_slot {
 	VB_CACHE_ALIGNED _Atomic uint32_t sequence; /* of the packet, counted from 1 */
-	uint32_t data_offset;
+	uint16_t data_line; /* where its payload is, in units of RING_DATA_ALIGNMENT */
+	bool eager;	    /* the writer had heard nothing since its last request */
 	struct vb_header header;
 	uint8_t data[RING_SLOT_DATA];
 };
@@ -56,7 +58,7 @@ struct ring {
 
 struct ring_writer {
 	struct ring *ring;
-	_Atomic bool holding;
+	_Atomic bool holding, unanswered;
 	struct vb_header held;
 	uint32_t produced;
 	uint32_t consumed; /* as last read */
@@ -100,6 +102,12 @@ static inline bool ring_has(struct ring *ring, uint32_t index)
 
 /* The reader's functions need the channel's rx_lock. Returns how many of @max there were. */
 unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets, unsigned int max);
+/* Of packet @index among those. */
+static inline bool ring_was_eager(struct ring_reader *reader, unsigned int index)
+{
+	return ring_slot(vb_load(&reader->ring), vb_load(&reader->consumed) + index)->eager;
+}
+
 /* Takes an ACK that the writer holds, if it is new and all before it is consumed. */
 bool ring_peek_held(struct ring_reader *reader, struct vb_packet *packet);
 /* Frees the packets of ring_peek(). Returns whether the writer waits for that. */

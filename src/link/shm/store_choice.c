@@ -2,37 +2,44 @@
 /* Choosing between ordinary and streaming stores. */
 #include "link/shm/store_choice.h"
 
-#include "util/bulk_copy.h"
+#include "link/shm/ring.h"
 #include "util/clock.h"
 
-/* Of so many copies, one is timed, and one tries the other kind. */
+/*
+ * Each period begins with a comparison: some laps of the preferred kind, then some of the other.
+ * The first lap after a change finds the caches as the other kind left them, so the best counts.
+ */
 enum {
-	TIME_EVERY = 8,
-	TRY_EVERY = 64
+	TRIAL_LAPS = 3,
+	PERIOD_LAPS = 128
 };
 
-void store_choice_begin(struct store_choice *choice, void *room, uint32_t length)
+static void end_lap(struct store_choice *choice, uint64_t took)
 {
-	const uint32_t copies = ++choice->copies;
+	const uint32_t lap = choice->laps++ % PERIOD_LAPS;
+	uint64_t *best = choice->best_lap;
 
-	choice->streaming = choice->prefers_streaming != (copies % TRY_EVERY == 0);
-	choice->began = copies % TIME_EVERY == 0 ? vb_now() : 0;
-	vb_bulk_stream_into(room, choice->streaming ? length : 0);
+	if (lap >= 2 * TRIAL_LAPS)
+		return;
+	best[choice->streaming] = lap % TRIAL_LAPS ? vb_min(best[choice->streaming], took) : took;
+	if (lap + 1 == TRIAL_LAPS) {
+		choice->streaming = !choice->prefers_streaming;
+	} else if (lap + 1 == 2 * TRIAL_LAPS) {
+		/* It must win clearly: when the program sets the pace, the two are alike. */
+		choice->prefers_streaming = best[true] < best[false] / 5 * 4;
+		choice->streaming = choice->prefers_streaming;
+	}
 }
 
-void store_choice_end(struct store_choice *choice, uint32_t length)
+void store_choice_count(struct store_choice *choice, uint32_t length)
 {
-	uint32_t *cost = &choice->cost[choice->streaming];
-	uint64_t sample;
+	uint64_t now;
 
-	vb_bulk_stream_into(NULL, 0);
-	if (!choice->began)
+	choice->bytes += length;
+	if (choice->bytes < RING_MAX_DATA)
 		return;
-	/* An interrupt or a page fault makes one sample long, and must not decide. */
-	sample = vb_min(((vb_now() - choice->began) << 16) / length,
-			*cost ? 2 * *cost : VB_MSEC / 10);
-	*cost = *cost ? (3 * (uint64_t)*cost + sample) / 4 : sample;
-	/* Streaming slows the reader too, so it must win clearly. */
-	choice->prefers_streaming =
-		choice->cost[true] && choice->cost[true] * 5 < choice->cost[false] * 4;
+	now = vb_now();
+	end_lap(choice, now - choice->lap_began);
+	choice->lap_began = now;
+	choice->bytes = 0;
 }

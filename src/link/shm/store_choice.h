@@ -3,7 +3,7 @@
  * How bulk data is best written into a ring. Between cores that share a cache, ordinary stores
  * give twice the bandwidth of streaming ones, which go through memory. Between cores that do not,
  * they give a third. Threads move, and so do a virtual machine's processors, so the writer
- * times its copies and follows the faster kind.
+ * times its flow, tries the other kind now and then, and follows the faster.
  */
 #ifndef VB_LINK_SHM_STORE_CHOICE_H
 #define VB_LINK_SHM_STORE_CHOICE_H
@@ -16,15 +16,15 @@ enum {
 
 /* Zeroed memory starts with ordinary stores. */
 struct store_choice {
-	uint32_t copies;
 	bool prefers_streaming;
-	bool streaming;	  /* the copy in progress */
-	uint64_t began;	  /* 0 unless that is being timed */
-	uint32_t cost[2]; /* ns for 64 KiB, without and with streaming; 0 until measured */
+	bool streaming;
+	uint32_t bytes; /* of this lap of the ring */
+	uint32_t laps;
+	uint64_t lap_began;
+	uint64_t best_lap[2]; /* without and with streaming, in the last comparison */
 };
 
-/* Around each copy of at least STORE_CHOICE_MIN_BYTES. The end may be left out. */
-void store_choice_begin(struct store_choice *choice, void *room, uint32_t length);
-void store_choice_end(struct store_choice *choice, uint32_t length);
+/* Counts a packet of at least STORE_CHOICE_MIN_BYTES, and sets choice->streaming for the next. */
+void store_choice_count(struct store_choice *choice, uint32_t length);
 
 #endif

@@ -17,6 +17,15 @@
 /* A peer that seems to poll, and has taken nothing for this long, has stopped polling. */
 #define OVERDUE (20 * VB_USEC)
 
+/*
+ * A reader that keeps up with a stream polls the very slot that is written next, and stalls the
+ * writer on every packet. So once it has caught up with one, it looks away for a moment.
+ */
+#define STREAM_PAUSE (1500 * VB_USEC / 1000)
+enum {
+	STREAM_BATCHES = 4
+};
+
 static void wake(struct peer *peer)
 {
 	if (peer->board)
@@ -72,8 +81,11 @@ static void commit(struct vb_channel *channel, const struct vb_header *header)
 		ring_hold(&peer->out, header);
 	else
 		ring_commit(&peer->out, header);
-	if (header->op < VB_OP_ACK)
+	if (header->op < VB_OP_ACK) {
 		peer->requests_end = peer->out.produced;
+		vb_store(&peer->out.unanswered, true);
+		vb_store(&peer->stream_batches, 0);
+	}
 	peer->unflushed = true;
 }
 
@@ -106,6 +118,33 @@ static uint32_t unread(struct vb_channel *channel)
 
 const struct vb_channel_ops peer_channel_ops = { reserve, commit, flush, unread };
 
+/* Needs the rx_lock. A stream is short requests that come with no wait for a reply, and get none.
+ */
+static void watch_for_stream(struct peer *peer, const struct vb_packet *last, unsigned int count)
+{
+	const unsigned int batches = vb_load(&peer->stream_batches);
+
+	vb_store(&peer->out.unanswered, false);
+	if (!ring_was_eager(&peer->in, count - 1) || last->header.length >= STORE_CHOICE_MIN_BYTES)
+		return;
+	if (batches < STREAM_BATCHES)
+		vb_store(&peer->stream_batches, batches + 1);
+	else if (count < VB_MAX_BATCH)
+		vb_store(&peer->paused_until, vb_now() + STREAM_PAUSE);
+}
+
+static bool is_paused(struct peer *peer)
+{
+	const uint64_t until = vb_load(&peer->paused_until);
+
+	if (likely(!until))
+		return false;
+	if (vb_now() < until)
+		return true;
+	vb_store(&peer->paused_until, 0);
+	return false;
+}
+
 /* Needs the rx_lock. */
 static bool receive_batch(struct peer *peer)
 {
@@ -114,6 +153,7 @@ static bool receive_batch(struct peer *peer)
 
 	if (!count)
 		return false;
+	watch_for_stream(peer, &packets[count - 1], count);
 	if (count > peer->in.took_held)
 		channel_deliver(&peer->channel, packets + peer->in.took_held,
 				count - peer->in.took_held);
@@ -215,7 +255,7 @@ bool shm_poll(void)
 
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
 		send_held_ack(shm.peers[i]);
-		worked |= try_receive(shm.peers[i]);
+		worked |= is_paused(shm.peers[i]) || try_receive(shm.peers[i]);
 		worked |= report_room(shm.peers[i]);
 	}
 	return worked;
