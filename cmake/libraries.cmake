@@ -30,7 +30,7 @@ endfunction()
 
 # vb_preloaded_library(NAME SOURCE_DIRECTORY LIBRARY...): an edge over libverbatim.
 function(vb_preloaded_library name source_directory)
-	vb_glob(sources ${source_directory})
+	vb_glob(sources ${source_directory} ${source_directory}/check)
 	if(NOT sources)
 		return()
 	endif()

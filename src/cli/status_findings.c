@@ -121,7 +121,7 @@ static void explain_sends(const struct inquiry *inquiry, const struct vb_shot_qp
 	} else if (!peer && peer_would_show(inquiry, qp)) {
 		finding.kind = "peer-gone";
 		vb_reason_set(&why, "which is gone, or never was");
-	} else if (peer && owner->state == VB_RUN_STOPPED) {
+	} else if (peer && owner->state == VB_RUN_STOPPED && !qp->refused) {
 		finding.kind = "peer-stopped";
 		vb_reason_set(&why, "which is stopped");
 	} else if (peer && (finding.kind = blame_peer(qp, peer, &why))) {
@@ -129,7 +129,9 @@ static void explain_sends(const struct inquiry *inquiry, const struct vb_shot_qp
 	} else if (qp->refused) {
 		finding.kind = "rnr";
 		until = " to post a receive";
-		if (peer && peer->srq.number)
+		if (peer && owner->state == VB_RUN_STOPPED)
+			vb_reason_set(&why, "which is stopped");
+		else if (peer && peer->srq.number)
 			vb_reason_set(&why, "which takes them from SRQ %#x", peer->srq.number);
 	} else if (inquiry->process->state != VB_RUN_STOPPED) {
 		finding.kind = "no-answer";
@@ -177,6 +179,8 @@ static void explain_full_queue(const struct inquiry *inquiry, const struct vb_sh
 					 .qp = qp->id.number, .cq = qp->send_cq.number,
 					 .seconds = inquiry->interval };
 
+	if (cq && cq->in_ring)
+		return;
 	if (unpolled)
 		add(inquiry, finding,
 		    "the send queue of QP %#x is full of %u finished request%s; only polling CQ %#x for a signaled one frees their slots",
@@ -208,7 +212,8 @@ static void examine_qp(const struct inquiry *inquiry, const struct vb_shot_qp *q
 		explain_sends(inquiry, qp);
 	else if (!qp->unfinished && send_queue_is_full(qp) && still && send_queue_is_full(before))
 		explain_full_queue(inquiry, qp);
-	else if (!qp->unfinished && qp->state >= IBV_QPS_RTR && (qp->receives || qp->srq.number))
+	else if (!qp->unfinished && qp->state >= IBV_QPS_RTR &&
+		 (qp->receives || qp->in_ring || qp->srq.number))
 		explain_receives(inquiry, qp);
 }
 
@@ -226,7 +231,8 @@ static void examine_cq(const struct inquiry *inquiry, const struct vb_shot_cq *c
 		    cq->id.number, cq->capacity);
 		return;
 	}
-	if (!before || !before->unpolled || !cq->unpolled || before->polled != cq->polled)
+	if (cq->in_ring || !before || !before->unpolled || !cq->unpolled ||
+	    before->polled != cq->polled)
 		return;
 	if (cq->arming == VB_CQ_ARMED_SOLICITED) {
 		cause = "; it is armed for solicited ones only";

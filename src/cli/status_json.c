@@ -42,13 +42,18 @@ static void put_number(const char *name, uint64_t value)
 	printf("%" PRIu64, value);
 }
 
-static void put_number_or_null(const char *name, uint64_t value)
+static void put_if_known(const char *name, bool known, uint64_t value)
 {
 	begin_value(name);
-	if (value)
+	if (known)
 		printf("%" PRIu64, value);
 	else
 		fputs("null", stdout);
+}
+
+static void put_number_or_null(const char *name, uint64_t value)
+{
+	put_if_known(name, value, value);
 }
 
 static void put_truth(const char *name, bool value)
@@ -90,7 +95,7 @@ static void put_qp(const struct vb_snapshot *snapshot, const struct vb_shot_proc
 	put_number("send_slots", qp->send_slots);
 	put_number("unfinished", qp->unfinished);
 	put_number("max_recv_wr", qp->recv_capacity);
-	put_number("receives", qp->receives);
+	put_if_known("receives", !qp->in_ring, qp->receives);
 	leave('}');
 }
 
@@ -99,7 +104,7 @@ static void put_cq(const struct vb_shot_cq *cq)
 	enter(NULL, '{');
 	put_number("number", cq->id.number);
 	put_number("cqe", cq->capacity);
-	put_number("unpolled", cq->unpolled);
+	put_if_known("unpolled", !cq->in_ring, cq->unpolled);
 	put_truth("channel", cq->has_channel);
 	put_string("armed", arming_name(cq->arming));
 	put_truth("overrun", cq->overrun);
@@ -111,7 +116,7 @@ static void put_srq(const struct vb_shot_srq *srq)
 	enter(NULL, '{');
 	put_number("number", srq->id.number);
 	put_number("max_wr", srq->capacity);
-	put_number("receives", srq->receives);
+	put_if_known("receives", !srq->in_ring, srq->receives);
 	put_number("limit", srq->limit);
 	leave('}');
 }

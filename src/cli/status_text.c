@@ -28,6 +28,14 @@ static void number_cell(int width, uint32_t number)
 		cell(width, "-");
 }
 
+static void fill_cell(int width, bool in_ring, uint32_t fill, uint32_t capacity)
+{
+	if (in_ring)
+		cell(width, "?/%u", capacity);
+	else
+		cell(width, "%u/%u", fill, capacity);
+}
+
 static void print_qp(const struct vb_snapshot *snapshot, const struct vb_shot_process *process,
 		     const struct vb_shot_qp *qp)
 {
@@ -45,14 +53,14 @@ static void print_qp(const struct vb_snapshot *snapshot, const struct vb_shot_pr
 	if (qp->srq.number)
 		cell(13, "SRQ %#x", qp->srq.number);
 	else
-		cell(13, "%u/%u", qp->receives, qp->recv_capacity);
+		fill_cell(13, qp->in_ring, qp->receives, qp->recv_capacity);
 	printf("%#x,%#x\n", qp->send_cq.number, qp->recv_cq.number);
 }
 
 static void print_cq(const struct vb_shot_cq *cq)
 {
 	cell(12, "  %#x", cq->id.number);
-	cell(16, "%u/%u", cq->unpolled, cq->capacity);
+	fill_cell(16, cq->in_ring, cq->unpolled, cq->capacity);
 	cell(9, "%s", cq->has_channel ? "yes" : "no");
 	puts(arming_name(cq->arming));
 }
@@ -60,7 +68,7 @@ static void print_cq(const struct vb_shot_cq *cq)
 static void print_srq(const struct vb_shot_srq *srq)
 {
 	cell(12, "  %#x", srq->id.number);
-	cell(16, "%u/%u", srq->receives, srq->capacity);
+	fill_cell(16, srq->in_ring, srq->receives, srq->capacity);
 	printf("%u\n", srq->limit);
 }
 

@@ -2,6 +2,8 @@
 /* Contexts and their handles, and the checks that every kind of object shares. */
 #include "core/core.h"
 
+void (*vb_uobject_observer)(struct ib_uobject *uobject, bool added);
+
 static pthread_mutex_t objects_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static void lock_for_fork(void)
@@ -87,6 +89,9 @@ void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
 {
 	uobject->context = context;
 	uobject->destroy = destroy;
+	uobject->audit = NULL;
+	if (vb_uobject_observer)
+		vb_uobject_observer(uobject, true);
 	vb_objects_lock();
 	uobject->handle = context->next_handle++;
 	vb_list_append(&context->uobjects, &uobject->link);
@@ -95,6 +100,8 @@ void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
 
 void vb_uobject_remove(struct ib_uobject *uobject)
 {
+	if (vb_uobject_observer)
+		vb_uobject_observer(uobject, false);
 	vb_objects_lock();
 	vb_list_remove(&uobject->link);
 	vb_objects_unlock();

@@ -26,6 +26,8 @@ struct ib_uobject {
 	struct ib_ucontext *context;
 	uint32_t handle;
 	struct vb_list link;
+	struct audit *audit; /* for --check */
+	bool internal;	     /* the program never sees it, so it is no leak */
 	/*
 	 * Destroys the object when its context closes: calls vb_uobject_remove(), and frees. After
 	 * an error, such as -EBUSY, it is tried again once other objects have gone. In a forked
@@ -83,6 +85,8 @@ bool vb_ucontext_inherited(const struct ib_ucontext *context);
 void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
 		    int (*destroy)(struct ib_uobject *uobject));
 void vb_uobject_remove(struct ib_uobject *uobject);
+/* If it is set, both of those call it. */
+extern void (*vb_uobject_observer)(struct ib_uobject *uobject, bool added);
 
 /*
  * The lock on the lists of objects, for short holds. It is recursive, and open in a forked child.

@@ -19,6 +19,8 @@ struct vb_auditor {
 	void (*accessing)(const struct access *access);
 	/* The QP is about to discard its work, and those of its completions that are unpolled. */
 	void (*resetting)(struct vb_qp *qp);
+	/* The same for an SRQ, with no lock. */
+	void (*destroying)(struct vb_srq *srq);
 };
 
 /* Set once, before the device is first started. */

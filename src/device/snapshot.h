@@ -22,11 +22,13 @@ struct vb_shot_cq {
 	uint32_t polled; /* wraps */
 	enum vb_cq_arming arming;
 	bool has_channel, overrun;
+	bool in_ring; /* the program has its ring, so the device does not know what it has polled */
 };
 
 struct vb_shot_srq {
 	struct vb_shot_id id;
 	uint32_t capacity, receives, limit;
+	bool in_ring; /* the program has its ring, so the device does not know what it has posted */
 };
 
 struct vb_shot_qp {
@@ -34,6 +36,7 @@ struct vb_shot_qp {
 	enum vb_qp_type type;
 	enum ibv_qp_state state;
 	const char *type_name, *state_name;
+	bool in_ring;	 /* as for an SRQ */
 	bool management; /* it is the process's QP 1 */
 	uint32_t pdn;
 	struct vb_shot_id send_cq, recv_cq, srq; /* number 0 if it has none */

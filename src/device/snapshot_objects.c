@@ -36,6 +36,7 @@ static bool describe_qp(const void *object, void *record)
 		.type_name = qp->flags & VB_QP_GSI ? "GSI" : qp_rules[qp->type].name,
 		/* An XRC target's state is shared, and is not here. */
 		.state_name = qp->xrc ? "shared" : state_name(qp->state),
+		.in_ring = qp->rq.mlx5,
 		.management = qp->flags & VB_QP_GSI,
 		.pdn = qp->pdn,
 		.send_cq.address = (uintptr_t)qp->send_cq,
@@ -69,6 +70,7 @@ static bool describe_cq(const void *object, void *record)
 		.id.number = cq->number,
 		.capacity = cq->capacity,
 		.unpolled = fill(cq->produced, cq->consumed, cq->capacity),
+		.in_ring = cq->mlx5,
 		.polled = cq->consumed,
 		.arming = vb_min(cq->arming, VB_CQ_ARMED),
 		.has_channel = store_slot_of(cq)->flags & STORE_HAS_CHANNEL,
@@ -86,6 +88,7 @@ static bool describe_srq(const void *object, void *record)
 		.id.number = srq->number,
 		.capacity = srq->rq.max_wr,
 		.receives = fill(srq->rq.posted, srq->rq.claimed, srq->rq.max_wr),
+		.in_ring = srq->rq.mlx5,
 		.limit = srq->limit,
 	};
 	return srq->number;

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "device/auditor.h"
 #include "device/device.h"
 #include "device/guest.h"
 #include "device/identity.h"
@@ -89,6 +90,8 @@ void vb_srq_destroy(struct vb_srq *srq)
 	}
 	if (srq->cq)
 		cq_purge(srq->cq, srq->owner.object);
+	if (vb_auditor)
+		vb_auditor->destroying(srq);
 	number_free(srq->number);
 	srq_free(srq);
 }

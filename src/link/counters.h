@@ -24,7 +24,7 @@
 	X(REQUESTER_ERRORS, "req_cqe_error", "send completions with an error, flushes aside")     \
 	X(RESPONDER_ERRORS, "resp_cqe_error", "receive completions with an error, flushes aside") \
 	X(QKEY_VIOLATIONS, "qkey_violations", "datagrams with a wrong Q_Key")                     \
-	X(LINK_DOWNED, "link_downed", "times that the port went down")                            \
+	X(LINK_DOWNED, "link_downed", "times that a process lost its port")                       \
 	X(CQ_OVERRUNS, "cq_overrun", "completions that found their CQ full")
 
 enum vb_counter {

@@ -75,6 +75,7 @@ static struct direct_context *create_context(struct ib_ucontext *ucontext)
 	for (int kind = 0; kind < KINDS; kind++)
 		vb_list_init(&direct->objects[kind]);
 	vb_list_init(&direct->port_subscriptions);
+	direct->uobject.internal = true;
 	vb_uobject_add(ucontext, &direct->uobject, close_context);
 	return direct;
 }

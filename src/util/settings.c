@@ -153,6 +153,10 @@ const struct vb_option vb_options[] = {
 	  "Keep only so much of each packet; 0 keeps all.", FIELD(capture_snap) },
 	{ "capture-limit", "VERBATIM_CAPTURE_LIMIT", &size_type, "SIZE", "1GiB",
 	  "End a capture when its file has this size; 0 sets no limit.", FIELD(capture_limit) },
+	{ "check", "VERBATIM_CHECK", &switch_type, NULL, NULL,
+	  "Report misuse of verbs that a card forgives until the timing changes. After an error, an "
+	  "exit status of 0 becomes 66.",
+	  FIELD(check) },
 	{ "no-direct", "VERBATIM_NO_DIRECT", &switch_type, NULL, NULL,
 	  "Never call process_vm_readv or process_vm_writev, for sandboxes that punish the attempt.",
 	  FIELD(no_direct) },

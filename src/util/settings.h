@@ -26,6 +26,7 @@ struct vb_settings {
 	const char *address; /* NULL, or a unicast IPv4 or IPv6 address that inet_pton takes */
 	bool explain;
 	bool quiet;
+	bool check;
 	bool no_direct;
 	bool ucx_direct;
 	const char *faults; /* NULL, or text that vb_faults_parse() takes */

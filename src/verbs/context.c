@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "sysfs/tree.h"
+#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 /* What a command descriptor stands for. It lasts until all contexts on it are closed. */
@@ -104,6 +105,7 @@ static void install_ops(struct verbs_context *verbs)
 	install_post_ops(verbs);
 	install_ethernet_ops(verbs);
 	install_absent_ops(verbs);
+	check_install_ops(verbs);
 }
 
 /* The caller has counted it in @file->open. */
@@ -150,6 +152,7 @@ static void release_file(struct command_file *file)
 	vb_objects_unlock();
 	if (!last)
 		return;
+	check_closing(&file->ucontext);
 	vb_ucontext_close(&file->ucontext);
 	vb_list_for_each_safe(context, &file->contexts, sibling) {
 		event_queue_destroy(&context->async_events);
@@ -186,9 +189,11 @@ struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned
 	file = new_object(sizeof(*file));
 	if (!file)
 		return NULL;
+	check_start();
 	error = vb_ucontext_open(&file->ucontext);
 	if (error)
 		return abandon(file, error);
+	check_opened(&file->ucontext);
 	file->ucontext.devx = devx;
 	file->ucontext.permissions = permissions;
 	file->open = 1;

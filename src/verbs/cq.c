@@ -2,6 +2,8 @@
 /* Completion queues: making, resizing, arming, polling and destroying them. */
 #include <inttypes.h>
 
+#include "device/store.h"
+#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 static void raise_completion_event(struct ib_cq *core, void *async_events)
@@ -99,6 +101,9 @@ struct ibv_cq_ex *vb_verbs_create_cq(struct ibv_context *context,
 				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .cond = PTHREAD_COND_INITIALIZER };
 	install_extended_poll(cq);
+	if (attr->channel)
+		vb_store_note_channel(cq->hw);
+	check_cq_created(cq);
 	return &cq->ex;
 }
 
@@ -131,6 +136,7 @@ int ibv_resize_cq(struct ibv_cq *ibv_cq, int cqe)
 	/* Of two racing calls, the one that comes here last leaves the size that holds. */
 	pthread_mutex_lock(&ibv_cq->mutex);
 	ibv_cq->cqe = __atomic_load_n(&cq->core->cqe, __ATOMIC_RELAXED);
+	check_cq_resized(cq);
 	pthread_mutex_unlock(&ibv_cq->mutex);
 	return 0;
 }

@@ -76,7 +76,7 @@ void event_raise(struct event_source *source, int type)
 	errno = saved_errno;
 }
 
-static struct event *pop(struct event_queue *queue, void **element)
+static struct event *pop(struct event_queue *queue, void **element, const void *caller)
 {
 	struct event *event = NULL;
 
@@ -85,13 +85,14 @@ static struct event *pop(struct event_queue *queue, void **element)
 		event = vb_list_first(&queue->events, struct event, link);
 		vb_list_remove(&event->link);
 		event->source->delivered++;
+		event->source->taken_at = caller;
 		*element = event->source->element;
 	}
 	vb_unlock(&queue->lock);
 	return event;
 }
 
-int event_queue_take(struct event_queue *queue, void **element, int *type)
+int event_queue_take(struct event_queue *queue, void **element, int *type, const void *caller)
 {
 	struct event *event;
 	eventfd_t token;
@@ -102,7 +103,7 @@ int event_queue_take(struct event_queue *queue, void **element, int *type)
 	do {
 		if (read(queue->fd, &token, sizeof(token)) < 0)
 			return -errno;
-		event = pop(queue, element);
+		event = pop(queue, element, caller);
 	} while (!event);
 	*type = event->type;
 	free(event);

@@ -19,6 +19,7 @@ struct event_source {
 	void *element;			 /* the object, as the program knows it */
 	uint32_t delivered;		 /* events that the program has to acknowledge */
 	_Atomic unsigned int announcing; /* events that are queued, and still lack their token */
+	const void *taken_at;		 /* by the call that took the last one */
 	bool muted;
 };
 
@@ -29,7 +30,7 @@ void event_queue_destroy(struct event_queue *queue);
 void event_raise(struct event_source *source, int type);
 
 /* Waits as read(2) would on the descriptor. */
-int event_queue_take(struct event_queue *queue, void **element, int *type);
+int event_queue_take(struct event_queue *queue, void **element, int *type, const void *caller);
 
 /* Drops the events that were not delivered, and any to come. Returns how many were delivered. */
 uint32_t event_source_mute(struct event_source *source);

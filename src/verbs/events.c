@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Completion channels, asynchronous events, and their acknowledgement. */
+#include "device/store.h"
+#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 struct event_source async_source(struct ibv_context *context, void *element)
@@ -13,24 +15,38 @@ void raise_async_event(struct ib_event *event, void *source)
 	event_raise(source, event->event);
 }
 
-static void unlock(void *mutex)
+struct wait {
+	pthread_mutex_t *mutex;
+	int32_t missing;
+};
+
+static void end_wait(void *argument)
 {
-	pthread_mutex_unlock(mutex);
+	const struct wait *wait = argument;
+
+	vb_store_note_awaited(-wait->missing);
+	pthread_mutex_unlock(wait->mutex);
 }
 
 void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_cond_t *cond,
 		   const uint32_t *acknowledged)
 {
 	const uint32_t delivered = event_source_mute(source);
+	struct wait wait = { .mutex = mutex };
 
 	if (!delivered)
 		return;
 	pthread_mutex_lock(mutex);
-	if ((int32_t)(delivered - *acknowledged) > 0)
-		vb_explain_refusal(NULL, "waiting until %u more event%s acknowledged",
-				   delivered - *acknowledged,
-				   delivered - *acknowledged == 1 ? " is" : "s are");
-	pthread_cleanup_push(unlock, mutex);
+	wait.missing = (int32_t)(delivered - *acknowledged);
+	if (wait.missing <= 0) {
+		pthread_mutex_unlock(mutex);
+		return;
+	}
+	vb_explain_refusal(NULL, "waiting until %d more event%s acknowledged", wait.missing,
+			   wait.missing == 1 ? " is" : "s are");
+	vb_store_note_awaited(wait.missing);
+	pthread_cleanup_push(end_wait, &wait);
+	check_await_events(source, mutex, cond, acknowledged, delivered);
 	while ((int32_t)(delivered - *acknowledged) > 0)
 		pthread_cond_wait(cond, mutex);
 	pthread_cleanup_pop(true);
@@ -50,8 +66,8 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	VB_CALL();
 	void *element;
 	int type;
-	const int error =
-		event_queue_take(&to_user_context(context)->async_events, &element, &type);
+	const int error = event_queue_take(&to_user_context(context)->async_events, &element, &type,
+					   __builtin_return_address(0));
 
 	if (error)
 		return return_minus_one(error);
@@ -137,7 +153,8 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 	VB_CALL();
 	void *element;
 	int type;
-	const int error = event_queue_take(&to_user_channel(channel)->events, &element, &type);
+	const int error = event_queue_take(&to_user_channel(channel)->events, &element, &type,
+					   __builtin_return_address(0));
 
 	if (error)
 		return return_minus_one(error);

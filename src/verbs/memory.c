@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Memory regions and windows, and the buffers of ibv_alloc_buf(). */
+#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 struct ibv_buf {
@@ -217,6 +218,8 @@ int ibv_rereg_mr(struct ibv_mr *ibv_mr, int flags, struct ibv_pd *pd, void *addr
 		pd = ibv_mr->pd;
 	error = flags ? check_belongs(ibv_mr->context, pd, "new PD")
 		      : vb_refuse(EINVAL, "flags asks for no change");
+	if (!error && flags & (IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_PD))
+		check_region_ending(mr, "registered anew");
 	error = error
 			?: vb_ib_rereg_mr(mr->core, flags, to_core_pd(pd), (uintptr_t)addr, length,
 					  access);
@@ -238,6 +241,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 	if (!to_core_mr(mr))
 		return return_errno(vb_refuse(EINVAL, "there is no MR behind this handle"));
+	check_region_ending(to_user_mr(mr), "deregistered");
 	return return_errno(destroy_mr(&to_user_mr(mr)->shared.uobject));
 }
 

@@ -2,6 +2,7 @@
 /* Queue pairs: making, changing, querying and destroying them. */
 #include <inttypes.h>
 
+#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 enum {
@@ -130,7 +131,8 @@ static uint32_t shown_number(const struct user_qp *qp)
 	return qp->type == VB_QP_DCT && qp->ibv.state < IBV_QPS_RTR ? 0 : qp->core->qp_num;
 }
 
-static struct ibv_qp *publish(struct user_qp *qp, struct ibv_context *context)
+static struct ibv_qp *publish(struct user_qp *qp, struct ibv_context *context,
+			      struct ibv_qp_cap asked)
 {
 	qp->hw = qp->core->hw;
 	qp->type = vb_ib_qp_type(qp->core);
@@ -144,6 +146,7 @@ static struct ibv_qp *publish(struct user_qp *qp, struct ibv_context *context)
 	pthread_mutex_init(&qp->ibv.mutex, NULL);
 	pthread_cond_init(&qp->ibv.cond, NULL);
 	install_batch_ops(qp);
+	check_qp_created(qp, &asked);
 	return &qp->ibv;
 }
 
@@ -151,6 +154,7 @@ struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_ini
 				  struct vb_udata *udata)
 {
 	struct ib_qp_init_attr init = { .event_handler = raise_async_event };
+	const struct ibv_qp_cap asked = attr->cap;
 	const int error =
 		translate(context, attr, &init) ?: translate_options(context, attr, &init);
 	struct user_qp *qp = error ? return_null(error) : new_object(sizeof(*qp));
@@ -171,7 +175,7 @@ struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_ini
 	ib_qp_usecnt_inc(qp->core);
 	attr->cap = vb_qp_cap_to_user(&init.cap);
 	qp->extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-	return publish(qp, context);
+	return publish(qp, context, asked);
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -228,7 +232,8 @@ static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_at
 	open.qp_num = attr->qp_num;
 	open.qp_type = (enum ib_qp_type)attr->qp_type;
 	qp->core = vb_ib_open_qp(to_core_xrcd(attr->xrcd), &open, udata_for(&udata, context, NULL));
-	return IS_ERR(qp->core) ? abandon(qp, PTR_ERR(qp->core)) : publish(qp, context);
+	return IS_ERR(qp->core) ? abandon(qp, PTR_ERR(qp->core))
+				: publish(qp, context, (struct ibv_qp_cap){ 0 });
 }
 
 /* Programs give both ends of an XRC connection the masks of RC, and the kernel lets them. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Shared receive queues: basic, XRC and tag-matching. */
+#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 static int destroy_srq(struct ib_uobject *uobject)
@@ -61,6 +62,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	VB_CALL_NAMED("ibv_create_srq_ex");
 	struct ib_srq_init_attr init = { .event_handler = raise_async_event };
 	struct vb_udata udata = { 0 };
+	const uint32_t asked = attr->attr.max_wr;
 	const int error = translate(context, attr, &init, &udata);
 	struct user_srq *srq = error ? return_null(error) : new_object(sizeof(*srq));
 
@@ -83,6 +85,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 				     .handle = srq->uobject.uobject.handle,
 				     .mutex = PTHREAD_MUTEX_INITIALIZER,
 				     .cond = PTHREAD_COND_INITIALIZER };
+	check_srq_created(srq, asked);
 	return &srq->ibv;
 }
 

@@ -7,6 +7,7 @@
 #include "device/numbers.h"
 #include "device/tap.h"
 #include "device/transport.h"
+#include "link/counters.h"
 #include "util/clock.h"
 
 #define OUTAGES (VB_BIT(VB_FAULT_PORT_DOWN) | VB_BIT(VB_FAULT_DEVICE_FATAL))
@@ -39,6 +40,7 @@ static void review(uint64_t now)
 
 	if (down || fatal)
 		tap_open();
+	vb_count(VB_COUNT_LINK_DOWNED, down && !vb_load(&outage.down));
 	vb_store(&outage.down, down);
 	vb_store(&outage.fatal, fatal);
 	if (dies)

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* An interval tree, kept in balance as a treap. */
+#include "verbs/check/ranges.h"
+
+static uint64_t highest_end(const struct range *range)
+{
+	return range ? range->highest_end : 0;
+}
+
+/* Returns whether it changed. */
+static bool update(struct range *range)
+{
+	const uint64_t before = range->highest_end;
+
+	range->highest_end = vb_max(
+		range->end, vb_max(highest_end(range->child[0]), highest_end(range->child[1])));
+	return range->highest_end != before;
+}
+
+static void replace(struct ranges *set, const struct range *old, struct range *new)
+{
+	struct range *parent = old->parent;
+
+	*(parent ? &parent->child[parent->child[1] == old] : &set->root) = new;
+	if (new)
+		new->parent = parent;
+}
+
+/* Rotates @range above its parent. */
+static void lift(struct ranges *set, struct range *range)
+{
+	struct range *parent = range->parent;
+	const int side = parent->child[1] == range;
+	struct range *inner = range->child[!side];
+
+	replace(set, parent, range);
+	parent->child[side] = inner;
+	if (inner)
+		inner->parent = parent;
+	range->child[!side] = parent;
+	parent->parent = range;
+	update(parent);
+	update(range);
+}
+
+void ranges_add(struct ranges *set, struct range *range)
+{
+	struct range **link = &set->root, *parent = NULL;
+
+	while (*link) {
+		parent = *link;
+		parent->highest_end = vb_max(parent->highest_end, range->end);
+		link = &parent->child[range->start >= parent->start];
+	}
+	set->random = set->random * 1664525 + 1013904223;
+	*range = (struct range){ range->start, range->end, range->end, set->random, parent, { 0 } };
+	*link = range;
+	while (range->parent && range->parent->priority < range->priority)
+		lift(set, range);
+}
+
+void ranges_remove(struct ranges *set, struct range *range)
+{
+	while (range->child[0] && range->child[1])
+		lift(set, range->child[range->child[1]->priority > range->child[0]->priority]);
+	replace(set, range, range->child[0] ?: range->child[1]);
+	for (range = range->parent; range && update(range);)
+		range = range->parent;
+}
+
+/* The first range under @range that ends after @start. There must be one. */
+static struct range *first_ending_after(struct range *range, uint64_t start)
+{
+	for (;;) {
+		if (highest_end(range->child[0]) > start)
+			range = range->child[0];
+		else if (range->end > start)
+			return range;
+		else
+			range = range->child[1];
+	}
+}
+
+static struct range *next_ending_after(struct range *range, uint64_t start)
+{
+	while (highest_end(range->child[1]) <= start) {
+		while (range->parent && range->parent->child[1] == range)
+			range = range->parent;
+		range = range->parent;
+		if (!range || range->end > start)
+			return range;
+	}
+	return first_ending_after(range->child[1], start);
+}
+
+struct range *ranges_first(const struct ranges *set, uint64_t start, uint64_t end)
+{
+	struct range *found =
+		highest_end(set->root) > start ? first_ending_after(set->root, start) : NULL;
+
+	return found && found->start < end ? found : NULL;
+}
+
+struct range *ranges_next(struct range *range, uint64_t start, uint64_t end)
+{
+	struct range *found = next_ending_after(range, start);
+
+	return found && found->start < end ? found : NULL;
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Naming places in the program. */
+#include "verbs/check/site.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <inttypes.h>
+#include <link.h>
+#include <string.h>
+
+void trace_take(struct trace *trace)
+{
+	trace->count = backtrace(trace->frames, ARRAY_SIZE(trace->frames));
+}
+
+static bool is_ours(const void *address)
+{
+	static const char *const libraries[] = { "libverbatim.", "libibverbs.", "librdmacm.",
+						 "libmlx5." };
+	Dl_info info;
+
+	if (!dladdr(address, &info))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
+		if (!strncmp(basename(info.dli_fname), libraries[i], strlen(libraries[i])))
+			return true;
+	return false;
+}
+
+struct site trace_site(const struct trace *trace)
+{
+	int first = 1; /* a sanitizer puts a frame of its own before ours */
+
+	while (first < trace->count && is_ours(trace->frames[first]))
+		first++;
+	return (struct site){ first < trace->count ? trace->frames[first] : NULL,
+			      first + 1 < trace->count ? trace->frames[first + 1] : NULL };
+}
+
+static bool name_place(const void *return_address, struct vb_reason *name)
+{
+	const char *call = return_address ? (const char *)return_address - 1 : NULL;
+	struct link_map *module;
+	Dl_info info;
+
+	if (!call || !dladdr1(call, &info, (void **)&module, RTLD_DL_LINKMAP))
+		return false;
+	vb_reason_set(name, "%.100s+%#" PRIxPTR "%s%.60s%s", info.dli_fname,
+		      (uintptr_t)call - module->l_addr, info.dli_sname ? " (" : "",
+		      info.dli_sname ?: "", info.dli_sname ? ")" : "");
+	return true;
+}
+
+const char *site_text(struct site site, struct vb_reason *text)
+{
+	struct vb_reason at, from;
+
+	if (!name_place(site.at, &at))
+		vb_reason_set(text, "%p", site.at);
+	else if (name_place(site.from, &from))
+		vb_reason_set(text, "%s, called from %s", at.text, from.text);
+	else
+		*text = at;
+	return text->text;
+}
