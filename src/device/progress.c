@@ -20,7 +20,8 @@
 #include "util/explain.h"
 
 enum {
-	POLLING = 32, /* empty polls, with no CQ armed among them, that make a polling program */
+	UNARMED_POLLS = 32, /* in a row: a program that waits for events makes fewer between two */
+	MAX_POLLS = 2 * UNARMED_POLLS,
 	TASKS_PER_TURN = 8,
 	POLLS_PER_GLANCE = 64, /* at the clock */
 	SHORT_TICKS = 16,
@@ -29,6 +30,7 @@ enum {
 
 #define SHORT_TICK VB_MSEC
 #define LONG_TICK (4 * VB_MSEC)
+#define SLOWEST_POLL (50 * VB_USEC)
 #define CHANCE_TO_POLL (15 * VB_USEC)
 #define MIN_SPIN (10 * VB_USEC)
 #define MAX_SPIN (100 * VB_USEC)
@@ -39,7 +41,7 @@ enum {
 
 static struct {
 	VB_CACHE_ALIGNED _Atomic unsigned int
-		polls;		       /* stops at POLLING, so that it is rarely written */
+		polls;		       /* stops at MAX_POLLS, so that it is rarely written */
 	_Atomic uint64_t asleep_until; /* 0 while the thread is awake */
 	_Atomic bool stopping;
 	pthread_t thread;
@@ -87,7 +89,7 @@ void progress_poll(void)
 {
 	const unsigned int polls = vb_load(&engine.polls);
 
-	if (unlikely(polls < POLLING) && !is_service_thread)
+	if (unlikely(polls < MAX_POLLS) && !is_service_thread)
 		vb_store(&engine.polls, polls + 1);
 	if (move_data())
 		poller.idle_since = 0;
@@ -139,12 +141,16 @@ void progress_task_ready(enum vb_task_queue queue)
 		vb_link_wake_if_wanted();
 }
 
-/* Whether it has polled since the last time that we asked. */
-static bool program_polls(void)
+/* Whether it has polled while we slept, and more often than one that naps between its polls. */
+static bool program_polls(uint64_t slept)
 {
-	unsigned int polls = POLLING;
+	unsigned int polls = vb_load(&engine.polls);
 
-	return atomic_compare_exchange_strong(&engine.polls, &polls, POLLING - 1);
+	while (polls > UNARMED_POLLS &&
+	       !atomic_compare_exchange_weak(&engine.polls, &polls, UNARMED_POLLS))
+		;
+	return polls > UNARMED_POLLS &&
+	       polls >= vb_min(UNARMED_POLLS + slept / SLOWEST_POLL, MAX_POLLS);
 }
 
 /* Returns whether packets moved, after which more are likely. */
@@ -170,7 +176,7 @@ static bool spin(void)
 	uint64_t now = start, last_work = start;
 
 	vb_link_set_spinning(true);
-	while (now - last_work < engine.spin && vb_load(&engine.polls) < POLLING) {
+	while (now - last_work < engine.spin && vb_load(&engine.polls) < MAX_POLLS) {
 		const bool worked = serve(now);
 
 		if (worked)
@@ -245,7 +251,7 @@ static void *service_thread(void *unused)
 		vb_link_want_wakeups(false);
 		/* We may be keeping the program from its core: it must have had the chance to poll.
 		 */
-		polling = program_polls() || (polling && slept < CHANCE_TO_POLL);
+		polling = program_polls(slept) || (polling && slept < CHANCE_TO_POLL);
 		busy = serve(vb_now()) && !polling && spin();
 		vb_channels_count();
 		ticks = polling ? ticks + 1 : 0;
