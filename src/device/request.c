@@ -45,6 +45,11 @@ static uint32_t read_part(const struct vb_channel *channel, const struct vb_wqe 
 	return part ? vb_min(wqe->length - offset, part - offset % part) : wqe->length - offset;
 }
 
+static uint32_t window_of(const struct vb_qp *qp)
+{
+	return qp->req.route.channel->window >> qp->req.halvings;
+}
+
 static bool window_is_open(const struct vb_qp *qp, const struct vb_channel *channel, uint32_t span)
 {
 	const uint32_t in_flight = qp->req.send_psn - qp->req.acked_psn;
@@ -52,7 +57,7 @@ static bool window_is_open(const struct vb_qp *qp, const struct vb_channel *chan
 	if (unlikely(qp->req.probing))
 		return !in_flight;
 	return !channel->window || !in_flight ||
-	       (uint64_t)(in_flight + span) << qp->mtu_shift <= channel->window;
+	       (uint64_t)(in_flight + span) << qp->mtu_shift <= window_of(qp);
 }
 
 /* Fills in what depends on the operation. Returns how many bytes of the message the packet covers.
@@ -90,7 +95,7 @@ static uint32_t describe(const struct vb_qp *qp, const struct vb_wqe *wqe, uint3
 static uint8_t extra_flags(const struct vb_qp *qp, const struct vb_wqe *wqe,
 			   const struct vb_header *header, uint32_t span)
 {
-	const uint32_t quarter_window = qp->req.route.channel->window / 4 >> qp->mtu_shift;
+	const uint32_t quarter_window = window_of(qp) / 4 >> qp->mtu_shift;
 	uint8_t flags = header->psn == wqe->first_psn && wqe->after_skip ? VB_SKIP : 0;
 
 	if (header->flags & VB_LAST)

@@ -5,6 +5,12 @@
  *
  * On a lossless link silence means that the peer is slow or stopped, and it is waited for. There
  * a timeout counts only once the peer is gone, or has said that it ignored a request.
+ *
+ * On a lossy link a lost last packet would cost a whole timeout, which programs set far too long.
+ * So after two round trips of silence a probe goes out, which spends no retry. The wait doubles
+ * until a round trip has passed with nothing sent twice, lest probes bury a slow peer.
+ * Each loss halves the QP's window, and each such round trip doubles it: that keeps many QPs
+ * from overrunning one socket, and leaves less to send again.
  */
 #include <stdio.h>
 
@@ -14,14 +20,16 @@
 #include "util/clock.h"
 
 enum {
-	INFINITE_RNR_RETRY = 7
+	INFINITE_RNR_RETRY = 7,
+	LEAST_WINDOW = 32 << 10
 };
 
 /* The longest that a dead peer goes unnoticed, and then the longest that each retry takes. */
 #define WATCH_PERIOD (100 * VB_MSEC)
 #define DEAD_PEER_TIMEOUT (40 * VB_MSEC)
-/* On a lossy link, the first of the doubling waits after which a loss is assumed for free. */
-#define FIRST_PROBE (250 * VB_USEC)
+/* The least wait for a probe, before and after the link is seen to lose. */
+#define FIRST_PROBE VB_MSEC
+#define FIRST_PROBE_AFTER_LOSS (200 * VB_USEC)
 #define LONGEST_RNR_BACKOFF (2 * VB_MSEC)
 
 static bool peer_is_gone(const struct vb_qp *qp)
@@ -48,12 +56,13 @@ static uint64_t timeout(const struct vb_qp *qp)
 	return silence_counts(qp) ? asked : WATCH_PERIOD;
 }
 
-/* A lost last packet would otherwise cost a whole timeout, which programs set far too long. */
 static uint64_t next_probe(const struct vb_qp *qp)
 {
+	const uint64_t least = qp->req.has_lost ? FIRST_PROBE_AFTER_LOSS : FIRST_PROBE;
+
 	if (!link_is_lossy(qp) || !qp->attr.retry_cnt || !qp->attr.timeout || qp->req.retries)
 		return VB_NEVER;
-	return FIRST_PROBE << qp->req.probes;
+	return vb_max(least, 2 * qp->req.round_trip) << qp->req.probes;
 }
 
 static void set_timer(struct vb_qp *qp, uint64_t now)
@@ -75,9 +84,15 @@ static void note_stuck(struct vb_requester *req, uint64_t since)
 
 void retry_watch(struct vb_qp *qp)
 {
-	qp->req.watched_psn = qp->req.acked_psn;
-	qp->req.watched_since = vb_now();
-	set_timer(qp, qp->req.watched_since);
+	struct vb_requester *req = &qp->req;
+
+	req->watched_psn = req->acked_psn;
+	req->watched_since = vb_now();
+	if (link_is_lossy(qp) && !req->timed_since && !req->probing) {
+		req->timed_psn = req->send_psn;
+		req->timed_since = req->watched_since;
+	}
+	set_timer(qp, req->watched_since);
 }
 
 void retry_rewind(struct vb_qp *qp)
@@ -85,14 +100,31 @@ void retry_rewind(struct vb_qp *qp)
 	qp->req.next = qp->sq.completed;
 	qp->req.send_psn = qp->req.acked_psn;
 	qp->req.reads = 0;
+	qp->req.timed_since = 0;
+}
+
+static void end_timing(struct vb_requester *req)
+{
+	req->round_trip = (3 * req->round_trip + vb_now() - req->timed_since) / 4;
+	req->timed_since = 0;
+	req->probes = 0;
+	req->halvings -= !!req->halvings;
+}
+
+static void halve_window(struct vb_requester *req)
+{
+	if (req->route.channel && req->route.channel->window >> req->halvings > LEAST_WINDOW)
+		req->halvings++;
 }
 
 void retry_progress(struct vb_qp *qp)
 {
 	struct vb_requester *req = &qp->req;
 
-	req->retries = req->rnr_retries = req->probes = 0;
-	req->went_back = req->one_at_a_time = req->unheard = false;
+	req->retries = req->rnr_retries = 0;
+	req->went_back = req->one_at_a_time = req->unheard = req->probing = false;
+	if (unlikely(req->timed_since) && (int32_t)(req->acked_psn - req->timed_psn) >= 0)
+		end_timing(req);
 	if (unlikely((int32_t)(req->send_psn - req->acked_psn) < 0))
 		retry_rewind(qp);
 }
@@ -142,11 +174,21 @@ static void spend_retry(struct vb_qp *qp)
 		give_up(qp);
 }
 
+/* The peer answers, so it is the link that fails, and waiting longer would not help. */
+static void go_back(struct vb_qp *qp)
+{
+	qp->req.has_lost = true;
+	qp->req.probing = false;
+	qp->req.probes = 0;
+	halve_window(&qp->req);
+	retry_rewind(qp);
+}
+
 void retry_after_nak(struct vb_qp *qp)
 {
 	vb_count(VB_COUNT_SEQUENCE_NAKS, 1);
 	if (qp->attr.retry_cnt)
-		retry_rewind(qp);
+		go_back(qp);
 	else
 		give_up(qp);
 }
@@ -157,7 +199,7 @@ void retry_after_gap(struct vb_qp *qp)
 	if (qp->req.went_back)
 		return;
 	qp->req.went_back = true;
-	retry_rewind(qp);
+	go_back(qp);
 }
 
 /* InfiniBand's table: 10 us for code 1, and from there on alternately 4/3 and 3/2 as much. */
@@ -193,7 +235,7 @@ void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
 	}
 	retry_rewind(qp);
 	req->retries = req->probes = 0;
-	req->unheard = false;
+	req->unheard = req->probing = false;
 	req->rnr_waiting = req->one_at_a_time = req->timer_set = true;
 	vb_task_schedule_at(&qp->timer, vb_now() + delay);
 }
@@ -229,6 +271,8 @@ static void on_silence(struct vb_qp *qp, uint64_t now)
 		retry_watch(qp);
 	} else if (waited < timeout(qp)) {
 		req->probes++;
+		req->probing = true;
+		halve_window(req);
 		retry_rewind(qp);
 		set_timer(qp, now);
 	} else if (silence_counts(qp)) {

@@ -37,8 +37,9 @@ struct vb_requester {
 	bool one_at_a_time; /* after an RNR NAK, until a message gets through */
 	bool unheard; /* on a lossless link: we know that the responder has not taken a request */
 	uint8_t retries, rnr_retries, probes;
-	bool probing;  /* one packet goes, and asks what the responder has */
-	bool has_lost; /* the responder has shown a gap */
+	bool probing;	  /* one packet goes, and asks what the responder has */
+	bool has_lost;	  /* the responder has shown a gap */
+	uint8_t halvings; /* of the channel's window, after losses */
 	uint32_t timed_psn;
 	uint64_t timed_since, round_trip; /* 0 while nothing is being timed; smoothed */
 	uint32_t watched_psn;
