@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "link/roce/address.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
 #include "util/settings.h"
@@ -29,7 +30,8 @@ enum verdict {
 
 enum {
 	LINE_SIZE = 1024,
-	CHECK_SECONDS = 20
+	CHECK_SECONDS = 20,
+	FULL_PAYLOAD = 4096
 };
 
 struct check {
@@ -167,6 +169,35 @@ static enum verdict check_descriptors(char *line)
 	return say(line, GOOD, "%lu", (unsigned long)limit.rlim_cur);
 }
 
+static enum verdict check_address(char *line)
+{
+	const struct vb_interface *interface = vb_address_interface();
+	struct vb_reason why;
+	int room;
+
+	if (!vb_address())
+		return say(line, GOOD,
+			   "none, so no network is used; --address reaches other hosts");
+	room = vb_address_check(&why);
+	if (room < 0)
+		return say(line, BROKEN, "%s", why.text);
+	return say(line, GOOD, "%s on %s, UDP port 4791, with a buffer of %d KiB",
+		   vb_settings()->address, interface ? interface->name : "no known interface",
+		   room / 1024);
+}
+
+static enum verdict check_mtu(char *line)
+{
+	const struct vb_interface *interface = vb_address_interface();
+	const unsigned int payload = vb_address_mtu();
+
+	if (interface && payload < FULL_PAYLOAD)
+		return say(line, LIMITED,
+			   "%u, as %s has MTU %u; an MTU of 4200 on the whole path allows %d",
+			   payload, interface->name, interface->mtu, FULL_PAYLOAD);
+	return say(line, GOOD, "%u", payload);
+}
+
 #define LOOK_UP(library, function) ((__typeof__(function) *)dlsym(library, #function))
 
 static enum verdict check_device(char *line)
@@ -193,6 +224,7 @@ static const struct check checks[] = {
 	{ "libraries", check_libraries }, { "fabric", check_fabric },
 	{ "rings", check_rings },	  { "direct path", check_direct_path },
 	{ "cores", check_cores },	  { "descriptors", check_descriptors },
+	{ "address", check_address },	  { "active MTU", check_mtu },
 	{ "device", check_device },
 };
 

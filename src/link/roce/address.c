@@ -116,13 +116,3 @@ struct vb_address_text vb_address_text(const struct in6_addr *host)
 		inet_ntop(AF_INET6, host, result.text, sizeof(result.text));
 	return result;
 }
-
-int vb_address_check(struct vb_reason *why)
-{
-	int fd = socket_open(ROCE_PORT, why);
-
-	if (fd < 0)
-		return fd;
-	vb_fd_close(&fd);
-	return 0;
-}

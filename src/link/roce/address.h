@@ -30,7 +30,11 @@ unsigned int vb_address_mtu(void);
 /* As a user would type it. */
 struct vb_address_text vb_address_text(const struct in6_addr *address);
 
-/* Whether a process could take the port now. Returns 0, or negative errno and the mend. */
+/*
+ * Whether a process could use the address now. Returns the size that its socket's buffer would
+ * have, or negative errno and the mend. It joins the fabric for a moment: start no device
+ * meanwhile.
+ */
 int vb_address_check(struct vb_reason *why);
 
 #endif

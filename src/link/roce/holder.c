@@ -106,6 +106,22 @@ int holder_start(void)
 	return err;
 }
 
+int vb_address_check(struct vb_reason *why)
+{
+	int fd = socket_open(ROCE_PORT, why), room;
+
+	if (fd == -EADDRINUSE && !vb_fabric_join()) {
+		if (vb_claim_owner(VB_CLAIM_ADDRESS, port_claim_key()))
+			fd = socket_open(0, why);
+		vb_fabric_leave();
+	}
+	if (fd < 0)
+		return fd;
+	room = (int)socket_receive_room(fd);
+	vb_fd_close(&fd);
+	return room;
+}
+
 void holder_stop(bool forked)
 {
 	int port = atomic_exchange(&roce.port, -1);
