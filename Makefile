@@ -20,7 +20,7 @@ define build
 	cmake --build $(1) -j $(JOBS) --target $(2)
 endef
 
-.PHONY: all install packages demo test test-conda test-address test-thread stress bench lint clean
+.PHONY: all install packages demo test test-conda test-address test-thread stress interop bench lint clean
 .NOTPARALLEL:
 
 all:
@@ -62,6 +62,11 @@ stress:
 		scripts/in-private-fabric $(BUILD)/bin/verbatim \
 			$(BUILD)/tests/soak/soak $$link 16 $(KILLS) $$seed || exit; \
 	done; done
+
+interop:
+	@scripts/install-packages build interop
+	$(call build,$(BUILD),interop_verbs)
+	tests/interop/run $(BUILD)
 
 bench:
 	@scripts/install-packages build bench
