@@ -41,9 +41,6 @@ struct vb_cm_route {
 /* Starts the manager unless it runs. It keeps the device for the rest of the process's life. */
 int vb_cm_start(void);
 
-/* Handles the messages that have arrived, for a caller that is about to wait for an event. */
-void vb_cm_poll(void);
-
 /* Zeroes @state, but keeps what it pointed to within a leak checker's sight: for a forked child. */
 void vb_cm_disown(void *state, size_t size);
 

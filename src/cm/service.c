@@ -64,14 +64,6 @@ void cm_catch_up(void)
 		;
 }
 
-void vb_cm_poll(void)
-{
-	CM_LOCKED();
-
-	if (service.started)
-		gsi_poll(conn_receive);
-}
-
 static void receive(struct vb_task *task)
 {
 	CM_LOCKED();

@@ -3,6 +3,7 @@
  * Event channels. The descriptor is an eventfd that is readable while events wait. A thread
  * sleeps in read(2) on it, and so O_NONBLOCK, signals and cancellation act as on the kernel's.
  */
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -12,6 +13,11 @@
 
 #include "device/device.h"
 #include "rdmacm/objects.h"
+
+/* Not an errno: the caller is to wait for good. */
+enum {
+	ORPHANED = 1
+};
 
 int channel_create(struct channel **result)
 {
@@ -33,10 +39,20 @@ int channel_create(struct channel **result)
 	return 0;
 }
 
-/* A closed channel lasts until its ids are destroyed, and while threads still sleep on it. */
+/*
+ * Programs such as rping destroy a channel that another thread is waiting on, or is just about
+ * to. So the channel that was destroyed last is kept, as is one that has sleepers or ids.
+ */
+static struct channel *last_destroyed;
+
 static void free_if_unused(struct channel *channel)
 {
-	if (channel->closed && !channel->sleepers && vb_list_empty(&channel->ids))
+	if (!channel->closed || channel->sleepers)
+		return;
+	if (channel->base.fd >= 0)
+		close(channel->base.fd);
+	channel->base.fd = -1;
+	if (vb_list_empty(&channel->ids) && channel != last_destroyed)
 		free(channel);
 }
 
@@ -89,27 +105,43 @@ static struct event *pop(struct channel *channel)
 	return event;
 }
 
-static struct event *pop_or_lie_down(struct channel *channel)
+/*
+ * Linux keeps a thread waiting on a channel that another has destroyed, until it is cancelled or
+ * the process ends. A caller that could not have been waiting is told.
+ */
+static int verdict_if_closed(const struct channel *channel)
+{
+	if (channel->closed_blocking && !pthread_equal(channel->closer, pthread_self()))
+		return ORPHANED;
+	return vb_refuse(EBADF, "the channel has been destroyed");
+}
+
+/* Returns 0 with an event or, if there is none, as a sleeper. */
+static int pop_or_lie_down(struct channel *channel, struct event **event)
 {
 	EDGE_LOCKED();
-	struct event *event = pop(channel);
 
-	if (event)
+	if (channel->closed)
+		return verdict_if_closed(channel);
+	*event = pop(channel);
+	if (*event)
 		clear_if_empty(channel);
 	else
 		channel->sleepers++;
-	return event;
+	return 0;
 }
 
-/* Returns -EBADF if the channel was destroyed meanwhile. @event is NULL to take none. */
+/* Returns 0 unless the channel was destroyed meanwhile. @event is NULL to take none. */
 static int get_up(struct channel *channel, struct event **event)
 {
 	EDGE_LOCKED();
 
 	channel->sleepers--;
 	if (channel->closed) {
+		int verdict = verdict_if_closed(channel);
+
 		free_if_unused(channel);
-		return -EBADF;
+		return verdict;
 	}
 	if (event)
 		*event = pop(channel);
@@ -139,18 +171,23 @@ static int sleep_on(struct channel *channel, int fd)
 
 int channel_take(struct channel *channel, struct event **event)
 {
-	pthread_testcancel();
-	while (!(*event = pop_or_lie_down(channel))) {
-		int error = sleep_on(channel, channel->base.fd);
+	int error, verdict;
 
-		if (get_up(channel, event))
-			return vb_refuse(EBADF, "the channel was destroyed during the wait");
-		if (*event)
+	pthread_testcancel();
+	do {
+		error = 0;
+		verdict = pop_or_lie_down(channel, event);
+		if (verdict || *event)
 			break;
-		if (error)
-			return error;
-	}
-	return 0;
+		error = sleep_on(channel, channel->base.fd);
+		verdict = get_up(channel, event);
+	} while (!verdict && !*event && !error);
+
+	if (verdict != ORPHANED)
+		return verdict || *event ? verdict : error;
+	if (!error)
+		pause();
+	return -EINTR;
 }
 
 void channel_withdraw(struct cm_id *id, const struct group *group, struct vb_list *taken)
@@ -211,7 +248,7 @@ static struct cm_id *first_live_id(struct channel *channel)
 	return NULL;
 }
 
-void channel_close(struct channel *channel)
+static void close_channel(struct channel *channel, bool by_program)
 {
 	struct cm_id *id;
 
@@ -222,9 +259,24 @@ void channel_close(struct channel *channel)
 
 	EDGE_LOCKED();
 
-	close(channel->base.fd);
 	channel->closed = true;
+	if (by_program) {
+		struct channel *before = last_destroyed;
+
+		channel->closer = pthread_self();
+		channel->closed_blocking = !(fcntl(channel->base.fd, F_GETFL) & O_NONBLOCK);
+		last_destroyed = channel;
+		if (before && before->epoch == vb_epoch)
+			free_if_unused(before);
+		else
+			vb_cm_disown(&before, sizeof(struct channel *));
+	}
 	free_if_unused(channel);
+}
+
+void channel_close(struct channel *channel)
+{
+	close_channel(channel, false);
 }
 
 struct rdma_event_channel *rdma_create_event_channel(void)
@@ -245,7 +297,7 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 	if (!channel)
 		return;
 	if (to_channel(channel)->epoch == vb_epoch) {
-		channel_close(to_channel(channel));
+		close_channel(to_channel(channel), true);
 		return;
 	}
 	close(channel->fd);

@@ -7,6 +7,7 @@
 #define VB_RDMACM_OBJECTS_H
 
 #include <errno.h>
+#include <pthread.h>
 
 #include "cm/cm.h"
 #include "rdmacm/compat.h"
@@ -19,7 +20,8 @@ struct channel {
 	/* Under the lock. */
 	struct vb_list events, ids;
 	unsigned int sleepers;
-	bool maybe_readable, closed;
+	bool maybe_readable, closed, closed_blocking;
+	pthread_t closer;
 };
 
 struct cm_id {

@@ -77,6 +77,32 @@ TEST(a_waiting_thread_can_be_cancelled)
 	assert_false(is_readable(channel->fd, 0));
 }
 
+static const struct {
+	const char *name;
+	bool late;
+} waiters[] = { { "waiting", false }, { "about_to_wait", true } };
+
+/* rping ends like this, and takes an error of its event thread for a failure. */
+TEST_EACH(a_thread_stays_blocked_on_a_destroyed_channel, waiters)
+{
+	struct rdma_event_channel *channel = new_channel();
+	struct rdma_cm_event *event;
+	pthread_t thread;
+	void *result;
+
+	if (row->late)
+		destroy(channel);
+	assert_ok(pthread_create(&thread, NULL, fetch, channel));
+	sleep_ms(QUIET_MS);
+	if (!row->late)
+		destroy(channel);
+	assert_fails(rdma_get_cm_event(channel, &event), EBADF);
+	sleep_ms(QUIET_MS);
+	assert_ok(pthread_cancel(thread));
+	assert_ok(pthread_join(thread, &result));
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+}
+
 TEST(each_of_many_waiting_threads_gets_one_event)
 {
 	struct rdma_event_channel *channel = new_channel();
