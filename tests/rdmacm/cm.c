@@ -4,6 +4,13 @@
 
 #include <arpa/inet.h>
 
+/* librdmacm keeps the device's thread to the end, for which TSan would wait a second at each exit.
+ */
+const char *__tsan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+{
+	return "atexit_sleep_ms=0";
+}
+
 struct sockaddr *address(const char *host, uint16_t port)
 {
 	static struct sockaddr_storage ring[8];
