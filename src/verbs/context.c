@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "sysfs/tree.h"
+#include "util/descriptor.h"
 #include "verbs/check/check.h"
 #include "verbs/edge.h"
 
@@ -204,8 +204,7 @@ struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned
 	if (context)
 		return context;
 	error = -errno;
-	if (fd >= 0)
-		syscall(SYS_close, fd);
+	vb_fd_close(&fd);
 	release_file(file);
 	return return_null(error);
 }
@@ -266,7 +265,7 @@ int ibv_close_device(struct ibv_context *context)
 	if (error)
 		return return_minus_one(error);
 	ib_unregister_event_handler(&self->handler);
-	syscall(SYS_close, context->cmd_fd);
+	vb_fd_close(&context->cmd_fd);
 	release_file(container_of(self->ucontext, struct command_file, ucontext));
 	return 0;
 }

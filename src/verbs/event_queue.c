@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "device/device.h"
+#include "util/descriptor.h"
 #include "util/explain.h"
 
 struct event {
@@ -42,7 +43,7 @@ void event_queue_destroy(struct event_queue *queue)
 	if (!inherited(queue))
 		vb_list_for_each_safe(event, &queue->events, link)
 			free(event);
-	syscall(SYS_close, queue->fd);
+	vb_fd_close(&queue->fd);
 }
 
 void event_raise(struct event_source *source, int type)
