@@ -98,7 +98,7 @@ static void resize_randomly(struct model *model)
 
 TEST_EACH(resizes_under_traffic_follow_the_model, seeds)
 {
-	const uint32_t total = 10000;
+	const uint32_t total = THREAD_SANITIZED ? 2000 : 10000;
 	struct endpoint *ep = connected_pair(.depth = 256, .cqe = 511);
 	struct model model = { .ep = ep, .random = random_stream(row->stream), .size = 511 };
 	int64_t last_progress = now_ms();
@@ -124,7 +124,7 @@ TEST_EACH(resizes_under_traffic_follow_the_model, seeds)
 
 enum {
 	WINDOW = 63,
-	MESSAGES = 20000,
+	MESSAGES = THREAD_SANITIZED ? 3000 : 20000,
 	POLLERS = 2
 };
 

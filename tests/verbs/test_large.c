@@ -7,20 +7,29 @@
 /* A region that takes no memory. */
 #define UNTOUCHED (ACCESS_ALL | IBV_ACCESS_ON_DEMAND)
 
+/* The sender repeats one piece, because fresh memory is what takes the time. */
 TEST(the_longest_message_arrives)
 {
-	struct endpoint *ep = connected_pair(.size = LONGEST);
+	enum {
+		PIECES = 16,
+		PIECE = LONGEST / PIECES
+	};
+	struct endpoint *ep = connected_pair(.size = is_peer() ? LONGEST : PIECE, .sges = PIECES);
+	struct ibv_sge list[PIECES];
 
 	if (is_peer()) {
 		post_recv(ep, .length = LONGEST);
 		barrier();
 		assert_int_equal(expect_wc(ep->cq, 0, IBV_WC_SUCCESS).byte_len, LONGEST);
-		assert_pattern(ep->buf, LONGEST, 1);
-	} else {
-		fill_pattern(ep->buf, LONGEST, 1);
-		barrier();
-		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND, .length = LONGEST);
+		for (size_t i = 0; i < PIECES; i++)
+			assert_pattern(ep->buf + i * PIECE, PIECE, 1);
+		return;
 	}
+	fill_pattern(ep->buf, PIECE, 1);
+	for (size_t i = 0; i < PIECES; i++)
+		list[i] = sge_at(ep, 0, PIECE);
+	barrier();
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND, .sges = list, .sge_count = PIECES);
 }
 
 TEST(a_longer_message_is_a_length_error)
