@@ -47,6 +47,17 @@ vb_shared_library(verbatim lib src/core/libverbatim.map ${VB_LIBRARY_SOURCES})
 target_link_libraries(verbatim PRIVATE ${CMAKE_DL_LIBS})
 # The edges stay out of LTO: it would part their .symver directives from the definitions.
 set_target_properties(verbatim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${VERBATIM_LTO})
+# The data path is many short functions that pass small structs. Inlining more, and neither
+# gathering fields into vectors nor clearing with "rep stos", takes 15% off a message.
+if(VERBATIM_LTO AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+	set(tuning -O3 -fno-tree-vectorize --param=max-inline-insns-auto=60 --param=inline-unit-growth=60)
+	target_compile_options(verbatim PRIVATE ${tuning})
+	target_link_options(verbatim PRIVATE ${tuning})
+	if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+		target_link_options(verbatim PRIVATE
+			-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign)
+	endif()
+endif()
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbatim)
 vb_preloaded_library(ibverbs src/verbs)
