@@ -143,6 +143,17 @@ static void unmap_a_receive(void)
 	next_wc(a->cq);
 }
 
+static void unmap_an_unused_receive(void)
+{
+	struct ibv_sge sge;
+
+	connect_two();
+	sge = lend_a_page(b);
+	post_recv(b, .id = 7, .sges = &sge, .sge_count = 1);
+	take_away(&sge);
+	destroy(b->qp);
+}
+
 static void share_a_small_cq(void)
 {
 	a = open_endpoint(.depth = 5, .cqe = 15);
@@ -280,6 +291,14 @@ static void destroy_a_qp_that_took_from_an_srq(void)
 	assert_pattern(b->buf, 64, 1);
 }
 
+static void deregister_under_an_srq_without_qps(void)
+{
+	connect_through_srq();
+	post_recv(b, .id = 7, .length = 64);
+	destroy(b->qp);
+	destroy(b->mr);
+}
+
 static void fill_a_cq_exactly(void)
 {
 	a = open_endpoint(.depth = 5, .cqe = 10);
@@ -358,8 +377,9 @@ static const struct {
 	CASE(deregister_under_an_srq, FAILED, { "region in use: SRQ", "was deregistered at" }),
 	CASE(unmap_a_send, FAILED, { "error: memory unmapped", "WRITE wr_id 7" }),
 	CASE(unmap_a_receive, FAILED, { "error: memory unmapped", "RECV wr_id 7" }),
+	CASE(unmap_an_unused_receive, 0, { "warning: memory unmapped", "RECV wr_id 7" }),
 	CASE(share_a_small_cq, 0,
-	     { "warning: CQ too small", "15 entries, but its queues hold 20" }),
+	     { "warning: CQ too small", "size of 15, but its queues hold 20" }),
 	CASE(shrink_a_cq, 0, { "warning: CQ too small", "resized" }),
 	CASE(feed_a_cq_from_an_srq, 0, { "warning: CQ too small", "hold 20" }),
 	CASE(keep_a_cq_event, 0, { "warning: event not acknowledged", "1 event of CQ" }),
@@ -375,6 +395,7 @@ static const struct {
 	CASE(be_answered_by_a_write, 0),
 	CASE(deregister_after_a_flush, 0),
 	CASE(destroy_a_qp_that_took_from_an_srq, 0),
+	CASE(deregister_under_an_srq_without_qps, 0),
 	CASE(fill_a_cq_exactly, 0),
 	CASE(see_poison_until_polled, 0),
 	CASE(never_poll, 0),

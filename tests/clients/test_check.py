@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from clients import pingpong
+from clients import UCX_ON_DEVICE, fi_pingpong, pingpong
 from test_rdmacm import claimed
 from harness import PROGRAMS, free_port, listening, wait_until
 
@@ -38,6 +38,26 @@ def test_others_have_no_error(host, command):
     command = f"{command} -n 100 -p {port}"
     host.pair(command, f"{command} 127.0.0.1", listening(port))
     host.assert_traffic(messages=100)
+
+
+@pytest.mark.parametrize("transport, options", [("rc_v", []), ("rc_x", ["--ucx-direct"])])
+def test_ucx_has_no_error(host, transport, options):
+    host.options += options
+    port = free_port()
+    command = f"ucx_perftest -p {port}"
+    host.pair(command, f"{command} 127.0.0.1 -t tag_bw -s 5000 -n 200 -w 10", listening(port),
+              {**UCX_ON_DEVICE, "UCX_TLS": transport})
+    host.assert_traffic(messages=200)
+
+
+def test_libfabric_has_no_error(host):
+    fi_pingpong(host, "msg")
+
+
+def test_rsockets_are_clean(host):
+    command = "rstream -T v -S 5000 -C 50 -I 4"
+    for side in host.pair(f"{command} -b 127.0.0.1", f"{command} -s 127.0.0.1", claimed(host)):
+        assert "verbatim:" not in side.stderr
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O0 -no-pie"])

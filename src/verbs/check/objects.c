@@ -115,7 +115,8 @@ static void check_events(const struct audit *audit, const char *subject)
 /* librdmacm keeps a context and a PD for as long as the process lives. */
 static bool is_the_programs(const struct audit *audit)
 {
-	return audit->kind || strncmp(audit->call, "rdma_", strlen("rdma_")) != 0;
+	return audit->kind || !strncmp(audit->call, "ibv_", strlen("ibv_")) ||
+	       !strncmp(audit->call, "mlx5dv_", strlen("mlx5dv_"));
 }
 
 static void report_left(const struct audit *audit, const char *when)
@@ -199,7 +200,7 @@ static void check_size(struct ibv_cq *cq, const char *change)
 		return;
 	trace_take(&trace);
 	report(CQ_TOO_SMALL, trace_site(&trace),
-	       "CQ %#x has %d entries, but its queues hold %llu requests since %s", audit->number,
+	       "CQ %#x has a size of %d, but its queues hold %llu requests since %s", audit->number,
 	       cq->cqe, (unsigned long long)demand, change);
 	report_flush();
 }

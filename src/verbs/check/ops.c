@@ -52,24 +52,21 @@ static int wr_complete(struct ibv_qp_ex *qp)
 }
 
 /* To @srq if there is one, else to @qp. */
-static int post_receives(struct vb_qp *qp, struct vb_srq *srq, struct ibv_recv_wr *wr,
-			 struct ibv_recv_wr **bad_wr, struct site site)
+static int post_receives(struct vb_qp *qp, struct vb_srq *srq, const struct receiver *receiver,
+			 struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr, struct site site)
 {
-	const struct receiver receiver =
-		srq ? (struct receiver){ &srq->rq, "SRQ", srq->number, srq->pdn, !srq->tags }
-		    : (struct receiver){ &qp->rq, "QP", qp->qpn, qp->pdn, true };
 	const bool inherited = (srq ? srq->epoch : qp->epoch) != vb_epoch;
-	struct vb_lock *poster = &posters[(uintptr_t)receiver.rq % POSTER_LOCKS];
+	struct vb_lock *poster = &posters[(uintptr_t)receiver->rq % POSTER_LOCKS];
 	int error = 0;
 
 	vb_lock(poster);
 	for (; wr; wr = wr->next) {
-		const struct work *work = inherited ? NULL : receives_posting(&receiver, wr, site);
+		const struct work *work = inherited ? NULL : receives_posting(receiver, wr, site);
 
 		error = srq ? vb_srq_post(srq, wr->wr_id, wr->sg_list, wr->num_sge)
 			    : vb_qp_post_recv(qp, wr->wr_id, wr->sg_list, wr->num_sge);
 		if (error && work)
-			receives_refused(&receiver, work);
+			receives_refused(receiver, work);
 		if (error)
 			break;
 	}
@@ -81,15 +78,25 @@ static int post_receives(struct vb_qp *qp, struct vb_srq *srq, struct ibv_recv_w
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	VB_CALL_NAMED("ibv_post_recv");
+	struct vb_qp *hw = to_user_qp(qp)->hw;
+	const struct receiver receiver = { &hw->rq, "QP", hw->qpn, hw->pdn, .plain = true };
 
-	return post_receives(to_user_qp(qp)->hw, NULL, wr, bad_wr, THIS_SITE());
+	return post_receives(hw, NULL, &receiver, wr, bad_wr, THIS_SITE());
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	VB_CALL_NAMED("ibv_post_srq_recv");
+	struct vb_srq *hw = to_user_srq(srq)->hw;
+	const struct receiver receiver = { &hw->rq,
+					   "SRQ",
+					   hw->number,
+					   hw->pdn,
+					   .shared = hw->type == IBV_SRQT_XRC ? NULL
+									      : to_core_srq(srq),
+					   .plain = !hw->tags };
 
-	return post_receives(NULL, to_user_srq(srq)->hw, wr, bad_wr, THIS_SITE());
+	return post_receives(NULL, hw, &receiver, wr, bad_wr, THIS_SITE());
 }
 
 static void retire(const struct vb_cqe *entries, int count)

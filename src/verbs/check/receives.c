@@ -78,6 +78,7 @@ struct work *receives_posting(const struct receiver *receiver, const struct ibv_
 	vb_lock(&work_lock);
 	work->queue = queue_get(&receiver->rq->released, receiver->kind, receiver->number);
 	if (work->queue) {
+		work->queue->shared = receiver->shared;
 		vb_list_append(&work->queue->posted, &work->link);
 		for (uint32_t i = 0; i < work->count; i++)
 			watch(&work->spans[i]);

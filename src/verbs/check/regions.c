@@ -53,6 +53,9 @@ static bool still_uses_memory(const struct work *work)
 {
 	struct vb_qp *qp = work->queue->sender;
 
+	/* An SRQ cannot be flushed. Once its QPs have gone, its receives are harmless. */
+	if (work->queue->shared && !atomic_read(&work->queue->shared->usecnt))
+		return false;
 	if (!qp)
 		return !work->landed;
 	if (qp_state(qp) == IBV_QPS_ERR || qp_state(qp) == IBV_QPS_SQE)

@@ -24,6 +24,7 @@ static const struct {
 	[BUFFER_CHANGED_MAYBE] = { "send buffer changed, perhaps by a peer's WRITE", false },
 	[REGION_IN_USE] = { "region in use", true },
 	[MEMORY_UNMAPPED] = { "memory unmapped", true },
+	[IDLE_MEMORY_UNMAPPED] = { "memory unmapped under an unused receive", false },
 	[CQ_TOO_SMALL] = { "CQ too small", false },
 	[EVENT_UNACKNOWLEDGED] = { "event not acknowledged", false },
 	[OBJECT_LEAKED] = { "leak", false },

@@ -10,6 +10,7 @@ enum finding {
 	BUFFER_CHANGED_MAYBE, /* the same, where a peer may have done it unseen */
 	REGION_IN_USE,
 	MEMORY_UNMAPPED,
+	IDLE_MEMORY_UNMAPPED, /* under a receive that no message came for */
 	CQ_TOO_SMALL,
 	EVENT_UNACKNOWLEDGED,
 	OBJECT_LEAKED,

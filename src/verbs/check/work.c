@@ -106,7 +106,7 @@ void report_work(enum finding finding, const struct work *work, const char *what
 	       work->queue->kind, work->queue->number, work->name, work->wr_id, what);
 }
 
-void report_unmapped(const struct span *span)
+static void report_hole(enum finding finding, const struct span *span)
 {
 	struct vb_reason what;
 
@@ -114,7 +114,12 @@ void report_unmapped(const struct span *span)
 		      "its %" PRIu64 " bytes at %#" PRIx64
 		      " were unmapped or protected, in region %#x, before it completed",
 		      span->range.end - span->range.start, span->range.start, span->key);
-	report_work(MEMORY_UNMAPPED, span->work, what.text);
+	report_work(finding, span->work, what.text);
+}
+
+void report_unmapped(const struct span *span)
+{
+	report_hole(MEMORY_UNMAPPED, span);
 }
 
 /* @quiet: nothing is landing in it now. */
@@ -124,7 +129,7 @@ static void span_remove(struct span *span, bool quiet)
 	if (span->role == POISONED &&
 	    !contents_restore(span->range.start, span->hidden, span->saved, quiet) &&
 	    !span->work->landed)
-		report_unmapped(span);
+		report_hole(IDLE_MEMORY_UNMAPPED, span);
 }
 
 void work_drop(struct work *work)

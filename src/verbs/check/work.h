@@ -6,6 +6,8 @@
 #ifndef VB_VERBS_CHECK_WORK_H
 #define VB_VERBS_CHECK_WORK_H
 
+#include <verbatim/ib_verbs.h>
+
 #include "device/auditor.h"
 #include "verbs/check/ranges.h"
 #include "verbs/check/report.h"
@@ -51,7 +53,8 @@ struct queue {
 	struct queue *next;   /* in its bucket */
 	const char *kind;
 	uint32_t number;
-	struct vb_qp *sender; /* of a send queue */
+	struct vb_qp *sender;	     /* of a send queue */
+	const struct ib_srq *shared; /* of an SRQ that only its attached QPs can take from */
 	struct vb_list posted, landed;
 	bool shares_buffers; /* so poison would only be taken back again */
 
@@ -111,7 +114,8 @@ struct receiver {
 	struct vb_recv_queue *rq;
 	const char *kind;
 	uint32_t number, pdn;
-	bool plain; /* a message lands from the start of its buffer */
+	const struct ib_srq *shared; /* as in struct queue */
+	bool plain;		     /* a message lands from the start of its buffer */
 };
 /* Before the device has it, by one thread at a time. Returns what receives_refused() takes. */
 struct work *receives_posting(const struct receiver *receiver, const struct ibv_recv_wr *wr,
