@@ -113,6 +113,13 @@ def test_streams(host, program, mode):
     assert "verification failed" not in client.stdout
 
 
+def test_sockets_become_rsockets_under_rdma_cores_preload(host):
+    library = next(Path("/usr/lib").glob("*/rsocket/librspreload.so"))
+    command = f"LD_PRELOAD=$LD_PRELOAD:{library} exec rstream -T sockets -T verify -I 5 -S 100000"
+    pair(host, ["sh", "-c", f"{command} -C 3"], ["sh", "-c", f"{command} -C 3 -s 127.0.0.1"],
+         messages=2 * 15 * 3)
+
+
 def test_rcopy(host):
     data = random.Random(1).randbytes(3_000_001)
     (host.directory / "source").write_bytes(data)
