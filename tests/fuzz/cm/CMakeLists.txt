@@ -5,7 +5,7 @@ vb_glob(sources ${PROJECT_SOURCE_DIR}/src/cm)
 list(FILTER sources EXCLUDE REGEX "/(faults|gsi|service)\\.c$")
 list(APPEND sources ${CMAKE_CURRENT_SOURCE_DIR}/world.c)
 
-add_executable(lossy_cm lossy_cm.c ${sources})
+vb_program(lossy_cm lossy_cm.c ${sources})
 target_compile_definitions(lossy_cm PRIVATE clock_gettime=world_clock)
 target_link_libraries(lossy_cm PRIVATE ${CMOCKA})
 add_test(NAME rdmacm/lossy COMMAND lossy_cm)
@@ -19,7 +19,8 @@ if(CLANG AND NOT VERBATIM_SANITIZE)
 			-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 			-I${PROJECT_SOURCE_DIR}/src -o fuzz_cm
 			${CMAKE_CURRENT_SOURCE_DIR}/fuzz_cm.c ${sources}
-		DEPENDS fuzz_cm.c world.h ${sources} ${headers})
+			$<TARGET_FILE:verbatim> -Wl,-rpath,$<TARGET_FILE_DIR:verbatim>
+		DEPENDS verbatim fuzz_cm.c world.h ${sources} ${headers})
 	add_custom_target(cm_fuzzer ALL DEPENDS fuzz_cm)
 	add_test(NAME rdmacm/fuzz COMMAND ${CMAKE_CURRENT_BINARY_DIR}/fuzz_cm -seed=1 -runs=30000)
 endif()

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Stands in for all that lies below the connection manager, and for its QP 1 and its tasks. */
+/* Stands in for the device, the fabric, QP 1 and the tasks. libverbatim supplies the rest. */
 #include "world.h"
 
 #include <errno.h>
@@ -11,11 +11,8 @@
 #include "device/identity.h"
 #include "device/qp.h"
 #include "link/fabric.h"
-#include "link/roce/address.h"
-#include "link/roce/roce.h"
 #include "util/clock.h"
 #include "util/random.h"
-#include "util/settings.h"
 
 enum {
 	MEMBER = 1,
@@ -150,16 +147,11 @@ struct vb_cm_id *world_connect(enum rdma_port_space ps, vb_cm_handler *handler, 
 /* The rest has nothing to do in a world of one member and one thread. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* clang-format off */
-VB_THREAD_LOCAL const char *vb_current_call;
-void vb_explain_refusal(const char *subject, const char *format, ...) {}
-void vb_report(const char *format, ...) {}
-const struct vb_settings *vb_settings(void) { static struct vb_settings none; return &none; }
 uint64_t vb_random(void) { return random_state += 0x9e3779b97f4a7c15; }
 
 int cm_lock(void) { return 0; }
 void cm_unlock(const int *cancel_state) {}
 void cm_catch_up(void) {}
-void vb_cm_disown(void *state, size_t size) {}
 
 uint32_t vb_fabric_member(void) { return MEMBER; }
 uint32_t vb_gsi_qpn(uint32_t member) { return member << VB_BLOCK_BITS; }
@@ -169,10 +161,6 @@ uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key) { return MEMBER
 int vb_group_join(enum vb_claim_space space, uint64_t key) { return 0; }
 uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after) { return 0; }
 void vb_release(enum vb_claim_space space, uint64_t key) {}
-
-const struct in6_addr *vb_address(void) { return NULL; }
-int vb_service_claim(uint64_t service_id) { return 0; }
-void vb_service_release(uint64_t service_id) {}
 
 bool vb_is_ethernet(void) { return is_ethernet; }
 enum ibv_mtu vb_active_mtu(void) { return IBV_MTU_1024; }
@@ -184,25 +172,4 @@ int vb_query_gid(uint32_t index, struct ibv_gid_entry *entry)
 {
 	*entry = (struct ibv_gid_entry){ .gid = own_gid };
 	return index ? -ENODATA : 0;
-}
-
-uint64_t vb_claim_key(const void *name, size_t length)
-{
-	uint64_t key = 0;
-
-	for (size_t i = 0; i < length; i++)
-		key = key * 1099511628211 + ((const uint8_t *)name)[i];
-	return key;
-}
-
-bool fault_on_own_request(uint64_t *transaction, struct cm_fate *fate)
-{
-	return fault_on_peer_request(*transaction, fate);
-}
-
-bool fault_on_peer_request(uint64_t transaction, struct cm_fate *fate)
-{
-	(void)transaction;
-	*fate = (struct cm_fate){ 0 };
-	return false;
 }
