@@ -355,14 +355,19 @@ int vb_cq_poll_entries(struct vb_cq *cq, int max, struct vb_cqe *entries)
 
 int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming)
 {
-	bool any;
+	bool any, due = false;
 
 	if (unlikely(cq->epoch != vb_epoch))
 		return vb_refuse_inherited();
 	vb_lock(&cq->lock);
-	cq->arming = vb_max(cq->arming, arming);
+	if (unlikely(cq->mlx5))
+		due = cq_ring_arm(cq, arming);
+	else
+		cq->arming = vb_max(cq->arming, arming);
 	any = cq_unpolled(cq);
 	vb_unlock(&cq->lock);
+	if (unlikely(due))
+		cq_notify(cq);
 	progress_expect_sleep();
 	return any;
 }

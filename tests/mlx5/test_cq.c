@@ -106,6 +106,20 @@ TEST(arming_behind_an_entry_fires_at_once)
 	expect_armed_event(&d);
 }
 
+/* UCX does not poll again after arming, and would sleep for ever. */
+TEST(arming_by_verbs_behind_an_entry_fires_at_once)
+{
+	struct direct d = with_cq(8, 64, 0);
+
+	expect_cqe(&d.cq, MLX5_CQE_REQ, nop(&d));
+	assert_ok(ibv_req_notify_cq(d.ep->cq, 0));
+	expect_no_cq_event(d.ep->cq);
+	nop(&d);
+	expect_cq_event(d.ep->cq);
+	assert_ok(ibv_req_notify_cq(d.ep->cq, 0));
+	expect_cq_event(d.ep->cq);
+}
+
 TEST(arming_for_solicited_entries_passes_over_others)
 {
 	struct direct d = with_cq(8, 64, 0);

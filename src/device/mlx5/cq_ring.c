@@ -125,23 +125,28 @@ static bool take_request(struct cq_ring *ring, uint32_t *request)
 	return true;
 }
 
-/* Arms the CQ if the program has asked. Returns whether an event is due already. */
+/* An entry that the program has not seen answers the request at once. Returns whether one did. */
+static bool arm(struct cq_ring *ring, enum vb_cq_arming arming, uint32_t unseen)
+{
+	bool due = arming == VB_CQ_ARMED_SOLICITED ? ring->produced - ring->solicited_end < unseen
+						   : unseen;
+
+	ring->cq->arming = due ? VB_CQ_DISARMED : vb_max(ring->cq->arming, arming);
+	return due;
+}
+
+bool cq_ring_arm(struct vb_cq *cq, enum vb_cq_arming arming)
+{
+	return arm(cq->mlx5, arming, unconsumed(cq->mlx5));
+}
+
 static bool follow_arming(struct cq_ring *ring)
 {
-	uint32_t request, unseen;
-	bool solicited;
+	uint32_t request;
 
-	if (!take_request(ring, &request))
-		return false;
-	solicited = request & MLX5_CQ_DB_REQ_NOT_SOL;
-	unseen = (ring->produced - request) & INDEX_MASK;
-	if (solicited ? ring->produced - ring->solicited_end < unseen : unseen) {
-		ring->cq->arming = VB_CQ_DISARMED;
-		return true;
-	}
-	ring->cq->arming =
-		vb_max(ring->cq->arming, solicited ? VB_CQ_ARMED_SOLICITED : VB_CQ_ARMED);
-	return false;
+	return take_request(ring, &request) &&
+	       arm(ring, request & MLX5_CQ_DB_REQ_NOT_SOL ? VB_CQ_ARMED_SOLICITED : VB_CQ_ARMED,
+		   (ring->produced - request) & INDEX_MASK);
 }
 
 static bool has_room(struct cq_ring *ring, const struct vb_cqe *entry)

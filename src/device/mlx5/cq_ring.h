@@ -7,6 +7,8 @@
 
 /* Under the CQ's lock. */
 bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry);
+/* Returns whether cq_notify() is due already. */
+bool cq_ring_arm(struct vb_cq *cq, enum vb_cq_arming arming);
 /* Drops the entries that the program has taken from the ring. */
 void cq_ring_catch_up(struct vb_cq *cq);
 /* Tells the doorbell record of those that verbs have taken. */

@@ -14,14 +14,14 @@ struct word {
 	uint32_t value;
 };
 
-static void load(void *argument)
+static VB_DMA void load(void *argument)
 {
 	struct word *word = argument;
 
 	word->value = vb_load_acquire(word->record);
 }
 
-static void store(void *argument)
+static VB_DMA void store(void *argument)
 {
 	const struct word *word = argument;
 
