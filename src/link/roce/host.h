@@ -25,7 +25,7 @@ struct host {
 	/* An ACK that waits for company: see transmit.c. */
 	struct vb_header ack;
 	bool ack_held;
-	unsigned int quick_answers;
+	unsigned int score;
 	uint64_t acked_at;
 
 	uint8_t outgoing[];

@@ -18,10 +18,12 @@
 #include "util/clock.h"
 
 enum {
-	QUICK_ANSWERS = 64 /* in a row, before ACKs wait */
+	/* A quick answer adds one to the host's score, and any other halves it. */
+	SCORE_TO_WAIT = 32,
+	BEST_SCORE = 4 * SCORE_TO_WAIT,
 };
 
-#define QUICK (10 * VB_USEC)
+#define QUICK (20 * VB_USEC)
 
 /* The one host whose ACK may be waiting after a flush, and since when. */
 static _Atomic(struct host *) holding;
@@ -130,12 +132,12 @@ static void *reserve(struct vb_channel *channel, uint32_t length, bool acknowled
 static void commit_ack(struct host *host, const struct vb_header *header)
 {
 	if (host->acked_at)
-		host->quick_answers = 0;
+		host->score /= 2;
 	append_held_ack(host);
 	host->acked_at = vb_now();
 	host->ack = *header;
 	host->ack_held = true;
-	if (host->quick_answers < QUICK_ANSWERS || on_service_thread)
+	if (host->score < SCORE_TO_WAIT || on_service_thread)
 		append_held_ack(host);
 }
 
@@ -150,7 +152,7 @@ static void commit(struct vb_channel *channel, const struct vb_header *header)
 	if (host->acked_at && !vb_is_response(header)) {
 		const bool quick = vb_now() - host->acked_at < QUICK;
 
-		host->quick_answers = quick ? vb_min(host->quick_answers + 1, QUICK_ANSWERS) : 0;
+		host->score = quick ? vb_min(host->score + 1, BEST_SCORE) : host->score / 2;
 		host->acked_at = 0;
 	}
 	/* A held ACK that comes after a later response is merely stale. */
