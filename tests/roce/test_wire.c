@@ -63,6 +63,16 @@ TEST_EACH(a_packet_is_laid_out_as_the_standard_says, layouts)
 	assert_memory_equal(packet, row->bytes, row->length);
 }
 
+TEST(the_reserved_bit_of_a_syndrome_is_ignored)
+{
+	const uint8_t bytes[] = { BTH(0x11, 0), 0x80 | VB_SYNDROME_RNR | 14, 0, 0, 0, 0, 0, 0, 0 };
+	struct vb_atomic_operands room;
+	struct vb_packet packet;
+
+	assert_true(roce_decode(bytes, sizeof(bytes), &packet, &room));
+	assert_int_equal(packet.header.syndrome, VB_SYNDROME_RNR | 14);
+}
+
 static void fill_randomly(struct random *random, void *bytes, size_t length)
 {
 	for (size_t i = 0; i < length; i++)

@@ -27,6 +27,7 @@ enum {
 	PKEY_DEFAULT = 0xffff,
 	PKEY_FULL_MEMBER = 0x8000,
 	FETH_FIELDS = 0x3f,
+	SYNDROME_FIELDS = 0x7f,
 	LOW_24 = 0xffffff,
 };
 
@@ -285,7 +286,7 @@ static void get_extension(enum extension extension, const uint8_t *at, struct vb
 		header->total = get32(at + 16);
 		break;
 	case AETH:
-		header->syndrome = word >> 24;
+		header->syndrome = word >> 24 & SYNDROME_FIELDS;
 		header->imm = word & LOW_24;
 		break;
 	case ATOMICACKETH:
