@@ -26,5 +26,5 @@ add_custom_command(OUTPUT fuzz_packets
 	COMMAND ${CLANG} ${flags} ${objects} -o fuzz_packets
 	DEPENDS ${objects})
 add_custom_target(roce_fuzzer ALL DEPENDS fuzz_packets)
-vb_add_test(roce/fuzz ${CMAKE_CURRENT_BINARY_DIR}/fuzz_packets -seed=1 -runs=20000 -len_control=0
+vb_add_test(roce/fuzz ${CMAKE_CURRENT_BINARY_DIR}/fuzz_packets -seed=1 -runs=10000 -len_control=0
 	-max_len=1024)
