@@ -10,7 +10,6 @@ set(VERBATIM_SANITIZE "" CACHE STRING "Sanitizer build: address (with undefined)
 
 include(cmake/flags.cmake)
 include(cmake/libraries.cmake)
-include(cmake/package.cmake)
 include(cmake/programs.cmake)
 
 vb_glob(sources src/cli)
@@ -26,6 +25,7 @@ install(DIRECTORY include/ DESTINATION include OPTIONAL)
 
 # Everything that `verbatim run` needs, and all that `make install` installs.
 add_custom_target(product DEPENDS verbatim-cli ${VB_PRELOADED})
+include(cmake/package.cmake)
 
 vb_add_subdirectories(examples)
 vb_add_subdirectories(bench)

@@ -7,11 +7,13 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 SEEDS ?= 1 2 3
 KILLS ?= 1000
+BENCH_FLAGS ?= --chart docs/performance.svg
 CONDA ?= $(BUILD)/conda
 
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -B -m pytest --build $(BUILD)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
+STRICT := -DVERBATIM_WERROR=ON -DVERBATIM_TESTS=OFF -DVERBATIM_LTO=OFF
 
 # $(call build,DIRECTORY,TARGET,CMAKE FLAGS)
 define build
@@ -20,7 +22,8 @@ define build
 	cmake --build $(1) -j $(JOBS) --target $(2)
 endef
 
-.PHONY: all install packages demo test test-conda test-address test-thread stress interop bench lint clean
+.PHONY: all install package packages demo test test-conda test-address test-thread
+.PHONY: stress interop bench lint portable clean
 .NOTPARALLEL:
 
 all:
@@ -28,6 +31,11 @@ all:
 
 install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+package:
+	@scripts/install-packages build package
+	$(call build,$(BUILD),product)
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
 
 packages:
 	@scripts/install-packages build
@@ -39,7 +47,7 @@ demo:
 
 test:
 	@scripts/install-packages build test
-	$(call build,$(BUILD),all)
+	$(call build,$(BUILD),all product)
 	$(CTEST) $(BUILD)
 	$(PYTEST)
 
@@ -78,5 +86,10 @@ lint:
 	$(call build,$(BUILD),product)
 	BUILD=$(BUILD) scripts/lint
 
+portable:
+	@scripts/install-packages build portable
+	$(call build,$(BUILD)-clang,product,$(STRICT) -DCMAKE_C_COMPILER=clang)
+	$(call build,$(BUILD)-aarch64,product,$(STRICT) -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake)
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-clang $(BUILD)-aarch64

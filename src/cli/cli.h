@@ -35,6 +35,10 @@ extern const struct subcommand status_subcommand;
 extern const struct subcommand top_subcommand;
 extern const struct subcommand faults_subcommand;
 extern const struct subcommand inject_subcommand;
+extern const struct subcommand manual_subcommand;
+extern const struct subcommand completion_subcommand;
+/* All of them. Ends with NULL. */
+extern const struct subcommand *const subcommands[];
 
 /* Prints one line on stderr and exits. */
 _Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));

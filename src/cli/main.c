@@ -10,7 +10,7 @@
 #include "cli/cli.h"
 #include "util/settings.h"
 
-static const struct subcommand *const subcommands[] = {
+const struct subcommand *const subcommands[] = {
 	&run_subcommand,
 	&env_subcommand,
 	&doctor_subcommand,
@@ -19,6 +19,8 @@ static const struct subcommand *const subcommands[] = {
 	&top_subcommand,
 	&faults_subcommand,
 	&inject_subcommand,
+	&manual_subcommand,
+	&completion_subcommand,
 	NULL,
 };
 

@@ -30,6 +30,12 @@ def test_the_private_symbol_that_utilities_import(product, release):
     assert f"ibv_query_gid_type@IBVERBS_PRIVATE_{release}" in {s.replace("@@", "@") for s in ours}
 
 
+def test_libverbatim_keeps_its_interface(product):
+    """A released symbol never goes or changes its version. A new one takes a new version."""
+    listed = (Path(__file__).parent / "abi/libverbatim.so.1.txt").read_text().split()
+    assert public_symbols(product.prefix / "lib/libverbatim.so.1") == set(listed)
+
+
 def test_libverbatim_keeps_to_its_prefixes(product):
     exported = exported_symbols(product.prefix / "lib/libverbatim.so.1")
     assert exported and {s for s in exported if not s.lstrip("_").startswith(("vb_", "ib_", "rdma_",
