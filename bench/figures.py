@@ -14,7 +14,9 @@ def size_name(size: int) -> str:
 
 def iterations_for(size: int, unit: str) -> int:
     """Enough for a few tenths of a second."""
-    return 200_000 if unit == "us" else min(4_000_000, (8 << 30) // size)
+    if unit == "us":
+        return min(200_000, max(1000, (256 << 20) // size))
+    return min(2_000_000, (4 << 30) // size)
 
 
 def last_row(start: str, output: str) -> list[float]:
@@ -69,7 +71,7 @@ def own_program(command: str, label: str, unit: str, options: str = "") -> Figur
     name, _, arguments = command.partition(" ")
 
     def measure(rig: Rig) -> float:
-        output = rig.run(rig.on_device(f"{rig.program(name)} {arguments}", options))
+        output = rig.run_once(rig.on_device(f"{rig.program(name)} {arguments}", options))
         return number_after(label, output)
 
     return Figure(label, unit, measure)

@@ -44,6 +44,7 @@ class Rig:
         self.build = build
         self.scratch = scratch
         self.cores = sorted(os.sched_getaffinity(0))[:2]
+        self.outputs: dict[str, str] = {}  # of this round
 
     def program(self, name: str) -> str:
         """The command that runs what bench/NAME.c was built into."""
@@ -74,6 +75,12 @@ class Rig:
             raise Failure(f"{command}: status {process.returncode}\n{output}")
         return output
 
+    def run_once(self, command: str) -> str:
+        """The same, but figures that come from one command share a run of it in each round."""
+        if command not in self.outputs:
+            self.outputs[command] = self.run(command)
+        return self.outputs[command]
+
     def pair(self, server: str, client: str, port: int) -> str:
         """Gives each a core, once the server listens on TCP `port`. Returns the client's output."""
         with self.started(server, self.cores[:1]) as process:
@@ -92,6 +99,7 @@ class Figure:
     name: str
     unit: str
     measure: Callable[[Rig], float]
+    rounds: Optional[int] = None  # at most so many, for one that is slow to measure
 
 
 @dataclass(frozen=True)
@@ -102,3 +110,7 @@ class Comparison:
     peer: Optional[Figure] = None
     at_most: Optional[float] = None
     at_least: Optional[float] = None
+    goal: Optional[float] = None  # a tighter bound than the target, on the same side
+
+    def figures(self) -> list[Figure]:
+        return [self.ours, self.peer] if self.peer else [self.ours]

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Plain verbs, and UCX on top of them, against UCX's own shared memory and the machine's floors."""
+from dataclasses import replace
+
 from figures import own_program, perftest, ucx
 from rig import Comparison
 
@@ -7,18 +9,20 @@ KIB, MIB = 1 << 10, 1 << 20
 
 COMPARISONS = [
     Comparison("send-latency", perftest("ib_send_lat", 8, "us"), ucx("tag_lat", 8, "us"),
-               at_most=1.5),
-    *(Comparison(f"{verb}-bandwidth", perftest(f"ib_{verb}_bw", 64 * KIB, "MiB/s"),
-                 ucx("tag_bw", 64 * KIB, "MiB/s"), at_least=2)
-      for verb in ("send", "write", "read")),
-    Comparison("send-rate", perftest("ib_send_bw", 8, "M/s", "-I 8"), ucx("tag_bw", 8, "M/s"),
-               at_least=0.6),
+               at_most=1.5, goal=1),
+    *(Comparison(f"{verb}-bandwidth-{name}", perftest(f"ib_{verb}_bw", size, "MiB/s"),
+                 ucx("tag_bw", size, "MiB/s"), at_least=2, goal=2.5)
+      for name, size in (("64k", 64 * KIB), ("1m", MIB)) for verb in ("send", "write", "read")),
+    *(Comparison(f"{verb}-rate", perftest(f"ib_{verb}_bw", 8, "M/s", "-I 8"),
+                 ucx("tag_bw", 8, "M/s"), at_least=0.6, goal=1)
+      for verb in ("send", "write")),
     Comparison("write-latency", perftest("ib_write_lat", 8, "us"),
                own_program("limits latency", "cma_latency", "us"), at_most=1.7),
     Comparison("ucx-latency", ucx("tag_lat", 8, "us", "rc_v"), ucx("tag_lat", 8, "us"),
                at_most=2.5),
     Comparison("ucx-bandwidth", ucx("tag_bw", MIB, "MiB/s", "rc_v"), ucx("tag_bw", MIB, "MiB/s"),
                at_least=1),
-    Comparison("idle-cpu", own_program("idle", "idle", "%"), at_most=0.01),
-    Comparison("resident-memory", own_program("idle", "resident", "MiB"), at_most=8),
+    Comparison("idle-cpu", replace(own_program("idle", "idle", "%"), rounds=2), at_most=0.01),
+    Comparison("resident-memory", replace(own_program("idle", "resident", "MiB"), rounds=2),
+               at_most=8),
 ]

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the benchmarks of plain verbs share: meters, a team of processes, and RC connections. */
+#ifndef VB_BENCH_SETUP_H
+#define VB_BENCH_SETUP_H
+
+#include <err.h>
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MUST(condition) ((condition) ? (void)0 : err(1, "%s", #condition))
+#define MIB (1UL << 20)
+#define WRITABLE (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
+
+static inline double seconds_on(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+static inline double resident_mib(void)
+{
+	FILE *statm = fopen("/proc/self/statm", "r");
+	long pages;
+
+	MUST(statm && fscanf(statm, "%*d %ld", &pages) == 1);
+	fclose(statm);
+	return (double)pages * getpagesize() / MIB;
+}
+
+/* @sharing is MAP_SHARED or MAP_PRIVATE. */
+static inline void *map_zeros(size_t size, int sharing)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	MUST(memory != MAP_FAILED);
+	return memory;
+}
+
+struct team {
+	pthread_barrier_t *barrier;
+	int rank;
+};
+
+/* Returns in each of @size new processes. The caller waits for them, and fails with the first. */
+static inline struct team start_team(int size)
+{
+	pthread_barrier_t *barrier = map_zeros(sizeof(*barrier), MAP_SHARED);
+	pthread_barrierattr_t shared;
+	int status;
+
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	MUST(!pthread_barrier_init(barrier, &shared, size));
+	for (int rank = 0; rank < size; rank++) {
+		const pid_t child = fork();
+
+		MUST(child >= 0);
+		if (!child) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			return (struct team){ barrier, rank };
+		}
+	}
+	while (wait(&status) > 0)
+		if (status)
+			errx(1, "a process ended with the status %#x", status);
+	exit(0);
+}
+
+static inline void meet(struct team team)
+{
+	pthread_barrier_wait(team.barrier);
+}
+
+static inline struct ibv_pd *open_pd(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+
+	MUST(devices && *devices);
+	MUST(context = ibv_open_device(*devices));
+	MUST(pd = ibv_alloc_pd(context));
+	ibv_free_device_list(devices);
+	return pd;
+}
+
+static inline struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t sends,
+				       uint32_t receives)
+{
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC,
+					 .send_cq = cq,
+					 .recv_cq = cq,
+					 .cap = { sends, receives, 1, 1 } };
+	struct ibv_qp *qp;
+
+	MUST(qp = ibv_create_qp(pd, &attr));
+	return qp;
+}
+
+/* All of a fabric's processes share one port. */
+static inline void connect_qp(struct ibv_qp *qp, uint32_t remote_qpn)
+{
+	static struct ibv_port_attr port;
+	struct ibv_qp_attr attr = { .port_num = 1,
+				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+				    .dest_qp_num = remote_qpn,
+				    .path_mtu = IBV_MTU_4096,
+				    .min_rnr_timer = 1,
+				    .timeout = 14,
+				    .retry_cnt = 7,
+				    .rnr_retry = 7 };
+
+	MUST(port.lid || !ibv_query_port(qp->context, 1, &port));
+	attr.ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 };
+	attr.qp_state = IBV_QPS_INIT;
+	MUST(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	attr.qp_state = IBV_QPS_RTR;
+	MUST(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+				    IBV_QP_MIN_RNR_TIMER));
+	attr.qp_state = IBV_QPS_RTS;
+	MUST(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static inline void post_recv(struct ibv_qp *qp, const struct ibv_mr *mr, uint32_t length)
+{
+	struct ibv_sge sge = { (uintptr_t)mr->addr, length, mr->lkey };
+	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	MUST(!ibv_post_recv(qp, &wr, &bad));
+}
+
+static inline void post_send(struct ibv_qp *qp, const struct ibv_mr *mr, uint32_t length)
+{
+	struct ibv_sge sge = { (uintptr_t)mr->addr, length, mr->lkey };
+	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_SEND,
+					.send_flags = IBV_SEND_SIGNALED,
+					.sg_list = &sge,
+					.num_sge = 1 };
+
+	MUST(!ibv_post_send(qp, &wr, &bad));
+}
+
+static inline void complete(struct ibv_cq *cq, long count, enum ibv_wc_status status)
+{
+	for (struct ibv_wc wc; count;) {
+		const int found = ibv_poll_cq(cq, 1, &wc);
+
+		MUST(found == 0 || (found == 1 && wc.status == status));
+		count -= found;
+	}
+}
+
+static inline struct ibv_mr *register_zeros(struct ibv_pd *pd, size_t size)
+{
+	struct ibv_mr *mr;
+
+	MUST(mr = ibv_reg_mr(pd, map_zeros(size, MAP_PRIVATE), size, WRITABLE));
+	return mr;
+}
+
+#endif
