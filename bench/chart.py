@@ -48,8 +48,9 @@ def path(points: list[tuple[float, float]], color: str = "#dddddd", dashes: str 
 def draw_panel(shown: Panel, left: int, value: Value) -> Iterator[str]:
     """Both axes are logarithmic."""
     lines = [[math.log10(value(figure)) for figure in line] for line in shown.lines]
-    low = math.floor(min(map(min, lines)))
-    high = math.floor(max(map(max, lines))) + 1
+    exponents = [exponent for line in lines for exponent in line]
+    low = math.floor(min(exponents))
+    high = math.floor(max(exponents)) + 1
     bottom = TOP + PLOT_HEIGHT
     xs = [left + PLOT_WIDTH * math.log(size / SIZES[0], SIZES[-1] / SIZES[0]) for size in SIZES]
 
