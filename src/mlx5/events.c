@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "device/identity.h"
+#include "util/descriptor.h"
 
 enum {
 	EQE_BYTES = 64,
@@ -124,8 +125,7 @@ static void end_subscription(struct subscription *subscription)
 {
 	vb_list_remove(&subscription->of_source);
 	vb_list_remove(&subscription->of_channel);
-	if (subscription->eventfd >= 0)
-		syscall(SYS_close, subscription->eventfd);
+	vb_fd_close(&subscription->eventfd);
 	free(subscription);
 }
 

@@ -10,11 +10,11 @@
 #include "util/clock.h"
 #include "util/lock.h"
 
-#define SHORTEST_PAUSE (20 * VB_USEC)
-#define LONGEST_PAUSE (5 * VB_MSEC)
+#define SHORTEST_PAUSE (15 * VB_USEC)
+#define LONGEST_PAUSE (10 * VB_MSEC)
 /* A pause is this fraction of the time since the last doorbell. */
 #define BACK_OFF 8
-/* A pause is so many times longer than the last fruitless round took, for all but brief rests. */
+/* With very many rings the longest pause grows, to so many times what a look at them all takes. */
 #define DUTY 200
 
 static struct {
@@ -46,7 +46,7 @@ static void run(struct vb_task *task)
 	if (active)
 		watcher.last_activity = now;
 	pause = vb_min((now - watcher.last_activity) / BACK_OFF,
-		       vb_max(LONGEST_PAUSE, vb_min((now - start) * DUTY, 20 * LONGEST_PAUSE)));
+		       vb_max(LONGEST_PAUSE, vb_min((now - start) * DUTY, 10 * LONGEST_PAUSE)));
 	pause = vb_max(pause, SHORTEST_PAUSE);
 	if (!vb_list_empty(&watcher.watches)) {
 		vb_task_schedule_at(task, now + pause);
@@ -56,6 +56,11 @@ static void run(struct vb_task *task)
 			vb_task_schedule_at(task, now + SHORTEST_PAUSE);
 	}
 	vb_unlock(&watcher.lock);
+}
+
+bool watcher_is_stirred(void)
+{
+	return vb_load(&watcher.stirred);
 }
 
 void watcher_stir(void)

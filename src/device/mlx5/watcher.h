@@ -17,5 +17,7 @@ void watch_stop(struct watch *watch);
 
 /* A program has been shown something that it may soon answer. May be called under any lock. */
 void watcher_stir(void);
+/* Whether that has happened since the last look. */
+bool watcher_is_stirred(void);
 
 #endif
