@@ -110,6 +110,7 @@ void watch_stop(struct watch *watch)
 	watch->look = NULL;
 	if (vb_list_empty(&watcher.watches)) {
 		vb_store(&watcher.dozing, false);
+		vb_store(&watcher.stirred, false);
 		vb_task_withdraw(&watcher.task);
 	}
 	vb_unlock(&watcher.lock);
