@@ -19,6 +19,7 @@
 struct event {
 	struct vb_list link;
 	struct event_source *source;
+	struct event *later; /* of the same source */
 	int type;
 };
 
@@ -69,6 +70,8 @@ void event_raise(struct event_source *source, int type)
 		return;
 	}
 	vb_list_append(&queue->events, &event->link);
+	*(source->oldest ? &source->newest->later : &source->oldest) = event;
+	source->newest = event;
 	atomic_fetch_add(&source->announcing, 1);
 	vb_unlock(&queue->lock);
 	/* Outside the lock, because the reader that this wakes takes it at once. */
@@ -85,6 +88,7 @@ static struct event *pop(struct event_queue *queue, void **element, const void *
 	if (!vb_list_empty(&queue->events)) {
 		event = vb_list_first(&queue->events, struct event, link);
 		vb_list_remove(&event->link);
+		event->source->oldest = event->later;
 		event->source->delivered++;
 		event->source->taken_at = caller;
 		*element = event->source->element;
@@ -134,12 +138,11 @@ uint32_t event_source_mute(struct event_source *source)
 	source->muted = true;
 	while (atomic_load(&source->announcing))
 		vb_back_off(&steps);
-	vb_list_for_each_safe(event, &queue->events, link) {
-		if (event->source == source) {
-			vb_list_remove(&event->link);
-			free(event);
-			withdraw_token(queue);
-		}
+	while ((event = source->oldest)) {
+		source->oldest = event->later;
+		vb_list_remove(&event->link);
+		free(event);
+		withdraw_token(queue);
 	}
 	delivered = source->delivered;
 	vb_unlock(&queue->lock);

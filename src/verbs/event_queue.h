@@ -20,6 +20,7 @@ struct event_source {
 	uint32_t delivered;		 /* events that the program has to acknowledge */
 	_Atomic unsigned int announcing; /* events that are queued, and still lack their token */
 	const void *taken_at;		 /* by the call that took the last one */
+	struct event *oldest, *newest;	 /* its own among those queued */
 	bool muted;
 };
 
