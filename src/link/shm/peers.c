@@ -39,9 +39,21 @@ void shm_unlock_peers(void)
 	pthread_mutex_unlock(&peers_mutex);
 }
 
+/* Rings that grew while peers were few shrink again. A busy one gets its turn with the next peer.
+ */
 static void share_budget(void)
 {
-	vb_store(&shm.data_limit, vb_min(RING_MAX_DATA, DATA_BUDGET / vb_max(peers_in_use, 1)));
+	const uint32_t limit = vb_min(RING_MAX_DATA, DATA_BUDGET / vb_max(peers_in_use, 1));
+
+	vb_store(&shm.data_limit, limit);
+	for (unsigned int i = vb_load(&shm.peer_count); limit < RING_MAX_DATA && i--;) {
+		struct peer *peer = shm.peers[i];
+
+		vb_lock(&peer->channel.tx_lock);
+		if (peer->in_use)
+			ring_trim(&peer->out, limit);
+		vb_unlock(&peer->channel.tx_lock);
+	}
 }
 
 struct peer *peer_find(uint32_t member)

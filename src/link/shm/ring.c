@@ -5,6 +5,7 @@
 #include "util/bulk_copy.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
 	ACK_SLOTS = 32,	 /* kept free of other packets */
@@ -35,6 +36,22 @@ bool ring_refresh(struct ring_writer *writer)
 		return false;
 	writer->consumed = consumed;
 	return true;
+}
+
+void ring_trim(struct ring_writer *writer, uint32_t data_limit)
+{
+	uint32_t size = writer->data_size;
+
+	while (size > vb_max(data_limit, RING_MIN_DATA))
+		size /= 2;
+	if (size == writer->data_size)
+		return;
+	ring_refresh(writer);
+	if (writer->consumed != writer->produced)
+		return;
+	madvise(writer->ring->data + size, writer->data_size - size, MADV_REMOVE);
+	writer->data_size = size;
+	writer->data_head = 0;
 }
 
 /* The head never catches up with the tail from behind, so that equal means empty. */

@@ -77,6 +77,8 @@ struct ring_reader {
 
 /* The writer's functions need the channel's tx_lock. */
 void ring_writer_init(struct ring_writer *writer, struct ring *ring);
+/* Gives back the pages of the data area that lie beyond @data_limit, if the ring is empty. */
+void ring_trim(struct ring_writer *writer, uint32_t data_limit);
 /* The data area grows no further than @data_limit. */
 void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
 		   uint32_t data_limit);
