@@ -9,6 +9,7 @@
 #include "device/transport.h"
 #include "link/counters.h"
 #include "util/clock.h"
+#include "link/counters.h"
 
 #define OUTAGES (VB_BIT(VB_FAULT_PORT_DOWN) | VB_BIT(VB_FAULT_DEVICE_FATAL))
 
