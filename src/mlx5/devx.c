@@ -75,7 +75,7 @@ int mlx5dv_devx_obj_destroy(struct mlx5dv_devx_obj *obj)
 
 	if (!obj)
 		return return_errno(vb_refuse(EINVAL, "the object is NULL"));
-	return return_errno(object_destroy(handle_to_object(obj)));
+	return return_errno(vb_device_admit(vb_epoch) ?: object_destroy(handle_to_object(obj)));
 }
 
 /* An object of verbs stands in for the length of one command. */

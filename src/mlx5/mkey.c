@@ -236,7 +236,7 @@ int mlx5dv_destroy_mkey(struct mlx5dv_mkey *mkey)
 {
 	VB_CALL();
 
-	return return_errno(object_destroy(handle_to_object(mkey)));
+	return return_errno(vb_device_admit(vb_epoch) ?: object_destroy(handle_to_object(mkey)));
 }
 
 int _mlx5dv_mkey_check(struct mlx5dv_mkey *mkey, struct mlx5dv_mkey_err *err_info,

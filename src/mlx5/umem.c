@@ -77,7 +77,7 @@ int mlx5dv_devx_umem_dereg(struct mlx5dv_devx_umem *umem)
 {
 	VB_CALL();
 
-	return return_errno(object_destroy(handle_to_object(umem)));
+	return return_errno(vb_device_admit(vb_epoch) ?: object_destroy(handle_to_object(umem)));
 }
 
 static int free_uar(struct object *uar)
