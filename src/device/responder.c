@@ -352,8 +352,13 @@ static VB_COLD void on_duplicate(struct vb_qp *qp, const struct vb_header *heade
 
 	vb_count(VB_COUNT_DUPLICATES, 1);
 	if (!op_rules[header->op].answered) {
-		if (!resp->ack_due)
-			response_acknowledge(qp, VB_SYNDROME_ACK, resp->psn - 1, NULL);
+		/* An ACK beyond a response that is yet to be asked for would report it lost. */
+		const uint32_t psn = response_psn_after(qp, header->psn) - 1;
+		const bool supersedes = !resp->ack_due || (resp->syndrome == VB_SYNDROME_ACK &&
+							   vb_psn_diff(psn, resp->ack_psn) > 0);
+
+		if ((header->flags & (VB_ACK_REQUEST | VB_LAST)) && supersedes)
+			response_acknowledge(qp, VB_SYNDROME_ACK, psn, NULL);
 	} else if (!response_replay(qp, header->psn)) {
 		response_ignore(resp->route.channel, header,
 				"QP %#x expects PSN %#x, not %#x: its rq_psn must be our sq_psn",

@@ -29,27 +29,40 @@ struct vb_response *response_next(struct vb_qp *qp)
 	return response_at(resp, resp->accepted);
 }
 
+/* Only the one that is asked for: a requester that goes back asks for each later one too. */
 bool response_replay(struct vb_qp *qp, uint32_t psn)
 {
 	struct vb_responder *resp = &qp->resp;
 
 	for (uint32_t age = 1; age <= vb_min(resp->accepted, RESPONSES); age++) {
-		const uint32_t index = resp->accepted - age;
-		struct vb_response *response = response_at(resp, index);
+		struct vb_response *response = response_at(resp, resp->accepted - age);
 		const int32_t into = vb_psn_diff(psn, response->psn);
 
 		if (into < 0 || (uint32_t)into >= qp_psn_span(qp, response->length))
 			continue;
-		/* One that has not had its turn is answered anyway. */
-		if (age < resp->accepted - resp->answered)
-			return true;
-		for (uint32_t later = index + 1; later != resp->accepted; later++)
-			response_at(resp, later)->start = response_at(resp, later)->sent = 0;
 		response->start = response->sent = (uint32_t)into << qp->mtu_shift;
-		resp->answered = index;
+		response->done = false;
+		if (age > resp->accepted - resp->answered)
+			resp->answered = resp->accepted - age;
 		return true;
 	}
 	return false;
+}
+
+uint32_t response_psn_after(struct vb_qp *qp, uint32_t psn)
+{
+	struct vb_responder *resp = &qp->resp;
+	uint32_t first = resp->psn;
+
+	for (uint32_t age = 1; age <= vb_min(resp->accepted, RESPONSES); age++) {
+		const struct vb_response *response = response_at(resp, resp->accepted - age);
+
+		/* An old one may be half the PSNs behind, and seem to be ahead. */
+		if (vb_psn_diff(response->psn, psn) <= 0 || first - response->psn > VB_PSN_MASK / 2)
+			break;
+		first = response->psn;
+	}
+	return first;
 }
 
 void response_acknowledge(struct vb_qp *qp, uint8_t syndrome, uint32_t psn, const char *why)
@@ -138,8 +151,10 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 	response->sent += header.length;
 	if (response->sent == response->length) {
 		header.flags |= VB_LAST;
-		resp->answered++;
+		response->done = true;
 	}
+	while (resp->answered != resp->accepted && response_at(resp, resp->answered)->done)
+		resp->answered++;
 	vb_channel_commit(channel, &header);
 	*budget -= header.length;
 	return STEP_SENT;

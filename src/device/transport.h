@@ -56,6 +56,7 @@ struct vb_requester {
 /* A READ, atomic or flush that was accepted. It is kept after its answer, for duplicates. */
 struct vb_response {
 	uint8_t op;
+	bool done; /* sent, and not asked for again */
 	uint32_t psn;
 	uint32_t key, pdn;
 	uint32_t length;
@@ -288,6 +289,8 @@ void responder_fail(struct vb_qp *qp, uint8_t nak, uint32_t psn, enum ibv_event_
 struct vb_response *response_next(struct vb_qp *qp);
 /* Sends the response to a duplicate again. False if it is no longer known. */
 bool response_replay(struct vb_qp *qp, uint32_t psn);
+/* The PSN of the first request after @psn that has a response; or else the one expected next. */
+uint32_t response_psn_after(struct vb_qp *qp, uint32_t psn);
 /* Queues an ACK or a NAK, in place of one that is not yet sent. */
 void response_acknowledge(struct vb_qp *qp, uint8_t syndrome, uint32_t psn, const char *why);
 void responses_send(struct vb_qp *qp);
