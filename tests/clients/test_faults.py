@@ -168,12 +168,13 @@ def test_every_control_call_is_listed(host):
                 r"ibv_get_(async_event|cq_event|srq_num)|ibv_query_rt_values_ex|.*qp_ex_from.*|"
                 r"ibv_qp_to_qp_ex|rdma_(ack_cm_event|destroy_(ep|qp|srq|event_channel))|"
                 r"mlx5dv_(mkey_check|devx_(free_uar|get_async_cmd_comp|destroy_\w+))")
+    definition = r"(?:ibv|rdma|mlx5dv)_\w+(?=\)?\([^;{}]*\n\{\n\tVB_CALL\(\))"
     named = set()
     for directory in "verbs", "rdmacm", "mlx5":
         for source in (SOURCE / "src" / directory).glob("*.c"):
             text = source.read_text()
             named.update(re.findall(r'VB_CALL_NAMED\("_?(\w+)"', text))
-            named.update(re.findall(r"(?:ibv|rdma|mlx5dv)_\w+(?=\)?\([^;{}]*\n\{\n\tVB_CALL\(\))", text))
+            named.update(re.findall(definition, text))
     listed = set(re.findall(r"\w+", host.verbatim("faults").stdout.split("Calls:")[1]))
     assert "ibv_resize_cq" in named
     assert sorted(name for name in named - listed

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 // Faults of the control path: call, memlock, port-down and device-fatal.
+#include <infiniband/mlx5dv.h>
 #include <rdma/rdma_cma.h>
 #include <sys/mman.h>
 
@@ -60,20 +61,39 @@ TEST(a_call_that_is_made_of_others_counts_once)
 	assert_ok(rdma_destroy_id(ids[0]));
 }
 
+TEST(devx_calls_fail_too)
+{
+	struct mlx5dv_devx_event_channel *channel;
+	struct mlx5dv_devx_umem *umem;
+	struct ibv_context *context;
+	static char bytes[4096];
+
+	set_faults("call:name=mlx5dv_devx_create_event_channel,errno=EMFILE,nth=1;"
+		   "call:name=mlx5dv_devx_umem_dereg,errno=EBUSY,nth=1");
+	context = open_context();
+	assert_refused(mlx5dv_devx_create_event_channel(context, 0), EMFILE);
+	channel = mlx5dv_devx_create_event_channel(context, 0);
+	assert_non_null(channel);
+	mlx5dv_devx_destroy_event_channel(channel);
+	umem = mlx5dv_devx_umem_reg(context, bytes, sizeof(bytes), IBV_ACCESS_LOCAL_WRITE);
+	assert_int_equal(mlx5dv_devx_umem_dereg(umem), EBUSY);
+	assert_ok(mlx5dv_devx_umem_dereg(umem));
+}
+
 static int failures;
 
-#define UNTIL_MADE(call)                          \
-	({                                        \
-		typeof(call) made_;               \
-		while (!(made_ = (call))) {       \
+#define UNTIL_MADE(call)                                \
+	({                                              \
+		typeof(call) made_;                     \
+		while (!(made_ = (call))) {             \
 			assert_int_equal(errno, EBUSY); \
-			failures++;               \
-		}                                 \
-		made_;                            \
+			failures++;                     \
+		}                                       \
+		made_;                                  \
 	})
 
-#define UNTIL_DONE(call)                                                \
-	for (int result_; (result_ = (call)); failures++)               \
+#define UNTIL_DONE(call)                                  \
+	for (int result_; (result_ = (call)); failures++) \
 	assert_int_equal(result_ < 0 ? errno : result_, EBUSY)
 
 /* Under ASan this also shows that a failed call leaks nothing, and frees nothing. */
@@ -119,7 +139,8 @@ TEST(any_call_can_be_tried_again)
 
 TEST(memlock_counts_the_pages_of_each_region)
 {
-	char *bytes = mmap(NULL, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *bytes =
+		mmap(NULL, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct ibv_mr *first, *second;
 	struct ibv_pd *pd;
 

@@ -73,7 +73,8 @@ static void prepare(struct side *side)
 			fill_pattern(side->ep->buf + PARTNERS + partners->offset, partners->length,
 				     partners->pattern);
 		if (takes_a_receive(partners) && i < side->partners_count)
-			post_recv(side->ep, .id = REQUESTS + i, .offset = PARTNERS + partners->offset,
+			post_recv(side->ep, .id = REQUESTS + i,
+				  .offset = PARTNERS + partners->offset,
 				  .length = partners->length);
 	}
 }
@@ -193,8 +194,8 @@ static enum ibv_wc_status converse(struct endpoint *ep, uint64_t stream, bool bo
 /* Each process has a mix of its own, which may be empty. */
 static void set_mix(uint64_t stream, const char *more)
 {
-	static const char *const kinds[] = { "drop:", "duplicate:", "reorder:",
-					     "reorder:time=2ms,", "delay:time=300us," };
+	static const char *const kinds[] = { "drop:", "duplicate:", "reorder:", "reorder:time=2ms,",
+					     "delay:time=300us," };
 	static const char *const directions[] = { "out", "in", "both" };
 	struct random random = random_stream(1000 * stream + my_rank());
 	char mix[512], seed[32];
@@ -203,8 +204,9 @@ static void set_mix(uint64_t stream, const char *more)
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		if (random_between(&random, 0, 1))
-			used += snprintf(mix + used, sizeof(mix) - used, ";%srate=%u%%,direction=%s",
-					 kinds[i], random_between(&random, 1, i ? 15 : 5),
+			used += snprintf(mix + used, sizeof(mix) - used,
+					 ";%srate=%u%%,direction=%s", kinds[i],
+					 random_between(&random, 1, i ? 15 : 5),
 					 directions[random_between(&random, 0, 2)]);
 	set_faults(mix);
 	snprintf(seed, sizeof(seed), "%u", (unsigned int)random_next(&random));
@@ -233,7 +235,7 @@ TEST_EACH(all_arrives_once_and_in_order, mixes)
 
 	start_peer();
 	set_mix(stream, "");
-	assert_int_equal(converse(connect_at_random(stream, 14, 7), stream, true), IBV_WC_SUCCESS);
+	assert_int_equal(converse(connect_at_random(stream, 16, 7), stream, true), IBV_WC_SUCCESS);
 }
 
 static const struct ending {
@@ -256,6 +258,6 @@ TEST_EACH(or_it_fails_with_the_right_status, endings)
 
 	start_peer();
 	set_mix(stream, is_peer() ? row->responders : row->requesters);
-	assert_int_equal(converse(connect_at_random(stream, silent ? 12 : 14, 6), stream, false),
+	assert_int_equal(converse(connect_at_random(stream, silent ? 12 : 16, 6), stream, false),
 			 is_peer() ? IBV_WC_SUCCESS : row->status);
 }

@@ -11,6 +11,7 @@
 #include "device/qp.h"
 #include "device/tap.h"
 #include "link/fabric.h"
+#include "util/settings.h"
 
 /* QPs whose numbers collide take turns in a slot, and lose only repeatability. */
 enum {
@@ -113,12 +114,12 @@ static bool strikes(enum vb_fault_kind kind, const struct chance *chance, uint32
 {
 	if (!fault_strikes(kind, chance, fault))
 		return false;
-	if (kind != VB_FAULT_DELAY)
-		vb_explain_refusal(NULL, "the fault %s strikes %s %u of QP %#x%s", fault->text,
-				   chance->opcode == VB_ON_ACK	      ? "the ACK of packet"
-				   : chance->opcode == VB_ON_RESPONSE ? "response"
-								      : "packet",
-				   place + 1, chance->qpn, chance->repeated ? ", a repeat" : "");
+	if (kind != VB_FAULT_DELAY && vb_settings()->explain)
+		vb_say("the fault %s strikes %s %u of QP %#x%s", fault->text,
+		       chance->opcode == VB_ON_ACK	  ? "the ACK of packet"
+		       : chance->opcode == VB_ON_RESPONSE ? "response"
+							  : "packet",
+		       place + 1, chance->qpn, chance->repeated ? ", a repeat" : "");
 	return true;
 }
 

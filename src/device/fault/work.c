@@ -3,6 +3,7 @@
 #include "device/fault/set.h"
 #include "device/numbers.h"
 #include "device/transport.h"
+#include "util/settings.h"
 
 /* The statuses that come of a NAK, and what the responder that sends one does. */
 static const struct remote_failure {
@@ -69,7 +70,8 @@ enum ibv_wc_status fault_on_receive(struct vb_qp *qp, enum vb_op op, struct vb_r
 
 	if (!strikes(VB_FAULT_RNR, qp, fault_opcode_of(op), &fault))
 		return completion_status(qp, VB_ON_RECV, why);
-	vb_explain_refusal("fault", "%s: QP %#x is not ready for a message", fault.text, qp->qpn);
+	if (vb_settings()->explain)
+		vb_say("the fault %s strikes a message for QP %#x", fault.text, qp->qpn);
 	return FAULT_NOT_READY;
 }
 

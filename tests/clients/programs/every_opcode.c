@@ -71,7 +71,8 @@ static void await(struct ibv_cq *cq, enum ibv_wc_status status)
 	REQUIRE(wc.status == status);
 }
 
-static void post(struct ibv_qp *qp, struct ibv_send_wr wr, uint32_t length, enum ibv_wc_status status)
+static void post(struct ibv_qp *qp, struct ibv_send_wr wr, uint32_t length,
+		 enum ibv_wc_status status)
 {
 	struct ibv_sge sge = { (uintptr_t)buffer, length, mr->lkey };
 	struct ibv_send_wr *bad;
@@ -95,7 +96,8 @@ static void deliver(struct ibv_qp *from, struct ibv_qp *to, struct ibv_send_wr w
 
 static struct ibv_send_wr request(enum ibv_wr_opcode opcode)
 {
-	struct ibv_send_wr wr = { .opcode = opcode, .wr.rdma = { (uintptr_t)buffer + 4096, mr->rkey } };
+	struct ibv_send_wr wr = { .opcode = opcode,
+				  .wr.rdma = { (uintptr_t)buffer + 4096, mr->rkey } };
 
 	if (opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		wr.wr.atomic.rkey = mr->rkey;
@@ -105,7 +107,8 @@ static struct ibv_send_wr request(enum ibv_wr_opcode opcode)
 static void send_and_invalidate(struct ibv_qp *from, struct ibv_qp *to, uint32_t length)
 {
 	struct ibv_mw *window = ibv_alloc_mw(pd, IBV_MW_TYPE_2);
-	struct ibv_send_wr bind = { .opcode = IBV_WR_BIND_MW }, send = request(IBV_WR_SEND_WITH_INV);
+	struct ibv_send_wr bind = { .opcode = IBV_WR_BIND_MW },
+			   send = request(IBV_WR_SEND_WITH_INV);
 
 	REQUIRE(window);
 	bind.bind_mw.mw = window;
