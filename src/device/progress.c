@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "device/mlx5/watcher.h"
 #include "link/link.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
@@ -176,7 +177,9 @@ static bool spin(void)
 	uint64_t now = start, last_work = start;
 
 	vb_link_set_spinning(true);
-	while (now - last_work < engine.spin && vb_load(&engine.polls) < MAX_POLLS) {
+	/* A program that has been given an mlx5 CQE may need this core to answer it. */
+	while (now - last_work < engine.spin && vb_load(&engine.polls) < MAX_POLLS &&
+	       !watcher_is_stirred()) {
 		const bool worked = serve(now);
 
 		if (worked)
