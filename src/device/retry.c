@@ -16,6 +16,7 @@
 
 #include "device/transport.h"
 #include "link/counters.h"
+#include "link/fabric.h"
 #include "link/roce/roce.h"
 #include "util/clock.h"
 
@@ -34,7 +35,11 @@ enum {
 
 static bool peer_is_gone(const struct vb_qp *qp)
 {
-	return qp->req.route.channel && !vb_route_alive(&qp->req.route);
+	if (qp->req.route.channel)
+		return !vb_route_alive(&qp->req.route);
+	/* It may have gone before we looked for it. */
+	return qp->path_works && vb_fabric_block_was_claimed(qp->req.peer_qpn >> VB_BLOCK_BITS) &&
+	       !vb_qpn_member(qp->req.peer_qpn);
 }
 
 static bool link_is_lossy(const struct vb_qp *qp)

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -78,14 +77,13 @@ uint32_t store_format(void)
 /* A page without blocks would raise SIGBUS on a full disk, and passing the limit SIGXFSZ. */
 static void *map_file(uint64_t offset, size_t length)
 {
-	struct rlimit limit;
 	void *memory;
 	int cancel_state, err;
 
-	if (store.file < 0 || getrlimit(RLIMIT_FSIZE, &limit) || offset + length > limit.rlim_cur)
+	if (store.file < 0)
 		return NULL;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	err = posix_fallocate(store.file, (off_t)offset, (off_t)length);
+	err = vb_file_reserve(store.file, offset, length);
 	pthread_setcancelstate(cancel_state, NULL);
 	if (err)
 		return NULL;

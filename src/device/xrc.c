@@ -124,7 +124,7 @@ static struct xrc_target *map_target(uint32_t qpn, int flags)
 	vb_claim_file(VB_CLAIM_XRC_TARGET, qpn, name);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	fd = openat(vb_fabric_dir(), name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
-	if (fd >= 0 && (!flags || !(errno = posix_fallocate(fd, 0, sizeof(*target->file)))))
+	if (fd >= 0 && (!flags || !(errno = -vb_file_reserve(fd, 0, sizeof(*target->file)))))
 		target->file =
 			vb_shared_map(fd, sizeof(*target->file), PROT_READ | PROT_WRITE, NULL);
 	vb_fd_close(&fd);

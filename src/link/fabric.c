@@ -163,6 +163,11 @@ int vb_fabric_claim_block(void)
 	return -ENOMEM;
 }
 
+bool vb_fabric_block_was_claimed(uint32_t block)
+{
+	return block && block <= vb_load(&fabric_page->last_block);
+}
+
 /* Removes the files that killed members left. */
 static void sweep(void)
 {
@@ -193,10 +198,9 @@ static int map_file(void)
 	fabric.probe = vb_fd_keep(openat(fabric.dir, FABRIC_FILE, flags));
 	if (fabric.probe < 0)
 		return -errno;
-	/* On a full disk, a page without blocks would raise SIGBUS. */
-	err = posix_fallocate(fabric.claims, 0, FILE_BYTES);
+	err = vb_file_reserve(fabric.claims, 0, FILE_BYTES);
 	if (err)
-		return -err;
+		return err;
 	/* A mapping holds its description open, also in a forked child: this one has no locks. */
 	page = mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fabric.probe, 0);
 	if (page == MAP_FAILED)

@@ -39,6 +39,8 @@ int vb_fabric_dir(void);
 
 /* Claims one more block of numbers. Returns it, or negative errno. */
 int vb_fabric_claim_block(void);
+/* Whether any member has ever had it. */
+bool vb_fabric_block_was_claimed(uint32_t block);
 
 /*
  * A key, of which the low 40 bits count, is used either exclusively or as a group. A member

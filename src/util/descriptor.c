@@ -93,13 +93,31 @@ void vb_fd_signal(int fd)
 		syscall(SYS_write, fd, &one, sizeof(one));
 }
 
-int vb_shared_create(const char *name, size_t size)
+/* Going past this limit would end the program with SIGXFSZ. */
+static bool exceeds_file_limit(size_t size)
 {
 	struct rlimit limit;
+
+	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size;
+}
+
+int vb_file_reserve(int fd, size_t offset, size_t length)
+{
+	int err;
+
+	if (exceeds_file_limit(offset + length))
+		return -EFBIG;
+	do
+		err = posix_fallocate(fd, (off_t)offset, (off_t)length);
+	while (err == EINTR);
+	return -err;
+}
+
+int vb_shared_create(const char *name, size_t size)
+{
 	int fd;
 
-	/* Going past this limit would end the program with SIGXFSZ. */
-	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size)
+	if (exceeds_file_limit(size))
 		return -EFBIG;
 	fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)

@@ -26,6 +26,9 @@ void vb_fd_close(int *fd);
 /* Adds one to an eventfd. No cancellation point. */
 void vb_fd_signal(int fd);
 
+/* Gives a part of a file its blocks: on a full disk, a mapped page without them raises SIGBUS. */
+int vb_file_reserve(int fd, size_t offset, size_t length);
+
 /* Makes anonymous shared memory of a size that cannot change. Returns it, or negative errno. */
 int vb_shared_create(const char *name, size_t size);
 

@@ -141,9 +141,10 @@ TEST(a_full_disk_is_named_and_the_process_goes_on)
 
 TEST(a_file_size_limit_is_an_error_and_no_signal)
 {
-	const struct rlimit limit = { 1 << 20, 1 << 20 };
+	const struct rlimit limit = { 2048, 2048 };
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 
+	capture_stderr(); /* stderr may be a file that is longer */
 	assert_ok(setrlimit(RLIMIT_FSIZE, &limit));
 	assert_refused(ibv_open_device(devices[0]), EFBIG);
 	ibv_free_device_list(devices);

@@ -68,7 +68,7 @@ TEST(a_peer_may_die_before_the_connection_is_made)
 {
 	start_peer();
 
-	struct endpoint *ep = open_endpoint(.retry_cnt = 0);
+	struct endpoint *ep = open_endpoint(.timeout = 0, .retry_cnt = 0);
 
 	exchange_addresses(ep);
 	if (is_peer())
