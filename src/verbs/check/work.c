@@ -17,8 +17,21 @@ struct vb_lock work_lock;
 static struct queue *buckets[1 << BUCKET_BITS];
 static struct ranges spans[ROLES];
 
+/* The parent's records may be torn, so they cannot be freed. Here they do not seem leaked. */
+static __attribute__((used)) struct inheritance {
+	struct inheritance *older;
+	struct queue *buckets[ARRAY_SIZE(buckets)];
+} * inherited;
+
 void work_reset(void)
 {
+	struct inheritance *inheritance = malloc(sizeof(*inheritance));
+
+	if (inheritance) {
+		inheritance->older = inherited;
+		memcpy(inheritance->buckets, buckets, sizeof(buckets));
+		inherited = inheritance;
+	}
 	work_lock = (struct vb_lock){ 0 };
 	memset(buckets, 0, sizeof(buckets));
 	memset(spans, 0, sizeof(spans));
