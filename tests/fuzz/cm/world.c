@@ -173,3 +173,15 @@ int vb_query_gid(uint32_t index, struct ibv_gid_entry *entry)
 	*entry = (struct ibv_gid_entry){ .gid = own_gid };
 	return index ? -ENODATA : 0;
 }
+
+bool fault_on_own_request(uint64_t *transaction, struct cm_fate *fate)
+{
+	return fault_on_peer_request(*transaction, fate);
+}
+
+bool fault_on_peer_request(uint64_t transaction, struct cm_fate *fate)
+{
+	(void)transaction;
+	*fate = (struct cm_fate){ 0 };
+	return false;
+}
