@@ -20,7 +20,7 @@ def iterations_for(size: int, unit: str) -> int:
 
 
 def last_row(start: str, output: str) -> list[float]:
-    rows = re.findall(rf"^{start}((?:\s+[0-9.]+){{4,}})\s*$", output, re.M)
+    rows = re.findall(rf"^{start}((?:\s+(?:[0-9.]+|-?nan)){{4,}})\s*$", output, re.M)
     if not rows:
         raise Failure(f"no results in:\n{output}")
     return [float(number) for number in rows[-1].split()]

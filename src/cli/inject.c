@@ -112,7 +112,7 @@ static int inject_main(char **operands)
 	struct tally tally = { 0 };
 	DIR *fabric;
 
-	memcpy(order, text, strlen(text));
+	snprintf(order, sizeof(order), "%s", text);
 	free(text);
 	require_fabric();
 	fabric = opendir(vb_fabric_dir_path());

@@ -9,7 +9,6 @@
 #include "device/transport.h"
 #include "link/counters.h"
 #include "util/clock.h"
-#include "link/counters.h"
 
 #define OUTAGES (VB_BIT(VB_FAULT_PORT_DOWN) | VB_BIT(VB_FAULT_DEVICE_FATAL))
 
