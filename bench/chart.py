@@ -10,7 +10,7 @@ from rig import Figure
 SIZES = [8, 64, 512, 4 << 10, 64 << 10, 1 << 20]
 LINES = [("Verbatim, ib_send_*", "#0b5cad", "none"), ("UCX shared memory, tag_*", "#c8551b", "7 3"),
          ("TCP on loopback, qperf", "#666666", "2 3")]
-WIDTH, HEIGHT, LEFT, TOP, PLOT_WIDTH, PLOT_HEIGHT = 460, 360, 60, 40, 370, 240
+WIDTH, HEIGHT, LEFT, TOP, PLOT_WIDTH, PLOT_HEIGHT = 470, 360, 70, 40, 370, 240
 
 Value = Callable[[Figure], float]
 
