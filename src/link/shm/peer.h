@@ -35,6 +35,7 @@ struct peer {
 	int socket;	       /* stands in for the bell until then; a connection owns it */
 	uint32_t sleep_woken;  /* the last value of board->sleep that we woke it from */
 	uint32_t requests_end; /* out.produced after the last packet that it must act on */
+	bool one_sided;	       /* that packet */
 	struct {
 		uint64_t since; /* 0 once it has been woken for this */
 		uint32_t position;

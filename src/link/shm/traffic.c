@@ -14,8 +14,13 @@
 #include "util/clock.h"
 #include "util/descriptor.h"
 
-/* A peer that seems to poll, and has taken nothing for this long, has stopped polling. */
-#define OVERDUE (20 * VB_USEC)
+/*
+ * A peer that seems to poll, and has taken nothing for this long, has stopped polling. A timer
+ * interrupt in a virtual machine takes longer than the first, and waking a thread for nothing
+ * stalls both sides. So only one-sided requests, for which a program need not poll, get that.
+ */
+#define ONE_SIDED_OVERDUE (20 * VB_USEC)
+#define OVERDUE (200 * VB_USEC)
 
 /*
  * A reader that keeps up with a stream polls the very slot that is written next, and stalls the
@@ -83,6 +88,7 @@ static void commit(struct vb_channel *channel, const struct vb_header *header)
 		ring_commit(&peer->out, header);
 	if (header->op < VB_OP_ACK) {
 		peer->requests_end = peer->out.produced;
+		peer->one_sided = header->op != VB_OP_SEND && !vb_is_response(header);
 		vb_store(&peer->out.unanswered, true);
 		vb_store(&peer->stream_batches, 0);
 	}
@@ -308,7 +314,7 @@ static void nudge(struct peer *peer, uint64_t now)
 	struct ring *in = vb_load_acquire(&peer->in.ring);
 	uint32_t position;
 
-	if (!in || !peer->out.ring)
+	if (!in || !peer->board || vb_load(&peer->board->spinning))
 		return;
 	if ((int32_t)(peer->requests_end - peer->out.consumed) > 0)
 		ring_refresh(&peer->out);
@@ -318,7 +324,8 @@ static void nudge(struct peer *peer, uint64_t now)
 	if (position != peer->lag.position) {
 		peer->lag.position = position;
 		peer->lag.since = now;
-	} else if (peer->lag.since && now > peer->lag.since + OVERDUE) {
+	} else if (peer->lag.since &&
+		   now > peer->lag.since + (peer->one_sided ? ONE_SIDED_OVERDUE : OVERDUE)) {
 		peer->lag.since = 0;
 		wake(peer);
 	}
