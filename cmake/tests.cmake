@@ -13,7 +13,8 @@ endif()
 function(vb_add_test name)
 	add_test(NAME ${name} COMMAND
 		${PROJECT_SOURCE_DIR}/scripts/in-private-fabric $<TARGET_FILE:verbatim-cli> ${ARGN})
-	set_tests_properties(${name} PROPERTIES TIMEOUT 180)
+	# A cancelled thread leaves its stack poisoned, and ASan trips on that as it drops its own.
+	set_tests_properties(${name} PROPERTIES TIMEOUT 180 ENVIRONMENT ASAN_OPTIONS=use_sigaltstack=0)
 endfunction()
 
 # vb_test_helpers(AREA): the library AREA-helpers, of the area's files that are not tests.
