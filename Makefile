@@ -11,7 +11,7 @@ BENCH_FLAGS ?= --chart docs/performance.svg
 CONDA ?= $(BUILD)/conda
 
 PYTHON := /usr/bin/python3
-PYTEST := $(PYTHON) -B -m pytest --build $(BUILD)
+PYTEST := $(PYTHON) -B -m pytest --build=$(BUILD)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 STRICT := -DVERBATIM_WERROR=ON -DVERBATIM_TESTS=OFF -DVERBATIM_LTO=OFF
 
@@ -60,7 +60,7 @@ test-conda:
 	@scripts/install-packages build test
 	$(call build,$(BUILD),product)
 	scripts/install-conda $(CONDA)
-	$(PYTEST) --conda $(CONDA) -m conda
+	$(PYTEST) --conda=$(CONDA) -m conda
 
 stress:
 	@scripts/install-packages build test
