@@ -52,6 +52,8 @@ static void on_fault(int signal, siginfo_t *info, void *context)
 
 	if (to && info->si_code > 0) {
 		escape = NULL;
+		/* A sanitizer, or a handler that passed this on to us, may have blocked signals. */
+		pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
 		siglongjmp(*to, 1);
 	}
 	if (!emulate || !emulate(info, context))
@@ -67,7 +69,6 @@ extern void __tsan_init(void) __attribute__((weak));
 
 static void install(void)
 {
-	/* With SA_NODEFER the jump has no signal mask to restore, and the guard none to save. */
 	const struct sigaction action = {
 		.sa_sigaction = on_fault,
 		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,
