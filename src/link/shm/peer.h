@@ -22,8 +22,6 @@ struct peer {
 
 	/* Under the channel's rx_lock. */
 	struct ring_reader in;
-	_Atomic unsigned int stream_batches; /* in a row; sending a request resets it */
-	_Atomic uint64_t paused_until;	     /* or 0 */
 	struct ring *in_mapping; /* never unmapped while the link runs: pollers peek with no lock */
 
 	/* Under the channel's tx_lock. */

@@ -129,8 +129,6 @@ struct peer *peer_create(uint32_t member, int *ring_fd)
 static void start_reading(struct peer *peer, struct ring *ring)
 {
 	vb_store(&peer->in.consumed, 0);
-	vb_store(&peer->in.held_version, 0);
-	peer->in.took_held = false;
 	/* The position, before pollers find the ring. */
 	vb_store_release(&peer->in.ring, ring);
 }
@@ -206,7 +204,6 @@ void peer_retire(struct peer *peer)
 	/* The cleared blocks, before the generation: see shm_route(). */
 	atomic_fetch_add(&peer->channel.generation, 1);
 	vb_store(&peer->stalled, false);
-	vb_store(&peer->out.holding, false);
 	release_resources(peer, false);
 	vb_unlock(&peer->channel.tx_lock);
 

@@ -4,7 +4,6 @@
 
 #include "util/bulk_copy.h"
 
-#include <string.h>
 #include <sys/mman.h>
 
 enum {
@@ -18,13 +17,7 @@ _Static_assert(offsetof(struct ring_slot, data) + 8 <= 64, "8 bytes share the he
 
 void ring_writer_init(struct ring_writer *writer, struct ring *ring)
 {
-	const size_t rest = offsetof(struct ring_writer, held);
-
-	/* Pollers read this flag without the lock, also of a peer that is being set up. */
-	vb_store(&writer->holding, false);
-	memset((char *)writer + rest, 0, sizeof(*writer) - rest);
-	writer->ring = ring;
-	writer->data_size = RING_MIN_DATA;
+	*writer = (struct ring_writer){ .ring = ring, .data_size = RING_MIN_DATA };
 }
 
 bool ring_refresh(struct ring_writer *writer)
@@ -94,7 +87,6 @@ void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledge
 {
 	const uint32_t slots = RING_SLOTS - (acknowledgement ? 0 : ACK_SLOTS);
 
-	ring_release_held(writer);
 	if (unlikely(writer->produced - writer->consumed >= slots)) {
 		ring_refresh(writer);
 		if (writer->produced - writer->consumed >= slots)
@@ -114,41 +106,16 @@ void ring_commit(struct ring_writer *writer, const struct vb_header *header)
 		if (header->length >= STORE_CHOICE_MIN_BYTES)
 			store_choice_count(&writer->stores, header->length);
 		vb_bulk_stream_into(NULL, 0);
-		slot->data_line = writer->data_reserved / RING_DATA_ALIGNMENT;
+		slot->data_offset = writer->data_reserved;
 		writer->data_head =
 			writer->data_reserved + vb_align(header->length, RING_DATA_ALIGNMENT);
 	}
-	slot->eager = vb_load(&writer->unanswered) && header->op < VB_OP_ACK;
 	slot->header = *header;
 	/* The packet, before the sequence word that shows it. */
 	vb_store_release(&slot->sequence, ++writer->produced);
+	/* The next, for a reply that follows an ACK; and one ahead, for a stream. */
+	vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + 1));
 	vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
-}
-
-void ring_hold(struct ring_writer *writer, const struct vb_header *ack)
-{
-	struct held_ack *held = &writer->ring->held;
-	const uint32_t version = vb_load(&held->version);
-
-	/* Each store releases, so that a reader which sees one of them sees the odd version too. */
-	vb_store(&held->version, version + 1);
-	vb_store_release(&held->index, writer->produced);
-	vb_store_release(&held->service, ack->service);
-	vb_store_release(&held->dest_qpn, ack->dest_qpn);
-	vb_store_release(&held->src_qpn, ack->src_qpn);
-	vb_store_release(&held->psn, ack->psn);
-	vb_store_release(&held->version, version + 2);
-	writer->held = *ack;
-	vb_store(&writer->holding, true);
-}
-
-bool ring_release_held(struct ring_writer *writer)
-{
-	if (!vb_load(&writer->holding))
-		return false;
-	vb_store(&writer->holding, false);
-	ring_commit(writer, &writer->held);
-	return true;
 }
 
 /* A buggy peer scribbles, so nothing read here may lead outside the ring. */
@@ -160,7 +127,7 @@ static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb
 	packet->payload = slot->data;
 	if (packet->header.length <= RING_SLOT_DATA)
 		return;
-	offset = *(const volatile uint16_t *)&slot->data_line * RING_DATA_ALIGNMENT;
+	offset = *(const volatile uint32_t *)&slot->data_offset;
 	if (likely((uint64_t)offset + packet->header.length <= RING_MAX_DATA))
 		packet->payload = ring->data + offset;
 	else
@@ -181,30 +148,6 @@ unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets, un
 		bytes += packets[count].header.length;
 	}
 	return count;
-}
-
-bool ring_peek_held(struct ring_reader *reader, struct vb_packet *packet)
-{
-	struct held_ack *held = &vb_load_acquire(&reader->ring)->held;
-	const uint32_t version = vb_load_acquire(&held->version);
-	const int32_t ahead = (int32_t)(vb_load_acquire(&held->index) - vb_load(&reader->consumed));
-
-	*packet = (struct vb_packet){ .header = {
-					      .op = VB_OP_ACK,
-					      .service = vb_load_acquire(&held->service),
-					      .flags = VB_FIRST | VB_LAST,
-					      .syndrome = VB_SYNDROME_ACK,
-					      .dest_qpn = vb_load_acquire(&held->dest_qpn),
-					      .src_qpn = vb_load_acquire(&held->src_qpn),
-					      .psn = vb_load_acquire(&held->psn),
-				      } };
-	/* A writer that is changing it will look at our board afterwards. */
-	if (version == vb_load(&reader->held_version) || (version & 1) ||
-	    version != vb_load(&held->version) || ahead > 0)
-		return false;
-	vb_store(&reader->held_version, version);
-	reader->took_held = !ahead;
-	return reader->took_held;
 }
 
 bool ring_consume(struct ring_reader *reader, unsigned int count)

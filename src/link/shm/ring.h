@@ -23,21 +23,9 @@ enum {
 
 struct ring_slot {
 	VB_CACHE_ALIGNED _Atomic uint32_t sequence; /* of the packet, counted from 1 */
-	uint16_t data_line; /* where its payload is, in units of RING_DATA_ALIGNMENT */
-	bool eager;	    /* the writer had heard nothing since its last request */
+	uint32_t data_offset;
 	struct vb_header header;
 	uint8_t data[RING_SLOT_DATA];
-};
-
-/*
- * An ACK that waits to leave with the next packet. Writing a slot that the reader polls stalls
- * the writer for as long as a message takes, and two slots stall it no longer than one. The
- * reader can take the ACK from here, so it is as good as sent if the writer stops or dies.
- */
-struct held_ack {
-	_Atomic uint32_t version; /* odd while it changes */
-	_Atomic uint32_t index;	  /* of the slot that it will take */
-	_Atomic uint32_t service, dest_qpn, src_qpn, psn;
 };
 
 /* The shared memory. Its geometry is constant, so that neither side can misstate it. */
@@ -50,7 +38,6 @@ struct ring {
 	/* Written by the writer. */
 	VB_CACHE_ALIGNED _Atomic bool stalled; /* it waits for room */
 	uint64_t guard;			       /* see shm/direct.c */
-	VB_CACHE_ALIGNED struct held_ack held;
 
 	struct ring_slot slots[RING_SLOTS];
 	_Alignas(4096) uint8_t data[RING_MAX_DATA];
@@ -58,8 +45,6 @@ struct ring {
 
 struct ring_writer {
 	struct ring *ring;
-	_Atomic bool holding, unanswered;
-	struct vb_header held;
 	uint32_t produced;
 	uint32_t consumed; /* as last read */
 	uint32_t data_head, data_reserved;
@@ -71,8 +56,6 @@ struct ring_writer {
 struct ring_reader {
 	_Atomic(struct ring *) ring; /* NULL until the peer has handed it over */
 	_Atomic uint32_t consumed;
-	bool took_held; /* so the next slot, when it comes, has been delivered already */
-	_Atomic uint32_t held_version; /* of the held ACK that it looked at last */
 };
 
 /* The writer's functions need the channel's tx_lock. */
@@ -83,10 +66,6 @@ void ring_trim(struct ring_writer *writer, uint32_t data_limit);
 void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
 		   uint32_t data_limit);
 void ring_commit(struct ring_writer *writer, const struct vb_header *header);
-/* In place of ring_commit(), for an ACK. */
-void ring_hold(struct ring_writer *writer, const struct vb_header *ack);
-/* Commits the held ACK. Returns whether there was one. */
-bool ring_release_held(struct ring_writer *writer);
 /* Reads the reader's position anew. Returns whether it had moved. */
 bool ring_refresh(struct ring_writer *writer);
 
@@ -104,15 +83,7 @@ static inline bool ring_has(struct ring *ring, uint32_t index)
 
 /* The reader's functions need the channel's rx_lock. Returns how many of @max there were. */
 unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets, unsigned int max);
-/* Of packet @index among those. */
-static inline bool ring_was_eager(struct ring_reader *reader, unsigned int index)
-{
-	return ring_slot(vb_load(&reader->ring), vb_load(&reader->consumed) + index)->eager;
-}
-
-/* Takes an ACK that the writer holds, if it is new and all before it is consumed. */
-bool ring_peek_held(struct ring_reader *reader, struct vb_packet *packet);
-/* Frees the packets of ring_peek(). Returns whether the writer waits for that. */
+/* Frees them. Returns whether the writer waits for that. */
 bool ring_consume(struct ring_reader *reader, unsigned int count);
 
 #endif

@@ -22,15 +22,6 @@
 #define ONE_SIDED_OVERDUE (20 * VB_USEC)
 #define OVERDUE (200 * VB_USEC)
 
-/*
- * A reader that keeps up with a stream polls the very slot that is written next, and stalls the
- * writer on every packet. So once it has caught up with one, it looks away for a moment.
- */
-#define STREAM_PAUSE (1500 * VB_USEC / 1000)
-enum {
-	STREAM_BATCHES = 4
-};
-
 static void wake(struct peer *peer)
 {
 	if (peer->board)
@@ -49,14 +40,7 @@ static void wake_if_asleep(struct peer *peer)
 		return;
 	}
 	sleep = vb_load(&peer->board->sleep);
-	if (likely(!(sleep & 1)))
-		return;
-	/* A thread that is only just waking may already have looked for a held ACK. */
-	if (ring_release_held(&peer->out)) {
-		vb_full_fence();
-		sleep = vb_load(&peer->board->sleep);
-	}
-	if ((sleep & 1) && sleep != peer->sleep_woken) {
+	if (unlikely((sleep & 1) && sleep != peer->sleep_woken)) {
 		peer->sleep_woken = sleep;
 		wake(peer);
 	}
@@ -81,16 +65,10 @@ static void commit(struct vb_channel *channel, const struct vb_header *header)
 {
 	struct peer *peer = to_peer(channel);
 
-	if (header->op == VB_OP_ACK && header->syndrome == VB_SYNDROME_ACK && channel->lossless &&
-	    peer->board)
-		ring_hold(&peer->out, header);
-	else
-		ring_commit(&peer->out, header);
+	ring_commit(&peer->out, header);
 	if (header->op < VB_OP_ACK) {
 		peer->requests_end = peer->out.produced;
 		peer->one_sided = header->op != VB_OP_SEND && !vb_is_response(header);
-		vb_store(&peer->out.unanswered, true);
-		vb_store(&peer->stream_batches, 0);
 	}
 	peer->unflushed = true;
 }
@@ -100,8 +78,7 @@ static void flush(struct vb_channel *channel, bool urgent)
 	struct peer *peer = to_peer(channel);
 
 	if (unlikely(urgent)) {
-		/* We are asked when the peer seems slow. It may rather have seen our sockets close.
-		 */
+		/* A peer that seems slow may rather have seen our sockets close. */
 		if (vb_fds_intact())
 			wake(peer);
 		else
@@ -124,33 +101,6 @@ static uint32_t unread(struct vb_channel *channel)
 
 const struct vb_channel_ops peer_channel_ops = { reserve, commit, flush, unread };
 
-/* Needs the rx_lock. A stream is short requests that come with no wait for a reply, and get none.
- */
-static void watch_for_stream(struct peer *peer, const struct vb_packet *last, unsigned int count)
-{
-	const unsigned int batches = vb_load(&peer->stream_batches);
-
-	vb_store(&peer->out.unanswered, false);
-	if (!ring_was_eager(&peer->in, count - 1) || last->header.length >= STORE_CHOICE_MIN_BYTES)
-		return;
-	if (batches < STREAM_BATCHES)
-		vb_store(&peer->stream_batches, batches + 1);
-	else if (count < VB_MAX_BATCH)
-		vb_store(&peer->paused_until, vb_now() + STREAM_PAUSE);
-}
-
-static bool is_paused(struct peer *peer)
-{
-	const uint64_t until = vb_load(&peer->paused_until);
-
-	if (likely(!until))
-		return false;
-	if (vb_now() < until)
-		return true;
-	vb_store(&peer->paused_until, 0);
-	return false;
-}
-
 /* Needs the rx_lock. */
 static bool receive_batch(struct peer *peer)
 {
@@ -159,11 +109,7 @@ static bool receive_batch(struct peer *peer)
 
 	if (!count)
 		return false;
-	watch_for_stream(peer, &packets[count - 1], count);
-	if (count > peer->in.took_held)
-		channel_deliver(&peer->channel, packets + peer->in.took_held,
-				count - peer->in.took_held);
-	peer->in.took_held = false;
+	channel_deliver(&peer->channel, packets, count);
 	if (unlikely(ring_consume(&peer->in, count))) {
 		vb_lock(&peer->channel.tx_lock);
 		wake_if_asleep(peer);
@@ -175,50 +121,8 @@ static bool receive_batch(struct peer *peer)
 static bool has_packet(struct peer *peer)
 {
 	struct ring *ring = vb_load_acquire(&peer->in.ring);
-	uint32_t next;
 
-	if (!ring)
-		return false;
-	/* Two packets often come together, and so both their lines can travel at once. */
-	next = vb_load(&peer->in.consumed);
-	__builtin_prefetch(ring_slot(ring, next + 1));
-	return ring_has(ring, next);
-}
-
-/* No packet has come for the ACK to leave with. */
-static void send_held_ack(struct peer *peer)
-{
-	if (likely(!vb_load(&peer->out.holding)) || !vb_trylock(&peer->channel.tx_lock))
-		return;
-	peer->unflushed = ring_release_held(&peer->out);
-	flush(&peer->channel, false);
-	vb_unlock(&peer->channel.tx_lock);
-}
-
-/* Needs the rx_lock. */
-static bool receive_held_ack(struct peer *peer)
-{
-	struct vb_packet packet;
-
-	if (!vb_load_acquire(&peer->in.ring) || !ring_peek_held(&peer->in, &packet))
-		return false;
-	channel_deliver(&peer->channel, &packet, 1);
-	return true;
-}
-
-/* For when we stop polling, or have waited long. Returns whether there was one. */
-static bool fetch_held_ack(struct peer *peer)
-{
-	struct ring *ring = vb_load_acquire(&peer->in.ring);
-	bool found;
-
-	if (!ring || vb_load(&ring->held.version) == vb_load(&peer->in.held_version))
-		return false;
-	if (!vb_trylock(&peer->channel.rx_lock))
-		return true;
-	found = receive_held_ack(peer);
-	vb_unlock(&peer->channel.rx_lock);
-	return found;
+	return ring && ring_has(ring, vb_load(&peer->in.consumed));
 }
 
 static bool try_receive(struct peer *peer)
@@ -260,8 +164,7 @@ bool shm_poll(void)
 	bool worked = false;
 
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
-		send_held_ack(shm.peers[i]);
-		worked |= is_paused(shm.peers[i]) || try_receive(shm.peers[i]);
+		worked |= try_receive(shm.peers[i]);
 		worked |= report_room(shm.peers[i]);
 	}
 	return worked;
@@ -270,8 +173,7 @@ bool shm_poll(void)
 bool shm_pending(void)
 {
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;)
-		if (fetch_held_ack(shm.peers[i]) || has_packet(shm.peers[i]) ||
-		    report_room(shm.peers[i]))
+		if (has_packet(shm.peers[i]) || report_room(shm.peers[i]))
 			return true;
 	return false;
 }
@@ -288,7 +190,6 @@ static void drain(struct peer *peer)
 	while (vb_load_acquire(&peer->in.consumed) - first < count && try_receive(peer))
 		if (vb_is_locked(&peer->channel.rx_lock))
 			vb_back_off(&steps);
-	fetch_held_ack(peer);
 }
 
 void shm_drain(void)
@@ -303,7 +204,6 @@ void peer_drain_last(struct peer *peer)
 	vb_lock(&peer->channel.rx_lock);
 	for (int batches = 0; batches < RING_SLOTS && receive_batch(peer); batches++)
 		;
-	receive_held_ack(peer);
 	vb_store(&peer->in.ring, NULL);
 	vb_unlock(&peer->channel.rx_lock);
 }
@@ -336,7 +236,7 @@ void shm_nudge(uint64_t now)
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
 		struct peer *peer = shm.peers[i];
 
-		if (!fetch_held_ack(peer) && vb_trylock(&peer->channel.tx_lock)) {
+		if (vb_trylock(&peer->channel.tx_lock)) {
 			nudge(peer, now);
 			vb_unlock(&peer->channel.tx_lock);
 		}
