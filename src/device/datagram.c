@@ -53,9 +53,11 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 		wqe->status = IBV_WC_LOC_PROT_ERR;
 		return STEP_FAILED;
 	}
-	vb_channel_commit(channel, header);
-	/* The connection manager runs on the service thread, which a polling program leaves asleep.
+	/*
+	 * The connection manager runs on the service thread, which a polling program leaves
+	 * asleep.
 	 */
+	vb_channel_commit(channel, header);
 	if (unlikely(qp->flags & VB_QP_GSI))
 		channel->ops->flush(channel, true);
 	return STEP_SENT;

@@ -122,10 +122,11 @@ void progress_catch_up(void)
 
 void progress_timer_set(uint64_t due)
 {
-	uint64_t until;
-
-	/* The timer, before the thread's plan: it announces a sleep, fences, and reads the timers.
+	/*
+	 * The timer, before the thread's plan: it announces a sleep, fences, and reads the
+	 * timers.
 	 */
+	uint64_t until;
 	vb_full_fence();
 	until = vb_load(&engine.asleep_until);
 	while (due < until && !atomic_compare_exchange_weak(&engine.asleep_until, &until, 0))
@@ -251,9 +252,11 @@ static void *service_thread(void *unused)
 	while (!vb_load(&engine.stopping)) {
 		bool busy;
 
-		vb_link_want_wakeups(false);
-		/* We may be keeping the program from its core: it must have had the chance to poll.
+		/*
+		 * We may be keeping the program from its core: it must have had the chance
+		 * to poll.
 		 */
+		vb_link_want_wakeups(false);
 		polling = program_polls(slept) || (polling && slept < CHANCE_TO_POLL);
 		busy = serve(vb_now()) && !polling && spin();
 		vb_channels_count();

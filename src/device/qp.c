@@ -252,9 +252,11 @@ int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, 
 
 	if (unlikely(qp->epoch != vb_epoch))
 		return vb_refuse_inherited();
-	vb_lock(&qp->lock);
-	/* A card would have dropped what came while there was no receive; it must not get this one.
+	/*
+	 * A card would have dropped what came while there was no receive; it must not get
+	 * this one.
 	 */
+	vb_lock(&qp->lock);
 	if (unlikely(!recv_queue_depth(&qp->rq) && !qp_rules[qp->type].reliable)) {
 		vb_unlock(&qp->lock);
 		vb_link_drain();

@@ -60,7 +60,9 @@ static bool window_is_open(const struct vb_qp *qp, const struct vb_channel *chan
 	       (uint64_t)(in_flight + span) << qp->mtu_shift <= window_of(qp);
 }
 
-/* Fills in what depends on the operation. Returns how many bytes of the message the packet covers.
+/*
+ * Fills in what depends on the operation. Returns how many bytes of the message the packet
+ * covers.
  */
 static uint32_t describe(const struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset,
 			 struct vb_header *header)

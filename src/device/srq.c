@@ -38,7 +38,9 @@ static void srq_free(struct vb_srq *srq)
 
 int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 {
-	/* A ConnectX makes an SRQ from attributes that were left zeroed, and programs rely on it.
+	/*
+	 * A ConnectX makes an SRQ from attributes that were left zeroed, and programs rely
+	 * on it.
 	 */
 	const bool unsized = !init->max_wr && !init->max_sge && vb_model()->direct_verbs;
 	const uint32_t max_wr = unsized ? 1 : init->max_wr;

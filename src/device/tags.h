@@ -26,9 +26,11 @@ int tags_attach(struct vb_qp *qp);
 
 /* These need the QP's lock. */
 /* For a SEND's first packet. *@skip becomes the bytes of header that are not to be placed. */
-enum tag_outcome tags_match(struct vb_qp *qp, const struct vb_packet *packet, uint32_t *skip);
-/* Forgets the message in progress. Returns whether its buffer was a tag's, with no slot in the SRQ.
+/*
+ * Forgets the message in progress. Returns whether its buffer was a tag's, with no slot in
+ * the SRQ.
  */
+enum tag_outcome tags_match(struct vb_qp *qp, const struct vb_packet *packet, uint32_t *skip);
 bool tags_abandon(struct vb_qp *qp);
 /* Completes the entry of the buffer that the responder holds. */
 void tags_describe(struct vb_qp *qp, struct vb_cqe *entry);

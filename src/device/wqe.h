@@ -66,8 +66,8 @@ struct vb_wqe {
 	uint8_t op;    /* enum vb_wr_op */
 	uint8_t flags; /* IBV_SEND_* */
 	uint8_t num_sge;
-	uint8_t status; /* a poster that found the request malformed sets the error to complete with
-			 */
+	/* A poster that found the request malformed sets the error to complete with. */
+	uint8_t status;
 	uint32_t length;
 
 	/* The requester's. */

@@ -96,8 +96,8 @@ struct vb_header {
 
 struct vb_atomic_operands {
 	uint64_t compare_add, swap;
-	uint64_t compare_mask; /* for an addition, the top bit of each field, where no carry passes
-				*/
+	/* For an addition: the top bit of each field, where no carry passes. */
+	uint64_t compare_mask;
 	uint64_t swap_mask;
 };
 

@@ -14,10 +14,11 @@
 
 enum {
 	MAX_WINDOWS = 1024
+	/*
+	 * The program unmaps a window by itself, so an entry stays until its memory or address is
+	 * reused.
+	 */
 };
-
-/* The program unmaps a window by itself, so an entry stays until its memory or address is reused.
- */
 static struct window {
 	_Atomic(char *) start; /* NULL while the entry is free */
 	size_t length;

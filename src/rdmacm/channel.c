@@ -250,10 +250,11 @@ static struct cm_id *first_live_id(struct channel *channel)
 
 static void close_channel(struct channel *channel, bool by_program)
 {
-	struct cm_id *id;
-
-	/* As when the kernel's descriptor is closed: the ids that are left lose their connections.
+	/*
+	 * As when the kernel's descriptor is closed: the ids that are left lose their
+	 * connections.
 	 */
+	struct cm_id *id;
 	while ((id = first_live_id(channel)))
 		id_shut_down(id);
 

@@ -12,7 +12,9 @@ enum vb_buffer_use {
 };
 
 struct vb_allocator {
-	/* Returns 0 and sets *@memory, to NULL if it leaves this buffer to us; or negative errno.
+	/*
+	 * Returns 0 and sets *@memory, to NULL if it leaves this buffer to us; or negative
+	 * errno.
 	 */
 	int (*alloc)(const struct vb_allocator *self, enum vb_buffer_use use, size_t size,
 		     size_t alignment, void **memory);

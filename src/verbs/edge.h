@@ -44,9 +44,11 @@ void release_driver_data(struct driver_data *driver);
 /* Handles that can be imported. @destroy also tells their kinds apart. */
 void share_handle(struct shared_handle *self, struct ibv_context *context,
 		  int (*destroy)(struct ib_uobject *), struct shared_handle *original);
-void drop_handle(struct shared_handle *self);
-/* Parts @self from its aliases, and returns true, unless it is the last handle on a living object.
+/*
+ * Parts @self from its aliases, and returns true, unless it is the last handle on a living
+ * object.
  */
+void drop_handle(struct shared_handle *self);
 bool drop_alias(struct shared_handle *self, bool living);
 /* Call it, and use the result, under vb_objects_lock(). */
 struct shared_handle *find_handle(struct ibv_context *context, uint32_t number,

@@ -4,7 +4,9 @@
 
 #include <arpa/inet.h>
 
-/* librdmacm keeps the device's thread to the end, for which TSan would wait a second at each exit.
+/*
+ * librdmacm keeps the device's thread to the end, for which TSan would wait a second at each
+ * exit.
  */
 const char *__tsan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-dcl*)
 {

@@ -100,9 +100,11 @@ void capture_start(void)
 
 	if (vb_settings()->capture && !capture.tried) {
 		capture.tried = true;
-		expand(vb_settings()->capture, capture.path, sizeof(capture.path));
-		/* Programs that run one after another share a file, and those beside them do not.
+		/*
+		 * Programs that run one after another share a file, and those beside them do
+		 * not.
 		 */
+		expand(vb_settings()->capture, capture.path, sizeof(capture.path));
 		err = open_file(!strstr(vb_settings()->capture, "%p"));
 		if (err == -EWOULDBLOCK) {
 			add_process_id(capture.path, sizeof(capture.path));

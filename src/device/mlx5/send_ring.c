@@ -63,7 +63,9 @@ static bool copy_block(const struct mlx5_qp *mlx5, uint32_t counter, uint8_t *to
 	return vb_guarded_copy(to, (uint8_t *)mlx5->rings.send_entries + index * BLOCK, BLOCK);
 }
 
-/* Copies the next WQE out of the ring, where it may wrap. Returns its blocks, or 0 with a reason.
+/*
+ * Copies the next WQE out of the ring, where it may wrap. Returns its blocks, or 0 with a
+ * reason.
  */
 static uint32_t copy_wqe(const struct mlx5_qp *mlx5, uint32_t rung, uint8_t *wqe,
 			 struct vb_reason *why)

@@ -39,7 +39,9 @@ void shm_unlock_peers(void)
 	pthread_mutex_unlock(&peers_mutex);
 }
 
-/* Rings that grew while peers were few shrink again. A busy one gets its turn with the next peer.
+/*
+ * Rings that grew while peers were few shrink again. A busy one gets its turn with the next
+ * peer.
  */
 static void share_budget(void)
 {

@@ -147,7 +147,9 @@ static bool give(const struct step *step, const void *in, size_t inlen, uint8_t 
 	return true;
 }
 
-/* The mailboxes are on the heap and no longer than they are said to be, for the sanitizer's sake.
+/*
+ * The mailboxes are on the heap and no longer than they are said to be, for the sanitizer's
+ * sake.
  */
 static void take_step(const struct step *step, uint8_t damage)
 {
