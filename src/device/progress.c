@@ -143,6 +143,14 @@ void progress_task_ready(enum vb_task_queue queue)
 		vb_link_wake_if_wanted();
 }
 
+/* A program that moves bulk data makes few calls, but is nearly always inside one. */
+static bool program_is_at_work(void)
+{
+	const unsigned int polls = vb_load(&engine.polls);
+
+	return polls == MAX_POLLS || (polls >= UNARMED_POLLS && vb_channels_busy());
+}
+
 /* Whether it has polled while we slept, and more often than one that naps between its polls. */
 static bool program_polls(uint64_t slept)
 {
@@ -155,17 +163,28 @@ static bool program_polls(uint64_t slept)
 	       polls >= vb_min(UNARMED_POLLS + slept / SLOWEST_POLL, MAX_POLLS);
 }
 
+static void run_tasks(enum vb_task_queue queue, uint64_t now)
+{
+	vb_tasks_expire(queue, now);
+	vb_tasks_run(queue, TASKS_PER_TURN);
+}
+
 /* Returns whether packets moved, after which more are likely. */
 static bool serve(uint64_t now)
 {
 	const bool worked = move_data();
 
 	/* After the packets, among which may be the one that a timer waits for. */
-	for (int queue = VB_DATA_TASKS; queue <= VB_SERVICE_TASKS; queue++) {
-		vb_tasks_expire(queue, now);
-		vb_tasks_run(queue, TASKS_PER_TURN);
-	}
+	run_tasks(VB_DATA_TASKS, now);
+	run_tasks(VB_SERVICE_TASKS, now);
 	return worked;
+}
+
+/* Whatever else we did would wait for the locks of a program that we have just preempted. */
+static void stand_by(uint64_t now)
+{
+	vb_tasks_expire(VB_DATA_TASKS, now);
+	run_tasks(VB_SERVICE_TASKS, now);
 }
 
 /*
@@ -179,8 +198,7 @@ static bool spin(void)
 
 	vb_link_set_spinning(true);
 	/* A program that has been given an mlx5 CQE may need this core to answer it. */
-	while (now - last_work < engine.spin && vb_load(&engine.polls) < MAX_POLLS &&
-	       !watcher_is_stirred()) {
+	while (now - last_work < engine.spin && !program_is_at_work() && !watcher_is_stirred()) {
 		const bool worked = serve(now);
 
 		if (worked)
@@ -239,6 +257,12 @@ static void ask_for_low_latency(void)
 	syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
+/* A short burst of polling ends soon, and a long one should be disturbed little. */
+static uint64_t tick_after(unsigned int ticks)
+{
+	return ticks < SHORT_TICKS ? SHORT_TICK : LONG_TICK;
+}
+
 static void *service_thread(void *unused)
 {
 	unsigned int ticks = 0;
@@ -250,23 +274,23 @@ static void *service_thread(void *unused)
 	prctl(PR_SET_NAME, "verbatim");
 	ask_for_low_latency();
 	while (!vb_load(&engine.stopping)) {
-		bool busy;
+		bool busy = false;
 
-		/*
-		 * We may be keeping the program from its core: it must have had the chance
-		 * to poll.
-		 */
 		vb_link_want_wakeups(false);
-		polling = program_polls(slept) || (polling && slept < CHANCE_TO_POLL);
-		busy = serve(vb_now()) && !polling && spin();
+		/* We may be keeping the program from its core: it needs the chance to poll. */
+		polling = program_polls(slept) || program_is_at_work() ||
+			  (polling && slept < CHANCE_TO_POLL);
+		if (polling && vb_channels_busy())
+			stand_by(vb_now());
+		else
+			busy = serve(vb_now()) && !polling && spin();
+		polling |= !busy && program_is_at_work();
 		vb_channels_count();
 		ticks = polling ? ticks + 1 : 0;
 		if (busy)
 			vb_link_sleep(0);
 		else
-			slept = rest(!polling		   ? VB_NEVER
-				     : ticks < SHORT_TICKS ? SHORT_TICK
-							   : LONG_TICK);
+			slept = rest(polling ? tick_after(ticks) : VB_NEVER);
 	}
 	return unused;
 }

@@ -68,6 +68,15 @@ void vb_channels_quiesce(void)
 	}
 }
 
+bool vb_channels_busy(void)
+{
+	for (unsigned int i = vb_load_acquire(&channels.count); i--;)
+		if (vb_is_locked(&channels.all[i]->tx_lock) ||
+		    vb_is_locked(&channels.all[i]->rx_lock))
+			return true;
+	return false;
+}
+
 void vb_channels_count(void)
 {
 	uint64_t totals[ARRAY_SIZE(channels.counted)] = { 0 };

@@ -98,6 +98,8 @@ void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets
 
 /* Outwaits every thread that is sending or delivering now. */
 void vb_channels_quiesce(void);
+/* Whether some thread is sending or delivering now. */
+bool vb_channels_busy(void);
 /* Adds the traffic since the last call to the fabric's counters. */
 void vb_channels_count(void);
 

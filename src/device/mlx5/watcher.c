@@ -10,7 +10,7 @@
 #include "util/clock.h"
 #include "util/lock.h"
 
-#define SHORTEST_PAUSE (15 * VB_USEC)
+#define SHORTEST_PAUSE (25 * VB_USEC)
 #define LONGEST_PAUSE (10 * VB_MSEC)
 /* A pause is this fraction of the time since the last doorbell. */
 #define BACK_OFF 8
