@@ -72,7 +72,8 @@ static void start_worker(int index)
 		choose_host(index, supervisor);
 	snprintf(number, sizeof(number), "%d", index);
 	execl("/proc/self/exe", "soak", "worker", number, NULL);
-	_exit(1);
+	perror("exec");
+	_exit(3);
 }
 
 static void expect_all_alive(void)
