@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What an open device with one used connection costs a process: resident memory, and CPU while
-// idle.
+/*
+ * What an open device with one used connection costs a process: resident memory, and CPU while
+ * idle.
+ */
 #include <string.h>
 
 #include "setup.h"

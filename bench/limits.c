@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What this machine can do at best, for the ratios of the benchmarks.
-//
-// Prints one "name value unit" line for each figure, the median of ROUNDS. The two processes are
-// pinned to the first two CPUs that they may use. With the argument "latency" it stops after those.
+/*
+ * What this machine can do at best, for the ratios of the benchmarks.
+ *
+ * Prints one "name value unit" line for each figure, the median of ROUNDS. The two processes are
+ * pinned to the first two CPUs that they may use. With the argument "latency" it stops after those.
+ */
 #include <err.h>
 #include <sched.h>
 #include <signal.h>

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// "latency": two processes, each pinned to a core and spinning on its CQ's ring, play ping-pong
-// with WQEs that they write by hand. "idle": what watching those rings costs when nothing happens.
+/*
+ * "latency": two processes, each pinned to a core and spinning on its CQ's ring, play ping-pong
+ * with WQEs that they write by hand. "idle": what watching those rings costs when nothing happens.
+ */
 #include <infiniband/mlx5dv.h>
 #include <sched.h>
 #include <stdlib.h>

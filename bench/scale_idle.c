@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The latency of one connection between two processes, alone and among idle ones on the same CQ.
+/* The latency of one connection between two processes, alone and among idle ones on the same CQ. */
 #include "setup.h"
 
 enum {

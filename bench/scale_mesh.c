@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The memory of the rings of 64 processes that all talk to each other, with 1024 descriptors each.
-// It is the worst order: a pair moves bulk data as soon as it has met, while peers are still few.
+/*
+ * The memory of the rings of 64 processes that all talk to each other, with 1024 descriptors each.
+ * It is the worst order: a pair moves bulk data as soon as it has met, while peers are still few.
+ */
 #include <string.h>
 #include <sys/resource.h>
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Usage: scale_objects KIND COUNT
-// The CPU time and the memory that it takes to make, use and destroy COUNT of a kind.
+/*
+ * Usage: scale_objects KIND COUNT
+ * The CPU time and the memory that it takes to make, use and destroy COUNT of a kind.
+ */
 #include <string.h>
 
 #include "setup.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The mean one-way time of 8 bytes between two busy-polled UDP sockets on loopback, a core each.
+/* The mean one-way time of 8 bytes between two busy-polled UDP sockets on loopback, a core each. */
 #include <arpa/inet.h>
 #include <err.h>
 #include <sched.h>

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Builds a CQ and an RC QP with DEVX commands, connects the QP to itself, and sends one message
-// by writing to its rings. It needs nothing of Verbatim's:
-//
-//     cc loopback.c -o loopback -lmlx5 -libverbs && verbatim run -- ./loopback
+/*
+ * Builds a CQ and an RC QP with DEVX commands, connects the QP to itself, and sends one message
+ * by writing to its rings. It needs nothing of Verbatim's:
+ *
+ *     cc loopback.c -o loopback -lmlx5 -libverbs && verbatim run -- ./loopback
+ */
 #include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 #include <time.h>

@@ -38,7 +38,7 @@ typedef u64 dma_addr_t;
 
 static inline void *ERR_PTR(long error)
 {
-	return (void *)error; // NOLINT(performance-no-int-to-ptr)
+	return (void *)error; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static inline long PTR_ERR(const void *pointer)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim counters: prints the fabric's totals, one "name value" line each.
+/* verbatim counters: prints the fabric's totals, one "name value" line each. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

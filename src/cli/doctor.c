@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim doctor: tries what the device needs of this machine, and says how to mend what fails.
+/* verbatim doctor: tries what the device needs of this machine, and says how to mend what fails. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim env: prints the environment of `verbatim run` for a shell to evaluate.
+/* verbatim env: prints the environment of `verbatim run` for a shell to evaluate. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The environment in which a program loads our libraries in place of the system's.
+/* The environment in which a program loads our libraries in place of the system's. */
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>

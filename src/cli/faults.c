@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim faults: lists the kinds of fault and their keys, from the tables that parse them.
+/* verbatim faults: lists the kinds of fault and their keys, from the tables that parse them. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

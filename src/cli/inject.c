@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim inject: hands faults to the fabric's running programs, through each member's socket.
+/* verbatim inject: hands faults to the fabric's running programs, through each member's socket. */
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>

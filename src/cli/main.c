@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The verbatim command: finds the subcommand and runs it.
+/* The verbatim command: finds the subcommand and runs it. */
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>

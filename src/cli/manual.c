@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim manual: the manual page, in roff, from the tables of subcommands and options.
+/* verbatim manual: the manual page, in roff, from the tables of subcommands and options. */
 #include <stdio.h>
 #include <stdlib.h>
 

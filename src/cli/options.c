@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Parses and prints the option table. The environment is how options reach the libraries.
+/* Parses and prints the option table. The environment is how options reach the libraries. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

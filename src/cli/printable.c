@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Text that other processes chose, made safe for a terminal and for JSON.
+/* Text that other processes chose, made safe for a terminal and for JSON. */
 #include <stdio.h>
 #include <string.h>
 

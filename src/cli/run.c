@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim run: becomes the command, so that signals and the exit status are the command's own.
+/* verbatim run: becomes the command, so that signals and the exit status are the command's own. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>

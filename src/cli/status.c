@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim status: shows what the fabric's processes have, and why they wait.
+/* verbatim status: shows what the fabric's processes have, and why they wait. */
 #include "cli/status.h"
 
 #include <stdlib.h>

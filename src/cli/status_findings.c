@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Why a program waits: what two snapshots of a fabric tell.
+/* Why a program waits: what two snapshots of a fabric tell. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The status of a fabric, as one JSON object.
+/* The status of a fabric, as one JSON object. */
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The status of a fabric, for people.
+/* The status of a fabric, for people. */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>

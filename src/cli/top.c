@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// verbatim top: shows the rates of each process, and of its busiest QPs, again and again.
+/* verbatim top: shows the rates of each process, and of its busiest QPs, again and again. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

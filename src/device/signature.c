@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The block signature engine. Guards are computed from the data in memory when a block is
-// complete, so a message may come in any pieces, and a piece may come twice.
+/*
+ * The block signature engine. Guards are computed from the data in memory when a block is
+ * complete, so a message may come in any pieces, and a piece may come twice.
+ */
 #include "device/signature.h"
 
 #include <errno.h>

@@ -23,12 +23,12 @@
  * These are there if the program has the sanitizer, whether or not we were built with it. Without
  * the roots, a queue's ring would seem leaked while its QP lives.
  */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __attribute__((weak)) void __asan_poison_memory_region(const volatile void *at, size_t size);
 __attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *at, size_t size);
 __attribute__((weak)) void __lsan_register_root_region(const void *at, size_t size);
 __attribute__((weak)) void __lsan_unregister_root_region(const void *at, size_t size);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 enum {
 	HEAD_BYTES = 4096,

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// libefa, which only says "not an EFA device". Programs that link it would otherwise load the
-// system's, and that needs the private symbols of the system's libibverbs.
-//
-// No call reads an argument, so none is declared, and <infiniband/efadv.h> is not included.
+/*
+ * libefa, which only says "not an EFA device". Programs that link it would otherwise load the
+ * system's, and that needs the private symbols of the system's libibverbs.
+ *
+ * No call reads an argument, so none is declared, and <infiniband/efadv.h> is not included.
+ */
 #include <errno.h>
 
 #include "util/explain.h"

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The calls that the device does not have. Each exists so that programs load, and fails with
-// EOPNOTSUPP in its own convention. They ignore their arguments, so they are declared with none.
+/*
+ * The calls that the device does not have. Each exists so that programs load, and fails with
+ * EOPNOTSUPP in its own convention. They ignore their arguments, so they are declared with none.
+ */
 #include <errno.h>
 
 #include "util/explain.h"

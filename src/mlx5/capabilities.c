@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The commands that ask about the device and its port.
+/* The commands that ask about the device and its port. */
 #include "device/identity.h"
 #include "device/mlx5/mkey.h"
 #include "mlx5/command.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The table of DEVX commands, and the checks that they share.
+/* The table of DEVX commands, and the checks that they share. */
 #include "mlx5/command.h"
 
 #include <inttypes.h>

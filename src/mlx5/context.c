@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The objects of a context that programs know by number, and their lifetimes.
+/* The objects of a context that programs know by number, and their lifetimes. */
 #include "mlx5/context.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Making CQs, QPs and device memory with the card's own attributes.
+/* Making CQs, QPs and device memory with the card's own attributes. */
 #include <inttypes.h>
 #include <stdlib.h>
 

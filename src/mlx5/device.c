@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Opening the device, and asking about it.
+/* Opening the device, and asking about it. */
 #include <fcntl.h>
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The calls that give DEVX commands.
+/* The calls that give DEVX commands. */
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>

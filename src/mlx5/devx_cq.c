@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// DEVX commands on completion queues.
+/* DEVX commands on completion queues. */
 #include "device/identity.h"
 #include "mlx5/command.h"
 #include "mlx5/events.h"

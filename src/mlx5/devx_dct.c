@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// DEVX commands on DC targets.
+/* DEVX commands on DC targets. */
 #include "device/identity.h"
 #include "mlx5/devx_qp.h"
 #include "mlx5/events.h"

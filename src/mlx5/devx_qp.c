@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Creating and querying QPs with DEVX.
+/* Creating and querying QPs with DEVX. */
 #include "mlx5/devx_qp.h"
 
 #include "device/identity.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// DEVX commands on receive memory pools, which are the device's SRQs.
+/* DEVX commands on receive memory pools, which are the device's SRQs. */
 #include "device/identity.h"
 #include "mlx5/command.h"
 #include "mlx5/events.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The DEVX commands that move a QP from state to state.
+/* The DEVX commands that move a QP from state to state. */
 #include "device/identity.h"
 #include "device/mlx5/address.h"
 #include "mlx5/devx_qp.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// DEVX event channels. A channel is a pipe of records, all of one size.
+/* DEVX event channels. A channel is a pipe of records, all of one size. */
 #include "mlx5/events.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// mlx5dv_init_obj(): handing the program what is behind an object of verbs.
+/* mlx5dv_init_obj(): handing the program what is behind an object of verbs. */
 #include <stdlib.h>
 
 #include "device/mlx5/address.h"

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// An operation's address is a mapping with no access. Each load or store there faults, and the
-// handler does the operation on the device memory in the instruction's place.
+/*
+ * An operation's address is a mapping with no access. Each load or store there faults, and the
+ * handler does the operation on the device memory in the instruction's place.
+ */
 #include "mlx5/memic.h"
 
 #include <signal.h>

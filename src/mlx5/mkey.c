@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Protection domains and memory keys: by DEVX command, and by mlx5dv_create_mkey().
+/* Protection domains and memory keys: by DEVX command, and by mlx5dv_create_mkey(). */
 #include "device/mlx5/mkey.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// QP numbers with no QP, by which a DC service tells its connections apart.
+/* QP numbers with no QP, by which a DC service tells its connections apart. */
 #include "mlx5/command.h"
 
 static int release_number(struct object *object)

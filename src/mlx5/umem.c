@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What DEVX queues are built from: registered memory, doorbell pages and event queue numbers.
+/* What DEVX queues are built from: registered memory, doorbell pages and event queue numbers. */
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The mlx5dv_wr_*() calls, which add to the batch that ibv_wr_start() opened.
+/* The mlx5dv_wr_*() calls, which add to the batch that ibv_wr_start() opened. */
 #include <stdlib.h>
 
 #include "mlx5/qp.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Brings a counter file up to date, just before a program opens it.
+/* Brings a counter file up to date, just before a program opens it. */
 #include "sysfs/counter_files.h"
 
 #include <errno.h>

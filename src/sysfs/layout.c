@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Which files the tree has, and what is in them, in the formats of the kernel's sysfs.
+/* Which files the tree has, and what is in them, in the formats of the kernel's sysfs. */
 #include "sysfs/layout.h"
 
 #include <net/if.h>

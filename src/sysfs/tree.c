@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Writes the tree into the fabric's directory, once for all processes that would write the same.
-//
-// A tree is named by a hash of its contents, so models, link layers and releases never clash. It is
-// drafted under another name and then renamed, so nobody sees half of one, and no lock is needed.
+/*
+ * Writes the tree into the fabric's directory, once for all processes that would write the same.
+ *
+ * A tree is named by a hash of its contents, so models, link layers and releases never clash. It is
+ * drafted under another name and then renamed, so nobody sees half of one, and no lock is needed.
+ */
 #include "sysfs/tree.h"
 
 #include <errno.h>

@@ -49,7 +49,7 @@ static inline uint64_t vb_roundup_pow2(uint64_t value)
 /* Verbs carry addresses as integers. */
 static inline void *vb_pointer(uint64_t address)
 {
-	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+	return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 #endif

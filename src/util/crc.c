@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// CRCs by ISA-L, or by table where it is not installed.
+/* CRCs by ISA-L, or by table where it is not installed. */
 #include "util/crc.h"
 
 #include <dlfcn.h>

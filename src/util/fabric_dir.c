@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Chooses, makes and checks the fabric's directory.
+/* Chooses, makes and checks the fabric's directory. */
 #include "util/fabric_dir.h"
 
 #include <arpa/inet.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The option table, and how the environment is read through it.
+/* The option table, and how the environment is read through it. */
 #include "util/settings.h"
 
 #include <arpa/inet.h>

@@ -22,7 +22,7 @@ static int allocate_buffer(const struct vb_allocator *allocator, enum vb_buffer_
 		pd->attr.alloc(&pd->ibv, pd->attr.pd_context, size, alignment, resource_type(use));
 	if (!*memory)
 		return vb_refuse(ENOMEM, "the parent domain's allocator refused %zu bytes", size);
-	if (*memory == IBV_ALLOCATOR_USE_DEFAULT) // NOLINT(performance-no-int-to-ptr)
+	if (*memory == IBV_ALLOCATOR_USE_DEFAULT) /* NOLINT(performance-no-int-to-ptr) */
 		*memory = NULL;
 	return 0;
 }

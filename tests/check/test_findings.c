@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// --check sees each kind of misuse, and stays silent about programs that are right.
+/* --check sees each kind of misuse, and stays silent about programs that are right. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -114,7 +114,7 @@ static struct ibv_sge lend_a_page(struct endpoint *ep)
 /* As good as munmap(), and nothing else gets the address. */
 static void take_away(const struct ibv_sge *sge)
 {
-	void *page = (void *)(uintptr_t)sge->addr; // NOLINT(performance-no-int-to-ptr)
+	void *page = (void *)(uintptr_t)sge->addr; /* NOLINT(performance-no-int-to-ptr) */
 
 	assert_ok(mprotect(page, page_size(), PROT_NONE));
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The checker's interval tree finds exactly what a search of every range finds.
+/* The checker's interval tree finds exactly what a search of every range finds. */
 #include "support/harness.h"
 #include "verbs/check/ranges.c" // NOLINT(bugprone-suspicious-include): no library exports it
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Faults that strike connection requests, given to either side or to both.
+/* Faults that strike connection requests, given to either side or to both. */
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Faults of the control path: call, memlock, port-down and device-fatal.
+/* Faults of the control path: call, memlock, port-down and device-fatal. */
 #include <infiniband/mlx5dv.h>
 #include <rdma/rdma_cma.h>
 #include <sys/mman.h>

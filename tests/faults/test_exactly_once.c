@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Under any mix of faults, RC delivers exactly once and in order, or fails with the right status.
+/*
+ * Under any mix of faults, RC delivers exactly once and in order, or fails with the right status.
+ */
 #include "faults.h"
 
 enum {

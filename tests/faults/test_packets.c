@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Faults that strike packets. UD shows them as they are, and RC what the transport makes of them.
+/*
+ * Faults that strike packets. UD shows them as they are, and RC what the transport makes of them.
+ */
 #include "faults.h"
 
 enum {

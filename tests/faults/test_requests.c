@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Faults that strike work requests: wc-error and rnr.
+/* Faults that strike work requests: wc-error and rnr. */
 #include "faults.h"
 
 #define NO_EVENT (-1)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The harness's peers, for two programs on two hosts: RANK is 0 or 1, and rank 0 is at MEET_AT.
+/* The harness's peers, for two programs on two hosts: RANK is 0 or 1, and rank 0 is at MEET_AT. */
 #include "support/harness.h"
 
 #include <err.h>

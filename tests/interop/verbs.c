@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Every kind of traffic, with checked data, between two stacks. Rank 0 requests.
+/* Every kind of traffic, with checked data, between two stacks. Rank 0 requests. */
 #include "support/harness.h"
 
 #include "interop/tcp_peer.h"

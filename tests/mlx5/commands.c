@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// DEVX commands that would succeed, for the tests and the fuzzer to start from.
+/* DEVX commands that would succeed, for the tests and the fuzzer to start from. */
 #include "devx.h"
 
 size_t carve(struct kit *kit, size_t bytes)

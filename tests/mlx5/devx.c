@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Building queues with DEVX commands.
+/* Building queues with DEVX commands. */
 #include "devx.h"
 
 static int free_uar(void *uar)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Driving the card's rings by hand.
+/* Driving the card's rings by hand. */
 #include "rings.h"
 
 struct ring_qp take_qp(struct ibv_qp *qp)

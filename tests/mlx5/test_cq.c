@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The ring of a CQ: its entry sizes, arming by doorbell, overruns and resizing.
+/* The ring of a CQ: its entry sizes, arming by doorbell, overruns and resizing. */
 #include "rings.h"
 
 static struct direct with_cq(int entries, uint16_t entry_size, uint32_t flags)

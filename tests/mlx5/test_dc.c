@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// DC initiators and targets: addresses, keys and streams.
+/* DC initiators and targets: addresses, keys and streams. */
 #include "devx.h"
 
 #define DC_KEY UINT64_C(0x1122334455667788)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// DEVX objects: their traffic, their events, and the commands that they refuse.
+/* DEVX objects: their traffic, their events, and the commands that they refuse. */
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 

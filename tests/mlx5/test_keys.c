@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Indirect keys, block signatures, copies, and atomic operations on device memory.
+/* Indirect keys, block signatures, copies, and atomic operations on device memory. */
 #include <sys/mman.h>
 
 #include "rings.h"

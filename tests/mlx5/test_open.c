@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// mlx5dv_open_device(), its permission tokens, and what a context tells about the device.
+/* mlx5dv_open_device(), its permission tokens, and what a context tells about the device. */
 #include <fcntl.h>
 #include <time.h>
 

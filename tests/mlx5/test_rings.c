@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// WQEs that are written by hand into the rings of verbs objects, and the CQEs that come back.
+/* WQEs that are written by hand into the rings of verbs objects, and the CQEs that come back. */
 #include "rings.h"
 
 static struct direct looped(struct endpoint *ep)

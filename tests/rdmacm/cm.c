@@ -8,7 +8,7 @@
  * librdmacm keeps the device's thread to the end, for which TSan would wait a second at each
  * exit.
  */
-const char *__tsan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+const char *__tsan_default_options(void) /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
 {
 	return "atexit_sleep_ms=0";
 }

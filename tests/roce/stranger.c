@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Another host, played by a plain UDP socket.
+/* Another host, played by a plain UDP socket. */
 #include "roce/stranger.h"
 
 #include <arpa/inet.h>

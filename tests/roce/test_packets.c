@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What the device does with each packet from another host, good or bad, and what it sends.
+/* What the device does with each packet from another host, good or bad, and what it sends. */
 #include "roce/stranger.h"
 
 #define MTU 1024

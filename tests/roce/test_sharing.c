@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Several processes on one address. Rank 0 is one host, and all its peers are the other.
+/* Several processes on one address. Rank 0 is one host, and all its peers are the other. */
 #include "support/harness.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The codec alone: layouts as the standard gives them, round trips, and the ICRC.
+/* The codec alone: layouts as the standard gives them, round trips, and the ICRC. */
 #include "roce/stranger.h"
 
 #define ONLY (VB_FIRST | VB_LAST)

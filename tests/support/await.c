@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Bounded waits that leave the cores to others.
+/* Bounded waits that leave the cores to others. */
 #include "harness.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Patterns and random numbers, both made by one mixing function.
+/* Patterns and random numbers, both made by one mixing function. */
 #include "harness.h"
 
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15u

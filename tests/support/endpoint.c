@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Creates endpoints and connects them, on either link layer.
+/* Creates endpoints and connects them, on either link layer. */
 #include "harness.h"
 
 struct ibv_context *open_context(void)

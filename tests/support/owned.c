@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The stack of objects to destroy when a test ends.
+/* The stack of objects to destroy when a test ends. */
 #include "harness.h"
 
 #include <ftw.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Forks peers, and carries values between every two of them over socket pairs.
+/* Forks peers, and carries values between every two of them over socket pairs. */
 #include "harness.h"
 
 #include <arpa/inet.h>

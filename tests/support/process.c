@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Controls and measures the test's own process.
+/* Controls and measures the test's own process. */
 #include "harness.h"
 
 #include <dirent.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Runs each registered case under cmocka, in a process of its own.
+/* Runs each registered case under cmocka, in a process of its own. */
 #include "harness.h"
 
 #include <signal.h>

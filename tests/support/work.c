@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Turns a short description of work into ibv_post_send, ibv_wr_* or ibv_post_recv calls.
+/* Turns a short description of work into ibv_post_send, ibv_wr_* or ibv_post_recv calls. */
 #include "harness.h"
 
 #define MAX_INLINE_PIECES 64

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Compare-and-swap and fetch-and-add.
+/* Compare-and-swap and fetch-and-add. */
 #include "support/harness.h"
 
 static const struct {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Completion queues: sizes, polling by both APIs, timestamps and overruns.
+/* Completion queues: sizes, polling by both APIs, timestamps and overruns. */
 #include "support/harness.h"
 
 #include <time.h>

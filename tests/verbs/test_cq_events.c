@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Completion channels: arming, solicited completions, and sleeping until work completes.
+/* Completion channels: arming, solicited completions, and sleeping until work completes. */
 #include "support/harness.h"
 
 #include <sys/epoll.h>

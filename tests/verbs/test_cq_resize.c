@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// ibv_resize_cq, rule by rule.
+/* ibv_resize_cq, rule by rule. */
 #include "support/harness.h"
 
 #include <limits.h>

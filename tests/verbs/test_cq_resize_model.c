@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Random resizes, checked against a model, while another process sends and threads poll.
+/* Random resizes, checked against a model, while another process sends and threads poll. */
 #include "support/harness.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Finding and querying the device: identity, limits, ports, GIDs and P_Keys.
+/* Finding and querying the device: identity, limits, ports, GIDs and P_Keys. */
 #include "support/harness.h"
 
 #include <arpa/inet.h>

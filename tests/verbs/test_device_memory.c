@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Memory on the device: allocating, copying, and regions over it.
+/* Memory on the device: allocating, copying, and regions over it. */
 #include "support/harness.h"
 
 static struct ibv_dm *allocate(struct ibv_context *context, size_t length)

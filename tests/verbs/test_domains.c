@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Parent and thread domains, custom allocators, and objects imported into another context.
+/* Parent and thread domains, custom allocators, and objects imported into another context. */
 #include "support/harness.h"
 
 static struct {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The SQD state: started work finishes, new work waits, and attributes can change.
+/* The SQD state: started work finishes, new work waits, and attributes can change. */
 #include "support/harness.h"
 
 static void start_draining(struct endpoint *ep, bool notify)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Bad keys, rights, ranges and lengths: the status on each side, and that no memory changes.
+/* Bad keys, rights, ranges and lengths: the status on each side, and that no memory changes. */
 #include "support/harness.h"
 
 #define SIZE 4096

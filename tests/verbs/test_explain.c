@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What the library says on stderr, and when it keeps quiet.
+/* What the library says on stderr, and when it keeps quiet. */
 #include "support/harness.h"
 
 static struct endpoint *loop(struct endpoint *ep)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What becomes of posted work when a QP fails, is reset or is destroyed.
+/* What becomes of posted work when a QP fails, is reset or is destroyed. */
 #include "support/harness.h"
 
 static const struct {

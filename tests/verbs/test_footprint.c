@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What the library costs the process it is in: CPU, memory, threads and signals.
+/* What the library costs the process it is in: CPU, memory, threads and signals. */
 #include "support/harness.h"
 
 #include <pthread.h>

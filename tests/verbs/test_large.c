@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Messages far longer than any ring, up to the limit of 1 GiB.
+/* Messages far longer than any ring, up to the limit of 1 GiB. */
 #include "support/harness.h"
 
 /* TSan would keep several bytes of shadow for each one. */

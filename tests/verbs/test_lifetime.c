@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Destroying objects: what is in use stays, events are waited for, and nothing is left behind.
+/* Destroying objects: what is in use stays, events are waited for, and nothing is left behind. */
 #include "support/harness.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Which memory can be registered, and what happens when it goes away.
+/* Which memory can be registered, and what happens when it goes away. */
 #include "support/harness.h"
 
 #include <fcntl.h>

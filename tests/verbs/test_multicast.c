@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// UD multicast groups, within and across processes.
+/* UD multicast groups, within and across processes. */
 #include "support/harness.h"
 
 #define GROUP_LID 0xc001

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Every opcode moves the right bytes and completes rightly, on each transport and by both APIs.
+/* Every opcode moves the right bytes and completes rightly, on each transport and by both APIs. */
 #include "support/harness.h"
 
 #define IMMEDIATE 0x01020304

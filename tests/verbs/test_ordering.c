@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What is visible when: fences, the end of a WRITE, and targets that make no call.
+/* What is visible when: fences, the end of a WRITE, and targets that make no call. */
 #include "support/harness.h"
 
 static const struct {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Peers that are killed, stopped, exit or fork.
+/* Peers that are killed, stopped, exit or fork. */
 #include "support/harness.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The operations for persistent memory: atomic write and flush.
+/* The operations for persistent memory: atomic write and flush. */
 #include "support/harness.h"
 
 /* These came after the oldest header that the project is built with. */

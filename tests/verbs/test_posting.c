@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The work queues: their slots, signaling, lists of requests, and what a post refuses.
+/* The work queues: their slots, signaling, lists of requests, and what a post refuses. */
 #include "support/harness.h"
 
 static const struct {

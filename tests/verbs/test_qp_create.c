@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Creating QPs: what is granted, and what is refused.
+/* Creating QPs: what is granted, and what is refused. */
 #include "support/harness.h"
 
 static const struct {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The QP state table, and the checks on each attribute.
+/* The QP state table, and the checks on each attribute. */
 #include "support/harness.h"
 
 static const struct {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Regions beyond the plain kind: re-registered, with their own addresses, paged on demand, null.
+/* Regions beyond the plain kind: re-registered, with their own addresses, paged on demand, null. */
 #include "support/harness.h"
 
 #include <sys/mman.h>

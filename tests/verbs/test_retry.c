@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Receivers that are not ready, and requests that reach nobody.
+/* Receivers that are not ready, and requests that reach nobody. */
 #include "support/harness.h"
 
 static const struct {

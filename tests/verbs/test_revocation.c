@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Once a key or a QP is gone, nothing more lands, whatever the requester was doing.
+/* Once a key or a QP is gone, nothing more lands, whatever the requester was doing. */
 #include "support/harness.h"
 
 enum revocation {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Shared receive queues: sizes, sharing, the limit event, QPs in error, and resizing.
+/* Shared receive queues: sizes, sharing, the limit event, QPs in error, and resizing. */
 #include "support/harness.h"
 
 static struct ibv_pd *new_pd(void)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Control calls, cancellation, signals and fork() while other threads move data.
+/* Control calls, cancellation, signals and fork() while other threads move data. */
 #include "support/harness.h"
 
 #include <pthread.h>

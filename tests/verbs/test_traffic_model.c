@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Random mixtures of requests, checked against a model of memory, from many QPs and threads.
+/* Random mixtures of requests, checked against a model of memory, from many QPs and threads. */
 #include "support/harness.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// UC and UD: addressing, the GRH, and messages that are dropped without a word.
+/* UC and UD: addressing, the GRH, and messages that are dropped without a word. */
 #include "support/harness.h"
 
 #include <netinet/ip.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Memory windows of both types, and invalidation.
+/* Memory windows of both types, and invalidation. */
 #include "support/harness.h"
 
 #define START 1000

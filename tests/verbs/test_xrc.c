@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// XRC: domains, target QPs, and SRQs that belong to different processes.
+/* XRC: domains, target QPs, and SRQs that belong to different processes. */
 #include "support/harness.h"
 
 #include <fcntl.h>

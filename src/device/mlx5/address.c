@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Address vectors, as datagram and DC requests carry them.
+/* Address vectors, as datagram and DC requests carry them. */
 #include "device/mlx5/address.h"
 
 #include "device/identity.h"

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The ring of CQEs behind a CQ, and its doorbells.
-//
-// A ring that the device allocated mirrors the CQ's own entries, so that verbs can poll as well.
-// A ring in the program's memory is all that its CQ has.
+/*
+ * The ring of CQEs behind a CQ, and its doorbells.
+ *
+ * A ring that the device allocated mirrors the CQ's own entries, so that verbs can poll as well.
+ * A ring in the program's memory is all that its CQ has.
+ */
 #include "device/mlx5/cq_ring.h"
 
 #include <errno.h>

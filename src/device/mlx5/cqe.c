@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// A completion in the card's format.
+/* A completion in the card's format. */
 #include "device/mlx5/cqe.h"
 
 #include "device/access.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Queues on huge pages.
+/* Queues on huge pages. */
 #include "device/mlx5/huge_pages.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The request that copies between two local keys.
+/* The request that copies between two local keys. */
 #include <stdlib.h>
 
 #include "device/mlx5/mkey.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Indirect memory keys, and the requests that configure them.
+/* Indirect memory keys, and the requests that configure them. */
 #include "device/mlx5/mkey.h"
 
 #include <errno.h>

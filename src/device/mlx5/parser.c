@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Reading a send WQE in the card's format.
+/* Reading a send WQE in the card's format. */
 #include "device/mlx5/parser.h"
 
 #include "device/identity.h"

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The ring of receive WQEs behind a receive queue or an SRQ. Nobody watches it: its doorbell
-// record is read when a message needs a receive.
+/*
+ * The ring of receive WQEs behind a receive queue or an SRQ. Nobody watches it: its doorbell
+ * record is read when a message needs a receive.
+ */
 #include "device/mlx5/recv_ring.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The memory of rings and doorbells.
+/* The memory of rings and doorbells. */
 #include "device/mlx5/ring_memory.h"
 
 #include "device/mlx5/rings.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The rings of a QP, and fetching WQEs from the send ring when its doorbell record moves.
+/* The rings of a QP, and fetching WQEs from the send ring when its doorbell record moves. */
 #include "device/mlx5/send_ring.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Errors that stop less than a QP: those of a DCI's streams, and of signatures under pipelining.
+/* Errors that stop less than a QP: those of a DCI's streams, and of signatures under pipelining. */
 #include <errno.h>
 
 #include "device/mlx5/mkey.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Turning a WQE in the card's format into a request of the device's send queue.
+/* Turning a WQE in the card's format into a request of the device's send queue. */
 #include <infiniband/mlx5dv.h>
 
 #include "device/key.h"

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The watcher sleeps between looks: beside programs that spin on every core, a thread that wakes
-// gets one within microseconds, and a thread that spins or yields waits for milliseconds.
+/*
+ * The watcher sleeps between looks: beside programs that spin on every core, a thread that wakes
+ * gets one within microseconds, and a thread that spins or yields waits for milliseconds.
+ */
 #include "device/mlx5/watcher.h"
 
 #include <pthread.h>

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// The C library's calls that look at a path. Each passes it on, redirected if it is ours.
-//
-// The wrappers get their names through asm labels. That keeps them apart from the declarations in
-// the system's headers, which vary with the glibc version and promise that no path is NULL.
+/*
+ * The C library's calls that look at a path. Each passes it on, redirected if it is ours.
+ *
+ * The wrappers get their names through asm labels. That keeps them apart from the declarations in
+ * the system's headers, which vary with the glibc version and promise that no path is NULL.
+ */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -98,7 +100,7 @@ static void *find_next(void *_Atomic *cache, const char *name, const char *versi
 
 typedef const char *text;
 
-// clang-format off
+/* clang-format off */
 FORWARD_OPEN(open, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(open64, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(openat, (int at, text path, int flags, ...), (at, path, flags, mode))
@@ -153,7 +155,7 @@ FORWARD(ssize_t, getxattr, (text path, text name, void *out, size_t size), (path
 FORWARD(ssize_t, lgetxattr, (text path, text name, void *out, size_t size), (path, name, out, size))
 FORWARD(ssize_t, listxattr, (text path, char *out, size_t size), (path, out, size))
 FORWARD(ssize_t, llistxattr, (text path, char *out, size_t size), (path, out, size))
-// clang-format on
+/* clang-format on */
 
 WRAP(char *, realpath, (text path, char *out))
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Tells the RDMA paths of /sys and /dev from all others, and finds their stand-ins.
+/* Tells the RDMA paths of /sys and /dev from all others, and finds their stand-ins. */
 #include "sysfs/preload/redirect.h"
 
 #include <errno.h>

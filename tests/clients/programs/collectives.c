@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// MPI collectives, from one word to sizes that take the rendezvous protocol, with every word
-// checked.
+/*
+ * MPI collectives, from one word to sizes that take the rendezvous protocol, with every word
+ * checked.
+ */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Sends each kind of packet that RC, UC and UD have, between QPs of one process.
+/* Sends each kind of packet that RC, UC and UD have, between QPs of one process. */
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>

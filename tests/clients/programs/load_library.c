@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Usage: load_library NAME SYMBOL VERSION. Prints the file in which dlopen and dlvsym find it.
+/* Usage: load_library NAME SYMBOL VERSION. Prints the file in which dlopen and dlvsym find it. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <err.h>

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Looks for the device through each of the C library's ways, and sees that other paths are as ever.
+/*
+ * Looks for the device through each of the C library's ways, and sees that other paths are as ever.
+ */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dirent.h>

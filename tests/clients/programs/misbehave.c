@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Gets itself into the trouble that its argument names, between two QPs of its own.
-// If that is a hang, it prints their numbers and waits to be ended.
+/*
+ * Gets itself into the trouble that its argument names, between two QPs of its own.
+ * If that is a hang, it prints their numbers and waits to be ended.
+ */
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>

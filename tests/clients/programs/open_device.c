@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Opens the device, sends to itself by RDMA WRITE, and prints the device's name.
+/* Opens the device, sends to itself by RDMA WRITE, and prints the device's name. */
 #include <assert.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>

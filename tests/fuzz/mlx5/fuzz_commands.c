@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Gives a running device a series of DEVX commands. Each starts as one that would succeed, and
-// the input changes some of its bytes and its lengths. Then all that they made must go again.
+/*
+ * Gives a running device a series of DEVX commands. Each starts as one that would succeed, and
+ * the input changes some of its bytes and its lengths. Then all that they made must go again.
+ */
 #include "mlx5/devx.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

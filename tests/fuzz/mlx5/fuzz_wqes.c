@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Parses any bytes as a WQE, for any type of QP, and reads all that the result points to.
+/* Parses any bytes as a WQE, for any type of QP, and reads all that the result points to. */
 #include <stdlib.h>
 #include <string.h>
 
