@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* CQs that call a function for each completion, in one of the kernel's polling contexts. */
 #include <semaphore.h>
-#include <signal.h>
 
 #include "core/core.h"
+#include "util/thread.h"
 
 enum {
 	BATCH = 16,
@@ -108,34 +108,31 @@ static void wake_worker(struct ib_cq *cq, void *context)
 	sem_post(&to_cq(cq)->poller->wakeup);
 }
 
-static void *work(void *argument)
+static void work(void *argument)
 {
 	struct ib_cq *cq = argument;
 	struct cq_poller *poller = to_cq(cq)->poller;
 
-	while (!atomic_load(&poller->stopping))
-		if (!take_turn(cq))
+	while (!atomic_load(&poller->stopping)) {
+		const bool more = take_turn(cq);
+
+		vb_thread_rest();
+		if (!more)
 			sem_wait(&poller->wakeup);
-	return NULL;
+		vb_thread_resume();
+	}
 }
 
 static int start_worker(struct ib_cq *cq)
 {
 	struct cq_poller *poller = to_cq(cq)->poller;
-	sigset_t blocked, before;
 	int error;
 
-	/* Signals are for the program's threads, but a fault in guarded memory must be caught. */
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
 	sem_init(&poller->wakeup, 0, 0);
 	cq->comp_handler = wake_worker;
-	pthread_sigmask(SIG_SETMASK, &blocked, &before);
-	error = pthread_create(&poller->worker, NULL, work, cq);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	error = vb_thread_start(&poller->worker, "verbatim-cq", work, cq);
 	poller->has_worker = !error;
-	return error ? vb_refuse(ENOMEM, "no thread for the CQ: %s", strerror(error)) : 0;
+	return error ? vb_refuse(ENOMEM, "no thread for the CQ: %s", strerror(-error)) : 0;
 }
 
 static int start_polling(struct ib_cq *cq)

@@ -21,6 +21,7 @@
 #include "device/xrc.h"
 #include "link/link.h"
 #include "util/guarded_copy.h"
+#include "util/thread.h"
 
 unsigned int vb_epoch;
 
@@ -71,12 +72,14 @@ static void reset_tables(void)
 static void before_fork(void)
 {
 	pthread_mutex_lock(&lifecycle);
+	vb_threads_before_fork();
 	vb_link_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
 	vb_link_after_fork(false);
+	vb_threads_after_fork(false);
 	pthread_mutex_unlock(&lifecycle);
 }
 
@@ -84,6 +87,7 @@ static void after_fork_in_child(void)
 {
 	vb_epoch++;
 	vb_link_after_fork(true);
+	vb_threads_after_fork(true);
 	if (references)
 		reset_tables();
 	store_forget();

@@ -6,9 +6,7 @@
 #include "device/progress.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -19,6 +17,7 @@
 #include "util/clock.h"
 #include "util/descriptor.h"
 #include "util/explain.h"
+#include "util/thread.h"
 
 enum {
 	UNARMED_POLLS = 32, /* in a row: a program that waits for events makes fewer between two */
@@ -263,15 +262,15 @@ static uint64_t tick_after(unsigned int ticks)
 	return ticks < SHORT_TICKS ? SHORT_TICK : LONG_TICK;
 }
 
-static void *service_thread(void *unused)
+static void service_thread(void *unused)
 {
 	unsigned int ticks = 0;
 	uint64_t slept = 0;
 	bool polling = false;
 
+	(void)unused;
 	is_service_thread = true;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-	prctl(PR_SET_NAME, "verbatim");
 	ask_for_low_latency();
 	while (!vb_load(&engine.stopping)) {
 		bool busy = false;
@@ -292,27 +291,18 @@ static void *service_thread(void *unused)
 		else
 			slept = rest(polling ? tick_after(ticks) : VB_NEVER);
 	}
-	return unused;
 }
 
 int progress_start(void)
 {
-	sigset_t blocked, before;
 	int err;
 
 	vb_store(&engine.polls, 0);
 	vb_store(&engine.asleep_until, 0);
 	vb_store(&engine.stopping, false);
 	engine.spin = MIN_SPIN;
-
-	/* The program's signals are not for this thread. Faults are: see util/guarded_copy.h. */
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
-	pthread_sigmask(SIG_SETMASK, &blocked, &before);
-	err = pthread_create(&engine.thread, NULL, service_thread, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return err ? vb_refuse(err, "cannot start the device's thread: %s", strerror(err)) : 0;
+	err = vb_thread_start(&engine.thread, "verbatim", service_thread, NULL);
+	return err ? vb_refuse(-err, "cannot start the device's thread: %s", strerror(-err)) : 0;
 }
 
 void progress_stop(void)

@@ -4,12 +4,12 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "util/clock.h"
 #include "util/descriptor.h"
+#include "util/thread.h"
 
 enum {
 	EVENTS_PER_WAIT = 32
@@ -93,9 +93,12 @@ static int await_event(struct epoll_event *event, uint64_t timeout)
 bool reactor_wait(uint64_t timeout)
 {
 	struct epoll_event event;
-	int handled = 0;
+	int found, handled = 0;
 
-	for (int found = await_event(&event, timeout); found > 0; found = next_event(&event, 0)) {
+	vb_thread_rest();
+	found = await_event(&event, timeout);
+	vb_thread_resume();
+	for (; found > 0; found = next_event(&event, 0)) {
 		struct reactor_watch *watch = event.data.ptr;
 
 		if (!watch || !watch->ready)
