@@ -154,7 +154,6 @@ bool uncounted_qp_uses(const void *object);
 /* qp_state.c. @prefix is how the caller spells the constants: "IB" or "IBV". */
 int check_transition(const struct core_qp *qp, enum ib_qp_state from, enum ib_qp_state to, int mask,
 		     const char *prefix);
-const char *qp_state_name(enum ib_qp_state state);
 
 /* dma.c */
 int check_scatterlist(const struct scatterlist *sg, int nents, const unsigned int *offset);

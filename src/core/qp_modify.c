@@ -1,15 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Changing a queue pair, asking about it, and its multicast groups. */
+/* Changing a queue pair, and asking about it. */
 #include "core/core.h"
 
 enum {
 	PSN_MASK = (1 << 24) - 1
-};
-
-struct membership {
-	struct vb_list link;
-	union ibv_gid gid;
-	u16 lid;
 };
 
 static int check_paths(const struct ib_qp_attr *attr, int mask)
@@ -43,7 +37,8 @@ static void record(struct core_qp *qp, const struct ib_qp_attr *attr, int mask)
 
 static int modify(struct core_qp *qp, struct ib_qp_attr *attr, int mask, const char *prefix)
 {
-	const enum ib_qp_state from = (enum ib_qp_state)vb_qp_state(qp->ib.hw);
+	const enum ibv_qp_state on_device = vb_qp_state(qp->ib.hw);
+	const enum ib_qp_state from = (enum ib_qp_state)on_device;
 	const enum ib_qp_state to = mask & IB_QP_STATE ? attr->qp_state : from;
 	int error = check_transition(qp, from, to, mask, prefix) ?: check_paths(attr, mask);
 	struct ibv_qp_attr values;
@@ -52,12 +47,13 @@ static int modify(struct core_qp *qp, struct ib_qp_attr *attr, int mask, const c
 		return error;
 	if (mask & IB_QP_CUR_STATE && attr->cur_qp_state != from)
 		return vb_refuse(EINVAL, "cur_qp_state is %s, but the QP is in %s",
-				 qp_state_name(attr->cur_qp_state), qp_state_name(from));
+				 state_name((enum ibv_qp_state)attr->cur_qp_state),
+				 state_name(on_device));
 	vb_qp_attr_to_user(&values, attr, mask);
 	values.qp_state = (enum ibv_qp_state)to;
 	values.rq_psn &= PSN_MASK;
 	values.sq_psn &= PSN_MASK;
-	error = vb_qp_modify(qp->ib.hw, (enum ibv_qp_state)from, &values, mask);
+	error = vb_qp_modify(qp->ib.hw, on_device, &values, mask);
 	if (error)
 		return error;
 	record(qp, attr, mask);
@@ -111,100 +107,4 @@ int ib_query_qp(struct ib_qp *qp, struct ib_qp_attr *qp_attr, int qp_attr_mask,
 		qp_init_attr->qp_context = qp->qp_context;
 	}
 	return 0;
-}
-
-static struct membership *find_membership(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
-{
-	struct membership *group;
-
-	/* Ethernet has no LIDs. */
-	vb_list_for_each(group, &qp->groups, link)
-		if (!memcmp(&group->gid, gid, sizeof(*gid)) &&
-		    (group->lid == lid || vb_is_ethernet()))
-			return group;
-	return NULL;
-}
-
-static int join(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
-{
-	struct membership *group;
-	int error;
-
-	if (find_membership(qp, gid, lid))
-		return 0;
-	group = malloc(sizeof(*group));
-	error = group ? vb_mcast_attach(qp->ib.hw, gid, lid) : refuse_no_memory();
-	if (error) {
-		free(group);
-		return error;
-	}
-	*group = (struct membership){ .gid = *gid, .lid = lid };
-	vb_list_append(&qp->groups, &group->link);
-	atomic_inc(&qp->ib.usecnt);
-	return 0;
-}
-
-static void drop_membership(struct core_qp *qp, struct membership *group)
-{
-	bool still_wanted = false;
-	const struct membership *other;
-
-	vb_list_remove(&group->link);
-	/* The device knows a group by its GID alone. */
-	vb_list_for_each(other, &qp->groups, link)
-		still_wanted |= !memcmp(&other->gid, &group->gid, sizeof(other->gid));
-	if (!still_wanted && !inherited(&qp->ib.res))
-		vb_mcast_detach(qp->ib.hw, &group->gid, group->lid);
-	atomic_dec(&qp->ib.usecnt);
-	free(group);
-}
-
-static int leave(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
-{
-	struct membership *group = find_membership(qp, gid, lid);
-
-	if (!group)
-		return vb_refuse(EINVAL, "QP %#x is not attached to that group", qp->ib.qp_num);
-	drop_membership(qp, group);
-	return 0;
-}
-
-static int change_groups(struct ib_qp *qp, const union ib_gid *gid, u16 lid,
-			 int (*change)(struct core_qp *, const union ibv_gid *, u16))
-{
-	union ibv_gid group;
-	int error;
-
-	if (!gid)
-		return refuse_missing("GID");
-	memcpy(&group, gid, sizeof(group));
-	/* The lock may have been held when the parent forked. */
-	if (inherited(&qp->res))
-		return change(to_qp(qp), &group, lid);
-	pthread_mutex_lock(&to_qp(qp)->changing);
-	error = change(to_qp(qp), &group, lid);
-	pthread_mutex_unlock(&to_qp(qp)->changing);
-	return error;
-}
-
-int ib_attach_mcast(struct ib_qp *qp, union ib_gid *gid, u16 lid)
-{
-	VB_CALL();
-
-	return admit(qp, "QP") ?: change_groups(qp, gid, lid, join);
-}
-
-int ib_detach_mcast(struct ib_qp *qp, union ib_gid *gid, u16 lid)
-{
-	VB_CALL();
-
-	return admit_inherited(qp, "QP") ?: change_groups(qp, gid, lid, leave);
-}
-
-void vb_ib_leave_groups(struct ib_qp *qp)
-{
-	struct membership *group;
-
-	vb_list_for_each_safe(group, &to_qp(qp)->groups, link)
-		drop_membership(to_qp(qp), group);
 }

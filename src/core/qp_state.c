@@ -3,17 +3,10 @@
 #include <stdio.h>
 
 #include "core/core.h"
+#include "device/qp_types.h"
 
 enum {
-	RC = 1 << VB_QP_RC,
-	UC = 1 << VB_QP_UC,
-	UD = 1 << VB_QP_UD,
-	RAW = 1 << VB_QP_RAW,
-	XRC_SEND = 1 << VB_QP_XRC_SEND,
-	XRC_RECV = 1 << VB_QP_XRC_RECV,
-	DCI = 1 << VB_QP_DCI,
-	DCT = 1 << VB_QP_DCT,
-	GSI = 1 << VB_QP_TYPES,
+	GSI = 1 << VB_QP_TYPES, /* which the device knows as UD */
 
 	CONNECTED = RC | UC | XRC_SEND | XRC_RECV,
 	DATAGRAM = UD | GSI,
@@ -80,40 +73,35 @@ static const struct rule {
 	  IB_QP_PORT | IB_QP_TIMEOUT | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER },
 };
 
-#define ATTRIBUTE(name)             \
-	{                           \
-		IB_QP_##name, #name \
-	}
+#define NAMED(attribute) IB_QP_##attribute, #attribute
 
 static const struct {
 	int bit;
 	const char *name;
 } attributes[] = {
-	ATTRIBUTE(STATE),
-	ATTRIBUTE(CUR_STATE),
-	ATTRIBUTE(EN_SQD_ASYNC_NOTIFY),
-	ATTRIBUTE(ACCESS_FLAGS),
-	ATTRIBUTE(PKEY_INDEX),
-	ATTRIBUTE(PORT),
-	ATTRIBUTE(QKEY),
-	ATTRIBUTE(AV),
-	ATTRIBUTE(PATH_MTU),
-	ATTRIBUTE(TIMEOUT),
-	ATTRIBUTE(RETRY_CNT),
-	ATTRIBUTE(RNR_RETRY),
-	ATTRIBUTE(RQ_PSN),
-	ATTRIBUTE(MAX_QP_RD_ATOMIC),
-	ATTRIBUTE(ALT_PATH),
-	ATTRIBUTE(MIN_RNR_TIMER),
-	ATTRIBUTE(SQ_PSN),
-	ATTRIBUTE(MAX_DEST_RD_ATOMIC),
-	ATTRIBUTE(PATH_MIG_STATE),
-	ATTRIBUTE(CAP),
-	ATTRIBUTE(DEST_QPN),
-	ATTRIBUTE(RATE_LIMIT),
+	{ NAMED(STATE) },
+	{ NAMED(CUR_STATE) },
+	{ NAMED(EN_SQD_ASYNC_NOTIFY) },
+	{ NAMED(ACCESS_FLAGS) },
+	{ NAMED(PKEY_INDEX) },
+	{ NAMED(PORT) },
+	{ NAMED(QKEY) },
+	{ NAMED(AV) },
+	{ NAMED(PATH_MTU) },
+	{ NAMED(TIMEOUT) },
+	{ NAMED(RETRY_CNT) },
+	{ NAMED(RNR_RETRY) },
+	{ NAMED(RQ_PSN) },
+	{ NAMED(MAX_QP_RD_ATOMIC) },
+	{ NAMED(ALT_PATH) },
+	{ NAMED(MIN_RNR_TIMER) },
+	{ NAMED(SQ_PSN) },
+	{ NAMED(MAX_DEST_RD_ATOMIC) },
+	{ NAMED(PATH_MIG_STATE) },
+	{ NAMED(CAP) },
+	{ NAMED(DEST_QPN) },
+	{ NAMED(RATE_LIMIT) },
 };
-
-static const char *const state_names[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
 
 struct verdict {
 	bool exists;
@@ -183,7 +171,8 @@ int check_transition(const struct core_qp *qp, enum ib_qp_state from, enum ib_qp
 		return 0;
 	if ((unsigned int)to > IB_QPS_ERR || (unsigned int)from > IB_QPS_ERR)
 		return vb_refuse(EINVAL, "there is no QP state %d", to);
-	snprintf(transition, sizeof(transition), "%s->%s", state_names[from], state_names[to]);
+	snprintf(transition, sizeof(transition), "%s->%s", state_name((enum ibv_qp_state)from),
+		 state_name((enum ibv_qp_state)to));
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
 		unknown &= ~attributes[i].bit;
 	if (unknown)
@@ -194,9 +183,4 @@ int check_transition(const struct core_qp *qp, enum ib_qp_state from, enum ib_qp
 	if (verdict.missing)
 		return refuse_attributes(transition, prefix, verdict.missing, "missing");
 	return refuse_attributes(transition, prefix, verdict.unwanted, "not allowed");
-}
-
-const char *qp_state_name(enum ib_qp_state state)
-{
-	return (unsigned int)state <= IB_QPS_ERR ? state_names[state] : "no state";
 }

@@ -59,6 +59,7 @@ int vb_qp_destroy(struct vb_qp *qp);
 
 uint32_t vb_qp_number(const struct vb_qp *qp);
 enum ibv_qp_state vb_qp_state(struct vb_qp *qp);
+const char *state_name(enum ibv_qp_state state);
 
 /*
  * The caller has checked the transition from @from, and its mask. This checks the values, and

@@ -1,15 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The transport's tables. */
+#include "device/qp_types.h"
 #include "device/transport.h"
 
 enum {
-	RC = 1 << VB_QP_RC,
-	UC = 1 << VB_QP_UC,
-	UD = 1 << VB_QP_UD,
-	RAW = 1 << VB_QP_RAW,
-	XRC = 1 << VB_QP_XRC_SEND,
-	DC = 1 << VB_QP_DCI,
-	RELIABLE = RC | XRC | DC,
+	RELIABLE = RC | XRC_SEND | DCI,
 	CONNECTED = RELIABLE | UC,
 	ANY = CONNECTED | UD | RAW,
 };

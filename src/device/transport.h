@@ -152,7 +152,6 @@ struct wr_rule {
 /* rules.c. No lock. */
 extern const struct qp_rule qp_rules[VB_QP_TYPES];
 extern const struct wr_rule wr_rules[VB_WR_OPS];
-const char *state_name(enum ibv_qp_state state);
 
 static inline enum ibv_qp_state qp_state(struct vb_qp *qp)
 {
