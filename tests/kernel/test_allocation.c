@@ -15,8 +15,10 @@ BELOW(void, free, void *);
 /* These run before a sanitizer is ready. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
-/* Only the test's own thread is watched. */
-static _Thread_local volatile int until_failure, live;
+/* Only the test's own thread is watched, but another may free what it allocated. */
+static _Thread_local volatile int until_failure;
+static _Thread_local volatile bool watching;
+static void *volatile live[64];
 
 UNCHECKED static bool fails_now(void)
 {
@@ -24,34 +26,57 @@ UNCHECKED static bool fails_now(void)
 		errno = ENOMEM;
 		return true;
 	}
-	live++;
 	return false;
+}
+
+UNCHECKED static void *noted(void *memory)
+{
+	size_t slot = 0;
+
+	if (!watching)
+		return memory;
+	while (live[slot])
+		if (++slot == ARRAY_SIZE(live))
+			abort();
+	live[slot] = memory;
+	return memory;
+}
+
+UNCHECKED static int count_live(void)
+{
+	int count = 0;
+
+	for (size_t slot = 0; slot < ARRAY_SIZE(live); slot++)
+		count += live[slot] != NULL;
+	return count;
 }
 
 UNCHECKED void *malloc(size_t size)
 {
-	return fails_now() ? NULL : below(malloc)(size);
+	return fails_now() ? NULL : noted(below(malloc)(size));
 }
 
 UNCHECKED void *calloc(size_t count, size_t size)
 {
-	return fails_now() ? NULL : below(calloc)(count, size);
+	return fails_now() ? NULL : noted(below(calloc)(count, size));
 }
 
 UNCHECKED void *aligned_alloc(size_t alignment, size_t size)
 {
-	return fails_now() ? NULL : below(memalign)(alignment, size);
+	return fails_now() ? NULL : noted(below(memalign)(alignment, size));
 }
 
 UNCHECKED int posix_memalign(void **memory, size_t alignment, size_t size)
 {
-	*memory = fails_now() ? NULL : below(memalign)(alignment, size);
+	*memory = fails_now() ? NULL : noted(below(memalign)(alignment, size));
 	return *memory ? 0 : ENOMEM;
 }
 
 UNCHECKED void free(void *memory)
 {
-	live -= !!memory;
+	for (size_t slot = 0; memory && slot < ARRAY_SIZE(live); slot++)
+		if (live[slot] == memory)
+			live[slot] = NULL;
 	below(free)(memory);
 }
 
@@ -184,7 +209,7 @@ TEST_EACH(a_failed_allocation_leaves_nothing_behind, calls)
 		void *object;
 		int error;
 
-		live = 0;
+		watching = true;
 		until_failure = failures + 1;
 		object = row->create();
 		error = object ? -PTR_ERR_OR_ZERO(object) : errno;
@@ -192,7 +217,8 @@ TEST_EACH(a_failed_allocation_leaves_nothing_behind, calls)
 		until_failure = 0;
 		if (!error)
 			error = row->destruct(object);
-		assert_int_equal(live, 0);
+		watching = false;
+		assert_int_equal(count_live(), 0);
 		assert_int_equal(error, failed ? ENOMEM : 0);
 		after = take_census();
 		assert_memory_equal(&after, &before, sizeof(before));
