@@ -22,10 +22,9 @@ static int answer_zeros(struct command *command)
 	return 0;
 }
 
-#define ROW(opcode, entry, kind, in, out, run)                     \
-	{                                                          \
-		opcode, #opcode, ENTRY_##entry, kind, in, out, run \
-	}
+/* clang-format off */
+#define ROW(op, entry, kind, in, out, run) { op, #op, ENTRY_##entry, kind, in, out, run }
+/* clang-format on */
 
 static const struct row {
 	enum opcode opcode;

@@ -182,9 +182,12 @@ void object_discard(struct object *object)
 
 int object_destroy(struct object *object)
 {
-	struct direct_context *direct = object->context;
+	struct direct_context *direct;
 	int err = 0;
 
+	if (!object)
+		return vb_refuse(EINVAL, "the object is NULL");
+	direct = object->context;
 	lock(direct);
 	if (object->users)
 		err = vb_refuse(EBUSY, "%s %#x is in use by %u objects", kind_name(object->kind),
@@ -197,6 +200,12 @@ int object_destroy(struct object *object)
 	}
 	context_leave(direct);
 	return err;
+}
+
+/* It is admitted in a forked child too, which may clean up what it has inherited. */
+int object_admit_and_destroy(struct object *object)
+{
+	return vb_device_admit(vb_epoch) ?: object_destroy(object);
 }
 
 static int destroy_at_close(struct ib_uobject *uobject)
@@ -214,6 +223,21 @@ void object_publish(struct object *object, uint32_t number, int (*destroy)(struc
 	object->destroy = destroy;
 	vb_list_append(&direct->objects[object->kind], &object->link);
 	vb_uobject_add(direct->uobject.context, &object->uobject, destroy_at_close);
+}
+
+struct object *channel_publish(struct direct_context *direct, const int ends[2])
+{
+	struct object *channel = object_new(direct, KIND_CHANNEL);
+
+	if (!channel) {
+		close(ends[0]);
+		close(ends[1]);
+		return NULL;
+	}
+	channel->handle.channel.fd = ends[0];
+	channel->writer = ends[1];
+	object_publish(channel, ends[0], NULL);
+	return channel;
 }
 
 struct object *object_find(struct direct_context *direct, enum kind kind, uint32_t number)

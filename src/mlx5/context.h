@@ -73,6 +73,7 @@ struct object {
 		struct {
 			char *memory;
 			size_t length;
+			struct vb_key *pin; /* of a UMEM */
 		};
 		struct {
 			int writer;
@@ -80,6 +81,9 @@ struct object {
 		};
 	};
 };
+
+/* 0, or an explained -EINVAL. */
+#define refuse_if_null(argument) ((argument) ? 0 : vb_refuse(EINVAL, #argument " is NULL"))
 
 /* Admits a call on @context: 0, or an explained error, such as for another model. */
 int direct_admit(struct ibv_context *context);
@@ -103,8 +107,13 @@ struct object *object_find(struct direct_context *direct, enum kind kind, uint32
 struct object *object_adopt(struct direct_context *direct, enum kind kind, uint32_t number,
 			    struct driver_data **slot);
 
+/* Publishes a channel that is read at @ends[0] and written at @ends[1], or closes both. */
+struct object *channel_publish(struct direct_context *direct, const int ends[2]);
+
 /* Takes the lock itself. -EBUSY while another object uses this one. */
 int object_destroy(struct object *object);
+/* The same for a call that has a result, and so can be made to fail. */
+int object_admit_and_destroy(struct object *object);
 const char *kind_name(enum kind kind);
 
 #define handle_to_object(pointer) ((struct object *)(pointer))

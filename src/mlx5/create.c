@@ -36,8 +36,10 @@ struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_in
 	struct vb_udata udata = { 0 };
 	uint32_t entry_size = 0;
 	struct ibv_cq_ex *cq;
-	int err = direct_admit(context) ?: read_cq_attr(mlx5_cq_attr, &entry_size);
+	int err = direct_admit(context) ?: refuse_if_null(cq_attr);
 
+	if (!err)
+		err = read_cq_attr(mlx5_cq_attr, &entry_size);
 	if (err)
 		return return_null(err);
 	cq = vb_verbs_create_cq(context, cq_attr, &udata);
@@ -96,14 +98,18 @@ static int read_dc(const struct ibv_qp_init_attr_ex *attr, const struct mlx5dv_q
 	return 0;
 }
 
-static int check_operations(const struct ibv_qp_init_attr_ex *attr, uint64_t operations)
+static int check_operations(const struct ibv_qp_init_attr_ex *attr, const struct vb_udata *udata,
+			    uint64_t operations)
 {
+	uint64_t of_type = MLX5DV_QP_EX_WITH_RAW_WQE;
+
 	if (operations >= MLX5DV_QP_EX_WITH_MEMCPY << 1)
 		return vb_refuse(EOPNOTSUPP, "send_ops_flags %#" PRIx64 " has unknown bits",
 				 operations);
-	if (operations & ~MLX5DV_QP_EX_WITH_RAW_WQE && attr->qp_type != IBV_QPT_RC &&
-	    attr->qp_type != IBV_QPT_DRIVER)
-		return vb_refuse(EOPNOTSUPP, "configuring keys and copying need an RC QP or a DCI");
+	if (attr->qp_type == IBV_QPT_DRIVER && udata->driver_qp_type == VB_QP_DCI)
+		of_type |= MLX5DV_QP_EX_WITH_MEMCPY;
+	if (attr->qp_type != IBV_QPT_RC && operations & ~of_type)
+		return vb_refuse(EOPNOTSUPP, "only RC configures keys, and only RC and a DCI copy");
 	return 0;
 }
 
@@ -112,14 +118,18 @@ static int read_qp_attr(const struct ibv_qp_init_attr_ex *attr,
 			const struct mlx5dv_qp_init_attr *dv, struct vb_udata *udata,
 			struct vb_mlx5_qp_options *options, uint64_t *operations)
 {
+	uint32_t flags = 0;
+	int err;
+
 	if (dv->comp_mask >= MLX5DV_QP_INIT_ATTR_MASK_DCI_STREAMS << 1)
 		return vb_refuse(EINVAL, "comp_mask %#" PRIx64 " has unknown bits", dv->comp_mask);
 	if (dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS)
 		*operations = dv->send_ops_flags;
-	return read_flags(attr,
-			  dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS ? dv->create_flags : 0,
-			  options) ?:
-		       read_dc(attr, dv, udata, options) ?: check_operations(attr, *operations);
+	if (dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS)
+		flags = dv->create_flags;
+	*options = vb_mlx5_qp_defaults(attr->sq_sig_all);
+	err = read_flags(attr, flags, options) ?: read_dc(attr, dv, udata, options);
+	return err ?: check_operations(attr, udata, *operations);
 }
 
 static struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
@@ -143,15 +153,15 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
 {
 	VB_CALL();
 	static const struct mlx5dv_qp_init_attr none;
-	struct vb_mlx5_qp_options options = vb_mlx5_qp_defaults(qp_attr->sq_sig_all);
+	struct vb_mlx5_qp_options options;
 	struct vb_udata udata = { 0 };
 	struct direct_qp *direct;
 	uint64_t operations = 0;
 	struct ibv_qp *qp;
-	int err = direct_admit(context)
-			  ?: read_qp_attr(qp_attr, mlx5_qp_attr ?: &none, &udata, &options,
-					  &operations);
+	int err = direct_admit(context) ?: refuse_if_null(qp_attr);
 
+	if (!err)
+		err = read_qp_attr(qp_attr, mlx5_qp_attr ?: &none, &udata, &options, &operations);
 	if (err)
 		return return_null(err);
 	qp = create_qp(context, qp_attr, &udata, operations);
@@ -171,7 +181,7 @@ struct ibv_wq *mlx5dv_create_wq(struct ibv_context *context, struct ibv_wq_init_
 				struct mlx5dv_wq_init_attr *mlx5_wq_attr)
 {
 	VB_CALL();
-	int err = direct_admit(context);
+	int err = direct_admit(context) ?: refuse_if_null(wq_init_attr);
 
 	if (!err && mlx5_wq_attr && mlx5_wq_attr->comp_mask)
 		err = vb_refuse(EOPNOTSUPP, "the device has no striding receive queues");
@@ -182,7 +192,7 @@ struct ibv_dm *mlx5dv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 			       struct mlx5dv_alloc_dm_attr *mlx5_dm_attr)
 {
 	VB_CALL();
-	int err = direct_admit(context);
+	int err = direct_admit(context) ?: refuse_if_null(dm_attr);
 
 	if (!err && mlx5_dm_attr && mlx5_dm_attr->comp_mask)
 		err = vb_refuse(EINVAL, "comp_mask is not 0");
@@ -194,7 +204,7 @@ struct ibv_dm *mlx5dv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 int mlx5dv_dci_stream_id_reset(struct ibv_qp *qp, uint16_t stream_id)
 {
 	VB_CALL();
+	int err = refuse_if_null(qp) ?: direct_admit(qp->context);
 
-	return return_errno(direct_admit(qp->context)
-				    ?: vb_mlx5_stream_reset(to_user_qp(qp)->hw, stream_id));
+	return return_errno(err ?: vb_mlx5_stream_reset(to_user_qp(qp)->hw, stream_id));
 }

@@ -9,9 +9,17 @@
 #include "sysfs/tree.h"
 #include "util/clock.h"
 
+#define TOKEN_FILES "/dev/infiniband/mlx5_perm_ctrl_*"
+
+enum {
+	MAX_TOKENS = UINT16_MAX / sizeof(int)
+};
+
+/* These are newer than the oldest supported header. */
 enum {
 	CONTEXT_ATTR_FD_ARRAY = 1 << 0,
-	MAX_TOKENS = UINT16_MAX / sizeof(int),
+	CONTEXT_FLAGS_BLUEFLAME = 1 << 8,
+	CONTEXT_MASK_MAX_DC_RD_ATOM = 1 << 14,
 };
 
 /* struct mlx5dv_context_attr since rdma-core 57. Older callers' ends before @fds. */
@@ -19,6 +27,11 @@ struct context_attr {
 	uint32_t flags;
 	uint64_t comp_mask;
 	const struct vb_fd_arr *fds;
+};
+
+/* What follows crypto_caps in a newer caller's struct mlx5dv_context. */
+struct dc_limits {
+	uint64_t max_dc_rd_atom, max_dc_init_rd_atom;
 };
 
 bool mlx5dv_is_supported(struct ibv_device *device)
@@ -40,9 +53,7 @@ static int read_tokens(const struct vb_fd_arr *fds, unsigned int *permissions)
 			return vb_refuse(EBADF, "fds->arr[%u] is %d, which is not open", i,
 					 fds->arr[i]);
 		if (token < 0)
-			return vb_refuse(
-				EINVAL,
-				"fds->arr[%u] is not a /dev/infiniband/mlx5_perm_ctrl_* file", i);
+			return vb_refuse(EINVAL, "fds->arr[%u] is not a " TOKEN_FILES " file", i);
 		*permissions |= 1U << token;
 	}
 	return 0;
@@ -70,11 +81,22 @@ struct ibv_context *mlx5dv_open_device(struct ibv_device *device, struct mlx5dv_
 	unsigned int permissions = 0;
 	int err = 0;
 
-	if (!mlx5dv_is_supported(device))
-		err = vb_refuse(EOPNOTSUPP, "the device is not an mlx5 one: see --model");
+	if (!vb_verbs_owns(device))
+		err = vb_refuse(EOPNOTSUPP, "that device is not from ibv_get_device_list()");
+	else if (!mlx5dv_is_supported(device))
+		err = vb_refuse(EOPNOTSUPP, "%s is not an mlx5 device: see --model", device->name);
 	else if (attr)
 		err = read_context_attr(attr, &permissions);
 	return err ? return_null(err) : vb_verbs_open(device, true, permissions);
+}
+
+static void answer_dc_limits(struct mlx5dv_context *out, const struct ibv_device_attr *device)
+{
+	const struct dc_limits limits = { device->max_qp_rd_atom, device->max_qp_init_rd_atom };
+	const size_t end = offsetof(struct mlx5dv_context, crypto_caps) + sizeof(out->crypto_caps);
+
+	memcpy((char *)out + vb_align(end, _Alignof(struct dc_limits)), &limits, sizeof(limits));
+	out->comp_mask |= CONTEXT_MASK_MAX_DC_RD_ATOM;
 }
 
 /* A part is written only if it is asked for: an older caller's struct ends before it. */
@@ -84,14 +106,15 @@ int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs
 	struct mlx5dv_context *out = attrs_out;
 	struct ibv_device_attr_ex device;
 	uint64_t asked;
-	int err = direct_admit(ctx_in);
+	int err = direct_admit(ctx_in) ?: refuse_if_null(attrs_out);
 
 	if (err)
 		return return_errno(err);
 	vb_query_device(&device);
 	asked = out->comp_mask;
 	out->version = 0;
-	out->flags = MLX5DV_CONTEXT_FLAGS_CQE_V1 | MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD;
+	out->flags = MLX5DV_CONTEXT_FLAGS_CQE_V1 | MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD |
+		     CONTEXT_FLAGS_BLUEFLAME;
 	out->comp_mask = 0;
 
 #define ANSWER(part, member, ...)                                               \
@@ -110,7 +133,6 @@ int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs
 	ANSWER(CLOCK_INFO_UPDATE, max_clock_info_update_nsec, 3600 * VB_SEC);
 	ANSWER(FLOW_ACTION_FLAGS, flow_action_flags, 0);
 	ANSWER(DC_ODP_CAPS, dc_odp_caps, device.odp_caps.per_transport_caps.rc_odp_caps);
-	ANSWER(NUM_LAG_PORTS, num_lag_ports, 0);
 	ANSWER(SIGNATURE_OFFLOAD, sig_caps, .block_size = (MLX5DV_BLOCK_SIZE_CAP_4160 << 1) - 1,
 	       .block_prot = MLX5DV_SIG_PROT_CAP_T10DIF | MLX5DV_SIG_PROT_CAP_CRC,
 	       .t10dif_bg = MLX5DV_SIG_T10DIF_BG_CAP_CRC | MLX5DV_SIG_T10DIF_BG_CAP_CSUM,
@@ -119,6 +141,8 @@ int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs
 	ANSWER(WR_MEMCPY_LENGTH, max_wr_memcpy_length, VB_MLX5_MAX_MEMCPY);
 	ANSWER(CRYPTO_OFFLOAD, crypto_caps, 0);
 #undef ANSWER
+	if (asked & CONTEXT_MASK_MAX_DC_RD_ATOM)
+		answer_dc_limits(out, &device.orig_attr);
 	return 0;
 }
 
@@ -127,7 +151,7 @@ int _mlx5dv_query_port(struct ibv_context *context, uint32_t port_num, struct ml
 		       size_t info_len)
 {
 	VB_CALL();
-	int err = direct_admit(context);
+	int err = direct_admit(context) ?: refuse_if_null(info);
 
 	if (!err && port_num != VB_PORT)
 		err = vb_refuse(EINVAL, "port %u does not exist", port_num);
@@ -140,7 +164,7 @@ int _mlx5dv_query_port(struct ibv_context *context, uint32_t port_num, struct ml
 int mlx5dv_get_clock_info(struct ibv_context *context, struct mlx5dv_clock_info *clock_info)
 {
 	VB_CALL();
-	int err = direct_admit(context);
+	int err = direct_admit(context) ?: refuse_if_null(clock_info);
 
 	if (!err)
 		*clock_info = (struct mlx5dv_clock_info){

@@ -2,7 +2,6 @@
 /* The calls that give DEVX commands. */
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "mlx5/command.h"
 
@@ -73,9 +72,7 @@ int mlx5dv_devx_obj_destroy(struct mlx5dv_devx_obj *obj)
 {
 	VB_CALL();
 
-	if (!obj)
-		return return_errno(vb_refuse(EINVAL, "the object is NULL"));
-	return return_errno(vb_device_admit(vb_epoch) ?: object_destroy(handle_to_object(obj)));
+	return return_errno(object_admit_and_destroy(handle_to_object(obj)));
 }
 
 /* An object of verbs stands in for the length of one command. */
@@ -87,24 +84,35 @@ static int run_on_verbs(struct ibv_context *context, struct object *stand_in, en
 
 static int run_on_cq(struct ibv_cq *cq, enum entry entry, const struct mailboxes *mailboxes)
 {
-	struct object object = { .kind = KIND_CQ, .cq = to_core_cq(cq) };
+	struct object object = { .kind = KIND_CQ };
 
+	if (!cq)
+		return return_errno(vb_refuse(EINVAL, "cq is NULL"));
+	object.cq = to_core_cq(cq);
 	object.number = object.cq->hw->number;
 	return run_on_verbs(cq->context, &object, entry, mailboxes);
 }
 
 static int run_on_qp(struct ibv_qp *qp, enum entry entry, const struct mailboxes *mailboxes)
 {
-	struct object object = { .number = qp->qp_num, .qp = to_core_qp(qp) };
+	struct object object = { .kind = KIND_QP };
 
-	object.kind = to_user_qp(qp)->type == VB_QP_DCT ? KIND_DCT : KIND_QP;
+	if (!qp)
+		return return_errno(vb_refuse(EINVAL, "qp is NULL"));
+	if (to_user_qp(qp)->type == VB_QP_DCT)
+		object.kind = KIND_DCT;
+	object.qp = to_core_qp(qp);
+	object.number = qp->qp_num;
 	return run_on_verbs(qp->context, &object, entry, mailboxes);
 }
 
 static int run_on_srq(struct ibv_srq *srq, enum entry entry, const struct mailboxes *mailboxes)
 {
-	struct object object = { .kind = KIND_RMP, .srq = to_core_srq(srq) };
+	struct object object = { .kind = KIND_RMP };
 
+	if (!srq)
+		return return_errno(vb_refuse(EINVAL, "srq is NULL"));
+	object.srq = to_core_srq(srq);
 	object.number = object.srq->hw->number;
 	return run_on_verbs(srq->context, &object, entry, mailboxes);
 }
@@ -160,16 +168,8 @@ static int create_completions(struct direct_context *direct, struct object **cha
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return vb_refuse(EMFILE, "no descriptor for a channel: %m");
-	*channel = object_new(direct, KIND_CHANNEL);
-	if (!*channel) {
-		close(ends[0]);
-		close(ends[1]);
-		return -ENOMEM;
-	}
-	(*channel)->handle.completions.fd = ends[0];
-	(*channel)->writer = ends[1];
-	object_publish(*channel, ends[0], NULL);
-	return 0;
+	*channel = channel_publish(direct, ends);
+	return *channel ? 0 : -ENOMEM;
 }
 
 struct mlx5dv_devx_cmd_comp *mlx5dv_devx_create_cmd_comp(struct ibv_context *context)
@@ -202,6 +202,8 @@ int mlx5dv_devx_obj_query_async(struct mlx5dv_devx_obj *obj, const void *in, siz
 	void *out;
 	int err;
 
+	if (!cmd_comp)
+		return return_errno(vb_refuse(EINVAL, "cmd_comp is NULL"));
 	answer = malloc(sizeof(*answer) + vb_min(outlen, UINT16_MAX));
 	if (!answer)
 		return return_errno(vb_refuse(ENOMEM, "no memory for the answer"));
@@ -222,8 +224,12 @@ int mlx5dv_devx_get_async_cmd_comp(struct mlx5dv_devx_cmd_comp *cmd_comp,
 				   struct mlx5dv_devx_async_cmd_hdr *cmd_resp, size_t cmd_resp_len)
 {
 	VB_CALL();
-	ssize_t length = recv(cmd_comp->fd, NULL, 0, MSG_PEEK | MSG_TRUNC);
+	int err = refuse_if_null(cmd_comp) ?: refuse_if_null(cmd_resp);
+	ssize_t length;
 
+	if (err)
+		return return_errno(err);
+	length = recv(cmd_comp->fd, NULL, 0, MSG_PEEK | MSG_TRUNC);
 	if (length < 0)
 		return errno;
 	if ((size_t)length > cmd_resp_len)

@@ -199,7 +199,9 @@ int mlx5dv_devx_subscribe_devx_event(struct mlx5dv_devx_event_channel *event_cha
 
 	if (err)
 		return return_errno(err);
-	if (!count || count > MAX_EVENTS_AT_ONCE || events_sz % sizeof(events_num[0]))
+	if (!events_num)
+		err = vb_refuse(EINVAL, "events_num is NULL");
+	else if (!count || count > MAX_EVENTS_AT_ONCE || events_sz % sizeof(events_num[0]))
 		err = vb_refuse(EINVAL, "events_sz is %u, not the size in bytes of 1 to %d events",
 				events_sz, MAX_EVENTS_AT_ONCE);
 	for (size_t i = 0; !err && i < count; i++)
@@ -254,17 +256,11 @@ static int create_channel(struct direct_context *direct, unsigned int flags,
 		return vb_refuse(EINVAL, "flags %#x has unknown bits", flags);
 	if (pipe2(ends, O_CLOEXEC))
 		return vb_refuse(EMFILE, "no descriptor for a channel: %m");
-	*channel = object_new(direct, KIND_CHANNEL);
-	if (!*channel) {
-		close(ends[0]);
-		close(ends[1]);
-		return -ENOMEM;
-	}
 	fcntl(ends[1], F_SETFL, O_NONBLOCK);
-	(*channel)->handle.channel.fd = ends[0];
-	(*channel)->writer = ends[1];
+	*channel = channel_publish(direct, ends);
+	if (!*channel)
+		return -ENOMEM;
 	(*channel)->omits_data = flags;
-	object_publish(*channel, ends[0], NULL);
 	return 0;
 }
 
@@ -296,9 +292,11 @@ ssize_t mlx5dv_devx_get_event(struct mlx5dv_devx_event_channel *event_channel,
 {
 	VB_CALL();
 	struct object *channel = handle_to_object(event_channel);
-	int err = vb_device_admit(channel->context->uobject.context->epoch);
+	int err = refuse_if_null(event_channel) ?: refuse_if_null(event_data);
 	bool overflowed;
 
+	if (!err)
+		err = vb_device_admit(channel->context->uobject.context->epoch);
 	if (err)
 		return return_minus_one(err);
 	if (event_resp_len < record_size(channel))

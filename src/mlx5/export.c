@@ -5,6 +5,10 @@
 #include "device/mlx5/address.h"
 #include "mlx5/context.h"
 
+enum {
+	OBJ_DEVX = 1 << 7 /* newer than the oldest supported header */
+};
+
 /* What an address handle is given. */
 struct exported_ah {
 	struct driver_data driver;
@@ -33,12 +37,15 @@ static int export_qp(struct ibv_qp *qp, struct mlx5dv_qp *out)
 
 static int export_cq(struct direct_context *direct, struct user_cq *cq, struct mlx5dv_cq *out)
 {
-	struct object *object = object_adopt(direct, KIND_CQ, cq->hw->number, &cq->driver);
 	struct vb_mlx5_cq_ring ring = { 0 };
-	int err = object ? vb_mlx5_cq_attach(cq->hw, &ring) : -ENOMEM;
+	struct object *object;
+	int err = vb_mlx5_cq_attach(cq->hw, &ring);
 
 	if (err)
 		return err;
+	object = object_adopt(direct, KIND_CQ, cq->hw->number, &cq->driver);
+	if (!object)
+		return -ENOMEM;
 	object->cq = cq->core;
 	*out = (struct mlx5dv_cq){
 		.buf = ring.entries,
@@ -53,12 +60,15 @@ static int export_cq(struct direct_context *direct, struct user_cq *cq, struct m
 
 static int export_srq(struct direct_context *direct, struct user_srq *srq, struct mlx5dv_srq *out)
 {
-	struct object *object = object_adopt(direct, KIND_RMP, srq->hw->number, &srq->driver);
 	struct vb_mlx5_recv_ring ring = { 0 };
-	int err = object ? vb_mlx5_srq_attach(srq->hw, &ring) : -ENOMEM;
+	struct object *object;
+	int err = vb_mlx5_srq_attach(srq->hw, &ring);
 
 	if (err)
 		return err;
+	object = object_adopt(direct, KIND_RMP, srq->hw->number, &srq->driver);
+	if (!object)
+		return -ENOMEM;
 	object->srq = srq->core;
 	out->buf = ring.entries;
 	out->dbrec = ring.doorbell;
@@ -122,24 +132,29 @@ static int export_dm(const struct user_dm *dm, struct mlx5dv_dm *out)
 	return 0;
 }
 
-/* The members of @obj that @type does not name may be rubbish, or past an older struct's end. */
+#define CONTEXT_OF(pair) ((pair).in && (pair).out ? (pair).in->context : NULL)
+
+/*
+ * NULL if either half of the pair is. The members of @obj that @type does not name may be rubbish,
+ * or past an older struct's end.
+ */
 static struct ibv_context *context_of(const struct mlx5dv_obj *obj, enum mlx5dv_obj_type type)
 {
 	switch (type) {
 	case MLX5DV_OBJ_QP:
-		return obj->qp.in ? obj->qp.in->context : NULL;
+		return CONTEXT_OF(obj->qp);
 	case MLX5DV_OBJ_CQ:
-		return obj->cq.in ? obj->cq.in->context : NULL;
+		return CONTEXT_OF(obj->cq);
 	case MLX5DV_OBJ_SRQ:
-		return obj->srq.in ? obj->srq.in->context : NULL;
+		return CONTEXT_OF(obj->srq);
 	case MLX5DV_OBJ_RWQ:
-		return obj->rwq.in ? obj->rwq.in->context : NULL;
+		return CONTEXT_OF(obj->rwq);
 	case MLX5DV_OBJ_DM:
-		return obj->dm.in ? obj->dm.in->context : NULL;
+		return CONTEXT_OF(obj->dm);
 	case MLX5DV_OBJ_AH:
-		return obj->ah.in ? obj->ah.in->context : NULL;
+		return CONTEXT_OF(obj->ah);
 	default:
-		return obj->pd.in ? obj->pd.in->context : NULL;
+		return CONTEXT_OF(obj->pd);
 	}
 }
 
@@ -163,23 +178,33 @@ static int export(struct direct_context *direct, struct mlx5dv_obj *obj, enum ml
 	}
 }
 
+static int enter_and_export(struct mlx5dv_obj *obj, enum mlx5dv_obj_type type)
+{
+	struct ibv_context *context = context_of(obj, type);
+	struct direct_context *direct;
+	int err;
+
+	if (!context)
+		return vb_refuse(EINVAL, "obj_type has %#x, whose in or out is NULL", type);
+	err = context_enter(context, &direct);
+	if (err)
+		return err;
+	err = export(direct, obj, type);
+	context_leave(direct);
+	return err;
+}
+
 __asm__(".symver init_obj, mlx5dv_init_obj@@MLX5_1.2");
 int init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
 {
 	VB_CALL_NAMED("mlx5dv_init_obj");
-	int err = 0;
+	int err = refuse_if_null(obj);
 
-	for (unsigned int type = MLX5DV_OBJ_QP; !err && type <= MLX5DV_OBJ_PD; type <<= 1) {
-		struct direct_context *direct;
-
-		if (!(obj_type & type))
-			continue;
-		err = context_enter(context_of(obj, type), &direct);
-		if (err)
-			break;
-		err = export(direct, obj, type);
-		context_leave(direct);
-	}
+	if (!err && obj_type & OBJ_DEVX)
+		err = vb_refuse(EOPNOTSUPP, "a DEVX object has no handle in a kernel");
+	for (unsigned int type = MLX5DV_OBJ_QP; !err && type <= MLX5DV_OBJ_PD; type <<= 1)
+		if (obj_type & type)
+			err = enter_and_export(obj, type);
 	return return_errno(err);
 }
 

@@ -16,11 +16,9 @@
 
 enum {
 	MAX_WINDOWS = 1024
-	/*
-	 * The program unmaps a window by itself, so an entry stays until its memory or address is
-	 * reused.
-	 */
 };
+
+/* The program unmaps a window by itself, so an entry stays until its memory or place is reused. */
 static struct window {
 	_Atomic(char *) start; /* NULL while the entry is free */
 	size_t length;
@@ -122,7 +120,7 @@ void *mlx5dv_dm_map_op_addr(struct ibv_dm *dm, uint8_t op)
 {
 	VB_CALL();
 	struct user_dm *memory = to_user_dm(dm);
-	int err = direct_admit(dm->context);
+	int err = refuse_if_null(dm) ?: direct_admit(dm->context);
 	char *start;
 
 	if (!err && (op > MEMIC_TEST_AND_SET || !(MEMIC_OPERATIONS & 1 << op)))

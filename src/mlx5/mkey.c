@@ -75,6 +75,7 @@ static int create_direct_key(struct command *command, struct vb_grant *grant)
 	if (err)
 		return err;
 	grant->address = (uintptr_t)memory;
+	grant->access |= IBV_ACCESS_ON_DEMAND; /* the UMEM has pinned it already */
 	return vb_key_create_tagged(VB_KEY_REGION, grant, &command->object->key);
 }
 
@@ -223,8 +224,10 @@ struct mlx5dv_mkey *mlx5dv_create_mkey(struct mlx5dv_mkey_init_attr *mkey_init_a
 	VB_CALL();
 	struct direct_context *direct;
 	struct object *object = NULL;
-	int err = devx_enter(mkey_init_attr->pd ? mkey_init_attr->pd->context : NULL, &direct);
+	int err = refuse_if_null(mkey_init_attr) ?: refuse_if_null(mkey_init_attr->pd);
 
+	if (!err)
+		err = devx_enter(mkey_init_attr->pd->context, &direct);
 	if (err)
 		return return_null(err);
 	err = create_dv_key(direct, mkey_init_attr, &object);
@@ -236,7 +239,7 @@ int mlx5dv_destroy_mkey(struct mlx5dv_mkey *mkey)
 {
 	VB_CALL();
 
-	return return_errno(vb_device_admit(vb_epoch) ?: object_destroy(handle_to_object(mkey)));
+	return return_errno(object_admit_and_destroy(handle_to_object(mkey)));
 }
 
 int _mlx5dv_mkey_check(struct mlx5dv_mkey *mkey, struct mlx5dv_mkey_err *err_info,
@@ -252,8 +255,10 @@ int _mlx5dv_mkey_check(struct mlx5dv_mkey *mkey, struct mlx5dv_mkey_err *err_inf
 	struct object *object = handle_to_object(mkey);
 	struct mlx5dv_mkey_err answer;
 	struct vb_sig_error error;
-	int err = vb_device_admit(object->context->uobject.context->epoch);
+	int err = refuse_if_null(mkey) ?: refuse_if_null(err_info);
 
+	if (!err)
+		err = vb_device_admit(object->context->uobject.context->epoch);
 	if (!err && !(object->key_flags & MLX5DV_MKEY_INIT_ATTR_FLAGS_BLOCK_SIGNATURE))
 		err = vb_refuse(EINVAL, "key %#x was not created for block signatures", mkey->lkey);
 	if (err)

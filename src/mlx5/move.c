@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * The move instructions of x86-64. The fault tells their address, so only their length is needed.
- */
+/* The move instructions of x86-64. The fault tells the address, so only the length is needed. */
 #include "mlx5/move.h"
 
 #include <string.h>

@@ -75,12 +75,9 @@ enum opcode {
 };
 
 enum status {
-	STATUS_OK = 0x00,
-	STATUS_INTERNAL_ERROR = 0x01,
 	STATUS_BAD_OPCODE = 0x02,
 	STATUS_BAD_PARAMETER = 0x03,
 	STATUS_BAD_RESOURCE = 0x05,
-	STATUS_LIMIT_EXCEEDED = 0x08,
 	STATUS_BAD_RESOURCE_STATE = 0x09,
 	STATUS_NO_RESOURCES = 0x0f,
 	STATUS_BAD_QP_STATE = 0x10,
@@ -122,8 +119,8 @@ FIELD(in, function_id, 0x50, 16);
 
 enum capability_page {
 	CAP_GENERAL = 0x0,
-	CAP_ROCE = 0x4,
 	CAP_ATOMIC = 0x3,
+	CAP_ROCE = 0x4,
 	CAP_DEVICE_MEMORY = 0xf,
 	CAP_GENERAL_2 = 0x20,
 	CAP_LAST = 0x27,
@@ -241,7 +238,6 @@ enum {
 
 FIELD(general_in, obj_type, 0x30, 16);
 FIELD(general_in, log_obj_range, 0x63, 5);
-FIELD(general_out, obj_id, 0x40, 32);
 
 FIELD(cqc, status, 0x00, 4);
 FIELD(cqc, cqe_sz, 0x08, 3);
@@ -252,8 +248,6 @@ FIELD(cqc, st, 0x14, 4);
 FIELD(cqc, dbr_umem_id, 0x20, 32);
 FIELD(cqc, log_cq_size, 0x63, 5);
 FIELD(cqc, uar_page, 0x68, 24);
-FIELD(cqc, cq_period, 0x84, 12);
-FIELD(cqc, cq_max_count, 0x90, 16);
 FIELD(cqc, c_eqn, 0xa0, 32);
 FIELD(cqc, consumer_counter, 0x148, 24);
 FIELD(cqc, producer_counter, 0x168, 24);
@@ -369,7 +363,6 @@ FIELD(mkc, a, 0x11, 1);
 FIELD(mkc, rw, 0x12, 1);
 FIELD(mkc, rr, 0x13, 1);
 FIELD(mkc, lw, 0x14, 1);
-FIELD(mkc, lr, 0x15, 1);
 FIELD(mkc, access_mode_1_0, 0x16, 2);
 FIELD(mkc, mkey_7_0, 0x38, 8);
 FIELD(mkc, length64, 0x60, 1);

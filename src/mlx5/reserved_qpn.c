@@ -37,7 +37,7 @@ int mlx5dv_reserved_qpn_alloc(struct ibv_context *ctx, uint32_t *qpn)
 	VB_CALL();
 	struct direct_context *direct;
 	struct object *object;
-	int err = context_enter(ctx, &direct);
+	int err = refuse_if_null(qpn) ?: context_enter(ctx, &direct);
 
 	if (err)
 		return return_errno(err);

@@ -30,9 +30,18 @@ static int check_umem(const struct mlx5dv_devx_umem_in *in)
 	return vb_memory_probe((uintptr_t)in->addr, in->size, in->access & IBV_ACCESS_LOCAL_WRITE);
 }
 
+static int unpin(struct object *umem)
+{
+	return vb_key_destroy(umem->pin);
+}
+
 static int register_umem(struct direct_context *direct, const struct mlx5dv_devx_umem_in *in,
 			 struct object **umem)
 {
+	/* A region of no PD grants nothing, but counts as pinned memory and shows in a status. */
+	const struct vb_grant pinned = { .iova = (uintptr_t)in->addr,
+					 .address = (uintptr_t)in->addr,
+					 .length = in->size };
 	int err = check_umem(in);
 
 	if (err)
@@ -40,9 +49,14 @@ static int register_umem(struct direct_context *direct, const struct mlx5dv_devx
 	*umem = object_new(direct, KIND_UMEM);
 	if (!*umem)
 		return -ENOMEM;
+	err = vb_key_create(VB_KEY_REGION, &pinned, &(*umem)->pin);
+	if (err) {
+		object_discard(*umem);
+		return err;
+	}
 	(*umem)->memory = in->addr;
 	(*umem)->length = in->size;
-	object_publish(*umem, ++direct->last_number, NULL);
+	object_publish(*umem, ++direct->last_number, unpin);
 	(*umem)->handle.umem.umem_id = (*umem)->number;
 	return 0;
 }
@@ -53,7 +67,7 @@ struct mlx5dv_devx_umem *mlx5dv_devx_umem_reg_ex(struct ibv_context *ctx,
 	VB_CALL();
 	struct direct_context *direct;
 	struct object *umem = NULL;
-	int err = devx_enter(ctx, &direct);
+	int err = refuse_if_null(umem_in) ?: devx_enter(ctx, &direct);
 
 	if (err)
 		return return_null(err);
@@ -77,7 +91,7 @@ int mlx5dv_devx_umem_dereg(struct mlx5dv_devx_umem *umem)
 {
 	VB_CALL();
 
-	return return_errno(vb_device_admit(vb_epoch) ?: object_destroy(handle_to_object(umem)));
+	return return_errno(object_admit_and_destroy(handle_to_object(umem)));
 }
 
 static int free_uar(struct object *uar)
@@ -136,7 +150,7 @@ void mlx5dv_devx_free_uar(struct mlx5dv_devx_uar *devx_uar)
 int mlx5dv_devx_query_eqn(struct ibv_context *context, uint32_t vector, uint32_t *eqn)
 {
 	VB_CALL();
-	int err = direct_admit(context);
+	int err = direct_admit(context) ?: refuse_if_null(eqn);
 
 	if (err)
 		return return_errno(err);

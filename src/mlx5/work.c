@@ -109,6 +109,10 @@ static void begin_umr(struct direct_qp *qp, uint64_t operation, struct mlx5dv_mk
 
 	if (!may_post(qp, operation))
 		return;
+	if (!mkey) {
+		refuse(qp, EINVAL, "mkey is NULL");
+		return;
+	}
 	if (!(qp->user->ex.wr_flags & IBV_SEND_INLINE)) {
 		refuse(qp, EOPNOTSUPP, "configuring a key needs IBV_SEND_INLINE in wr_flags");
 		return;
@@ -145,9 +149,13 @@ static void mkey_configure(struct mlx5dv_qp_ex *ex, struct mlx5dv_mkey *mkey, ui
 	VB_CALL_NAMED("mlx5dv_wr_mkey_configure");
 	struct direct_qp *qp = to_direct(ex);
 
-	if (attr->comp_mask || attr->conf_flags & ~MLX5DV_MKEY_CONF_FLAG_RESET_SIG_ATTR)
+	if (!attr)
+		refuse(qp, EINVAL, "attr is NULL");
+	else if (attr->comp_mask || attr->conf_flags & ~MLX5DV_MKEY_CONF_FLAG_RESET_SIG_ATTR)
 		refuse(qp, EOPNOTSUPP, "conf_flags or comp_mask has unknown bits");
-	begin_umr(qp, MLX5DV_QP_EX_WITH_MKEY_CONFIGURE, mkey, num_setters, attr->conf_flags);
+	else
+		begin_umr(qp, MLX5DV_QP_EX_WITH_MKEY_CONFIGURE, mkey, num_setters,
+			  attr->conf_flags);
 }
 
 static void set_access(struct mlx5dv_qp_ex *ex, uint32_t access_flags)
@@ -301,6 +309,10 @@ static int read_signature(const struct mlx5dv_sig_block_attr *attr, struct vb_si
 {
 	int err;
 
+	if (to->memory.type != VB_SIG_NONE || to->wire.type != VB_SIG_NONE)
+		return vb_refuse(EINVAL, "the signature is set twice");
+	if (!attr || (!attr->mem && !attr->wire))
+		return vb_refuse(EINVAL, "attr has neither a mem nor a wire domain");
 	if (attr->comp_mask || attr->flags & ~MLX5DV_SIG_BLOCK_ATTR_FLAG_COPY_MASK)
 		return vb_refuse(EINVAL, "flags or comp_mask has unknown bits");
 	*to = (struct vb_sig_attr){ .check_mask = attr->check_mask };
@@ -372,7 +384,7 @@ struct mlx5dv_qp_ex *mlx5dv_qp_ex_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 {
 	VB_CALL();
 	/* perftest asks this of a DCT, which has no ibv_qp_ex. */
-	int err = qp ? direct_admit(qp->qp_base.context) : vb_refuse(EINVAL, "the QP is NULL");
+	int err = refuse_if_null(qp) ?: direct_admit(qp->qp_base.context);
 	struct direct_qp *direct = err ? return_null(err) : direct_qp_of(to_user_qp(&qp->qp_base));
 
 	return direct ? &direct->ex : NULL;
@@ -381,7 +393,10 @@ struct mlx5dv_qp_ex *mlx5dv_qp_ex_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 int mlx5dv_qp_cancel_posted_send_wrs(struct mlx5dv_qp_ex *mqp, uint64_t wr_id)
 {
 	VB_CALL();
-	struct user_qp *qp = to_direct(mqp)->user;
+	struct user_qp *qp;
 
+	if (!mqp)
+		return vb_refuse(EINVAL, "mqp is NULL");
+	qp = to_direct(mqp)->user;
 	return direct_admit(qp->ibv.context) ?: vb_mlx5_cancel(qp->hw, wr_id);
 }

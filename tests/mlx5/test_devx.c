@@ -275,6 +275,37 @@ TEST(keys_cover_a_umem_or_other_keys)
 	complete_send(rig.ep, REFUSED_IN_LOOP, IBV_WR_RDMA_WRITE, .length = 51, .rkey = key);
 }
 
+TEST(a_umem_counts_as_pinned_and_a_key_over_it_does_not)
+{
+	struct mailbox command = mailbox_of(CREATE_MKEY, 0);
+	struct ibv_context *context;
+	struct kit kit;
+
+	setenv("VERBATIM_FAULT", "memlock:limit=1MiB", 1);
+	context = open_context();
+	kit = kit_for(context);
+	assert_refused(mlx5dv_devx_umem_reg(context, kit.umem.memory, 1, 0), ENOMEM);
+	set(command.in + MKC_AT, mkc_access_mode_1_0, 1);
+	set(command.in + MKC_AT, mkc_pd, pdn_of(owned(ibv_alloc_pd(context))));
+	set(command.in + MKC_AT, mkc_len, KIT_BYTES);
+	set(command.in, mkey_in_mkey_umem_id, kit.umem.handle->umem_id);
+	destroy(must_create(context, &command));
+	destroy(kit.umem.handle);
+	assert_ok(mlx5dv_devx_umem_dereg(mlx5dv_devx_umem_reg(context, kit.umem.memory, 1, 0)));
+}
+
+TEST(the_widest_receives_that_are_advertised_can_be_made)
+{
+	struct rig rig = open_rig(1);
+	struct mailbox qp = rig_qp_command(&rig), rmp = rmp_command(&rig.kit, rig.pdn);
+
+	set(qp.in + QPC_AT, qpc_log_rq_stride, 5);
+	must_create(rig.ep->context, &qp);
+	set(rmp.in + RMPC_AT, rmpc_wq_type, 0);
+	set(rmp.in + RMPC_AT, rmpc_log_wq_stride, 9);
+	must_create(rig.ep->context, &rmp);
+}
+
 static const struct {
 	const char *name;
 	size_t at;
@@ -282,10 +313,9 @@ static const struct {
 	uint64_t value;
 	enum status status;
 } bad_fields[] = {
-#define BAD(at, field, value, status)                            \
-	{                                                        \
-#field, at, &(field), value, STATUS_BAD_##status \
-	}
+/* clang-format off */
+#define BAD(at, field, value, status) { #field, at, &(field), value, STATUS_BAD_##status }
+	/* clang-format on */
 	BAD(QPC_AT, qpc_st, 9, PARAMETER),
 	BAD(QPC_AT, qpc_pd, 0xabcdef, RESOURCE),
 	BAD(QPC_AT, qpc_cqn_rcv, 0xabcdef, RESOURCE),

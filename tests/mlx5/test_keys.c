@@ -168,7 +168,33 @@ TEST(a_bad_configuration_fails_its_batch)
 	mlx5dv_wr_mkey_configure(rig.dv, rig.key, 1, &(struct mlx5dv_mkey_conf_attr){ 0 });
 	mlx5dv_wr_set_mkey_sig_block(rig.dv, &(struct mlx5dv_sig_block_attr){ 0 });
 	assert_int_equal(ibv_wr_complete(rig.ex), EINVAL);
+	start(&rig);
+	mlx5dv_wr_mkey_configure(rig.dv, rig.key, 0, NULL);
+	assert_int_equal(ibv_wr_complete(rig.ex), EINVAL);
+	start(&rig);
+	mlx5dv_wr_mr_list(rig.dv, NULL, 0, 1, list);
+	assert_int_equal(ibv_wr_complete(rig.ex), EINVAL);
 	map(&rig, 8, NULL);
+}
+
+TEST(a_dci_copies_but_configures_no_key)
+{
+	struct endpoint *ep = open_endpoint();
+	struct ibv_qp_init_attr_ex init = { .qp_type = IBV_QPT_DRIVER,
+					    .send_cq = ep->cq,
+					    .recv_cq = ep->cq,
+					    .cap = { .max_send_wr = 1, .max_send_sge = 1 },
+					    .comp_mask = IBV_QP_INIT_ATTR_PD,
+					    .pd = ep->pd };
+	struct mlx5dv_qp_init_attr dv = {
+		.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DC | MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS,
+		.dc_init_attr.dc_type = MLX5DV_DCTYPE_DCI,
+		.send_ops_flags = OPERATIONS,
+	};
+
+	assert_refused(mlx5dv_create_qp(ep->context, &init, &dv), EOPNOTSUPP);
+	dv.send_ops_flags = MLX5DV_QP_EX_WITH_MEMCPY;
+	owned(mlx5dv_create_qp(ep->context, &init, &dv));
 }
 
 #define CRC(type)                                                              \
@@ -200,6 +226,27 @@ static const struct {
 	{ "dif_crc", DIF(CRC), 8, { 0x4f, 0x10, 0xab, 0xcd, 0, 0, 0, 0x10 } },
 	{ "dif_checksum", DIF(CSUM), 8, { 0x7f, 0x80, 0xab, 0xcd, 0, 0, 0, 0x10 } },
 };
+
+TEST(a_signature_needs_a_domain_and_is_set_once)
+{
+	struct rig rig = open_rig(MLX5DV_MKEY_INIT_ATTR_FLAGS_BLOCK_SIGNATURE, 0);
+	const struct mlx5dv_sig_block_attr none = { 0 }, good = { .wire = &signatures[0].domain };
+	struct mlx5dv_mkey_conf_attr reset = { MLX5DV_MKEY_CONF_FLAG_RESET_SIG_ATTR, 0 };
+
+	start(&rig);
+	mlx5dv_wr_mkey_configure(rig.dv, rig.key, 1, &reset);
+	mlx5dv_wr_set_mkey_sig_block(rig.dv, &none);
+	assert_int_equal(ibv_wr_complete(rig.ex), EINVAL);
+	start(&rig);
+	mlx5dv_wr_mkey_configure(rig.dv, rig.key, 2, &reset);
+	mlx5dv_wr_set_mkey_sig_block(rig.dv, &good);
+	mlx5dv_wr_set_mkey_sig_block(rig.dv, &good);
+	assert_int_equal(ibv_wr_complete(rig.ex), EINVAL);
+	start(&rig);
+	mlx5dv_wr_mkey_configure(rig.dv, rig.key, 1, &reset);
+	mlx5dv_wr_set_mkey_sig_block(rig.dv, &good);
+	finish(&rig, IBV_WC_SUCCESS);
+}
 
 enum {
 	BLOCKS = 300 /* more than one packet of any link holds */

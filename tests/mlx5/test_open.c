@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* mlx5dv_open_device(), its permission tokens, and what a context tells about the device. */
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "devx.h"
@@ -70,9 +71,22 @@ TEST(an_old_struct_is_not_read_past_its_end)
 	check_devx(owned(open_with(page + page_size() - 16)));
 }
 
+TEST(fds_is_read_only_under_its_bit)
+{
+	check_devx(owned(open_with(&(struct new_attr){ .fds = MAP_FAILED })));
+}
+
+TEST(only_a_listed_device_opens)
+{
+	assert_false(mlx5dv_is_supported(NULL));
+	assert_refused(mlx5dv_open_device(NULL, NULL), EOPNOTSUPP);
+	assert_refused(mlx5dv_open_device(&(struct ibv_device){ 0 }, NULL), EOPNOTSUPP);
+}
+
 TEST(unknown_bits_are_refused)
 {
 	assert_refused(open_with(&(struct new_attr){ .comp_mask = 2 }), EINVAL);
+	assert_refused(open_with(&(struct new_attr){ .comp_mask = UINT64_C(1) << 32 }), EINVAL);
 	assert_refused(open_with(&(struct new_attr){ .flags = 2 }), EINVAL);
 }
 
@@ -80,6 +94,8 @@ TEST(bad_descriptors_are_refused)
 {
 	int fds[2] = { open(LOCAL_TOKEN, O_RDWR), open("/dev/null", O_RDWR) };
 
+	assert_refused(open_with_fds(NULL, 1), EFAULT);
+	assert_refused(open_with_fds(&(int){ -1 }, 1), EBADF);
 	assert_refused(open_with_fds(fds, 0), EINVAL);
 	assert_refused(open_with_fds(fds, 16384), EINVAL);
 	assert_refused(open_with_fds(fds, 2), EINVAL);
@@ -133,6 +149,21 @@ TEST(each_token_grants_its_own_commands)
 	assert_ok(take_controlled_qkey(local));
 }
 
+TEST(the_longest_array_of_tokens_grants_them_all_and_stays_the_callers)
+{
+	static int fds[16383];
+	const int local = open(LOCAL_TOKEN, O_RDONLY), other = open(OTHER_TOKEN, O_WRONLY);
+	struct ibv_context *context;
+
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		fds[i] = i + 1 < ARRAY_SIZE(fds) ? local : other;
+	context = owned(open_with_fds(fds, ARRAY_SIZE(fds)));
+	assert_ok(close(local));
+	assert_ok(close(other));
+	assert_ok(name_a_function(context));
+	assert_ok(take_controlled_qkey(context));
+}
+
 TEST(the_capabilities_are_the_limits_of_verbs, ALSO_ETHERNET)
 {
 	struct ibv_context *context = owned(open_with(NULL));
@@ -155,6 +186,7 @@ TEST(the_capabilities_are_the_limits_of_verbs, ALSO_ETHERNET)
 TEST(a_query_answers_only_what_is_asked)
 {
 	struct mlx5dv_context attr = { .comp_mask = MLX5DV_CONTEXT_MASK_SIGNATURE_OFFLOAD |
+						    MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS |
 						    MLX5DV_CONTEXT_MASK_HCA_CORE_CLOCK,
 				       .max_wr_memcpy_length = 7 };
 
@@ -162,6 +194,26 @@ TEST(a_query_answers_only_what_is_asked)
 	assert_int_equal(attr.comp_mask, MLX5DV_CONTEXT_MASK_SIGNATURE_OFFLOAD);
 	assert_true(attr.sig_caps.block_prot & MLX5DV_SIG_PROT_CAP_T10DIF);
 	assert_int_equal(attr.max_wr_memcpy_length, 7);
+}
+
+TEST(a_newer_caller_learns_of_blueflame_and_the_limits_of_dc)
+{
+	const uint64_t max_dc_rd_atom = 1 << 14, blueflame = 1 << 8;
+	struct ibv_context *context = open_context();
+	union {
+		struct mlx5dv_context attr;
+		struct {
+			char older[offsetof(struct mlx5dv_context, crypto_caps)];
+			struct mlx5dv_crypto_caps crypto_caps;
+			uint64_t responder, requester;
+		};
+	} newer = { .attr.comp_mask = max_dc_rd_atom };
+
+	assert_ok(mlx5dv_query_device(context, &newer.attr));
+	assert_int_equal(newer.attr.comp_mask, max_dc_rd_atom);
+	assert_true(newer.attr.flags & blueflame);
+	assert_int_equal(newer.responder, device_limits(context).max_qp_rd_atom);
+	assert_int_equal(newer.requester, device_limits(context).max_qp_init_rd_atom);
 }
 
 TEST(the_clock_info_turns_ticks_into_the_time_of_day)
@@ -197,4 +249,46 @@ TEST(absent_calls_say_so)
 
 	assert_refused(mlx5dv_dr_domain_create(context, MLX5DV_DR_DOMAIN_TYPE_NIC_RX), EOPNOTSUPP);
 	assert_int_equal(mlx5dv_crypto_logout(context), EOPNOTSUPP);
+	assert_int_equal(mlx5dv_init_obj(&(struct mlx5dv_obj){ 0 }, 1 << 7), EOPNOTSUPP);
+}
+
+TEST(null_arguments_are_refused)
+{
+	struct endpoint *ep = open_endpoint();
+	struct ibv_context *context = ep->context;
+	struct mailbox c = mailbox_of(QUERY_CQ, 0);
+	const int results[] = {
+		mlx5dv_query_device(context, NULL),
+		mlx5dv_query_port(context, PORT, NULL),
+		mlx5dv_get_clock_info(context, NULL),
+		mlx5dv_reserved_qpn_alloc(context, NULL),
+		mlx5dv_devx_query_eqn(context, 0, NULL),
+		mlx5dv_init_obj(NULL, MLX5DV_OBJ_CQ),
+		mlx5dv_init_obj(&(struct mlx5dv_obj){ .cq.in = ep->cq }, MLX5DV_OBJ_CQ),
+		mlx5dv_dci_stream_id_reset(NULL, 0),
+		-mlx5dv_qp_cancel_posted_send_wrs(NULL, 0),
+		mlx5dv_destroy_mkey(NULL),
+		mlx5dv_mkey_check(NULL, NULL),
+		mlx5dv_devx_umem_dereg(NULL),
+		mlx5dv_devx_obj_destroy(NULL),
+		mlx5dv_devx_cq_query(NULL, c.in, 16, c.out, 16),
+		mlx5dv_devx_qp_query(NULL, c.in, 16, c.out, 16),
+		mlx5dv_devx_srq_query(NULL, c.in, 16, c.out, 16),
+		mlx5dv_devx_obj_query_async(NULL, c.in, 16, 16, 0, NULL),
+		mlx5dv_devx_get_async_cmd_comp(NULL, NULL, 0),
+		mlx5dv_devx_get_event(NULL, NULL, 0) < 0 ? errno : 0,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(results); i++)
+		assert_int_equal(results[i], EINVAL);
+	assert_refused(mlx5dv_create_cq(context, NULL, NULL), EINVAL);
+	assert_refused(mlx5dv_create_qp(context, NULL, NULL), EINVAL);
+	assert_refused(mlx5dv_create_wq(context, NULL, NULL), EINVAL);
+	assert_refused(mlx5dv_alloc_dm(context, NULL, NULL), EINVAL);
+	assert_refused(mlx5dv_dm_map_op_addr(NULL, 0), EINVAL);
+	assert_refused(mlx5dv_create_mkey(NULL), EINVAL);
+	assert_refused(mlx5dv_devx_umem_reg_ex(context, NULL), EINVAL);
+	mlx5dv_devx_free_uar(NULL);
+	mlx5dv_devx_destroy_event_channel(NULL);
+	mlx5dv_devx_destroy_cmd_comp(NULL);
 }

@@ -15,8 +15,8 @@ void vb_mlx5_av_from_path(struct mlx5_wqe_av *av, const struct ibv_ah_attr *path
 	const struct ibv_global_route *grh = &path->grh;
 	bool ethernet = vb_is_ethernet();
 
-	*av = (struct mlx5_wqe_av){ .stat_rate_sl = vb_mlx5_rate_from_verbs(path->static_rate)
-						    << 4 };
+	*av = (struct mlx5_wqe_av){ 0 };
+	av->stat_rate_sl = vb_mlx5_rate_from_verbs(path->static_rate) << 4;
 	if (ethernet) {
 		av->stat_rate_sl |= (path->sl & 7) << 1;
 		av->rlid = htobe16(ibv_flow_label_to_udp_sport(grh->flow_label));

@@ -72,7 +72,6 @@ static void write_entry(const struct vb_mlx5_cq_ring *shape, uint32_t index, str
 
 static void mark_invalid(const struct vb_mlx5_cq_ring *shape)
 {
-
 	for (uint32_t index = 0; index < shape->count; index++)
 		entry_at(shape, index)[shape->entry_size - 1] = MLX5_CQE_INVALID << 4;
 }
@@ -225,7 +224,6 @@ void cq_ring_move(struct vb_cq *cq, struct vb_buffer *memory)
 
 		memcpy((uint8_t *)(&cqe + 1) - old.entry_size, entry_at(&old, index),
 		       old.entry_size);
-
 		write_entry(&ring->shape, index + 1, &cqe);
 	}
 	ring->produced++;

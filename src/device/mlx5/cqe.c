@@ -140,13 +140,10 @@ void cqe_build(struct cqe *cqe, const struct vb_cqe *entry, uint32_t entry_size)
 	struct mlx5_cqe64 *tail = &cqe->tail;
 	uint8_t opcode = MLX5_CQE_REQ;
 
-	*cqe = (struct cqe){ .tail = {
-				     .srqn_uidx = htobe32(mlx5 ? mlx5->options.user_index : 0),
-				     .sop_drop_qpn =
-					     htobe32((uint32_t)request_opcode(qp, entry) << 24 |
-						     entry->wc.qp_num),
-				     .wqe_counter = htobe16(entry->cookie),
-			     } };
+	*cqe = (struct cqe){ 0 };
+	tail->srqn_uidx = htobe32(mlx5 ? mlx5->options.user_index : 0);
+	tail->sop_drop_qpn = htobe32((uint32_t)request_opcode(qp, entry) << 24 | entry->wc.qp_num);
+	tail->wqe_counter = htobe16(entry->cookie);
 	if (entry->wc.status != IBV_WC_SUCCESS) {
 		tail->op_own = describe_error(tail, entry) << 4;
 		return;

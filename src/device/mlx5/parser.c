@@ -375,9 +375,14 @@ bool wqe_parse(const void *wqe, const struct recipient *qp, struct request *requ
 	       struct vb_reason *why)
 {
 	const uint8_t *bytes = wqe;
-	struct parser parser = { bytes,	   bytes + (size_t)wqe_segments(wqe) * WQE_SEGMENT,
-				 bytes[0], qp,
-				 request,  why };
+	struct parser parser = {
+		.at = bytes,
+		.end = bytes + (size_t)wqe_segments(wqe) * WQE_SEGMENT,
+		.opmod = bytes[0],
+		.qp = qp,
+		.request = request,
+		.why = why,
+	};
 	struct mlx5_wqe_ctrl_seg control;
 	uint8_t opcode;
 

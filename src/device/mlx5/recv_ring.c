@@ -17,15 +17,16 @@ enum {
 	BYTE_COUNT_MASK = 0x7fffffff,
 };
 
+struct posting {
+	uint64_t wr_id;
+	bool by_verbs;
+};
+
 struct recv_ring {
 	struct vb_mlx5_recv_ring shape;
 	struct vb_buffer memory, page; /* if the device allocated them */
 	uint32_t next;		       /* of a linked list: the WQE that the next message takes */
-	/* For each WQE of a ring that verbs can post to. */
-	struct posting {
-		uint64_t wr_id;
-		bool by_verbs;
-	} * postings;
+	struct posting *postings;      /* for each WQE of a ring that verbs can post to */
 };
 
 union recv_wqe {

@@ -32,7 +32,7 @@ struct vb_mlx5_cq_ring {
 };
 
 struct vb_mlx5_cq_state {
-	uint32_t count, entry_size; /* 0 without a ring */
+	uint32_t count, entry_size;
 	uint32_t produced, consumed;
 	enum vb_cq_arming arming;
 };

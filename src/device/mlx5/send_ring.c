@@ -63,10 +63,7 @@ static bool copy_block(const struct mlx5_qp *mlx5, uint32_t counter, uint8_t *to
 	return vb_guarded_copy(to, (uint8_t *)mlx5->rings.send_entries + index * BLOCK, BLOCK);
 }
 
-/*
- * Copies the next WQE out of the ring, where it may wrap. Returns its blocks, or 0 with a
- * reason.
- */
+/* Copies the next WQE out of the ring, where it may wrap. Returns its blocks, or 0 and why. */
 static uint32_t copy_wqe(const struct mlx5_qp *mlx5, uint32_t rung, uint8_t *wqe,
 			 struct vb_reason *why)
 {
@@ -249,9 +246,10 @@ static int attach(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings rings)
 	struct vb_qp *qp = mlx5->qp;
 	struct recv_ring *recv_ring = NULL;
 	bool own = !rings.doorbell;
-	int err = (own ? alloc_send_ring(mlx5, &rings) : 0)
-			  ?: create_recv_ring(qp, &rings, &recv_ring);
+	int err = own ? alloc_send_ring(mlx5, &rings) : 0;
 
+	if (!err)
+		err = create_recv_ring(qp, &rings, &recv_ring);
 	if (err) {
 		vb_buffer_free(&mlx5->memory);
 		vb_buffer_free(&mlx5->page);

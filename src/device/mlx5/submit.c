@@ -8,8 +8,7 @@
 #include "device/transport.h"
 
 enum {
-	/* Any WQE fits: the worst has a few inline bytes in each segment, which then needs an
-	 * entry. */
+	/* Any WQE fits: at worst each segment has a few inline bytes, and needs an entry too. */
 	WIDE_PAYLOAD = WQE_MAX_SEGMENTS * (sizeof(struct ibv_sge) + WQE_SEGMENT - 4),
 };
 
@@ -36,7 +35,10 @@ static bool widen(struct vb_qp *qp)
 {
 	struct vb_send_queue *sq = &qp->sq;
 	uint32_t stride = vb_align(sizeof(struct vb_wqe) + WIDE_PAYLOAD, MLX5_SEND_WQE_BB);
-	struct vb_grant grant = { .pdn = qp->pdn, .length = (uint64_t)(sq->mask + 1) * stride };
+	/* It is the device's own memory, which does not count as pinned. */
+	struct vb_grant grant = { .pdn = qp->pdn,
+				  .access = IBV_ACCESS_ON_DEMAND,
+				  .length = (uint64_t)(sq->mask + 1) * stride };
 	struct vb_buffer ring;
 
 	if (vb_buffer_alloc(&ring, grant.length, NULL, VB_BUFFER_QP))
