@@ -124,8 +124,8 @@ static void explain_sends(const struct inquiry *inquiry, const struct vb_shot_qp
 	} else if (peer && owner->state == VB_RUN_STOPPED && !qp->refused) {
 		finding.kind = "peer-stopped";
 		vb_reason_set(&why, "which is stopped");
-	} else if (peer && (finding.kind = blame_peer(qp, peer, &why))) {
-		until = "";
+	} else if ((finding.kind = peer ? blame_peer(qp, peer, &why) : NULL)) {
+		/* It has said why. */
 	} else if (qp->refused) {
 		finding.kind = "rnr";
 		until = " to post a receive";

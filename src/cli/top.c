@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* verbatim top: shows the rates of each process, and of its busiest QPs, again and again. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "cli/status.h"
 #include "util/clock.h"
+#include "util/quantity.h"
 
 enum {
 	BUSIEST = 10,
@@ -140,14 +141,16 @@ static void print_frame(const struct vb_snapshot *before, const struct vb_snapsh
 
 static struct timespec parse_interval(void)
 {
-	char *end = "";
-	const double seconds = interval_text ? strtod(interval_text, &end) : 1;
-	uint64_t interval;
+	const char *text = interval_text ?: "1";
+	const bool has_unit = text[strspn(text, "0123456789.")];
+	char *with_unit = format_string("%s%s", text, has_unit ? "" : "s");
+	struct vb_reason why;
+	uint64_t interval = 0;
 
-	if (!(seconds >= 0.1 && seconds <= 3600) || end[*end == 's'])
-		die(EXIT_USAGE, "bad --interval '%s': give seconds, from 0.1 to 3600",
-		    interval_text);
-	interval = (uint64_t)(seconds * VB_SEC);
+	vb_parse_time(with_unit, &interval, &why);
+	free(with_unit);
+	if (interval < 100 * VB_MSEC || interval > 3600 * VB_SEC)
+		die(EXIT_USAGE, "bad --interval '%s': give seconds, from 0.1 to 3600", text);
 	return (struct timespec){ (time_t)(interval / VB_SEC), (long)(interval % VB_SEC) };
 }
 

@@ -76,6 +76,11 @@ def test_objects_are_listed_with_their_state(host):
     ("not-ready", "peer-not-ready", "which is in INIT"),
     ("elsewhere", "peer-mismatch", "is connected to QP"),
     ("psn", "peer-mismatch", "rq_psn is 0x5"),
+    ("no-path", "no-path", "its ah_attr does not lead"),
+    ("failed", "qp-state", "is in ERR"),
+    ("early-receive", "qp-state", "takes no message before RTR"),
+    ("drained", "qp-state", "is in SQD"),
+    ("overrun", "cq-overrun", "has overrun"),
     ("unsignaled", "send-queue-unsignaled", "full of 4 unsignaled requests"),
     ("unpolled", "send-queue-unpolled", "full of 4 finished requests"),
     ("unpolled", "cq-unpolled", "holds 4 completions that nobody polls"),
@@ -88,6 +93,13 @@ def test_a_hang_is_explained(host, trouble, kind, words):
     finding = await_finding(host, kind)
     assert words in finding["text"]
     assert finding["pid"] == process.pid and finding["qp_num"] in (a, None)
+
+
+def test_a_request_that_is_lost_for_ever_has_no_answer(host):
+    host.options += ["--fault", "drop"]
+    _, a, b = misbehave(host, "rnr")
+    finding = await_finding(host, "no-answer")
+    assert finding["qp_num"] == a and f"to answer: QP {b:#x}" in finding["text"]
 
 
 def test_a_stopped_process_is_read_without_ptrace_and_its_wait_grows(host):
@@ -144,7 +156,7 @@ def test_a_name_stays_text(host):
     name = os.fsdecode('a"\\\n\033[2J\u009b\u202eé'.encode() + b"\xff")
     misbehave(host, "nothing", ["bash", "-c", 'exec -a "$0" "$@"', name])
     assert report(host)["processes"][0]["name"] == name[:-1] + "\ufffd"
-    top = host.verbatim(["top", "--fabric", host.fabric, "--count=1", "--interval=0.1"]).stdout
+    top = host.verbatim(["top", "--fabric", host.fabric, "--count=1", "--interval=100ms"]).stdout
     for text in status(host), top, status(host, "--json"):
         assert "é" in text and text.replace("\n", "").isprintable()
     assert r'(a"\\x0a\x1b[2J' in status(host)
@@ -160,6 +172,7 @@ def test_top_shows_the_rates_of_processes_and_qps(host):
 
 @pytest.mark.parametrize("arguments, words", [
     ("top --interval soon", "give seconds"), ("top --interval nan", "give seconds"),
+    ("top --interval 99ms", "give seconds"), ("top --interval 2h", "give seconds"),
     ("top --count 0", "1 or more"), ("top --count", "needs a value"),
     ("status --json=1", "takes no value"), ("top --json", "unknown option"),
 ])

@@ -18,6 +18,9 @@ static struct ibv_pd *pd;
 static struct ibv_mr *mr;
 static struct ibv_qp *a, *b;
 static char buffer[4096];
+static const char *trouble = "";
+
+#define IS(name) (!strcmp(trouble, name))
 
 static struct ibv_qp *create_qp(struct ibv_comp_channel *events)
 {
@@ -45,7 +48,7 @@ static void connect_qp(struct ibv_qp *qp, uint32_t peer, uint32_t rq_psn)
 				    .dest_qp_num = peer,
 				    .rq_psn = rq_psn,
 				    .min_rnr_timer = 12,
-				    .ah_attr = { .dlid = 1, .port_num = 1 },
+				    .ah_attr = { .dlid = IS("no-path") ? 99 : 1, .port_num = 1 },
 				    .retry_cnt = 7,
 				    .rnr_retry = 7 };
 
@@ -71,6 +74,18 @@ static void post(enum ibv_wr_opcode opcode, unsigned int flags)
 			   *bad;
 
 	MUST(!ibv_post_send(a, &wr, &bad)); /* the call site */
+}
+
+static void post_receive(void)
+{
+	struct ibv_recv_wr wr = { 0 }, *bad;
+
+	MUST(!ibv_post_recv(a, &wr, &bad));
+}
+
+static void move_to(enum ibv_qp_state state)
+{
+	MUST(!ibv_modify_qp(a, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE));
 }
 
 static void poll_one(void)
@@ -117,6 +132,13 @@ static void keep_an_event(void)
 	MUST(!ibv_destroy_qp(a) && !ibv_destroy_cq(cq));
 }
 
+static void overrun_a_cq(void)
+{
+	MUST(!ibv_resize_cq(a->send_cq, 1));
+	for (int i = 0; i <= a->send_cq->cqe; i++)
+		post(IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED);
+}
+
 static void make_many(void)
 {
 	for (int i = 0; i < 3000; i++) {
@@ -129,14 +151,18 @@ int main(int argc, char **argv)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 
-#define IS(name) (argc > 1 && !strcmp(argv[1], name))
+	if (argc > 1)
+		trouble = argv[1];
 	MUST(devices && *devices && (context = ibv_open_device(*devices)));
 	MUST((pd = ibv_alloc_pd(context)) && (channel = ibv_create_comp_channel(context)));
 	MUST(mr = ibv_reg_mr(pd, buffer, sizeof(buffer),
 			     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
 	a = create_qp(IS("not-armed") || IS("late-arming") || IS("event") ? channel : NULL);
 	b = create_qp(NULL);
-	connect_qp(a, IS("gone") ? 0xabcdef : b->qp_num, 0);
+	if (IS("early-receive"))
+		post_receive();
+	else
+		connect_qp(a, IS("gone") ? 0xabcdef : b->qp_num, 0);
 	if (!IS("not-ready"))
 		connect_qp(b, IS("elsewhere") ? b->qp_num : a->qp_num, IS("psn") ? 5 : 0);
 
@@ -146,7 +172,12 @@ int main(int argc, char **argv)
 		keep_an_event();
 	if (IS("many"))
 		make_many();
-	if (IS("rnr") || IS("gone") || IS("not-ready") || IS("elsewhere") || IS("psn"))
+	if (IS("failed") || IS("drained"))
+		move_to(IS("failed") ? IBV_QPS_ERR : IBV_QPS_SQD);
+	if (IS("overrun"))
+		overrun_a_cq();
+	if (IS("rnr") || IS("gone") || IS("not-ready") || IS("elsewhere") || IS("psn") ||
+	    IS("no-path") || IS("drained"))
 		post(IBV_WR_SEND, IBV_SEND_SIGNALED);
 	for (int i = 0; i < DEPTH && (IS("unsignaled") || IS("unpolled")); i++)
 		post(IBV_WR_RDMA_WRITE, IS("unpolled") ? IBV_SEND_SIGNALED : 0);
