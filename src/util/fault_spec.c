@@ -26,6 +26,7 @@ static const struct vb_choice statuses[] = {
 };
 
 #define ERROR(name) { #name, name, false }
+#define RARE(name) { #name, name, true }
 static const struct vb_choice errors[] = {
 	ERROR(EACCES), ERROR(EADDRINUSE), ERROR(EADDRNOTAVAIL), ERROR(EAGAIN), ERROR(EBADF),
 	ERROR(EBUSY), ERROR(ECONNREFUSED), ERROR(ECONNRESET), ERROR(EEXIST), ERROR(EFAULT),
@@ -33,7 +34,11 @@ static const struct vb_choice errors[] = {
 	ERROR(ENETDOWN), ERROR(ENETUNREACH), ERROR(ENFILE), ERROR(ENOBUFS), ERROR(ENODATA),
 	ERROR(ENODEV), ERROR(ENOENT), ERROR(ENOMEM), ERROR(ENOSPC), ERROR(ENOSYS),
 	ERROR(EOPNOTSUPP), ERROR(EOVERFLOW), ERROR(EPERM), ERROR(EREMOTEIO), ERROR(ETIMEDOUT),
-	{ "ENOTSUP", ENOTSUP, true }, { "EWOULDBLOCK", EWOULDBLOCK, true },
+	RARE(E2BIG), RARE(EAFNOSUPPORT), RARE(EALREADY), RARE(ECANCELED), RARE(ECONNABORTED),
+	RARE(EDEADLK), RARE(EDQUOT), RARE(EHOSTDOWN), RARE(EINPROGRESS), RARE(EISCONN),
+	RARE(EMSGSIZE), RARE(ENOLINK), RARE(ENOTCONN), RARE(ENOTSUP), RARE(ENOTTY), RARE(ENXIO),
+	RARE(EPIPE), RARE(EPROTO), RARE(EPROTONOSUPPORT), RARE(ERANGE), RARE(ESHUTDOWN),
+	RARE(ETIME), RARE(EWOULDBLOCK),
 	{ 0 },
 };
 /* clang-format on */
@@ -188,6 +193,15 @@ static bool parse_errno(const char *text, void *field, struct vb_reason *why)
 	return parse_up_to(text, EHWPOISON, field) || choose(errors, UINT64_MAX, text, field, why);
 }
 
+/* Programs print a status by its number. */
+static bool parse_status(const char *text, void *field, struct vb_reason *why)
+{
+	for (const struct vb_choice *choice = statuses; choice->name; choice++)
+		if (vb_parse_number(text, field, NULL) && *(uint64_t *)field == choice->value)
+			return true;
+	return choose(statuses, UINT64_MAX, text, field, why);
+}
+
 static bool parse_process(const char *text, void *field, struct vb_reason *why)
 {
 	if (!*text || strlen(text) >= VB_FAULT_NAME_BYTES)
@@ -213,8 +227,9 @@ const struct vb_fault_key_info vb_fault_keys[VB_FAULT_KEYS] = {
 	[VB_FAULT_KEY_TIME] = { "time", "TIME",
 				"How long a packet is held, or a connection request waits.",
 				"200us", FIELD(time), .parse = parse_time },
-	[VB_FAULT_KEY_STATUS] = { "status", "STATUS", "The completion's status.", NULL,
-				  FIELD(status), .choices = statuses },
+	[VB_FAULT_KEY_STATUS] = { "status", "STATUS",
+				  "The completion's status, by number or by name.", NULL,
+				  FIELD(status), .parse = parse_status, .choices = statuses },
 	[VB_FAULT_KEY_NAME] = { "name", "CALL", "The call. A '*' stands for any text.", NULL,
 				FIELD(name), .parse = parse_call },
 	[VB_FAULT_KEY_ERRNO] = { "errno", "ERRNO", "The call's error, by number or by name.",

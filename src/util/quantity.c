@@ -18,17 +18,18 @@ struct unit {
 static const struct unit rate_units[] = { { "", VB_CERTAIN }, { "%", VB_CERTAIN / 100 }, { 0 } };
 
 static const struct unit time_units[] = {
-	{ "ns|nsec", 1 },
-	{ "us|usec|\xc2\xb5s", VB_USEC },
-	{ "ms|msec", VB_MSEC },
-	{ "s|sec", VB_SEC },
-	{ "min", 60 * VB_SEC },
-	{ "h", 3600 * VB_SEC },
+	{ "ns|nsec|nsecs|nanosecond|nanoseconds", 1 },
+	/* The micro sign, and the Greek letter that looks the same. */
+	{ "us|usec|usecs|microsecond|microseconds|\xc2\xb5s|\xce\xbcs", VB_USEC },
+	{ "ms|msec|msecs|millisecond|milliseconds", VB_MSEC },
+	{ "s|sec|secs|second|seconds", VB_SEC },
+	{ "min|mins|minute|minutes", 60 * VB_SEC },
+	{ "h|hour|hours", 3600 * VB_SEC },
 	{ 0 },
 };
 
 static const struct unit size_units[] = {
-	{ "|b", 1 },
+	{ "|b|byte|bytes", 1 },
 	{ "k|kb|ki|kib", UINT64_C(1) << 10 },
 	{ "m|mb|mi|mib", UINT64_C(1) << 20 },
 	{ "g|gb|gi|gib", UINT64_C(1) << 30 },
@@ -129,6 +130,6 @@ bool vb_parse_time(const char *text, uint64_t *nanoseconds, struct vb_reason *wh
 
 bool vb_parse_size(const char *text, uint64_t *bytes, struct vb_reason *why)
 {
-	return parse_scaled(text, size_units, bytes) ||
+	return parse_scaled(text, size_units, bytes) || vb_parse_number(text, bytes, NULL) ||
 	       vb_because(why, "give a size in B, KiB, MiB, GiB or TiB, such as 8MiB or 8M");
 }

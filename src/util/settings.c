@@ -88,7 +88,6 @@ static int parse_address(const struct vb_option *option, const char *text, void 
 	return 0;
 }
 
-static const struct vb_option_type address_type = { .parse = parse_address };
 static int parse_number(const struct vb_option *option, const char *text, void *field,
 			struct vb_reason *why)
 {
@@ -113,6 +112,7 @@ static int parse_faults(const struct vb_option *option, const char *text, void *
 	return 0;
 }
 
+static const struct vb_option_type address_type = { .parse = parse_address };
 static const struct vb_option_type number_type = { .parse = parse_number };
 static const struct vb_option_type size_type = { .parse = parse_size };
 static const struct vb_option_type faults_type = { .parse = parse_faults, .is_list = true };

@@ -118,6 +118,8 @@ def test_inject_that_reaches_nobody(host, running):
 @pytest.mark.parametrize("fault", [
     "DROP:Rate=0.02", " drop : rate = 2 % , nth=0x10 , ", "drop:rate=1e-3", "drop;duplicate",
     "delay:time=1.5 MS", "delay:time=200\u00b5s", "port_down:after=0,for=500ms",
+    "delay:time=200\u03bcs", "port-down:after=2 seconds", "memlock:limit=0x1000",
+    "wc-error:status=10", "call:name=rdma_connect,errno=ENOTCONN",
     "memlock:limit=8M", "memlock:limit=8 mib", "memlock:limit=65536",
     "wc-error:status=IBV_WC_REM_ACCESS_ERR,opcode=IBV_WR_RDMA_WRITE+read,transport=IBV_QPT_RC",
     "call:name=IBV_RESIZE_CQ,errno=enomem", "call:name=ibv_reg_mr_iova2,errno=-12",
@@ -139,6 +141,7 @@ def test_the_usual_spellings(host, fault):
     ("delay:time=99999999999999999999s", "such as 200us"),
     ("memlock", "needs a limit"), ("memlock:limit=8MiX", "KiB, MiB"),
     ("wc-error", "needs a status"), ("wc-error:status=success", "rem_access_err"),
+    ("wc-error:status=0", "rem_access_err"), ("wc-error:status=99", "rem_access_err"),
     ("wc-error:status=rem_op_err,opcode=recv", "loc_len_err or loc_prot_err"),
     ("call:name=ibv_reg_mrr", "the nearest is ibv_reg_mr,"),
     ("call:name=ibv_post_send", "wc-error"), ("call:name=ibv_reg_mr,errno=ENOMEN", "ENOMEM"),

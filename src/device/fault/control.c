@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Faults of the control path: calls that fail, memory that cannot be pinned, connection
- * requests.
- */
+/* Faults of the control path: failed calls, memory that cannot be pinned, connection requests. */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
