@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * verbatim completion: a completion function for bash, from the tables of subcommands and options.
- */
+/* verbatim completion: a function for bash, from the tables of subcommands and options. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -2,18 +2,25 @@
 /* verbatim run: becomes the command, so that signals and the exit status are the command's own. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "device/capture/capture.h"
 #include "util/settings.h"
 
 /* Its programs add to the file one after another, so the run begins by emptying it. */
-static void empty_capture(const char *path)
+static void empty_capture(const char *pattern)
 {
-	const int fd = path ? open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+	char path[PATH_MAX];
+	int fd;
 
+	if (!pattern || !vb_capture_expand(pattern, path, sizeof(path)))
+		return;
+	fd = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return;
 	if (!flock(fd, LOCK_EX | LOCK_NB))
@@ -21,8 +28,34 @@ static void empty_capture(const char *path)
 	close(fd);
 }
 
+static bool is_on_the_path(const char *name)
+{
+	char *list = format_string("%s", getenv("PATH") ?: "/bin:/usr/bin"), *rest = list;
+	bool found = false;
+
+	while (rest && !found) {
+		const char *directory = strsep(&rest, ":");
+		char *path = format_string("%s/%s", *directory ? directory : ".", name);
+
+		found = !access(path, F_OK);
+		free(path);
+	}
+	free(list);
+	return found;
+}
+
+/* execvp() says EACCES also when PATH has a closed directory, such as root's after su. */
+static bool is_missing(const char *name, int error)
+{
+	if (error == EACCES && !strchr(name, '/'))
+		return !is_on_the_path(name);
+	return error == ENOENT || error == ENOTDIR;
+}
+
 static int run_main(char **command)
 {
+	int error;
+
 	if (!*command)
 		die(EXIT_USAGE, "run needs a command: verbatim run [OPTIONS] -- COMMAND...");
 	require_fabric();
@@ -30,9 +63,10 @@ static int run_main(char **command)
 	enter_environment();
 	execvp(*command, command);
 
-	if (errno == ENOENT || errno == ENOTDIR)
+	error = errno;
+	if (is_missing(*command, error))
 		die(EXIT_NOT_FOUND, "%s: command not found; install it, or check PATH", *command);
-	die(EXIT_CANNOT_EXECUTE, "cannot run %s: %s", *command, strerror(errno));
+	die(EXIT_CANNOT_EXECUTE, "cannot run %s: %s", *command, strerror(error));
 }
 
 const struct subcommand run_subcommand = {

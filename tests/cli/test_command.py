@@ -78,8 +78,17 @@ def test_missing_command(host):
     assert "no-such-program" in only_line(host.run("no-such-program", status=127))
 
 
+def test_missing_command_with_a_closed_directory_on_the_path(host):
+    closed = host.directory / "closed"
+    closed.mkdir(mode=0)
+    refused = host.run("no-such-program", {"PATH": f"{closed}:/usr/bin"}, status=None)
+    closed.rmdir()
+    assert refused.status == 127 and "not found" in only_line(refused)
+
+
 def test_command_that_is_not_executable(host):
     assert "/etc/passwd" in only_line(host.run("/etc/passwd", status=126))
+    assert "passwd" in only_line(host.run("passwd", {"PATH": "/etc"}, status=126))
 
 
 def test_arguments_and_status_pass_through(host):

@@ -113,6 +113,16 @@ def test_xrc(host):
     assert {int(opcode) for opcode, in opcodes} == {0xa0, 0xa1, 0xa2, 0xb1}
 
 
+def test_a_percent_sign_in_the_name_is_no_process_id(host):
+    program = host.compile("misbehave.c", "-libverbs")
+    host.options += ["--capture", "100%%p"]
+    file = host.directory / "100%p"
+    host.run(["sh", "-c", '"$0" change && "$0" change', program])
+    of_two = file.read_bytes().count(b" of misbehave (")
+    host.run([program, "change"])
+    assert (of_two, file.read_bytes().count(b" of misbehave (")) == (2, 1)
+
+
 def test_a_dropped_packet_is_marked(host, every_opcode, file):
     host.options += ["--fault", "drop:nth=1"]
     host.run([every_opcode])

@@ -38,14 +38,15 @@ static struct {
 	uint8_t frame[LONGEST_HEADERS + ROCE_MAX_PACKET];
 } capture;
 
-/* Replaces %p by the process id and %% by %. */
-static void expand(const char *pattern, char *path, size_t room)
+bool vb_capture_expand(const char *pattern, char *path, size_t room)
 {
+	bool shared = true;
 	size_t used = 0;
 
 	for (const char *c = pattern; *c && used < room - 16; c++) {
 		if (c[0] == '%' && c[1] == 'p') {
 			used += snprintf(path + used, room - used, "%d", getpid());
+			shared = false;
 			c++;
 		} else {
 			path[used++] = *c;
@@ -53,6 +54,7 @@ static void expand(const char *pattern, char *path, size_t room)
 		}
 	}
 	path[used] = '\0';
+	return shared;
 }
 
 /* trace.pcapng becomes trace.1234.pcapng. */
@@ -94,28 +96,28 @@ static int open_file(bool keep)
 			   vb_min(settings->capture_snap, UINT16_MAX), interface);
 }
 
+/* Programs that run one after another share a file, and those beside them do not. */
+static bool choose_file(const char *pattern)
+{
+	int err = open_file(vb_capture_expand(pattern, capture.path, sizeof(capture.path)));
+
+	if (err == -EWOULDBLOCK) {
+		add_process_id(capture.path, sizeof(capture.path));
+		err = open_file(false);
+		if (!err)
+			vb_say("another process is writing the capture; this one writes %s",
+			       capture.path);
+	}
+	if (err)
+		vb_say("cannot capture to %s: %s", capture.path, cause_of(err));
+	return !err;
+}
+
 void capture_start(void)
 {
-	int err;
-
 	if (vb_settings()->capture && !capture.tried) {
 		capture.tried = true;
-		/*
-		 * Programs that run one after another share a file, and those beside them do
-		 * not.
-		 */
-		expand(vb_settings()->capture, capture.path, sizeof(capture.path));
-		err = open_file(!strstr(vb_settings()->capture, "%p"));
-		if (err == -EWOULDBLOCK) {
-			add_process_id(capture.path, sizeof(capture.path));
-			err = open_file(false);
-			if (!err)
-				vb_say("another process is writing the capture; this one writes %s",
-				       capture.path);
-		}
-		if (err)
-			vb_say("cannot capture to %s: %s", capture.path, cause_of(err));
-		vb_store(&capture.running, !err);
+		vb_store(&capture.running, choose_file(vb_settings()->capture));
 	}
 	if (vb_load(&capture.running))
 		tap_open();

@@ -11,6 +11,9 @@ void capture_finish(void);
 /* In a forked child. */
 void capture_forget(void);
 
+/* Replaces %p by the process id and %% by %. Returns whether all processes get the same path. */
+bool vb_capture_expand(const char *pattern, char *path, size_t room);
+
 /* Needs the channel's lock for that direction. @comment may be NULL. */
 void capture_packet(struct vb_channel *channel, const struct vb_packet *packet, bool outbound,
 		    const char *comment);

@@ -8,10 +8,7 @@
 struct pcapng {
 	int fd;
 	uint64_t limit; /* of the file's size */
-	/*
-	 * Offsets. Blocks end at `used`, where a filler begins; more fillers follow up to
-	 * `size`.
-	 */
+	/* Offsets. Blocks end at `used`, where a filler begins; more follow up to `size`. */
 	uint64_t used, filler_end, size;
 	uint8_t *window; /* maps the file from window_start to its size */
 	uint64_t window_start;
