@@ -11,9 +11,8 @@
 #include "util/compiler.h"
 #include "util/settings.h"
 
-/* Both lie two levels below sys/devices. No machine has this PCI domain. */
-#define PCI_FUNCTION "pci7662:00/7662:00:00.0"
-#define VIRTUAL_FUNCTION "virtual/verbatim"
+/* Like VB_VIRTUAL_FUNCTION, it lies two levels below sys/devices. */
+#define PCI_FUNCTION VB_PCI_ROOT "/7662:00:00.0"
 
 enum {
 	TEXT_SIZE = 256
@@ -163,6 +162,10 @@ static void describe_port(struct walk *walk)
 	for (int index = 0; index < port.gid_tbl_len; index++)
 		describe_gid(walk, index);
 	describe_counters(walk);
+
+	enter(walk, VB_PORT_DOWN_FILES);
+	add_file(walk, "phys_state", "2: Polling");
+	add_file(walk, "state", "%d: DOWN", IBV_PORT_DOWN);
 }
 
 static void describe_classes(struct walk *walk)
@@ -193,7 +196,7 @@ void sysfs_describe(sysfs_visitor *visit, void *context)
 	struct walk walk = {
 		.visit = visit,
 		.context = context,
-		.function = vb_settings()->ucx_direct ? PCI_FUNCTION : VIRTUAL_FUNCTION,
+		.function = vb_settings()->ucx_direct ? PCI_FUNCTION : VB_VIRTUAL_FUNCTION,
 		.interface = "lo",
 	};
 	struct ibv_gid_entry first;

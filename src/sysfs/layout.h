@@ -7,12 +7,10 @@
 
 enum sysfs_kind {
 	SYSFS_FILE,
-	SYSFS_LINK
-	/*
-	 * @path is relative to the tree and implies its directories. @text is the contents, or the
-	 * target.
-	 */
+	SYSFS_LINK,
 };
+
+/* @path is relative to the tree and implies its directories. @text is contents or target. */
 typedef void sysfs_visitor(void *context, enum sysfs_kind kind, const char *path, const char *text);
 
 /* Calls @visit for each entry of the tree that fits this process's settings. */

@@ -20,7 +20,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "device/fault/set.h"
 #include "sysfs/layout.h"
+#include "util/clock.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
 #include "util/settings.h"
@@ -171,6 +173,14 @@ const char *vb_sysfs_root(void)
 {
 	vb_sysfs_tree();
 	return root;
+}
+
+bool vb_sysfs_port_is_down(void)
+{
+	struct vb_fault_spec fault;
+
+	faults_load();
+	return fault_port_is_down() || fault_in_force(VB_FAULT_PORT_DOWN, vb_now(), &fault);
 }
 
 int vb_sysfs_token_of(int fd)

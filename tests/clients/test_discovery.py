@@ -47,6 +47,28 @@ def test_roce_gids_have_a_type_and_an_interface(host):
     assert read(host, f"{DEVICE}/ports/1/gid_attrs/ndevs/1") == "lo"
 
 
+@pytest.mark.parametrize("options", [[], ["--ucx-direct"]], ids=["virtual", "pci"])
+def test_links_can_be_followed_step_by_step(host, options):
+    host.options += options
+    for link in (DEVICE, "/sys/class/infiniband_verbs/uverbs0/device/infiniband/mlx5_0"):
+        found = host.run(f"realpath -e {link}").stdout.strip()
+        assert found.startswith("/sys/devices/")
+        assert read(host, f"{found}/node_type") == "1: CA"
+
+
+@pytest.mark.parametrize("fault, expected", [
+    ("port-down", ["1: DOWN", "2: Polling"]),
+    ("port-down:after=1000s", ["4: ACTIVE", "5: LinkUp"]),
+    ("port-down:process=other", ["4: ACTIVE", "5: LinkUp"]),
+])
+def test_the_state_of_a_port_that_is_down(host, fault, expected):
+    host.options += ["--fault", fault]
+    shell = host.run(["sh", "-ec", f"""
+        echo mine >state; cat state
+        cat {DEVICE}/ports/1/state; cd {DEVICE}/ports/1; cat phys_state"""])
+    assert shell.stdout.splitlines() == ["mine", *expected]
+
+
 def test_only_ucx_direct_shows_the_pci_identity(host):
     host.run(f"test ! -e {DEVICE}/device/vendor")
     host.options += ["--ucx-direct"]

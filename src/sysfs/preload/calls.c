@@ -74,16 +74,15 @@ static void *find_next(void *_Atomic *cache, const char *name, const char *versi
 #define FORWARD(...) FORWARD_AT(NULL, __VA_ARGS__)
 #define FORWARD_OLD(...) FORWARD_AT(FIRST_GLIBC, __VA_ARGS__)
 
-#define FORWARD_READ(type, name, parameters, arguments) \
-	WRAP(type, name, parameters)                    \
-	{                                               \
-		paths_refresh(path, O_RDONLY);          \
-		path = REDIRECTED(path);                \
-		return next_##name() arguments;         \
+#define FORWARD_READ(at, type, name, parameters, arguments) \
+	WRAP(type, name, parameters)                        \
+	{                                                   \
+		PREPARE_TO_OPEN(at, path, O_RDONLY);        \
+		return next_##name() arguments;             \
 	}
 
 /* The mode is there only if the call may create a file. */
-#define FORWARD_OPEN(name, parameters, arguments)                            \
+#define FORWARD_OPEN(at, name, parameters, arguments)                        \
 	WRAP(int, name, parameters)                                          \
 	{                                                                    \
 		mode_t mode = 0;                                             \
@@ -93,31 +92,34 @@ static void *find_next(void *_Atomic *cache, const char *name, const char *versi
 			mode = va_arg(rest, mode_t);                         \
 			va_end(rest);                                        \
 		}                                                            \
-		paths_refresh(path, flags);                                  \
-		path = REDIRECTED(path);                                     \
+		PREPARE_TO_OPEN(at, path, flags);                            \
 		return next_##name() arguments;                              \
 	}
 
 typedef const char *text;
 
 /* clang-format off */
-FORWARD_OPEN(open, (text path, int flags, ...), (path, flags, mode))
-FORWARD_OPEN(open64, (text path, int flags, ...), (path, flags, mode))
-FORWARD_OPEN(openat, (int at, text path, int flags, ...), (at, path, flags, mode))
-FORWARD_OPEN(openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
-FORWARD_READ(int, __open_2, (text path, int flags), (path, flags))
-FORWARD_READ(int, __open64_2, (text path, int flags), (path, flags))
-FORWARD_READ(int, __openat_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(int, __openat64_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(void *, fopen, (text path, text mode), (path, mode))
-FORWARD_READ(void *, fopen64, (text path, text mode), (path, mode))
-FORWARD_READ(void *, freopen, (text path, text mode, void *file), (path, mode, file))
-FORWARD_READ(void *, freopen64, (text path, text mode, void *file), (path, mode, file))
+FORWARD_OPEN(AT_FDCWD, open, (text path, int flags, ...), (path, flags, mode))
+FORWARD_OPEN(AT_FDCWD, open64, (text path, int flags, ...), (path, flags, mode))
+FORWARD_OPEN(at, openat, (int at, text path, int flags, ...), (at, path, flags, mode))
+FORWARD_OPEN(at, openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
+FORWARD_READ(AT_FDCWD, int, __open_2, (text path, int flags), (path, flags))
+FORWARD_READ(AT_FDCWD, int, __open64_2, (text path, int flags), (path, flags))
+FORWARD_READ(at, int, __openat_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(at, int, __openat64_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(AT_FDCWD, void *, fopen, (text path, text mode), (path, mode))
+FORWARD_READ(AT_FDCWD, void *, fopen64, (text path, text mode), (path, mode))
+FORWARD_READ(AT_FDCWD, void *, freopen, (text path, text mode, void *file), (path, mode, file))
+FORWARD_READ(AT_FDCWD, void *, freopen64, (text path, text mode, void *file), (path, mode, file))
 
 FORWARD(int, chdir, (text path), (path))
 FORWARD(void *, opendir, (text path), (path))
 FORWARD(int, scandir, (text path, void *out, void *keep, void *order), (path, out, keep, order))
 FORWARD(int, scandir64, (text path, void *out, void *keep, void *order), (path, out, keep, order))
+FORWARD(int, scandirat, (int at, text path, void *out, void *keep, void *order),
+	(at, path, out, keep, order))
+FORWARD(int, scandirat64, (int at, text path, void *out, void *keep, void *order),
+	(at, path, out, keep, order))
 
 FORWARD(int, stat, (text path, struct stat *out), (path, out))
 FORWARD(int, stat64, (text path, void *out), (path, out))

@@ -37,6 +37,7 @@ static void look_at_ours(void)
 	assert(readlink(DEVICE "/device/driver", path, sizeof(path)) > 0);
 	assert(realpath(DEVICE, path) && !access(path, F_OK) && realpath(DEVICE, NULL));
 	assert(scandir("/sys/class/infiniband", &entries, NULL, alphasort) == 3);
+	assert(scandirat(AT_FDCWD, DEVICE "/ports", &entries, NULL, alphasort) == 3);
 	assert(!glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &found));
 	assert(found.gl_pathc == 1 && !strcmp(*found.gl_pathv, DEVICE "/ports/1/state"));
 	assert(access(DEVICE "/missing", F_OK) && errno == ENOENT);
