@@ -250,11 +250,9 @@ static struct cm_id *first_live_id(struct channel *channel)
 
 static void close_channel(struct channel *channel, bool by_program)
 {
-	/*
-	 * As when the kernel's descriptor is closed: the ids that are left lose their
-	 * connections.
-	 */
 	struct cm_id *id;
+
+	/* As when the kernel's descriptor is closed, the remaining ids are disconnected. */
 	while ((id = first_live_id(channel)))
 		id_shut_down(id);
 

@@ -31,7 +31,7 @@ struct rs_slot {
 struct rs_sleeper {
 	struct vb_list link;
 	struct rs_slot *slot;
-	int alarm; /* an eventfd */
+	int alarm; /* an eventfd, or -1 */
 };
 
 /* The program's buffers, and how far a transfer has come. */
@@ -44,6 +44,7 @@ struct rs_transfer {
 	struct rs_cursor data;
 	int flags;
 	union cm_address address; /* of a datagram's other end, or zeros */
+	bool whole;		  /* the call is not content with a part */
 	bool truncated;
 	off_t target; /* riowrite() */
 };
@@ -76,7 +77,8 @@ enum rs_state {
 struct rs_options {
 	int send_buffer, receive_buffer;
 	int sq_size, rq_size, inline_size, iomap_size;
-	int reuse_address, v6_only, keep_alive, keep_idle, no_delay, oob_inline;
+	int reuse_address, v6_only, no_delay, oob_inline, tos;
+	int keep_alive, keep_idle, keep_interval, keep_count;
 	struct linger linger;
 	struct timeval send_timeout, receive_timeout;
 };
@@ -147,20 +149,32 @@ void rs_give_address(const union cm_address *from, struct sockaddr *to, socklen_
 int rs_create_queues(struct rsocket *socket, struct ibv_qp_init_attr *attr, size_t bytes);
 void rs_progress(struct rsocket *socket);
 
-/* rs_io.c */
+/* How the caller of one attempt is to go on. */
+struct rs_patience {
+	bool known, blocking;
+	uint64_t deadline;
+};
+
+/* rs_io.c. The first attempt of a call settles its patience. */
+void rs_learn_patience(const struct rsocket *socket, const struct timeval *timeout, int flags,
+		       struct rs_patience *patience);
 size_t rs_cursor_left(const struct rs_cursor *cursor);
 void rs_cursor_read(struct rs_cursor *cursor, void *to, size_t length);
 void rs_cursor_write(struct rs_cursor *cursor, const void *from, size_t length);
 
-/* rs_poll.c. Besides poll(2)'s events, a stream can be asked for this one. */
+/* rs_poll.c */
 enum {
-	RS_POLL_DRAINED = 0x4000
-}; /* all that was sent has arrived, or never will */
+	/* An event besides poll(2)'s: all that a stream has sent has arrived, or never will. */
+	RS_POLL_DRAINED = 0x4000,
+};
+
 /* As ppoll(2), with a time of vb_now(). */
 int rs_poll(struct pollfd *fds, nfds_t count, uint64_t deadline);
 /* The wait of a blocking call: 0, -EAGAIN at the deadline, or -EINTR as SA_RESTART decides. */
 int rs_wait(int fd, short events, uint64_t deadline);
 uint64_t rs_deadline_ms(int timeout);
+/* For a call that begins now, under SO_RCVTIMEO or SO_SNDTIMEO. */
+uint64_t rs_deadline_of_option(const struct timeval *timeout);
 
 /* rs_epoll.c */
 void rs_epoll_destroy(struct rs_epoll *epoll);

@@ -10,7 +10,7 @@
 
 enum {
 	GRH_SIZE = 40,
-	MTU = 4096,
+	MAX_MTU = 4096,
 	ROUTES = 64,
 	BATCH = 32,
 	ASK_TIMEOUT_MS = 2000,
@@ -29,7 +29,7 @@ struct header {
 struct buffer {
 	uint8_t grh[GRH_SIZE];
 	struct header header;
-	uint8_t data[MTU - sizeof(struct header)];
+	uint8_t data[MAX_MTU - sizeof(struct header)];
 };
 
 struct route {
@@ -339,7 +339,8 @@ static int post_datagram(struct rsocket *socket, const struct route *route, stru
 
 static int check_sending(struct rsocket *socket, const union cm_address *address, size_t length)
 {
-	const size_t most = sizeof(((struct buffer *)NULL)->data);
+	/* A longer one would fail the QP. */
+	const size_t most = ((size_t)128 << vb_active_mtu()) - sizeof(struct header);
 
 	if (!address->family)
 		return vb_refuse(EDESTADDRREQ,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The calls that send and receive. All come down to one loop, which waits if it may. */
 #include <fcntl.h>
+#include <limits.h>
 
 #include "rdmacm/rs.h"
 
@@ -8,12 +9,6 @@ enum direction {
 	RECEIVE,
 	SEND,
 	IOWRITE,
-};
-
-/* How the caller of one attempt is to go on. */
-struct patience {
-	bool blocking, insistent; /* insistent: not content with a part */
-	uint64_t deadline;
 };
 
 size_t rs_cursor_left(const struct rs_cursor *cursor)
@@ -61,23 +56,18 @@ void rs_cursor_write(struct rs_cursor *cursor, const void *from, size_t length)
 	}
 }
 
-static void learn_patience(const struct rsocket *socket, enum direction direction, int flags,
-			   struct patience *patience)
+void rs_learn_patience(const struct rsocket *socket, const struct timeval *timeout, int flags,
+		       struct rs_patience *patience)
 {
-	const struct timeval *timeout = direction == RECEIVE ? &socket->options.receive_timeout
-							     : &socket->options.send_timeout;
-
+	if (patience->known)
+		return;
+	patience->known = true;
 	patience->blocking = !(socket->status_flags & O_NONBLOCK) && !(flags & MSG_DONTWAIT);
-	patience->insistent =
-		socket->type == SOCK_STREAM &&
-		(direction != RECEIVE || (flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
-	if (patience->deadline == VB_NEVER && (timeout->tv_sec > 0 || timeout->tv_usec > 0))
-		patience->deadline =
-			vb_now() + timeout->tv_sec * VB_SEC + timeout->tv_usec * VB_USEC;
+	patience->deadline = rs_deadline_of_option(timeout);
 }
 
 static ssize_t attempt(int fd, enum direction direction, struct rs_transfer *transfer,
-		       struct patience *patience)
+		       struct rs_patience *patience)
 {
 	RS_SOCKET(socket, fd);
 
@@ -85,7 +75,15 @@ static ssize_t attempt(int fd, enum direction direction, struct rs_transfer *tra
 		return rs_refuse_descriptor(fd);
 	if (transfer->flags & MSG_OOB)
 		return vb_refuse(EOPNOTSUPP, "rsockets have no out-of-band data");
-	learn_patience(socket, direction, transfer->flags, patience);
+
+	const struct rs_options *options = &socket->options;
+	const bool receives = direction == RECEIVE;
+
+	rs_learn_patience(socket, receives ? &options->receive_timeout : &options->send_timeout,
+			  transfer->flags, patience);
+	transfer->whole =
+		socket->type == SOCK_STREAM &&
+		(!receives || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
 	rs_progress(socket);
 	if (direction == IOWRITE)
 		return rs_stream_iowrite(socket, transfer);
@@ -94,14 +92,14 @@ static ssize_t attempt(int fd, enum direction direction, struct rs_transfer *tra
 
 static ssize_t run(int fd, enum direction direction, struct rs_transfer *transfer)
 {
-	struct patience patience = { .deadline = VB_NEVER };
+	struct rs_patience patience = {};
 	ssize_t total = 0, result;
 
 	for (;;) {
 		result = attempt(fd, direction, transfer, &patience);
 		if (result > 0) {
 			total += result;
-			if (!patience.insistent || !rs_cursor_left(&transfer->data))
+			if (!transfer->whole || !rs_cursor_left(&transfer->data))
 				break;
 			continue;
 		}
@@ -120,6 +118,18 @@ static int check_message(const struct msghdr *message)
 	    (message->msg_iovlen && !message->msg_iov))
 		return vb_refuse(EINVAL,
 				 "the message or its buffers are NULL, or these are too many");
+
+	size_t total = 0;
+
+	for (size_t i = 0; i < message->msg_iovlen; i++) {
+		const struct iovec *buffer = &message->msg_iov[i];
+
+		if (buffer->iov_len > SSIZE_MAX - total)
+			return vb_refuse(EINVAL, "the buffers' lengths overflow a ssize_t");
+		if (buffer->iov_len && !buffer->iov_base)
+			return vb_refuse(EFAULT, "a buffer of %zu bytes is NULL", buffer->iov_len);
+		total += buffer->iov_len;
+	}
 	return 0;
 }
 
@@ -147,12 +157,16 @@ ssize_t rrecvfrom(int fd, void *buf, size_t len, int flags, struct sockaddr *src
 		  socklen_t *addrlen)
 {
 	VB_CALL();
-	struct rs_transfer transfer = { .data = { &(struct iovec){ buf, len }, 1, 0 },
-					.flags = flags };
-	ssize_t result = run(fd, RECEIVE, &transfer);
+	struct msghdr message = {
+		.msg_name = addrlen ? src_addr : NULL,
+		.msg_namelen = src_addr && addrlen ? *addrlen : 0,
+		.msg_iov = &(struct iovec){ buf, len },
+		.msg_iovlen = 1,
+	};
+	ssize_t result = rrecvmsg(fd, &message, flags);
 
-	if (result >= 0)
-		rs_give_address(&transfer.address, src_addr, addrlen);
+	if (result >= 0 && message.msg_name)
+		*addrlen = message.msg_namelen;
 	return result;
 }
 

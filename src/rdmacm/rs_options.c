@@ -17,6 +17,7 @@ enum option_kind {
 	FLAG,
 	NUMBER, /* brought within its bounds */
 	SIZE,	/* a number that counts only until the queues are made */
+	TIME,
 	STRUCT,
 };
 
@@ -34,10 +35,13 @@ static const struct option {
 	{ SOL_SOCKET, SO_KEEPALIVE, MEMBER(keep_alive), FLAG, 0, 1 },
 	{ SOL_SOCKET, SO_OOBINLINE, MEMBER(oob_inline), FLAG, 0, 1 },
 	{ SOL_SOCKET, SO_LINGER, MEMBER(linger), STRUCT, 0, 0 },
-	{ SOL_SOCKET, SO_SNDTIMEO, MEMBER(send_timeout), STRUCT, 0, 0 },
-	{ SOL_SOCKET, SO_RCVTIMEO, MEMBER(receive_timeout), STRUCT, 0, 0 },
+	{ SOL_SOCKET, SO_SNDTIMEO, MEMBER(send_timeout), TIME, 0, 0 },
+	{ SOL_SOCKET, SO_RCVTIMEO, MEMBER(receive_timeout), TIME, 0, 0 },
 	{ IPPROTO_TCP, TCP_NODELAY, MEMBER(no_delay), FLAG, 0, 1 },
 	{ IPPROTO_TCP, TCP_KEEPIDLE, MEMBER(keep_idle), NUMBER, 1, INT_MAX },
+	{ IPPROTO_TCP, TCP_KEEPINTVL, MEMBER(keep_interval), NUMBER, 1, INT_MAX },
+	{ IPPROTO_TCP, TCP_KEEPCNT, MEMBER(keep_count), NUMBER, 1, INT_MAX },
+	{ IPPROTO_IP, IP_TOS, MEMBER(tos), NUMBER, 0, UINT8_MAX },
 	{ IPPROTO_IPV6, IPV6_V6ONLY, MEMBER(v6_only), FLAG, 0, 1 },
 	{ SOL_RDMA, RDMA_SQSIZE, MEMBER(sq_size), SIZE, 16, MAX_QUEUE },
 	{ SOL_RDMA, RDMA_RQSIZE, MEMBER(rq_size), SIZE, 16, MAX_QUEUE },
@@ -75,11 +79,25 @@ static int set_route(struct rsocket *socket, const void *value, socklen_t length
 	return error;
 }
 
-/* Two options are the id's. */
+static int check_time(const void *value)
+{
+	struct timeval time;
+
+	memcpy(&time, value, sizeof(time));
+	if (time.tv_usec < 0 || (uint64_t)time.tv_usec >= VB_SEC / VB_USEC)
+		return vb_refuse(EDOM, "tv_usec is %ld, not a part of a second",
+				 (long)time.tv_usec);
+	return 0;
+}
+
+/* Some options are the id's. */
 static int tell_id(struct rsocket *socket, const struct option *option, int value)
 {
 	int name;
 
+	if (option->level == IPPROTO_IP)
+		return inner_result(rdma_set_option(socket->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
+						    &(uint8_t){ value }, sizeof(uint8_t)));
 	if (option->level == IPPROTO_IPV6)
 		name = RDMA_OPTION_ID_AFONLY;
 	else if (option->level == SOL_SOCKET && option->name == SO_REUSEADDR &&
@@ -101,7 +119,7 @@ static int set_option(struct rsocket *socket, int level, int name, const void *v
 		return vb_refuse(EINVAL, "the rsocket has made its queues already");
 	if (level == SOL_RDMA && name == RDMA_ROUTE)
 		return set_route(socket, value, length);
-	if (level == IPPROTO_TCP && name == TCP_MAXSEG)
+	if (level == IPPROTO_TCP && (name == TCP_MAXSEG || name == TCP_CONGESTION))
 		return 0;
 	if (!option)
 		return refuse_option(level, name);
@@ -110,7 +128,9 @@ static int set_option(struct rsocket *socket, int level, int name, const void *v
 
 	if (error || (option->kind == SIZE && socket->qp))
 		return error;
-	if (option->kind != STRUCT) {
+	if (option->kind == TIME) {
+		error = check_time(value);
+	} else if (option->kind != STRUCT) {
 		memcpy(&number, value, sizeof(number));
 		if (option->kind == FLAG)
 			number = number != 0;

@@ -3,12 +3,15 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "rdmacm/rs.h"
 
 /* An answer often comes sooner than a sleeping thread would wake. */
 #define SPIN_TIME (30 * VB_USEC)
+/* With no descriptor left for an alarm, a sleeper looks again this often. */
+#define NAP_TIME (2 * VB_MSEC)
 
 /* One sleep. The kernel watches what the program named, and then the alarm. */
 struct vigil {
@@ -94,7 +97,7 @@ static void end_vigil(void *argument)
 static int keep_vigil(struct vigil *vigil, struct pollfd *fds, uint64_t deadline)
 {
 	struct pollfd *watched = vigil->watched;
-	bool will_sleep = vigil->alarm >= 0;
+	bool will_sleep = deadline != 0;
 	nfds_t count = vigil->count;
 	int ready = 0;
 
@@ -110,10 +113,11 @@ static int keep_vigil(struct vigil *vigil, struct pollfd *fds, uint64_t deadline
 	watched[count] = (struct pollfd){ vigil->alarm, POLLIN, 0 };
 
 	uint64_t now = vb_now();
-	uint64_t left = ready || !will_sleep || deadline < now ? 0 : deadline - now;
+	uint64_t until = vigil->alarm < 0 ? vb_min(deadline, now + NAP_TIME) : deadline;
+	uint64_t left = ready || until < now ? 0 : until - now;
 	struct timespec timeout = { (time_t)(left / VB_SEC), (long)(left % VB_SEC) };
 
-	if (ppoll(watched, count + 1, left && deadline == VB_NEVER ? NULL : &timeout, NULL) < 0)
+	if (ppoll(watched, count + 1, left && until == VB_NEVER ? NULL : &timeout, NULL) < 0)
 		return ready ? ready : -errno;
 	for (nfds_t i = 0; i < count; i++) {
 		if (vigil->sleepers[i].slot || watched[i].fd < 0)
@@ -136,10 +140,6 @@ static int poll_once(struct pollfd *fds, nfds_t count, uint64_t deadline)
 	vigil->count = count;
 	vigil->watched = (struct pollfd *)&vigil->sleepers[count];
 	vigil->alarm = deadline ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
-	if (deadline && vigil->alarm < 0) {
-		free(vigil);
-		return vb_refuse(ENOMEM, "no descriptor to sleep on");
-	}
 	pthread_cleanup_push(end_vigil, vigil);
 	result = keep_vigil(vigil, fds, deadline);
 	pthread_cleanup_pop(true);
@@ -162,14 +162,31 @@ int rs_poll(struct pollfd *fds, nfds_t count, uint64_t deadline)
 	return ready;
 }
 
-/* poll(2) is never restarted, and we cannot learn which signal came: all handlers must agree. */
+/* A thread raises these by what it does, and so not while it sleeps. */
+static bool is_synchronous(int number)
+{
+	return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+	       number == SIGTRAP || number == SIGSYS || number == SIGABRT || number == SIGPIPE;
+}
+
+/*
+ * poll(2) is never restarted, and we cannot learn which signal came: the handlers of all that
+ * could have come must agree.
+ */
 static bool handlers_restart_calls(void)
 {
+	sigset_t blocked;
+
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
 	for (int number = 1; number < NSIG; number++) {
 		struct sigaction action;
 
-		if (number == SIGSEGV || number == SIGBUS || sigaction(number, NULL, &action))
+		if (is_synchronous(number) || sigismember(&blocked, number) ||
+		    sigaction(number, NULL, &action))
 			continue;
+		/* A handler that was for one use only has left its flags behind. */
+		if ((action.sa_flags & (SA_RESETHAND | SA_RESTART)) == SA_RESETHAND)
+			return false;
 		if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
 		    !(action.sa_flags & SA_RESTART))
 			return false;
@@ -181,7 +198,8 @@ int rs_wait(int fd, short events, uint64_t deadline)
 {
 	int ready = rs_poll(&(struct pollfd){ .fd = fd, .events = events }, 1, deadline);
 
-	if (ready > 0 || (ready == -EINTR && events != RS_POLL_DRAINED && handlers_restart_calls()))
+	/* As in Linux, a call with a time-out is never restarted. */
+	if (ready > 0 || (ready == -EINTR && deadline == VB_NEVER && handlers_restart_calls()))
 		return 0;
 	return ready ? ready : -EAGAIN;
 }
@@ -189,6 +207,20 @@ int rs_wait(int fd, short events, uint64_t deadline)
 uint64_t rs_deadline_ms(int timeout)
 {
 	return timeout < 0 ? VB_NEVER : vb_now() + (uint64_t)timeout * VB_MSEC;
+}
+
+static uint64_t deadline_after(const struct timeval *time)
+{
+	if (time->tv_sec >= INT32_MAX || time->tv_usec >= INT32_MAX)
+		return VB_NEVER;
+	return vb_now() + time->tv_sec * VB_SEC + time->tv_usec * VB_USEC;
+}
+
+uint64_t rs_deadline_of_option(const struct timeval *timeout)
+{
+	if (timeout->tv_sec < 0)
+		return 0;
+	return timerisset(timeout) ? deadline_after(timeout) : VB_NEVER;
 }
 
 int rpoll(struct pollfd *fds, nfds_t nfds, int timeout)
@@ -252,15 +284,12 @@ int rselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds, stru
 	VB_CALL();
 	fd_set *sets[SETS] = { readfds, writefds, exceptfds };
 	struct pollfd fds[FD_SETSIZE];
-	uint64_t deadline = VB_NEVER;
 
 	if (nfds < 0 || (timeout && (timeout->tv_sec < 0 || timeout->tv_usec < 0)))
 		return cm_result(vb_refuse(EINVAL, "nfds or the time-out is negative"));
-	if (timeout && timeout->tv_sec < INT32_MAX)
-		deadline = vb_now() + timeout->tv_sec * VB_SEC + timeout->tv_usec * VB_USEC;
 
 	nfds_t count = gather((int)vb_min(nfds, FD_SETSIZE), sets, fds);
-	int ready = rs_poll(fds, count, deadline);
+	int ready = rs_poll(fds, count, timeout ? deadline_after(timeout) : VB_NEVER);
 
 	return cm_result(ready < 0 ? ready : scatter(fds, count, sets));
 }

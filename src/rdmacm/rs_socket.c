@@ -16,6 +16,8 @@ static const struct rs_options default_options = {
 	.rq_size = 384,
 	.inline_size = 64,
 	.keep_idle = 7200,
+	.keep_interval = 75,
+	.keep_count = 9,
 };
 
 int rs_create(int family, int type, struct rsocket **result)
@@ -207,7 +209,8 @@ int rlisten(int fd, int backlog)
 	return cm_result(socket ? start_listening(socket, backlog) : rs_refuse_descriptor(fd));
 }
 
-static int try_accept(int fd, struct sockaddr *address, socklen_t *length, bool *blocking)
+static int try_accept(int fd, struct sockaddr *address, socklen_t *length,
+		      struct rs_patience *patience)
 {
 	RS_SOCKET(socket, fd);
 
@@ -215,7 +218,7 @@ static int try_accept(int fd, struct sockaddr *address, socklen_t *length, bool 
 		return rs_refuse_descriptor(fd);
 	if (socket->state != RS_LISTENING || socket->read_shut)
 		return vb_refuse(EINVAL, "the rsocket is not listening");
-	*blocking = !(socket->status_flags & O_NONBLOCK);
+	rs_learn_patience(socket, &socket->options.receive_timeout, 0, patience);
 	if (vb_list_empty(&socket->backlog))
 		return -EAGAIN;
 
@@ -230,18 +233,20 @@ static int try_accept(int fd, struct sockaddr *address, socklen_t *length, bool 
 int raccept(int fd, struct sockaddr *addr, socklen_t *addrlen)
 {
 	VB_CALL();
-	bool blocking = false;
+	struct rs_patience patience = {};
 	int result;
 
-	while ((result = try_accept(fd, addr, addrlen, &blocking)) == -EAGAIN && blocking) {
-		result = rs_wait(fd, POLLIN, VB_NEVER);
+	while ((result = try_accept(fd, addr, addrlen, &patience)) == -EAGAIN &&
+	       patience.blocking) {
+		result = rs_wait(fd, POLLIN, patience.deadline);
 		if (result)
 			break;
 	}
 	return cm_result(result);
 }
 
-static int try_connect(int fd, const struct sockaddr *given, socklen_t length, bool *blocking)
+static int try_connect(int fd, const struct sockaddr *given, socklen_t length,
+		       struct rs_patience *patience)
 {
 	RS_SOCKET(socket, fd);
 	union cm_address address;
@@ -251,20 +256,23 @@ static int try_connect(int fd, const struct sockaddr *given, socklen_t length, b
 
 	int error = rs_take_address(socket, &address, given, length);
 
-	*blocking = !(socket->status_flags & O_NONBLOCK);
+	rs_learn_patience(socket, &socket->options.send_timeout, 0, patience);
 	return error ? error : socket->ops->connect(socket, &address);
 }
 
 int rconnect(int fd, const struct sockaddr *addr, socklen_t addrlen)
 {
 	VB_CALL();
-	bool blocking = false;
-	int error = try_connect(fd, addr, addrlen, &blocking);
+	struct rs_patience patience = {};
+	int error = try_connect(fd, addr, addrlen, &patience);
 
-	while ((error == -EINPROGRESS || error == -EALREADY) && blocking) {
-		error = rs_wait(fd, POLLOUT, VB_NEVER);
-		if (!error)
-			error = try_connect(fd, addr, addrlen, &blocking);
+	while ((error == -EINPROGRESS || error == -EALREADY) && patience.blocking) {
+		int waited = rs_wait(fd, POLLOUT, patience.deadline);
+
+		/* After a time-out, the attempt goes on as if the rsocket did not block. */
+		if (waited)
+			return cm_result(waited == -EAGAIN ? error : waited);
+		error = try_connect(fd, addr, addrlen, &patience);
 	}
 	return cm_result(error);
 }
@@ -299,7 +307,7 @@ static uint64_t begin_closing(int fd)
 		return 0;
 	socket->read_shut = socket->write_shut = true;
 	if (socket->options.linger.l_onoff)
-		return vb_now() + (uint64_t)socket->options.linger.l_linger * VB_SEC;
+		return vb_now() + (uint32_t)socket->options.linger.l_linger * VB_SEC;
 	return vb_now() + DEFAULT_LINGER;
 }
 

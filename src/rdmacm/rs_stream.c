@@ -367,6 +367,9 @@ static short stream_poll(struct rsocket *socket)
 	case RS_FAILED:
 		return over | POLLERR;
 	case RS_DISCONNECTED:
+		/* The peer's close may overtake a reader, who would stop at POLLHUP. */
+		if (stream->arrived != stream->consumed && !socket->write_shut)
+			return over & ~POLLHUP;
 		return over;
 	default:
 		break;

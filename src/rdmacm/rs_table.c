@@ -100,7 +100,8 @@ void rs_wake_sleepers(struct rs_slot *slot)
 	struct rs_sleeper *sleeper;
 
 	vb_list_for_each(sleeper, &slot->sleepers, link)
-		eventfd_write(sleeper->alarm, 1);
+		if (sleeper->alarm >= 0)
+			eventfd_write(sleeper->alarm, 1);
 }
 
 /* The socket outlives the event, because destroying its id waits for the acknowledgement. */

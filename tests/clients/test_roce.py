@@ -139,6 +139,7 @@ def test_perftest(network, command, loss):
 @pytest.mark.parametrize("server, client", [
     ("ucmatose -c 8", "ucmatose -c 8 -s 127.0.0.2"), ("udaddy", "udaddy -s 127.0.0.2"),
     ("rdma_server", "rdma_client -s 127.0.0.2"), ("rstream -T b -C 50 -S 9000", None),
+    ("rstream -T a -C 50 -S 9000", None),
 ])
 def test_connection_manager(network, server, client):
     network.pair(server, client or f"{server} -s 127.0.0.2", claimed(network.hosts[0]))
@@ -216,6 +217,15 @@ def test_the_port_follows_the_interface(network):
     assert re.search(r"active_mtu:\s+1024", shown[0]) and "::ffff:127.0.0.2, RoCE v2" in shown[0]
     assert len({re.search(r"node_guid:.*", each)[0] for each in shown}) == 2
     assert "lower path_mtu" in client.stderr
+
+
+def test_a_datagram_rsocket_keeps_to_the_mtu(network):
+    first, second = network.hosts
+    with loopback_with(MTU, 1500, 65536):
+        first.serve("udpong -b 127.0.0.2", claimed(first))
+        command = "udpong -s 127.0.0.2 -T echo -C 5 -S"
+        assert re.search(r"^custom +1000 ", second.run(f"{command} 1000").stdout, re.M)
+        assert "Message too long" in second.run(f"{command} 1001", status=None).stderr
 
 
 @pytest.mark.parametrize("address", ["192.0.2.77", "2001:db8::77", "fe80::77"])

@@ -3,6 +3,7 @@
 #include "cm.h"
 
 #include <arpa/inet.h>
+#include <sys/resource.h>
 
 /*
  * librdmacm keeps the device's thread to the end, for which TSan would wait a second at each
@@ -160,6 +161,15 @@ struct rdma_cm_id *connected_ids(void)
 	await_cm_event(id->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
 	meet_partner();
 	return id;
+}
+
+void deny_descriptors(bool denied)
+{
+	struct rlimit limit;
+
+	assert_ok(getrlimit(RLIMIT_NOFILE, &limit));
+	limit.rlim_cur = denied ? STDERR_FILENO + 1 : limit.rlim_max;
+	assert_ok(setrlimit(RLIMIT_NOFILE, &limit));
 }
 
 struct ibv_mr *new_buffer(struct rdma_cm_id *id)

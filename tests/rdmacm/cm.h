@@ -60,6 +60,9 @@ struct rdma_cm_id *listener_and_client(const char *host, enum rdma_port_space ps
 /* The same, and connects them with QPs. */
 struct rdma_cm_id *connected_ids(void);
 
+/* While @denied, opening a descriptor gives EMFILE. */
+void deny_descriptors(bool denied);
+
 /* A registered buffer of one page. */
 struct ibv_mr *new_buffer(struct rdma_cm_id *id);
 /* Sends a checked message each way. */

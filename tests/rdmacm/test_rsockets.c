@@ -4,7 +4,9 @@
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <rdma/rsocket.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cm.h"
@@ -134,6 +136,23 @@ TEST(data_outlasts_its_senders_close)
 	assert_string_equal(head, "abc");
 	assert_string_equal(tail, "defg");
 	assert_int_equal(rrecv(fd, head, 1, MSG_WAITALL), 0);
+	assert_ok(rclose(fd));
+}
+
+TEST(a_hang_up_comes_after_the_last_byte)
+{
+	int fd = connected_streams();
+	char byte;
+
+	if (is_peer()) {
+		assert_int_equal(rwrite(fd, "x", 1), 1);
+		assert_ok(rclose(fd));
+		return;
+	}
+	await_true(rsend(fd, "", 0, 0) < 0);
+	assert_int_equal(poll_for(fd, POLLIN, 0), POLLIN);
+	assert_int_equal(rread(fd, &byte, 1), 1);
+	assert_int_equal(poll_for(fd, POLLIN, 0), POLLIN | POLLHUP);
 	assert_ok(rclose(fd));
 }
 
@@ -292,6 +311,126 @@ TEST(a_reader_can_be_cancelled_or_time_out)
 	assert_ok(rsetsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)));
 	assert_fails(rread(fd, &result, 1), EAGAIN);
 	barrier();
+	assert_ok(rclose(fd));
+}
+
+TEST(accepting_and_connecting_time_out)
+{
+	struct timeval timeout = { 0, 1000 };
+
+	start_peer();
+
+	int fd = new_socket(SOCK_STREAM);
+
+	assert_fails(rsetsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ 0, 1000000 },
+				 sizeof(timeout)),
+		     EDOM);
+	assert_ok(rsetsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)));
+	assert_ok(rsetsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)));
+	if (is_peer())
+		assert_fails(raccept(listening(fd), NULL, NULL), EAGAIN);
+	barrier();
+	if (!is_peer()) {
+		stop_peer();
+		assert_fails(rconnect(fd, LOOPBACK(SERVICE)), EINPROGRESS);
+		continue_peer();
+		assert_int_equal(poll_for(fd, POLLOUT, DEADLINE_MS), POLLOUT);
+	}
+	barrier();
+	assert_ok(rclose(fd));
+}
+
+static void ignore_signal(int number)
+{
+	(void)number;
+}
+
+static const struct {
+	const char *name;
+	int flags, seconds;
+	bool restarts;
+} handlers[] = {
+	{ "plain", 0, 0, false },
+	{ "restart", SA_RESTART, 0, true },
+	{ "restart_with_timeout", SA_RESTART, 1000, false },
+};
+
+TEST_EACH(a_signal_interrupts_as_its_handler_says, handlers)
+{
+	int fd = connected_streams();
+	struct sigaction action = { .sa_handler = ignore_signal, .sa_flags = row->flags };
+	struct timeval timeout = { row->seconds, 0 };
+	struct sigevent signal = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
+	const struct timespec often = { 0, 2000000 };
+	timer_t timer;
+	char byte;
+
+	if (is_peer()) {
+		if (row->restarts) {
+			sleep_ms(QUIET_MS);
+			assert_int_equal(rwrite(fd, "x", 1), 1);
+		}
+	} else {
+		assert_ok(rsetsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)));
+		assert_ok(sigaction(SIGUSR1, &action, NULL));
+		assert_ok(timer_create(CLOCK_MONOTONIC, &signal, &timer));
+		assert_ok(timer_settime(timer, 0, &(struct itimerspec){ often, often }, NULL));
+		if (row->restarts)
+			assert_int_equal(rread(fd, &byte, 1), 1);
+		else
+			assert_fails(rread(fd, &byte, 1), EINTR);
+		assert_ok(timer_delete(timer));
+	}
+	barrier();
+	assert_ok(rclose(fd));
+}
+
+TEST(a_stream_needs_no_further_descriptor)
+{
+	int fd = connected_streams();
+	char byte;
+
+	assert_int_equal(rwrite(fd, "x", 1), 1);
+	assert_int_equal(rread(fd, &byte, 1), 1);
+	barrier();
+	if (is_peer()) {
+		barrier();
+		assert_int_equal(rwrite(fd, "y", 1), 1);
+	} else {
+		deny_descriptors(true);
+		assert_fails(rsocket(AF_INET, SOCK_STREAM, 0), EMFILE);
+		assert_int_equal(poll_for(fd, POLLIN, QUIET_MS), 0);
+		barrier();
+		assert_int_equal(rread(fd, &byte, 1), 1);
+		deny_descriptors(false);
+	}
+	assert_ok(rclose(fd));
+}
+
+TEST(bad_buffers_are_refused)
+{
+	int fd = new_socket(SOCK_DGRAM);
+	struct iovec huge[] = { { &fd, SIZE_MAX / 2 }, { &fd, SIZE_MAX / 2 }, { &fd, 3 } };
+
+	assert_fails(rsendto(fd, NULL, 1, 0, LOOPBACK(SERVICE)), EFAULT);
+	assert_fails(rrecv(fd, NULL, 1, MSG_DONTWAIT), EFAULT);
+	assert_fails(rwritev(fd, huge, ARRAY_SIZE(huge)), EINVAL);
+	assert_ok(rclose(fd));
+}
+
+TEST(options_of_tcp_and_ip_are_kept)
+{
+	static const int options[][2] = { { IPPROTO_TCP, TCP_KEEPCNT },
+					  { IPPROTO_TCP, TCP_KEEPINTVL },
+					  { IPPROTO_IP, IP_TOS } };
+	int fd = new_socket(SOCK_STREAM), value;
+	socklen_t length = sizeof(value);
+
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+		set(fd, options[i][0], options[i][1], 32);
+		assert_ok(rgetsockopt(fd, options[i][0], options[i][1], &value, &length));
+		assert_int_equal(value, 32);
+	}
 	assert_ok(rclose(fd));
 }
 
