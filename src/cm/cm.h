@@ -40,6 +40,11 @@ struct vb_cm_route {
 
 /* Starts the manager unless it runs. It keeps the device for the rest of the process's life. */
 int vb_cm_start(void);
+/*
+ * A kernel disconnects for a process that exits. Members of the fabric see us go, but other hosts
+ * must be told. This waits a moment for their answers, and raises no event.
+ */
+void vb_cm_bid_farewell(void);
 
 /* Zeroes @state, but keeps what it pointed to within a leak checker's sight: for a forked child. */
 void vb_cm_disown(void *state, size_t size);

@@ -38,6 +38,7 @@ static struct {
 	uint64_t next_transaction;
 	struct vb_list timed;
 	uint64_t timer;
+	bool leaving;
 } table;
 
 int conn_reset(const struct cm_conn_user *user)
@@ -53,6 +54,12 @@ int conn_reset(const struct cm_conn_user *user)
 	table.timer = VB_NEVER;
 	vb_list_init(&table.timed);
 	return 0;
+}
+
+void conn_undo_reset(void)
+{
+	free(table.slots);
+	memset(&table, 0, sizeof(table));
 }
 
 static struct cm_conn **passive_bucket(uint32_t remote_id)
@@ -181,10 +188,15 @@ void conn_extend(struct cm_conn *conn, uint8_t service_time)
 	conn->give_up += duration(vb_min(service_time, CM_SERVICE_TIME));
 }
 
+static bool is_remote(const struct cm_conn *conn)
+{
+	return conn->peer.qpn == CM_REMOTE_QPN;
+}
+
 void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,
 		 const struct cm_message *message)
 {
-	if (conn->owner)
+	if (conn->owner && !(table.leaving && is_remote(conn)))
 		conn_user->event(conn->owner, type, status, message);
 }
 
@@ -315,9 +327,9 @@ void conn_disconnect(struct cm_conn *conn)
 	}
 }
 
-void conn_release(struct cm_conn *conn)
+/* Rejects or disconnects, as the state asks. */
+static void take_leave(struct cm_conn *conn)
 {
-	conn->owner = NULL;
 	switch (conn->state) {
 	case CM_REQ_SENT:
 		conn_reject(conn, CM_REJ_TIMEOUT, NULL, 0);
@@ -339,6 +351,30 @@ void conn_release(struct cm_conn *conn)
 	default:
 		break;
 	}
+}
+
+void conn_release(struct cm_conn *conn)
+{
+	conn->owner = NULL;
+	take_leave(conn);
+}
+
+void conn_leave_hosts(void)
+{
+	table.leaving = true;
+	for (size_t slot = 0; slot < SLOTS; slot++)
+		if (table.slots[slot] && is_remote(table.slots[slot]))
+			take_leave(table.slots[slot]);
+}
+
+bool conn_awaits_host(void)
+{
+	struct cm_conn *conn;
+
+	vb_list_for_each(conn, &table.timed, timed)
+		if (conn->state == CM_DREQ_SENT && is_remote(conn))
+			return true;
+	return false;
 }
 
 /* A process that dies cannot say goodbye, so we act on what its kernel would have sent. */

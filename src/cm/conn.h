@@ -73,6 +73,8 @@ struct cm_conn_user {
 };
 
 int conn_reset(const struct cm_conn_user *user);
+/* Undoes conn_reset(), before there has been any connection. */
+void conn_undo_reset(void);
 
 /* The owner's calls. It has checked the state, and filled in what the protocol does not know. */
 
@@ -92,6 +94,10 @@ void conn_release(struct cm_conn *conn);
 void conn_receive(const uint8_t *mad, size_t length, const struct cm_peer *from);
 void conn_expire(uint64_t now);
 void conn_peer_gone(uint32_t qpn);
+/* The process is exiting: ends its connections to other hosts, and tells their owners nothing. */
+void conn_leave_hosts(void);
+/* Whether another host has yet to answer a DREQ. */
+bool conn_awaits_host(void);
 
 /* For the handlers of messages. */
 extern const struct cm_conn_user *conn_user;

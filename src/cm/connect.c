@@ -2,6 +2,7 @@
 /* An id's calls to connect, accept, reject and disconnect, as CM messages. */
 #include <errno.h>
 
+#include "cm/gsi.h"
 #include "cm/id.h"
 #include "cm/service.h"
 #include "device/identity.h"
@@ -88,7 +89,9 @@ int vb_cm_connect(struct vb_cm_id *id, const struct rdma_conn_param *param,
 
 	struct cm_peer peer = route_find_peer(&id->path, &destination, message.service_id);
 
-	error = conn_request(&peer, id->qp_type, &message, id, &id->conn);
+	error = gsi_reach(&peer);
+	if (!error)
+		error = conn_request(&peer, id->qp_type, &message, id, &id->conn);
 	if (!error)
 		id->state = ID_CONNECTING;
 	return error;

@@ -10,6 +10,7 @@
 #include "core/ucontext.h"
 #include "device/identity.h"
 #include "device/qp.h"
+#include "link/link.h"
 #include "link/roce/roce.h"
 
 enum {
@@ -178,6 +179,17 @@ static struct ib_ah *create_ah(const struct cm_peer *peer)
 		rdma_ah_set_dgid_raw(&attr, &peer->gid);
 	}
 	return rdma_create_user_ah(gsi.pd, &attr, NULL);
+}
+
+int gsi_reach(const struct cm_peer *peer)
+{
+	struct vb_route route;
+	int error = peer->qpn == CM_REMOTE_QPN ? 0 : vb_link_route(peer->qpn, &route);
+
+	/* That a peer has left is an outcome, which an event reports. */
+	if (error != -EMFILE && error != -ENFILE && error != -ENOMEM)
+		return 0;
+	return vb_refuse(-error, "cannot reach the listener's process: %s", strerror(-error));
 }
 
 void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE])

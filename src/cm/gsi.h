@@ -15,6 +15,9 @@ enum {
 /* @wake is called, from any thread and with no regard to the lock, when gsi_poll() has work. */
 int gsi_start(void (*wake)(void));
 
+/* Makes the link to @peer now, so that a want of descriptors or memory is the caller's error. */
+int gsi_reach(const struct cm_peer *peer);
+
 /* A datagram may be lost, and so this cannot fail. */
 void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE]);
 

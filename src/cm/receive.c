@@ -164,11 +164,8 @@ static void receive_rej(const struct cm_message *message, const struct cm_peer *
 						  : conn_find_passive(message->local_id, from);
 
 	if (conn && conn->state <= CM_ESTABLISHED) {
-		/*
-		 * A passive side stays, so that a late copy of the REQ is not taken for a
-		 * new one.
-		 */
 		conn_notify(conn, RDMA_CM_EVENT_REJECTED, message->reason, message);
+		/* A passive side stays, so that a late copy of the REQ is not taken for new. */
 		conn_enter(conn, conn->passive ? CM_REFUSED : CM_CLOSED);
 	} else if (conn && conn->state == CM_DREQ_SENT) {
 		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, 0, NULL);

@@ -4,19 +4,25 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cm/gsi.h"
 #include "cm/id.h"
 #include "device/device.h"
 #include "device/qp.h"
 #include "link/fabric.h"
+#include "link/roce/address.h"
 #include "util/barrier.h"
 #include "util/clock.h"
+
+/* How long an exit waits for other hosts: a DREQ is sent four times within it. */
+#define FAREWELL_TIME (250 * VB_MSEC)
+#define FAREWELL_PAUSE_US 500
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
-	bool started;
+	_Atomic bool started;
 	struct vb_task receiver, timer, mourner;
 	struct vb_observer observer;
 	_Atomic uint64_t gone[VB_BLOCKS / 64]; /* a bit for each member that has left */
@@ -117,6 +123,29 @@ static void note_member_gone(struct vb_observer *observer, uint32_t member)
 	vb_task_schedule(&service.mourner);
 }
 
+/* The lock is only tried, because exit() may come from a signal handler. */
+void vb_cm_bid_farewell(void)
+{
+	if (!service.started || !vb_address())
+		return;
+
+	const uint64_t deadline = vb_now() + FAREWELL_TIME;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	for (bool waiting = true; waiting && vb_now() < deadline;) {
+		if (!pthread_mutex_trylock(&lock)) {
+			cm_catch_up();
+			conn_leave_hosts();
+			waiting = conn_awaits_host();
+			pthread_mutex_unlock(&lock);
+		}
+		if (waiting)
+			usleep(FAREWELL_PAUSE_US);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
 /* The thread that held the lock does not exist in the child, and nor does the parent's QP 1. */
 static void forget_parent(void)
 {
@@ -141,14 +170,17 @@ static int start(void)
 	vb_task_init(&service.receiver, VB_SERVICE_TASKS, receive);
 	vb_task_init(&service.timer, VB_SERVICE_TASKS, expire);
 	vb_task_init(&service.mourner, VB_SERVICE_TASKS, mourn);
-	port_reset();
 
 	int error = conn_reset(&ids);
 
-	if (!error)
-		error = gsi_start(wake_receiver);
 	if (error)
 		return error;
+	error = gsi_start(wake_receiver);
+	if (error) {
+		conn_undo_reset();
+		return error;
+	}
+	port_reset();
 	service.observer.member_gone = note_member_gone;
 	vb_device_observe(&service.observer);
 	service.started = true;

@@ -115,6 +115,12 @@ int device_open(void)
 	return error ? error : vb_device_admit(vb_epoch);
 }
 
+/* This runs before libverbatim's own, so that captures and counters have the last messages. */
+static __attribute__((destructor)) void at_exit(void)
+{
+	vb_cm_bid_farewell();
+}
+
 const struct shared_device *shared_device(void)
 {
 	return &shared;

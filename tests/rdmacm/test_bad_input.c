@@ -177,3 +177,22 @@ TEST(failures_leak_no_descriptor)
 		fail_in_every_way();
 	assert_int_equal(count_descriptors(), before);
 }
+
+TEST(running_out_of_descriptors_is_the_calls_error)
+{
+	struct rdma_cm_id *id = listener_and_client("127.0.0.1", RDMA_PS_TCP), *other;
+	struct rdma_conn_param param = { .qp_num = 2 };
+
+	if (is_peer()) {
+		assert_ok(
+			rdma_reject(expect_cm(id->channel, CONNECT_REQUEST, 0).event.id, NULL, 0));
+		return;
+	}
+	deny_descriptors(true);
+	assert_refused(rdma_create_event_channel(), EMFILE);
+	assert_fails(rdma_create_id(NULL, &other, NULL, RDMA_PS_TCP), EMFILE);
+	assert_fails(rdma_connect(id, &param), EMFILE);
+	deny_descriptors(false);
+	assert_ok(rdma_connect(id, &param));
+	expect_cm(id->channel, REJECTED, CONSUMER_REJECTED);
+}

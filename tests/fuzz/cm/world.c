@@ -152,6 +152,7 @@ uint64_t vb_random(void) { return random_state += 0x9e3779b97f4a7c15; }
 int cm_lock(void) { return 0; }
 void cm_unlock(const int *cancel_state) {}
 void cm_catch_up(void) {}
+int gsi_reach(const struct cm_peer *peer) { return 0; }
 
 uint32_t vb_fabric_member(void) { return MEMBER; }
 uint32_t vb_gsi_qpn(uint32_t member) { return member << VB_BLOCK_BITS; }

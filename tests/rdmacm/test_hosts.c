@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Connections between two addresses, which are two hosts. The peer is the one that listens. */
+#include "cm.h"
+
+static struct rdma_cm_id *listener_on_other_host(void)
+{
+	const pid_t test = getpid();
+
+	setenv("TEST_APART", "1", 1);
+	start_peer();
+
+	const char *server = loopback_address(test, 1);
+	struct rdma_cm_id *id = is_peer() ? listen_on(server, SERVICE, RDMA_PS_TCP)
+					  : route_to(server, SERVICE, RDMA_PS_TCP);
+
+	barrier();
+	return id;
+}
+
+/* Returns the requester's id, or that of the request. */
+static struct rdma_cm_id *open_request(void)
+{
+	struct rdma_cm_id *id = listener_on_other_host();
+
+	if (is_peer())
+		id = expect_cm(id->channel, CONNECT_REQUEST, 0).event.id;
+	add_qp(id);
+	if (!is_peer())
+		assert_ok(rdma_connect(id, NULL));
+	barrier();
+	return id;
+}
+
+static struct rdma_cm_id *connection(void)
+{
+	struct rdma_cm_id *id = open_request();
+
+	if (is_peer())
+		assert_ok(rdma_accept(id, NULL));
+	expect_cm(id->channel, ESTABLISHED, 0);
+	exchange_messages(id);
+	return id;
+}
+
+TEST(a_rejection_crosses)
+{
+	struct rdma_cm_id *id = open_request();
+
+	if (is_peer())
+		assert_ok(rdma_reject(id, "no", 3));
+	else
+		assert_string_equal(expect_cm(id->channel, REJECTED, CONSUMER_REJECTED).data, "no");
+}
+
+TEST(disconnecting_tells_both_hosts)
+{
+	struct rdma_cm_id *id = connection();
+
+	if (!is_peer())
+		assert_ok(rdma_disconnect(id));
+	expect_cm(id->channel, DISCONNECTED, 0);
+}
+
+TEST(exiting_disconnects)
+{
+	struct rdma_cm_id *id = connection();
+
+	if (is_peer())
+		exit(0);
+	expect_cm(id->channel, DISCONNECTED, 0);
+	await_peer_exit();
+}
+
+TEST(exiting_rejects_what_has_no_answer)
+{
+	struct rdma_cm_id *id = open_request();
+
+	if (is_peer())
+		exit(0);
+	expect_cm(id->channel, REJECTED, CONSUMER_REJECTED);
+	await_peer_exit();
+}
+
+TEST(a_childs_exit_leaves_the_connection_alone)
+{
+	struct rdma_cm_id *id = connection();
+	pid_t child = fork_bound();
+
+	if (!child)
+		exit(0);
+	await_child(child);
+	exchange_messages(id);
+	expect_no_cm(id->channel);
+	barrier();
+}
