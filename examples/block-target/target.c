@@ -29,11 +29,8 @@ static struct {
 	struct ib_device *device;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
-	/*
-	 * The client sends again as soon as it has a reply, which may be before the slot is
-	 * free.
-	 */
 	struct ib_srq *srq;
+	/* The client may send again on a reply whose slot is not yet free. */
 	struct slot slots[2 * QUEUE_DEPTH];
 	void *disk[DISK_BLOCKS];
 	atomic_t served;
@@ -248,10 +245,7 @@ static void serve(int socket)
 		hello = hello_from(qp);
 		send(socket, &hello, sizeof(hello), MSG_NOSIGNAL);
 		recv(socket, &hello, 1, 0); /* returns when the client has left, or died */
-		/*
-		 * The callbacks of the last commands post replies, so the send queue comes
-		 * second.
-		 */
+		/* The last commands' callbacks post replies, so the send queue comes second. */
 		ib_drain_rq(qp);
 		ib_drain_sq(qp);
 	}

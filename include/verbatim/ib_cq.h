@@ -85,8 +85,8 @@ struct ib_wc {
 	enum ib_wc_opcode opcode;
 	u32 vendor_err;
 	u32 byte_len;
-	struct ib_qp
-		*qp; /* NULL for a work queue, and for the list of an XRC or tag-matching SRQ */
+	/* NULL for a work queue, and for the list of an XRC or tag-matching SRQ. */
+	struct ib_qp *qp;
 	union {
 		__be32 imm_data;
 		u32 invalidate_rkey;

@@ -12,23 +12,36 @@ enum {
 	IPV4_IN_GID = 12, /* the offset of an IPv4 address that is mapped into IPv6 */
 };
 
+/* For the calls that return nothing. */
+static bool both_there(const char *call, const void *first, const void *second)
+{
+	if (!first || !second)
+		vb_say("%s: there is no address", call);
+	return first && second;
+}
+
 void rdma_copy_ah_attr(struct rdma_ah_attr *dest, const struct rdma_ah_attr *src)
 {
+	if (!both_there(__func__, dest, src))
+		return;
 	*dest = *src;
 	rdma_hold_gid_attr(dest->grh.sgid_attr);
 }
 
 void rdma_replace_ah_attr(struct rdma_ah_attr *old, const struct rdma_ah_attr *new_attr)
 {
-	const struct ib_gid_attr *before = old->grh.sgid_attr;
+	const struct ib_gid_attr *before;
 
+	if (!both_there(__func__, old, new_attr))
+		return;
+	before = old->grh.sgid_attr;
 	rdma_copy_ah_attr(old, new_attr);
 	rdma_put_gid_attr(before);
 }
 
 void rdma_move_ah_attr(struct rdma_ah_attr *dest, struct rdma_ah_attr *src)
 {
-	if (dest == src)
+	if (!both_there(__func__, dest, src) || dest == src)
 		return;
 	rdma_destroy_ah_attr(dest);
 	*dest = *src;
@@ -38,8 +51,8 @@ void rdma_move_ah_attr(struct rdma_ah_attr *dest, struct rdma_ah_attr *src)
 void rdma_move_grh_sgid_attr(struct rdma_ah_attr *attr, union ib_gid *dgid, u32 flow_label,
 			     u8 hop_limit, u8 traffic_class, const struct ib_gid_attr *sgid_attr)
 {
-	if (IS_ERR_OR_NULL(sgid_attr)) {
-		vb_say("rdma_move_grh_sgid_attr: there is no GID entry");
+	if (!attr || IS_ERR_OR_NULL(sgid_attr)) {
+		vb_say("%s: there is no %s", __func__, attr ? "GID entry" : "address");
 		return;
 	}
 	rdma_ah_set_grh(attr, dgid, flow_label, sgid_attr->index, hop_limit, traffic_class);
@@ -48,6 +61,10 @@ void rdma_move_grh_sgid_attr(struct rdma_ah_attr *attr, union ib_gid *dgid, u32 
 
 void rdma_destroy_ah_attr(struct rdma_ah_attr *ah_attr)
 {
+	if (!ah_attr) {
+		vb_say("%s: there is no address", __func__);
+		return;
+	}
 	rdma_put_gid_attr(ah_attr->grh.sgid_attr);
 	ah_attr->grh.sgid_attr = NULL;
 }
@@ -56,6 +73,8 @@ int check_sgid_attr(const struct rdma_ah_attr *attr)
 {
 	const struct ib_gid_attr *sgid = attr->grh.sgid_attr;
 
+	if (IS_ERR(sgid))
+		return vb_refuse(EINVAL, "sgid_attr is an error, not a GID entry");
 	if (sgid && (sgid->index != attr->grh.sgid_index || sgid->port_num != attr->port_num))
 		return vb_refuse(EINVAL,
 				 "sgid_attr is GID %u of port %u, but the address says %u of %u",
@@ -218,6 +237,14 @@ static struct ib_grh read_grh(const struct ib_grh *received)
 u8 vb_grh_hop_limit(const struct ib_grh *grh)
 {
 	return read_grh(grh).hop_limit;
+}
+
+bool vb_grh_is_multicast(const struct ib_grh *grh)
+{
+	const struct ib_grh header = read_grh(grh);
+	u8 dmac[6];
+
+	return multicast_dmac(&header.dgid, dmac);
 }
 
 /* The GID to answer from: the one that was addressed, or for a group the first of its family. */

@@ -36,6 +36,16 @@ int check_epoch(const struct rdma_restrack_entry *res, const char *what);
 /* Checks that nothing uses @object, whose use count is at @usecnt. */
 int check_unused(const void *object, const atomic_t *usecnt, const char *what);
 
+/* How many objects of a kind the device takes. Those that a forked child inherits count too. */
+struct quota {
+	const char *kind;
+	int limit;
+	_Atomic int used;
+};
+
+int quota_take(struct quota *quota);
+void quota_return(struct quota *quota);
+
 static inline bool inherited(const struct rdma_restrack_entry *res)
 {
 	return res->epoch != vb_epoch;
@@ -61,18 +71,16 @@ static inline struct rdma_restrack_entry made_by(const char *caller, const struc
 struct event_sink {
 	void (*deliver)(struct event_sink *sink, enum ib_event_type type);
 	bool at_once;
+	struct vb_lock lock; /* over the next two */
 	_Atomic bool closed;
-	_Atomic uint64_t pending; /* a byte for each event, its type plus one; the oldest lowest */
+	struct vb_list pending;
 	struct vb_task task;
 };
 
 void sink_init(struct event_sink *sink, const struct ib_udata *udata,
 	       void (*deliver)(struct event_sink *sink, enum ib_event_type type));
 void sink_raise(struct event_sink *sink, int type);
-/*
- * Call this before the device's object is destroyed, to outwait a handler that may use it, and
- * again afterwards, to withdraw what the device raised meanwhile.
- */
+/* Drops the events that wait and any to come, and outwaits a handler that may use the object. */
 void sink_close(struct event_sink *sink);
 
 /* A completion names its owner. Those that are no QP are told by this bit of the pointer. */
@@ -84,6 +92,7 @@ struct core_cq {
 	struct ib_cq ib;
 	struct event_sink events;
 	struct vb_task completion;
+	struct vb_lock resizing;  /* until ib.cqe shows the new size */
 	struct cq_poller *poller; /* of a CQ from ib_alloc_cq() */
 };
 

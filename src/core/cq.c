@@ -6,6 +6,8 @@ enum {
 	POLL_BATCH = 16
 };
 
+static struct quota cqs = { .kind = "CQs", .limit = VB_MAX_CQ };
+
 static void deliver_event(struct event_sink *sink, enum ib_event_type type)
 {
 	struct ib_cq *cq = &container_of(sink, struct core_cq, events)->ib;
@@ -77,21 +79,20 @@ static int create_on_device(struct core_cq *cq, const struct ib_cq_init_attr *at
 struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *attr,
 			const struct ib_udata *udata, const char *caller)
 {
-	int error = admit_device(device, udata) ?: check_attr(attr);
+	int error = admit_device(device, udata) ?: check_attr(attr) ?: quota_take(&cqs);
 	struct core_cq *cq;
 
 	if (error)
 		return ERR_PTR(error);
 	cq = calloc(1, sizeof(*cq));
-	if (!cq)
-		return ERR_PTR(refuse_no_memory());
-	sink_init(&cq->events, udata, deliver_event);
-	vb_task_init(&cq->completion, VB_SERVICE_TASKS, run_comp_handler);
-	error = create_on_device(cq, attr, udata);
+	error = cq ? create_on_device(cq, attr, udata) : refuse_no_memory();
 	if (error) {
 		free(cq);
+		quota_return(&cqs);
 		return ERR_PTR(error);
 	}
+	sink_init(&cq->events, udata, deliver_event);
+	vb_task_init(&cq->completion, VB_SERVICE_TASKS, run_comp_handler);
 	cq->ib.device = device;
 	cq->ib.cqe = (int)cq->ib.hw->capacity;
 	cq->ib.comp_vector = attr->comp_vector;
@@ -132,12 +133,16 @@ struct ib_cq *vb_ib_create_cq(struct ib_device *device, ib_comp_handler comp_han
 int ib_resize_cq(struct ib_cq *cq, int cqe)
 {
 	VB_CALL();
-	const int result = admit(cq, "CQ") ?: vb_cq_resize(cq->hw, cqe);
+	int result = admit(cq, "CQ");
 
-	if (result < 0)
+	if (result)
 		return result;
-	__atomic_store_n(&cq->cqe, result, __ATOMIC_RELAXED);
-	return 0;
+	vb_lock(&to_cq(cq)->resizing);
+	result = vb_cq_resize(cq->hw, cqe);
+	if (result > 0)
+		__atomic_store_n(&cq->cqe, result, __ATOMIC_RELAXED);
+	vb_unlock(&to_cq(cq)->resizing);
+	return result < 0 ? result : 0;
 }
 
 static void stop_handlers(struct ib_cq *cq)
@@ -156,6 +161,7 @@ void cq_destroy(struct ib_cq *cq)
 		stop_handlers(cq);
 		vb_device_put();
 	}
+	quota_return(&cqs);
 	free(to_cq(cq));
 }
 

@@ -16,11 +16,24 @@ static void warn(const struct ib_qp *qp, const char *reason)
 	vb_say("%s: QP %#x was not drained: %s", vb_current_call, qp->qp_num, reason);
 }
 
+/* Other QPs may keep the CQ filled for ever. A callback may be resizing it. */
+static int process_one_cqs_worth(struct ib_cq *cq)
+{
+	return cq_process(cq, __atomic_load_n(&cq->cqe, __ATOMIC_RELAXED));
+}
+
+static bool has_overrun(const struct ib_cq *cq)
+{
+	return atomic_load(&cq->hw->overrun);
+}
+
 /* Runs the callbacks that are due. Returns false when waiting longer is of no use. */
 static bool keep_waiting(struct wait *wait)
 {
-	const int done = cq_process(wait->cq, wait->cq->cqe);
+	const int done = process_one_cqs_worth(wait->cq);
 
+	if (done == 0 && has_overrun(wait->cq))
+		return false;
 	if (done == 0)
 		vb_back_off(&wait->steps);
 	return done >= 0 && vb_now() < wait->deadline;
@@ -39,7 +52,7 @@ static bool start(struct ib_qp *qp, struct ib_cq *cq, struct wait *wait)
 	} else {
 		*wait = (struct wait){ .cq = cq, .deadline = vb_now() + PATIENCE };
 		/* This makes room for the marker, in the queue and in the CQ. */
-		cq_process(cq, cq->cqe);
+		process_one_cqs_worth(cq);
 		return true;
 	}
 	return false;
@@ -83,7 +96,11 @@ static void drain_queue(struct ib_qp *qp, struct ib_cq *cq, struct drain_marker 
 	while (error == -ENOMEM && keep_waiting(&wait));
 	while (!error && !atomic_load(&marker->reached) && keep_waiting(&wait))
 		;
-	if (!atomic_load(&marker->reached))
+	if (atomic_load(&marker->reached))
+		return;
+	if (has_overrun(cq))
+		warn(qp, "its CQ has overrun");
+	else
 		warn(qp, error ? "no marker could be posted" : "its marker did not complete");
 }
 
@@ -100,7 +117,7 @@ static void drain_srq(struct ib_qp *qp)
 			return;
 		}
 	}
-	cq_process(qp->recv_cq, qp->recv_cq->cqe);
+	process_one_cqs_worth(qp->recv_cq);
 }
 
 static bool drainable(const struct ib_qp *qp)

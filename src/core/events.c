@@ -2,53 +2,75 @@
 /* Asynchronous events, on their way from the device to their handlers. */
 #include "core/core.h"
 
-enum {
-	EVENT_BITS = 8,
-	EVENT_MASK = (1 << EVENT_BITS) - 1
+struct pending_event {
+	struct vb_list link;
+	enum ib_event_type type;
 };
 
 /* One event a run, and as the last thing: its handler may destroy the object. */
 static void deliver_oldest(struct vb_task *task)
 {
 	struct event_sink *sink = container_of(task, struct event_sink, task);
-	uint64_t pending = atomic_load(&sink->pending);
+	struct pending_event *event;
+	enum ib_event_type type;
 
-	while (!atomic_compare_exchange_weak(&sink->pending, &pending, pending >> EVENT_BITS))
-		;
-	if (!pending || atomic_load(&sink->closed))
+	vb_lock(&sink->lock);
+	if (vb_list_empty(&sink->pending)) {
+		vb_unlock(&sink->lock);
 		return;
-	if (pending >> EVENT_BITS)
+	}
+	event = vb_list_first(&sink->pending, struct pending_event, link);
+	vb_list_remove(&event->link);
+	if (!vb_list_empty(&sink->pending))
 		vb_task_schedule(task);
-	sink->deliver(sink, (pending & EVENT_MASK) - 1);
+	vb_unlock(&sink->lock);
+	type = event->type;
+	free(event);
+	sink->deliver(sink, type);
 }
 
 void sink_init(struct event_sink *sink, const struct ib_udata *udata,
 	       void (*deliver)(struct event_sink *sink, enum ib_event_type type))
 {
 	*sink = (struct event_sink){ .deliver = deliver, .at_once = own_udata(udata) };
+	vb_list_init(&sink->pending);
 	vb_task_init(&sink->task, VB_SERVICE_TASKS, deliver_oldest);
+}
+
+static void enqueue(struct event_sink *sink, enum ib_event_type type)
+{
+	struct pending_event *event = malloc(sizeof(*event));
+
+	if (!event) {
+		vb_report("an event was lost for lack of memory: %s", ib_event_msg(type));
+		return;
+	}
+	event->type = type;
+	vb_list_append(&sink->pending, &event->link);
+	vb_task_schedule(&sink->task);
 }
 
 void sink_raise(struct event_sink *sink, int type)
 {
-	uint64_t pending = atomic_load(&sink->pending), more;
-
 	if (sink->at_once) {
 		sink->deliver(sink, type);
 		return;
 	}
-	do {
-		const int used =
-			pending ? (int)vb_align(64 - __builtin_clzll(pending), EVENT_BITS) : 0;
+	vb_lock(&sink->lock);
+	if (!atomic_load(&sink->closed))
+		enqueue(sink, type);
+	vb_unlock(&sink->lock);
+}
 
-		if (used == 64) {
-			vb_report("an event was lost, because its handler is behind: %s",
-				  ib_event_msg(type));
-			return;
-		}
-		more = pending | (uint64_t)(type + 1) << used;
-	} while (!atomic_compare_exchange_weak(&sink->pending, &pending, more));
-	vb_task_schedule(&sink->task);
+static void drop_pending(struct event_sink *sink)
+{
+	struct pending_event *event;
+
+	vb_lock(&sink->lock);
+	vb_list_for_each_safe(event, &sink->pending, link)
+		free(event);
+	vb_list_init(&sink->pending);
+	vb_unlock(&sink->lock);
 }
 
 void sink_close(struct event_sink *sink)
@@ -56,6 +78,7 @@ void sink_close(struct event_sink *sink)
 	if (sink->at_once)
 		return;
 	atomic_store(&sink->closed, true);
+	drop_pending(sink);
 	vb_task_cancel(&sink->task);
 }
 
@@ -172,18 +195,25 @@ void ib_unregister_event_handler(struct ib_event_handler *event_handler)
 	if (!handlers.first && handlers.observing) {
 		vb_device_unobserve(&handlers.observer);
 		handlers.observing = false;
+		drop_pending(&handlers.sink);
 		vb_task_withdraw(&handlers.sink.task);
-		atomic_store(&handlers.sink.pending, 0);
 	}
 	pthread_mutex_unlock(&handlers.lock);
 	if (listed)
 		vb_device_put();
 }
 
+/* The others name an object, and go to that object's own handler. */
+static bool is_of_port_or_device(enum ib_event_type type)
+{
+	return (type >= IB_EVENT_DEVICE_FATAL && type <= IB_EVENT_SM_CHANGE) ||
+	       type == IB_EVENT_CLIENT_REREGISTER || type == IB_EVENT_GID_CHANGE;
+}
+
 void ib_dispatch_event(const struct ib_event *event)
 {
-	if (!event || event->event > IB_EVENT_WQ_FATAL) {
-		vb_say("ib_dispatch_event: there is no such event");
+	if (!event || !is_of_port_or_device(event->event)) {
+		vb_say("ib_dispatch_event: that is no event of the port or the device");
 		return;
 	}
 	lock_handlers();

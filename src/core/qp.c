@@ -331,8 +331,6 @@ static int destroy_on_device(struct core_qp *qp)
 	error = vb_qp_destroy(qp->ib.hw);
 	if (error)
 		atomic_store(&qp->events.closed, false);
-	else
-		sink_close(&qp->events);
 	return error;
 }
 

@@ -151,7 +151,6 @@ int ib_destroy_srq_user(struct ib_srq *srq, struct ib_udata *udata)
 	if (!inherited(&srq->res)) {
 		sink_close(&self->events);
 		vb_srq_destroy(srq->hw);
-		sink_close(&self->events);
 	}
 	count_uses(srq, atomic_dec);
 	free(self);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Contexts and their handles, and the checks that every kind of object shares. */
+/* Contexts, and the objects that go with them. */
 #include "core/core.h"
 
 void (*vb_uobject_observer)(struct ib_uobject *uobject, bool added);
@@ -105,23 +105,4 @@ void vb_uobject_remove(struct ib_uobject *uobject)
 	vb_objects_lock();
 	vb_list_remove(&uobject->link);
 	vb_objects_unlock();
-}
-
-int check_epoch(const struct rdma_restrack_entry *res, const char *what)
-{
-	if (inherited(res))
-		return vb_refuse(EPERM, "the %s belongs to the process that forked this one", what);
-	return 0;
-}
-
-int check_unused(const void *object, const atomic_t *usecnt, const char *what)
-{
-	const int users = atomic_read(usecnt);
-
-	if (users)
-		return vb_refuse(EBUSY, "the %s is still used by %d object%s", what, users,
-				 users == 1 ? "" : "s");
-	if (uncounted_qp_uses(object))
-		return vb_refuse(EBUSY, "the %s is still used by a QP", what);
-	return 0;
 }

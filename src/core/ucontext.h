@@ -17,8 +17,8 @@ struct ib_ucontext {
 	bool devx;
 	unsigned int permissions; /* 1 << enum vb_token, for each token shown at opening */
 	void *driver;		  /* libmlx5's own state, which it frees through a uobject */
-	void (*closing)(
-		struct ib_ucontext *context); /* libmlx5's, before any object is destroyed */
+	/* libmlx5's, called before any object is destroyed. */
+	void (*closing)(struct ib_ucontext *context);
 };
 
 /* The record of one handle. */

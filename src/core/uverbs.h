@@ -32,11 +32,11 @@ struct ib_wq *vb_ib_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *attr,
 			      struct ib_udata *udata);
 struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *attr);
 
-/* The hop limit in the 40 bytes that lead a datagram, which may hold an IPv4 header. */
+/* About the 40 bytes that lead a datagram, which may hold an IPv4 header. */
 u8 vb_grh_hop_limit(const struct ib_grh *grh);
+bool vb_grh_is_multicast(const struct ib_grh *grh);
 
-/* The attributes that every struct of QP attributes has under one name, and that need no
- * conversion. */
+/* The attributes that have one name, and one meaning, in every struct of QP attributes. */
 #define VB_COPY_PLAIN_QP_ATTRIBUTES(to, from)                            \
 	do {                                                             \
 		(to)->cur_qp_state = (int)(from)->cur_qp_state;          \

@@ -12,6 +12,8 @@ struct core_table {
 	struct vb_qp *queues[]; /* and after them the array that ib.ind_tbl points to */
 };
 
+static struct quota tables = { .kind = "indirection tables", .limit = VB_MAX_RSS_TABLES };
+
 /* The device knows a work queue as a QP, and so reports its failure as that of one. */
 static void deliver_event(struct event_sink *sink, enum ib_event_type type)
 {
@@ -138,7 +140,6 @@ int ib_destroy_wq_user(struct ib_wq *wq, struct ib_udata *udata)
 	if (!inherited(&wq->res)) {
 		sink_close(&self->events);
 		vb_qp_destroy(wq->hw); /* only groups and flows can refuse it, and it has none */
-		sink_close(&self->events);
 	}
 	atomic_dec(&wq->cq->usecnt);
 	atomic_dec(&wq->pd->usecnt);
@@ -166,7 +167,7 @@ struct ib_rwq_ind_table *ib_create_rwq_ind_table(struct ib_device *device,
 {
 	VB_CALL();
 	static _Atomic u32 next_number;
-	const int error = admit_device(device, NULL) ?: check_table_attr(init_attr);
+	const int error = admit_device(device, NULL) ?: check_table_attr(init_attr) ?: quota_take(&tables);
 	struct core_table *table;
 	size_t count;
 
@@ -174,8 +175,10 @@ struct ib_rwq_ind_table *ib_create_rwq_ind_table(struct ib_device *device,
 		return ERR_PTR(error);
 	count = (size_t)1 << init_attr->log_ind_tbl_size;
 	table = malloc(sizeof(*table) + 2 * count * sizeof(void *));
-	if (!table)
+	if (!table) {
+		quota_return(&tables);
 		return ERR_PTR(refuse_no_memory());
+	}
 	table->ib = (struct ib_rwq_ind_table){ .device = device,
 					       .ind_tbl_num = atomic_fetch_add(&next_number, 1),
 					       .log_ind_tbl_size = init_attr->log_ind_tbl_size,
@@ -200,6 +203,7 @@ int ib_destroy_rwq_ind_table(struct ib_rwq_ind_table *table)
 	for (u32 i = 0; i < 1U << table->log_ind_tbl_size; i++)
 		atomic_dec(&table->ind_tbl[i]->usecnt);
 	free(container_of(table, struct core_table, ib));
+	quota_return(&tables);
 	return 0;
 }
 

@@ -167,7 +167,7 @@ static void query_raw_ethernet(struct ibv_device_attr_ex *attr)
 	attr->max_wq_type_rq = VB_MAX_QP;
 	attr->rss_caps = (struct ibv_rss_caps){
 		.supported_qpts = 1 << IBV_QPT_RAW_PACKET,
-		.max_rwq_indirection_tables = 1 << 16,
+		.max_rwq_indirection_tables = VB_MAX_RSS_TABLES,
 		.max_rwq_indirection_table_size = VB_MAX_RSS_TABLE,
 		.rx_hash_fields_mask = VB_RSS_FIELDS,
 		.rx_hash_function = IBV_RX_HASH_FUNC_TOEPLITZ,

@@ -34,7 +34,8 @@ enum {
 	VB_MAX_TAGS = 127,
 	VB_MAX_TAG_OPS = 1 << 15,
 	VB_MAX_RNDV_HEADER = 64,
-	VB_MAX_RSS_TABLE = 2048,
+	VB_MAX_RSS_TABLE = 2048, /* entries */
+	VB_MAX_RSS_TABLES = 1 << 16,
 	VB_RSS_KEY_BYTES = 40,
 	VB_RSS_FIELDS = 0xff, /* IBV_RX_HASH_*: addresses of IPv4 and IPv6, ports of TCP and UDP */
 	VB_MAX_FRAME = 9216,

@@ -44,6 +44,25 @@ TEST(each_name_says_who_owns_the_reference, ALSO_ETHERNET)
 	}
 }
 
+TEST(a_missing_address_changes_no_reference)
+{
+	struct rdma_ah_attr path = referring_path();
+	const struct ib_gid_attr *gid = path.grh.sgid_attr;
+
+	capture_stderr();
+	rdma_copy_ah_attr(NULL, &path);
+	rdma_replace_ah_attr(&path, NULL);
+	rdma_move_ah_attr(&path, NULL);
+	rdma_move_grh_sgid_attr(NULL, NULL, 0, 0, 0, gid);
+	rdma_destroy_ah_attr(NULL);
+	assert_int_equal(count_lines(captured_stderr()), 5);
+	assert_uses(gid, 1);
+	rdma_destroy_ah_attr(&path);
+
+	path.grh.sgid_attr = rdma_get_gid_attr(the_device(), PORT, -1);
+	assert_error(rdma_create_ah(new_pd(), &path, 0), EINVAL);
+}
+
 TEST(a_handle_holds_its_pd_and_its_gid, ALSO_ETHERNET)
 {
 	struct ib_pd *pd = new_pd();

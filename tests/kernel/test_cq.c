@@ -146,6 +146,22 @@ TEST(a_drain_that_cannot_work_warns_and_returns)
 	assert_int_equal(ib_process_cq_direct(cq, 1), -EINVAL);
 }
 
+TEST(a_drain_does_not_wait_for_a_cq_that_has_overrun)
+{
+	static struct tally tally;
+	struct ib_cq *cq = held(ib_alloc_cq(the_device(), &tally, 3, 0, IB_POLL_DIRECT));
+	struct ib_qp *qp = new_qp(new_pd(), cq);
+	char byte;
+
+	connect_qp(qp, qp->qp_num);
+	for (int i = 0; i < REQUESTS; i++)
+		assert_ok(try_recv_bytes(qp, id_of(&tally, i), &byte, 1));
+	capture_stderr();
+	ib_drain_qp(qp);
+	assert_contains(captured_stderr(), "was not drained: its CQ has overrun");
+	assert_int_equal(atomic_read(&tally.done), cq->cqe);
+}
+
 static atomic_t notified;
 
 static void count_notification(struct ib_cq *cq, void *context)

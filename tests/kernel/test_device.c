@@ -185,6 +185,36 @@ TEST(a_port_event_reaches_handlers_and_contexts)
 	assert_string_equal(ib_event_msg(IB_EVENT_GID_CHANGE), "GID changed");
 }
 
+static void log_by_handler(struct ib_event_handler *handler, struct ib_event *event)
+{
+	(void)handler;
+	/* None of these can be delivered before this one has returned. */
+	for (int i = 0; event->event == IB_EVENT_LID_CHANGE && i < 100; i++)
+		ib_dispatch_event(&(struct ib_event){ .event = IB_EVENT_PKEY_CHANGE });
+	log_event(event, &device_log);
+}
+
+TEST(a_burst_of_events_loses_none)
+{
+	struct ib_event_handler handler;
+
+	INIT_IB_EVENT_HANDLER(&handler, the_device(), log_by_handler);
+	ib_register_event_handler(&handler);
+	ib_dispatch_event(&(struct ib_event){ .event = IB_EVENT_LID_CHANGE });
+	await_true(logged(&device_log, IB_EVENT_PKEY_CHANGE) == 100);
+	ib_unregister_event_handler(&handler);
+}
+
+TEST(the_event_of_an_object_is_not_dispatched)
+{
+	struct ibv_context *context = open_context();
+
+	capture_stderr();
+	ib_dispatch_event(&(struct ib_event){ the_device(), .event = IB_EVENT_QP_FATAL });
+	assert_contains(captured_stderr(), "no event of the port or the device");
+	expect_no_event(context);
+}
+
 TEST(stats_start_zeroed_and_enabled)
 {
 	static const struct rdma_stat_desc descs[65];

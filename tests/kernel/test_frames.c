@@ -51,6 +51,23 @@ TEST(a_work_queue_holds_its_pd_and_its_cq)
 	assert_uses(cq, 0);
 }
 
+TEST(there_are_as_many_tables_as_stated_and_no_more)
+{
+	const u32 limit = the_device()->attrs.rss_caps.max_rwq_indirection_tables;
+	struct ib_rwq_ind_table **tables = owned_pages(limit * sizeof(void *));
+	struct ib_pd *pd = new_pd();
+	struct ib_wq *wq = new_wq(pd, new_cq());
+	struct ib_rwq_ind_table_init_attr attr = { 0, &wq };
+
+	for (u32 i = 0; i < limit; i++)
+		assert_false(IS_ERR(tables[i] = ib_create_rwq_ind_table(the_device(), &attr)));
+	assert_error(ib_create_rwq_ind_table(the_device(), &attr), ENOMEM);
+	assert_uses(wq, limit);
+	for (u32 i = 0; i < limit; i++)
+		assert_ok(ib_destroy_rwq_ind_table(tables[i]));
+	held(ib_create_rwq_ind_table(the_device(), &attr));
+}
+
 TEST(a_failed_work_queue_flushes)
 {
 	struct ib_cq *cq = new_cq();

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The checks that every kind of object shares. */
+#include "core/core.h"
+
+int check_epoch(const struct rdma_restrack_entry *res, const char *what)
+{
+	if (inherited(res))
+		return vb_refuse(EPERM, "the %s belongs to the process that forked this one", what);
+	return 0;
+}
+
+int check_unused(const void *object, const atomic_t *usecnt, const char *what)
+{
+	const int users = atomic_read(usecnt);
+
+	if (users)
+		return vb_refuse(EBUSY, "the %s is still used by %d object%s", what, users,
+				 users == 1 ? "" : "s");
+	if (uncounted_qp_uses(object))
+		return vb_refuse(EBUSY, "the %s is still used by a QP", what);
+	return 0;
+}
+
+int quota_take(struct quota *quota)
+{
+	if (atomic_fetch_add(&quota->used, 1) < quota->limit)
+		return 0;
+	quota_return(quota);
+	return vb_refuse(ENOMEM, "all %d %s are in use", quota->limit, quota->kind);
+}
+
+void quota_return(struct quota *quota)
+{
+	atomic_fetch_sub(&quota->used, 1);
+}
