@@ -167,10 +167,12 @@ struct ib_rwq_ind_table *ib_create_rwq_ind_table(struct ib_device *device,
 {
 	VB_CALL();
 	static _Atomic u32 next_number;
-	const int error = admit_device(device, NULL) ?: check_table_attr(init_attr) ?: quota_take(&tables);
+	int error = admit_device(device, NULL) ?: check_table_attr(init_attr);
 	struct core_table *table;
 	size_t count;
 
+	if (!error)
+		error = quota_take(&tables);
 	if (error)
 		return ERR_PTR(error);
 	count = (size_t)1 << init_attr->log_ind_tbl_size;

@@ -23,7 +23,6 @@ static int absent(const char *call, const char *feature)
 ABSENT("dma-buf support", return_null, struct ibv_mr *, ibv_reg_dmabuf_mr, struct ibv_pd *pd,
        uint64_t offset, size_t length, uint64_t iova, int fd, int access)
 ABSENT("dma-buf support", return_minus_one, int, ibv_dm_export_dmabuf_fd, struct ibv_dm *dm)
-ABSENT("dma-buf support", return_minus_one, int, ibv_export_buf_dmabuf_fd, struct ibv_buf *buf)
 ABSENT("DMA handles", return_null, struct ibv_dmah *, ibv_alloc_dmah, struct ibv_context *context,
        struct ibv_dmah_init_attr *attr)
 ABSENT("DMA handles", return_errno, int, ibv_dealloc_dmah, struct ibv_dmah *dmah)

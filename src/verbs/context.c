@@ -67,7 +67,7 @@ void ibv_free_device_list(struct ibv_device **list)
 
 const char *ibv_get_device_name(struct ibv_device *device)
 {
-	return device->name;
+	return device ? device->name : return_null(-EINVAL);
 }
 
 __be64 ibv_get_device_guid(struct ibv_device *device)
@@ -259,11 +259,12 @@ struct ibv_context *ibv_import_device(int cmd_fd)
 int ibv_close_device(struct ibv_context *context)
 {
 	VB_CALL();
-	struct user_context *self = to_user_context(context);
-	const int error = vb_device_admit(vb_epoch);
+	const int error = require(context) ?: vb_device_admit(vb_epoch);
+	struct user_context *self;
 
 	if (error)
 		return return_minus_one(error);
+	self = to_user_context(context);
 	ib_unregister_event_handler(&self->handler);
 	vb_fd_close(&context->cmd_fd);
 	release_file(container_of(self->ucontext, struct command_file, ucontext));

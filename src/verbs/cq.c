@@ -111,6 +111,8 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 {
 	VB_CALL_NAMED("ibv_create_cq_ex");
 
+	if (return_errno(require(context, attr)))
+		return NULL;
 	return vb_verbs_create_cq(context, attr, &(struct vb_udata){ 0 });
 }
 
@@ -129,7 +131,7 @@ int ibv_resize_cq(struct ibv_cq *ibv_cq, int cqe)
 {
 	VB_CALL();
 	struct user_cq *cq = to_user_cq(ibv_cq);
-	const int error = ib_resize_cq(cq->core, cqe);
+	const int error = ib_resize_cq(to_core_cq(ibv_cq), cqe);
 
 	if (error)
 		return return_errno(error);
@@ -146,8 +148,10 @@ int ibv_destroy_cq(struct ibv_cq *ibv_cq)
 {
 	VB_CALL();
 	struct user_cq *cq = to_user_cq(ibv_cq);
-	int error;
+	int error = require(cq) ?: vb_device_admit(vb_epoch);
 
+	if (error)
+		return return_errno(error);
 	if (!atomic_read(&cq->core->usecnt)) {
 		settle_events(&cq->completions, &ibv_cq->mutex, &ibv_cq->cond,
 			      &ibv_cq->comp_events_completed);

@@ -159,7 +159,7 @@ static int check_dm_attr(const struct ibv_alloc_dm_attr *attr)
 static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 {
 	VB_CALL_NAMED("ibv_alloc_dm");
-	const int error = vb_device_admit(vb_epoch) ?: check_dm_attr(attr);
+	const int error = require(attr) ?: vb_device_admit(vb_epoch) ?: check_dm_attr(attr);
 	struct user_dm *dm = error ? return_null(error) : new_object(sizeof(*dm));
 
 	if (!dm)
@@ -180,7 +180,7 @@ static int free_dm(struct ibv_dm *ibv_dm)
 struct ibv_dm *ibv_import_dm(struct ibv_context *context, uint32_t dm_handle)
 {
 	VB_CALL();
-	const int error = vb_device_admit(vb_epoch);
+	const int error = require(context) ?: vb_device_admit(vb_epoch);
 	struct user_dm *dm = error ? return_null(error) : new_object(sizeof(*dm));
 	struct shared_handle *original;
 
@@ -201,7 +201,7 @@ struct ibv_dm *ibv_import_dm(struct ibv_context *context, uint32_t dm_handle)
 
 void ibv_unimport_dm(struct ibv_dm *dm)
 {
-	if (drop_alias(&to_user_dm(dm)->shared, to_user_dm(dm)->block))
+	if (dm && drop_alias(&to_user_dm(dm)->shared, to_user_dm(dm)->block))
 		free_handle(to_user_dm(dm));
 }
 
@@ -212,11 +212,12 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 	const unsigned int allowed = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
 				     IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
 				     IBV_ACCESS_ZERO_BASED | IBV_ACCESS_OPTIONAL_RANGE;
-	struct dm_block *block = to_user_dm(dm)->block;
-	const int error = check_belongs(pd->context, dm, "device memory")
-				  ?: check_range(block, offset, length, EINVAL);
+	int error = require(dm) ?: check_belongs(pd->context, dm, "device memory");
+	struct dm_block *block = error ? NULL : to_user_dm(dm)->block;
 	struct ibv_mr *mr;
 
+	if (!error)
+		error = check_range(block, offset, length, EINVAL);
 	if (error)
 		return return_null(error);
 	if (!(access & IBV_ACCESS_ZERO_BASED))

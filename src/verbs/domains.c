@@ -92,7 +92,8 @@ static struct ibv_pd *publish_pd(struct user_pd *pd, struct ibv_context *context
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
 	VB_CALL();
-	struct user_pd *pd = new_object(sizeof(*pd));
+	const int error = require(context);
+	struct user_pd *pd = error ? return_null(error) : new_object(sizeof(*pd));
 
 	if (!pd)
 		return NULL;
@@ -103,18 +104,21 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 int ibv_dealloc_pd(struct ibv_pd *pd)
 {
 	VB_CALL();
-	struct ib_uobject *uobject = &to_user_pd(pd)->shared.uobject;
+	int error = require(pd);
+	struct ib_uobject *uobject;
 
-	if (!to_core_pd(pd))
-		return return_errno(
-			vb_refuse(EINVAL, "the PD was deallocated through another handle"));
+	if (!error && !to_core_pd(pd))
+		error = vb_refuse(EINVAL, "the PD was deallocated through another handle");
+	if (error)
+		return return_errno(error);
+	uobject = &to_user_pd(pd)->shared.uobject;
 	return return_errno(uobject->destroy(uobject));
 }
 
 struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_handle)
 {
 	VB_CALL();
-	const int error = vb_device_admit(vb_epoch);
+	const int error = require(context) ?: vb_device_admit(vb_epoch);
 	struct user_pd *pd = error ? return_null(error) : new_object(sizeof(*pd));
 	struct shared_handle *original;
 
@@ -137,6 +141,8 @@ void ibv_unimport_pd(struct ibv_pd *ibv_pd)
 	VB_CALL();
 	struct user_pd *pd = to_user_pd(ibv_pd);
 
+	if (!pd)
+		return;
 	if (pd->base)
 		destroy_parent_domain(&pd->shared.uobject);
 	else if (!atomic_read(&pd->users) && drop_alias(&pd->shared, pd->core))
@@ -150,6 +156,8 @@ static int check_parent_domain(struct ibv_context *context,
 			       IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT |
 			       VB_PARENT_DOMAIN_ALLOW_UNPROTECTED;
 
+	if (require(attr))
+		return -EINVAL;
 	if (attr->comp_mask & ~known)
 		return vb_refuse(EINVAL, "comp_mask %#x has unknown bits", attr->comp_mask);
 	if (!to_core_pd(attr->pd))
@@ -199,12 +207,16 @@ static int destroy_td(struct ib_uobject *uobject)
 	return 0;
 }
 
+static int check_td_attr(const struct ibv_td_init_attr *attr)
+{
+	return attr->comp_mask ? vb_refuse(EINVAL, "comp_mask must be 0") : 0;
+}
+
 /* It promises that locks are not needed. Ours cost too little to be worth a second path. */
 static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
 	VB_CALL_NAMED("ibv_alloc_td");
-	const int error = attr->comp_mask ? vb_refuse(EINVAL, "comp_mask must be 0")
-					  : vb_device_admit(vb_epoch);
+	const int error = require(attr) ?: vb_device_admit(vb_epoch) ?: check_td_attr(attr);
 	struct user_td *td = error ? return_null(error) : new_object(sizeof(*td));
 
 	if (!td)
@@ -239,6 +251,8 @@ static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_i
 	const uint32_t required = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
 	struct user_xrcd *xrcd;
 
+	if (return_errno(require(attr)))
+		return NULL;
 	if (attr->comp_mask & ~required)
 		return refuse_null(EOPNOTSUPP, "comp_mask %#x has unknown bits", attr->comp_mask);
 	if (attr->comp_mask != required)

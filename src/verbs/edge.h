@@ -25,6 +25,12 @@ void install_absent_ops(struct verbs_context *verbs);
 void install_extended_poll(struct user_cq *cq);
 void install_batch_ops(struct user_qp *qp);
 
+/* Checks that none of the named pointers is NULL. rdma-core would crash. */
+#define require(...) \
+	require_all(POINTERS(__VA_ARGS__), ARRAY_SIZE(POINTERS(__VA_ARGS__)), #__VA_ARGS__)
+#define POINTERS(...) ((const void *const[]){ __VA_ARGS__ })
+int require_all(const void *const *pointers, size_t count, const char *names);
+
 /* Zeroed memory for an object, or NULL with errno set. */
 void *new_object(size_t size);
 /* Frees an object that could not be made, and returns NULL with errno set. */
@@ -44,11 +50,9 @@ void release_driver_data(struct driver_data *driver);
 /* Handles that can be imported. @destroy also tells their kinds apart. */
 void share_handle(struct shared_handle *self, struct ibv_context *context,
 		  int (*destroy)(struct ib_uobject *), struct shared_handle *original);
-/*
- * Parts @self from its aliases, and returns true, unless it is the last handle on a living
- * object.
- */
+/* Safe twice. */
 void drop_handle(struct shared_handle *self);
+/* Drops @self and returns true, unless it is the last handle on a living object. */
 bool drop_alias(struct shared_handle *self, bool living);
 /* Call it, and use the result, under vb_objects_lock(). */
 struct shared_handle *find_handle(struct ibv_context *context, uint32_t number,
@@ -58,11 +62,19 @@ struct shared_handle *find_handle(struct ibv_context *context, uint32_t number,
 
 struct ibv_mr *register_memory(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			       unsigned int access);
+int check_in_buffer(const struct ibv_buf *buf, const struct ibv_pd *pd, const void *address,
+		    size_t length);
+
+/* vb_device_admit(), for a call about a port. */
+int admit_user_port(uint32_t port_num);
 
 /* Events: the core's handler for an object whose context is its struct event_source. */
 void raise_async_event(struct ib_event *event, void *source);
 struct event_source async_source(struct ibv_context *context, void *element);
-/* Drops the undelivered events, and waits until *@acknowledged has caught up with the rest. */
+/*
+ * Drops the undelivered events, and waits until *@acknowledged has caught up with the rest. What
+ * is dropped does not come back, so first make sure that the destruction will not be refused.
+ */
 void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_cond_t *cond,
 		   const uint32_t *acknowledged);
 

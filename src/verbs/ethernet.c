@@ -40,7 +40,7 @@ static int check_wq_attr(struct ibv_context *context, const struct ibv_wq_init_a
 static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_attr *attr)
 {
 	VB_CALL_NAMED("ibv_create_wq");
-	const int error = check_wq_attr(context, attr);
+	const int error = require(attr) ?: check_wq_attr(context, attr);
 	struct user_wq *wq = error ? return_null(error) : new_object(sizeof(*wq));
 	struct vb_udata udata = { 0 };
 	struct ib_wq_init_attr init;
@@ -77,10 +77,13 @@ static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_
 static int modify_wq(struct ibv_wq *wq, struct ibv_wq_attr *attr)
 {
 	VB_CALL_NAMED("ibv_modify_wq");
-	struct ib_wq_attr values = { .wq_state = (enum ib_wq_state)attr->wq_state,
-				     .curr_wq_state = (enum ib_wq_state)attr->curr_wq_state };
-	int error;
+	struct ib_wq_attr values = { 0 };
+	int error = require(attr);
 
+	if (error)
+		return return_errno(error);
+	values.wq_state = (enum ib_wq_state)attr->wq_state;
+	values.curr_wq_state = (enum ib_wq_state)attr->curr_wq_state;
 	if (attr->attr_mask & IBV_WQ_ATTR_FLAGS) {
 		values.flags = attr->flags;
 		values.flags_mask = attr->flags_mask;
@@ -95,8 +98,10 @@ static int destroy_wq(struct ibv_wq *ibv_wq)
 {
 	VB_CALL_NAMED("ibv_destroy_wq");
 	struct user_wq *wq = to_user_wq(ibv_wq);
-	int error;
+	int error = require(wq) ?: vb_device_admit(vb_epoch);
 
+	if (error)
+		return return_errno(error);
 	if (!atomic_read(&wq->core->usecnt))
 		settle_events(&wq->async_events, &ibv_wq->mutex, &ibv_wq->cond,
 			      &ibv_wq->events_completed);
@@ -142,7 +147,8 @@ static struct ibv_rwq_ind_table *create_table(struct ibv_context *context,
 					      struct ibv_rwq_ind_table_init_attr *attr)
 {
 	VB_CALL_NAMED("ibv_create_rwq_ind_table");
-	struct user_ind_table *table = new_object(sizeof(*table));
+	const int error = require(attr);
+	struct user_ind_table *table = error ? return_null(error) : new_object(sizeof(*table));
 
 	if (!table)
 		return NULL;

@@ -66,9 +66,11 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	VB_CALL();
 	void *element;
 	int type;
-	const int error = event_queue_take(&to_user_context(context)->async_events, &element, &type,
-					   __builtin_return_address(0));
+	int error = require(context, event);
 
+	if (!error)
+		error = event_queue_take(&to_user_context(context)->async_events, &element, &type,
+					 __builtin_return_address(0));
 	if (error)
 		return return_minus_one(error);
 	*event = (struct ibv_async_event){ .element.qp = element, .event_type = type };
@@ -77,7 +79,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	return 0;
 }
 
-void ibv_ack_async_event(struct ibv_async_event *event)
+static void acknowledge_async(const struct ibv_async_event *event)
 {
 	struct ibv_cq *cq = event->element.cq;
 	struct ibv_qp *qp = event->element.qp;
@@ -110,6 +112,12 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 	}
 }
 
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	if (event)
+		acknowledge_async(event);
+}
+
 static int destroy_channel(struct ib_uobject *uobject)
 {
 	struct user_channel *channel = container_of(uobject, struct user_channel, uobject);
@@ -127,12 +135,12 @@ static int destroy_channel(struct ib_uobject *uobject)
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
 	VB_CALL();
-	struct user_channel *channel = new_object(sizeof(*channel));
-	int error;
+	int error = require(context) ?: vb_device_admit(to_ucontext(context)->epoch);
+	struct user_channel *channel = error ? return_null(error) : new_object(sizeof(*channel));
 
 	if (!channel)
 		return NULL;
-	error = vb_device_admit(to_ucontext(context)->epoch) ?: event_queue_init(&channel->events);
+	error = event_queue_init(&channel->events);
 	if (error)
 		return abandon(channel, error);
 	channel->ibv = (struct ibv_comp_channel){ .context = context, .fd = channel->events.fd };
@@ -143,9 +151,9 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
 	VB_CALL();
+	const int error = require(channel) ?: vb_device_admit(vb_epoch);
 
-	return return_errno(vb_device_admit(vb_epoch)
-				    ?: destroy_channel(&to_user_channel(channel)->uobject));
+	return return_errno(error ?: destroy_channel(&to_user_channel(channel)->uobject));
 }
 
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
@@ -153,9 +161,11 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 	VB_CALL();
 	void *element;
 	int type;
-	const int error = event_queue_take(&to_user_channel(channel)->events, &element, &type,
-					   __builtin_return_address(0));
+	int error = require(channel, cq, cq_context);
 
+	if (!error)
+		error = event_queue_take(&to_user_channel(channel)->events, &element, &type,
+					 __builtin_return_address(0));
 	if (error)
 		return return_minus_one(error);
 	*cq = element;
@@ -165,5 +175,6 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 
 void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
 {
-	acknowledge(&cq->mutex, &cq->cond, &cq->comp_events_completed, nevents);
+	if (cq)
+		acknowledge(&cq->mutex, &cq->cond, &cq->comp_events_completed, nevents);
 }

@@ -1,14 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Memory regions and windows, and the buffers of ibv_alloc_buf(). */
+/* Memory regions and windows. */
 #include "verbs/check/check.h"
 #include "verbs/edge.h"
-
-struct ibv_buf {
-	struct ib_uobject uobject;
-	struct ibv_pd *pd;
-	void *memory;
-	size_t size;
-};
 
 static void free_mr(struct user_mr *mr)
 {
@@ -93,20 +86,6 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	return register_memory(pd, addr, length, iova, access);
 }
 
-static int check_in_buffer(const struct ibv_buf *buf, const struct ibv_pd *pd, const void *address,
-			   size_t length)
-{
-	size_t offset;
-
-	if (!buf || buf->pd != pd)
-		return vb_refuse(EINVAL, "the buffer was not allocated from this PD");
-	offset = (uintptr_t)address - (uintptr_t)buf->memory;
-	if (offset > buf->size || length > buf->size - offset)
-		return vb_refuse(EINVAL, "%zu bytes at %p are not inside the buffer of %zu at %p",
-				 length, address, buf->size, buf->memory);
-	return 0;
-}
-
 static int check_mr_init_attr(const struct ibv_pd *pd, const struct vb_mr_init_attr *attr)
 {
 	const uint64_t mask = attr->comp_mask;
@@ -125,7 +104,7 @@ struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init
 {
 	VB_CALL();
 	const struct vb_mr_init_attr *attr = (const void *)mr_init_attr;
-	const int error = check_mr_init_attr(pd, attr);
+	const int error = require(mr_init_attr) ?: check_mr_init_attr(pd, attr);
 
 	if (error)
 		return return_null(error);
@@ -133,50 +112,6 @@ struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init
 			       attr->comp_mask & VB_REG_MR_IOVA ? attr->iova
 								: (uintptr_t)attr->addr,
 			       attr->access);
-}
-
-struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, void *addr, size_t length,
-			      int access)
-{
-	VB_CALL();
-	const int error = check_in_buffer(buf, pd, addr, length);
-
-	return error ? return_null(error)
-		     : register_memory(pd, addr, length, (uintptr_t)addr, access);
-}
-
-static int destroy_buf(struct ib_uobject *uobject)
-{
-	struct ibv_buf *buf = container_of(uobject, struct ibv_buf, uobject);
-
-	vb_uobject_remove(uobject);
-	munmap(buf->memory, buf->size);
-	free(buf);
-	return 0;
-}
-
-void *ibv_alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **result)
-{
-	VB_CALL();
-	const int error = size ? vb_device_admit(vb_epoch) : vb_refuse(EINVAL, "the size is 0");
-	struct ibv_buf *buf = error ? return_null(error) : new_object(sizeof(*buf));
-
-	if (!buf)
-		return NULL;
-	buf->memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (buf->memory == MAP_FAILED)
-		return abandon(buf, vb_refuse(ENOMEM, "there is no room for %zu bytes", size));
-	buf->pd = pd;
-	buf->size = size;
-	vb_uobject_add(to_ucontext(pd->context), &buf->uobject, destroy_buf);
-	*result = buf;
-	return buf->memory;
-}
-
-void ibv_free_buf(struct ibv_buf *buf)
-{
-	if (buf)
-		destroy_buf(&buf->uobject);
 }
 
 static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
@@ -212,17 +147,18 @@ int ibv_rereg_mr(struct ibv_mr *ibv_mr, int flags, struct ibv_pd *pd, void *addr
 	struct user_mr *mr = to_user_mr(ibv_mr);
 	int error;
 
-	if (return_errno(check_rereg_input(mr, flags, addr, length, access)))
+	if (return_errno(require(mr) ?: check_rereg_input(mr, flags, addr, length, access)))
 		return IBV_REREG_MR_ERR_INPUT;
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = ibv_mr->pd;
-	error = flags ? check_belongs(ibv_mr->context, pd, "new PD")
-		      : vb_refuse(EINVAL, "flags asks for no change");
+	error = vb_device_admit(vb_epoch) ?: check_belongs(ibv_mr->context, pd, "new PD");
+	if (!error && !flags)
+		error = vb_refuse(EINVAL, "flags asks for no change");
 	if (!error && flags & (IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_PD))
 		check_region_ending(mr, "registered anew");
-	error = error
-			?: vb_ib_rereg_mr(mr->core, flags, to_core_pd(pd), (uintptr_t)addr, length,
-					  access);
+	if (!error)
+		error = vb_ib_rereg_mr(mr->core, flags, to_core_pd(pd), (uintptr_t)addr, length,
+				       access);
 	if (return_errno(error))
 		return IBV_REREG_MR_ERR_CMD;
 	hold_pd(pd);
@@ -238,9 +174,12 @@ int ibv_rereg_mr(struct ibv_mr *ibv_mr, int flags, struct ibv_pd *pd, void *addr
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	VB_CALL();
+	int error = require(mr) ?: vb_device_admit(vb_epoch);
 
-	if (!to_core_mr(mr))
-		return return_errno(vb_refuse(EINVAL, "there is no MR behind this handle"));
+	if (!error && !to_core_mr(mr))
+		error = vb_refuse(EINVAL, "the MR was deregistered through another handle");
+	if (error)
+		return return_errno(error);
 	check_region_ending(to_user_mr(mr), "deregistered");
 	return return_errno(destroy_mr(&to_user_mr(mr)->shared.uobject));
 }
@@ -248,7 +187,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 {
 	VB_CALL();
-	const int error = vb_device_admit(vb_epoch);
+	const int error = require(pd) ?: vb_device_admit(vb_epoch);
 	struct user_mr *mr = error ? return_null(error) : new_object(sizeof(*mr));
 	const struct user_mr *original;
 	struct shared_handle *handle;
@@ -275,7 +214,7 @@ struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 
 void ibv_unimport_mr(struct ibv_mr *mr)
 {
-	if (drop_alias(&to_user_mr(mr)->shared, to_core_mr(mr)))
+	if (mr && drop_alias(&to_user_mr(mr)->shared, to_core_mr(mr)))
 		free_mr(to_user_mr(mr));
 }
 

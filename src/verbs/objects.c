@@ -1,6 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The steps that the objects of libibverbs have in common. */
+#include <string.h>
+
 #include "verbs/edge.h"
+
+int require_all(const void *const *pointers, size_t count, const char *names)
+{
+	for (size_t i = 0; i < count; i++) {
+		const size_t length = strcspn(names, ",");
+
+		if (!pointers[i])
+			return vb_refuse(EINVAL, "%.*s is NULL", (int)length, names);
+		names += length + strspn(names + length, ", ");
+	}
+	return 0;
+}
 
 void *new_object(size_t size)
 {
@@ -43,50 +57,4 @@ void release_driver_data(struct driver_data *driver)
 {
 	if (driver)
 		driver->release(driver);
-}
-
-void share_handle(struct shared_handle *self, struct ibv_context *context,
-		  int (*destroy)(struct ib_uobject *), struct shared_handle *original)
-{
-	vb_objects_lock();
-	vb_uobject_add(to_ucontext(context), &self->uobject, destroy);
-	self->number = original ? original->number : self->uobject.handle;
-	vb_list_init(&self->aliases);
-	if (original)
-		vb_list_append(&original->aliases, &self->aliases);
-	vb_objects_unlock();
-}
-
-void drop_handle(struct shared_handle *self)
-{
-	vb_objects_lock();
-	vb_uobject_remove(&self->uobject);
-	vb_list_remove(&self->aliases);
-	vb_objects_unlock();
-}
-
-bool drop_alias(struct shared_handle *self, bool living)
-{
-	bool spare;
-
-	vb_objects_lock();
-	spare = !living || !vb_list_empty(&self->aliases);
-	if (spare)
-		drop_handle(self);
-	vb_objects_unlock();
-	return spare;
-}
-
-struct shared_handle *find_handle(struct ibv_context *context, uint32_t number,
-				  int (*destroy)(struct ib_uobject *))
-{
-	struct ib_uobject *uobject;
-
-	vb_list_for_each(uobject, &to_ucontext(context)->uobjects, link) {
-		struct shared_handle *handle = container_of(uobject, struct shared_handle, uobject);
-
-		if (uobject->destroy == destroy && handle->number == number)
-			return handle;
-	}
-	return NULL;
 }

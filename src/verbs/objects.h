@@ -23,12 +23,15 @@ struct driver_data {
 	void (*release)(struct driver_data *self);
 };
 
-/* A PD, MR or DM. After ibv_import_*() several handles stand for one object. Destroying it through
- * one leaves NULL in the others. */
+/*
+ * A PD, MR or DM. After ibv_import_*() several handles stand for one object. Destroying it through
+ * one leaves NULL in the others.
+ */
 struct shared_handle {
 	struct ib_uobject uobject;
 	struct vb_list aliases;
-	uint32_t number; /* the same in all of them */
+	uint32_t number;			 /* the same in all of them */
+	struct shared_handle *next, **listed_at; /* in the table of numbers */
 };
 
 struct user_td {

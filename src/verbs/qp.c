@@ -182,25 +182,30 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 {
 	VB_CALL_NAMED("ibv_create_qp_ex");
 
+	if (return_errno(require(attr)))
+		return NULL;
 	return vb_verbs_create_qp(context, attr, &(struct vb_udata){ 0 });
 }
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	VB_CALL();
-	struct ibv_qp_init_attr_ex attr = { .qp_context = qp_init_attr->qp_context,
-					    .send_cq = qp_init_attr->send_cq,
-					    .recv_cq = qp_init_attr->recv_cq,
-					    .srq = qp_init_attr->srq,
-					    .cap = qp_init_attr->cap,
-					    .qp_type = qp_init_attr->qp_type,
-					    .sq_sig_all = qp_init_attr->sq_sig_all,
-					    .comp_mask = IBV_QP_INIT_ATTR_PD,
-					    .pd = pd };
+	struct ibv_qp_init_attr_ex attr;
 	struct ibv_qp *qp;
 
-	if (!pd)
-		return refuse_null(EINVAL, "there is no PD");
+	if (return_errno(require(pd, qp_init_attr)))
+		return NULL;
+	attr = (struct ibv_qp_init_attr_ex){
+		.qp_context = qp_init_attr->qp_context,
+		.send_cq = qp_init_attr->send_cq,
+		.recv_cq = qp_init_attr->recv_cq,
+		.srq = qp_init_attr->srq,
+		.cap = qp_init_attr->cap,
+		.qp_type = qp_init_attr->qp_type,
+		.sq_sig_all = qp_init_attr->sq_sig_all,
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = pd,
+	};
 	qp = create_qp_ex(pd->context, &attr);
 	qp_init_attr->cap = attr.cap;
 	return qp;
@@ -216,6 +221,8 @@ static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_at
 	struct user_qp *qp;
 	int error;
 
+	if (return_errno(require(attr)))
+		return NULL;
 	if (attr->comp_mask >= IBV_QP_OPEN_ATTR_RESERVED)
 		return refuse_null(EOPNOTSUPP, "comp_mask %#x has unknown bits", attr->comp_mask);
 	if (required & ~attr->comp_mask)
@@ -249,11 +256,13 @@ static int ignored_attributes(enum ibv_qp_type type)
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	VB_CALL();
-	const int mask = attr_mask & ~ignored_attributes(qp->qp_type);
 	struct vb_udata udata = { 0 };
 	struct ib_qp_attr values;
-	int error;
+	int error = require(qp, attr), mask;
 
+	if (error)
+		return return_errno(error);
+	mask = attr_mask & ~ignored_attributes(qp->qp_type);
 	vb_qp_attr_from_user(&values, attr, mask);
 	error = ib_modify_qp_with_udata(to_core_qp(qp), &values, mask,
 					udata_for(&udata, qp->context, NULL));
@@ -273,7 +282,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 	struct ib_qp_init_attr init;
 	struct ib_qp_attr values;
 	struct ibv_qp_attr whole;
-	const int error = ib_query_qp(to_core_qp(qp), &values, attr_mask, &init);
+	const int error = require(attr) ?: ib_query_qp(to_core_qp(qp), &values, attr_mask, &init);
 
 	if (error)
 		return return_errno(error);
@@ -283,14 +292,15 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 	       attr_mask & IBV_QP_RATE_LIMIT ? sizeof(whole)
 					     : offsetof(struct ibv_qp_attr, rate_limit));
 	if (init_attr)
-		*init_attr = (struct ibv_qp_init_attr){ .qp_context = qp->qp_context,
-							.send_cq = qp->send_cq,
-							.recv_cq = qp->recv_cq,
-							.srq = qp->srq,
-							.cap = whole.cap,
-							.qp_type = qp->qp_type,
-							.sq_sig_all = init.sq_sig_type ==
-								      IB_SIGNAL_ALL_WR };
+		*init_attr = (struct ibv_qp_init_attr){
+			.qp_context = qp->qp_context,
+			.send_cq = qp->send_cq,
+			.recv_cq = qp->recv_cq,
+			.srq = qp->srq,
+			.cap = whole.cap,
+			.qp_type = qp->qp_type,
+			.sq_sig_all = init.sq_sig_type == IB_SIGNAL_ALL_WR,
+		};
 	if (attr_mask & IBV_QP_STATE)
 		qp->state = whole.qp_state;
 	return 0;
@@ -300,8 +310,10 @@ int ibv_destroy_qp(struct ibv_qp *ibv_qp)
 {
 	VB_CALL();
 	struct user_qp *qp = to_user_qp(ibv_qp);
-	int error;
+	int error = require(qp) ?: vb_device_admit(vb_epoch);
 
+	if (error)
+		return return_errno(error);
 	if (!atomic_read(&qp->core->usecnt))
 		settle_events(&qp->async_events, &ibv_qp->mutex, &ibv_qp->cond,
 			      &ibv_qp->events_completed);
@@ -315,6 +327,8 @@ struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 {
 	VB_CALL();
 
+	if (require(qp))
+		return NULL;
 	if (to_user_qp(qp)->extended)
 		return &to_user_qp(qp)->ex;
 	vb_explain_refusal(NULL, "the QP was made without IBV_QP_INIT_ATTR_SEND_OPS_FLAGS");
@@ -353,7 +367,7 @@ static uint32_t ece_vendor(void)
 int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 {
 	VB_CALL();
-	const int error = vb_device_admit(to_core_qp(qp)->res.epoch);
+	const int error = require(qp, ece) ?: vb_device_admit(to_core_qp(qp)->res.epoch);
 
 	if (!error)
 		*ece = (struct ibv_ece){ .vendor_id = ece_vendor() };
@@ -364,6 +378,8 @@ int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 {
 	VB_CALL();
 
+	if (return_errno(require(qp, ece)))
+		return EINVAL;
 	if (!ece->vendor_id)
 		return return_errno(vb_refuse(EOPNOTSUPP, "the peer's device has no ECE"));
 	if (ece->comp_mask || ece->vendor_id != ece_vendor())

@@ -24,10 +24,9 @@ static int query_device_ex(struct ibv_context *context,
 			   struct ibv_device_attr_ex *attr, size_t attr_size)
 {
 	VB_CALL_NAMED("ibv_query_device_ex");
-	const int error = vb_device_admit(vb_epoch);
+	const int error = require(context, attr) ?: vb_device_admit(vb_epoch);
 	struct ibv_device_attr_ex whole;
 
-	(void)context;
 	if (error)
 		return return_errno(error);
 	if ((input && input->comp_mask) || attr_size < sizeof(attr->orig_attr))
@@ -45,7 +44,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	return query_device_ex(context, NULL, (void *)device_attr, sizeof(*device_attr));
 }
 
-static int admit_port(uint32_t port_num)
+int admit_user_port(uint32_t port_num)
 {
 	if (port_num != VB_PORT)
 		return vb_refuse(EINVAL, "there is no port %u, only port %d", port_num, VB_PORT);
@@ -56,13 +55,12 @@ static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_
 		      size_t attr_size)
 {
 	VB_CALL_NAMED("ibv_query_port");
-	const int error = admit_port(port_num);
+	const int error = require(context, attr) ?: admit_user_port(port_num);
 	union {
 		struct ibv_port_attr attr;
 		char bytes[VB_PORT_ATTR_SPEED_EX + sizeof(uint32_t)];
 	} whole;
 
-	(void)context;
 	if (error)
 		return return_errno(error);
 	vb_query_port(&whole.attr);
@@ -85,10 +83,9 @@ int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_
 	/* By the number of the bit that is set: SDR to NDR, and 1X, 4X, 8X, 12X, 2X. */
 	static const unsigned int lane_speeds[] = { 25, 50, 100, 100, 140, 250, 500, 1000 };
 	static const unsigned int lanes[] = { 1, 4, 8, 12, 2 };
-	const int error = admit_port(port_num);
+	const int error = require(context, port_speed) ?: admit_user_port(port_num);
 	struct ibv_port_attr port;
 
-	(void)context;
 	if (error)
 		return return_errno(error);
 	vb_query_port(&port);
@@ -100,7 +97,7 @@ int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_
 /* An empty slot gives zeros and -ENODATA, and is not worth an explanation: programs scan them. */
 static int query_gid(uint32_t port_num, uint32_t index, struct ibv_gid_entry *entry)
 {
-	const int error = admit_port(port_num);
+	const int error = admit_user_port(port_num);
 
 	if (error)
 		return error;
@@ -110,30 +107,35 @@ static int query_gid(uint32_t port_num, uint32_t index, struct ibv_gid_entry *en
 	return vb_query_gid(index, entry);
 }
 
+/* To the older calls an empty slot is no error. */
+static int read_gid_slot(uint32_t port_num, uint32_t index, struct ibv_gid_entry *entry)
+{
+	const int error = query_gid(port_num, index, entry);
+
+	return error == -ENODATA ? 0 : error;
+}
+
 int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
 {
 	VB_CALL();
-	struct ibv_gid_entry entry = { 0 };
-	const int error = query_gid(port_num, index, &entry);
+	struct ibv_gid_entry entry;
+	const int error = require(context, gid) ?: read_gid_slot(port_num, index, &entry);
 
-	(void)context;
-	if (error && error != -ENODATA)
-		return return_minus_one(error);
-	*gid = entry.gid;
-	return 0;
+	if (!error)
+		*gid = entry.gid;
+	return return_minus_one(error);
 }
 
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index, int *type)
 {
 	VB_CALL();
-	struct ibv_gid_entry entry = { 0 };
-	const int error = query_gid(port_num, index, &entry);
+	struct ibv_gid_entry entry;
+	const int error = require(context, type) ?: read_gid_slot(port_num, index, &entry);
 
-	(void)context;
-	if (error && error != -ENODATA)
-		return return_minus_one(error);
-	*type = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? SYSFS_ROCE_V2 : SYSFS_IB_OR_ROCE_V1;
-	return 0;
+	if (!error)
+		*type = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? SYSFS_ROCE_V2
+							       : SYSFS_IB_OR_ROCE_V1;
+	return return_minus_one(error);
 }
 
 /* The private version moves with rdma-core's releases, and its own tools import this from it. */
@@ -160,10 +162,10 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
 {
 	VB_CALL_NAMED("ibv_query_gid_ex");
 	struct ibv_gid_entry found;
-	const int error =
-		check_gid_request(flags, entry_size) ?: query_gid(port_num, gid_index, &found);
+	int error = require(context, entry) ?: check_gid_request(flags, entry_size);
 
-	(void)context;
+	if (!error)
+		error = query_gid(port_num, gid_index, &found);
 	if (!error)
 		copy_sized(entry, entry_size, &found, sizeof(found));
 	return return_errno(error);
@@ -173,11 +175,12 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 			     size_t max_entries, uint32_t flags, size_t entry_size)
 {
 	VB_CALL_NAMED("ibv_query_gid_table");
-	const int error = vb_device_admit(vb_epoch) ?: check_gid_request(flags, entry_size);
+	int error = require(context, entries) ?: vb_device_admit(vb_epoch);
 	struct ibv_gid_entry found[VB_GID_TABLE_LENGTH];
 	size_t count = 0;
 
-	(void)context;
+	if (!error)
+		error = check_gid_request(flags, entry_size);
 	if (error)
 		return error;
 	for (uint32_t index = 0; index < VB_GID_TABLE_LENGTH; index++)
@@ -194,10 +197,12 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
 	VB_CALL();
+	const u16 slot = vb_min((unsigned int)index, UINT16_MAX);
+	int error = require(context, pkey);
 	u16 value;
-	const int error = ib_query_pkey(to_ucontext(context)->device, port_num,
-					vb_min((unsigned int)index, UINT16_MAX), &value);
 
+	if (!error)
+		error = ib_query_pkey(to_ucontext(context)->device, port_num, slot, &value);
 	if (!error)
 		*pkey = htobe16(value);
 	return return_minus_one(error);
@@ -207,9 +212,8 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
 	VB_CALL();
-	int error = admit_port(port_num);
+	int error = require(context) ?: admit_user_port(port_num);
 
-	(void)context;
 	if (!error && be16toh(pkey) != VB_DEFAULT_PKEY)
 		error = vb_refuse(ENOENT, "the port has no P_Key %#x, only %#x", be16toh(pkey),
 				  VB_DEFAULT_PKEY);
@@ -220,7 +224,8 @@ static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *va
 {
 	VB_CALL_NAMED("ibv_query_rt_values_ex");
 
-	(void)context;
+	if (return_errno(require(context, values)))
+		return EINVAL;
 	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
 		return return_errno(
 			vb_refuse(EINVAL, "comp_mask %#x has unknown bits", values->comp_mask));

@@ -62,8 +62,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	VB_CALL_NAMED("ibv_create_srq_ex");
 	struct ib_srq_init_attr init = { .event_handler = raise_async_event };
 	struct vb_udata udata = { 0 };
-	const uint32_t asked = attr->attr.max_wr;
-	const int error = translate(context, attr, &init, &udata);
+	const int error = require(attr) ?: translate(context, attr, &init, &udata);
 	struct user_srq *srq = error ? return_null(error) : new_object(sizeof(*srq));
 
 	if (!srq)
@@ -75,8 +74,6 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	if (IS_ERR(srq->core))
 		return abandon(srq, PTR_ERR(srq->core));
 	srq->hw = srq->core->hw;
-	attr->attr.max_wr = init.attr.max_wr;
-	attr->attr.max_sge = init.attr.max_sge;
 	hold_pd(attr->pd);
 	vb_uobject_add(to_ucontext(context), &srq->uobject.uobject, destroy_srq);
 	srq->ibv = (struct ibv_srq){ .context = context,
@@ -85,21 +82,22 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 				     .handle = srq->uobject.uobject.handle,
 				     .mutex = PTHREAD_MUTEX_INITIALIZER,
 				     .cond = PTHREAD_COND_INITIALIZER };
-	check_srq_created(srq, asked);
+	check_srq_created(srq, attr);
+	attr->attr.max_wr = init.attr.max_wr;
+	attr->attr.max_sge = init.attr.max_sge;
 	return &srq->ibv;
 }
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
 	VB_CALL();
-	struct ibv_srq_init_attr_ex attr = { .srq_context = srq_init_attr->srq_context,
-					     .attr = srq_init_attr->attr,
-					     .comp_mask = IBV_SRQ_INIT_ATTR_PD,
-					     .pd = pd };
+	struct ibv_srq_init_attr_ex attr = { .comp_mask = IBV_SRQ_INIT_ATTR_PD, .pd = pd };
 	struct ibv_srq *srq;
 
-	if (!pd)
-		return refuse_null(EINVAL, "there is no PD");
+	if (return_errno(require(pd, srq_init_attr)))
+		return NULL;
+	attr.srq_context = srq_init_attr->srq_context;
+	attr.attr = srq_init_attr->attr;
 	srq = create_srq_ex(pd->context, &attr);
 	srq_init_attr->attr = attr.attr;
 	return srq;
@@ -108,11 +106,17 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 {
 	VB_CALL();
-	struct ib_srq_attr attr = { srq_attr->max_wr, srq_attr->max_sge, srq_attr->srq_limit };
-	const int error = ib_modify_srq(to_core_srq(srq), &attr, srq_attr_mask);
+	int error = require(srq, srq_attr);
+	struct ib_srq_attr attr;
 
-	if (!error && srq_attr_mask & IBV_SRQ_MAX_WR)
+	if (error)
+		return return_errno(error);
+	attr = (struct ib_srq_attr){ srq_attr->max_wr, srq_attr->max_sge, srq_attr->srq_limit };
+	error = ib_modify_srq(to_core_srq(srq), &attr, srq_attr_mask);
+	if (!error && srq_attr_mask & IBV_SRQ_MAX_WR) {
+		check_srq_resized(to_user_srq(srq), srq_attr->max_wr);
 		srq_attr->max_wr = attr.max_wr;
+	}
 	return return_errno(error);
 }
 
@@ -120,7 +124,7 @@ int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr)
 {
 	VB_CALL();
 	struct ib_srq_attr attr;
-	const int error = ib_query_srq(to_core_srq(srq), &attr);
+	const int error = require(srq_attr) ?: ib_query_srq(to_core_srq(srq), &attr);
 
 	if (!error)
 		*srq_attr = (struct ibv_srq_attr){ attr.max_wr, attr.max_sge, attr.srq_limit };
@@ -131,6 +135,8 @@ static int get_srq_num(struct ibv_srq *srq, uint32_t *srq_num)
 {
 	VB_CALL_NAMED("ibv_get_srq_num");
 
+	if (return_errno(require(srq_num)))
+		return EINVAL;
 	/* A ConnectX tells it for any SRQ, and perftest asks for that of a DC target. */
 	if (to_core_srq(srq)->srq_type == IB_SRQT_BASIC && !vb_model()->direct_verbs)
 		return return_errno(vb_refuse(EOPNOTSUPP, "a basic SRQ has no number to send to"));
@@ -142,8 +148,10 @@ int ibv_destroy_srq(struct ibv_srq *ibv_srq)
 {
 	VB_CALL();
 	struct user_srq *srq = to_user_srq(ibv_srq);
-	int error;
+	int error = require(srq) ?: vb_device_admit(vb_epoch);
 
+	if (error)
+		return return_errno(error);
 	if (!atomic_read(&srq->core->usecnt))
 		settle_events(&srq->async_events, &ibv_srq->mutex, &ibv_srq->cond,
 			      &ibv_srq->events_completed);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* --check sees each kind of misuse, and stays silent about programs that are right. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -171,6 +172,39 @@ static void feed_a_cq_from_an_srq(void)
 	open_endpoint(.depth = 1, .cqe = 15, .pd = a->pd, .srq = open_srq(a->pd, 19));
 }
 
+static void feed_a_cq_from_two_srqs(void)
+{
+	a = open_endpoint(.depth = 1, .cqe = 15);
+	for (int i = 0; i < 2; i++)
+		open_endpoint(.depth = 1, .pd = a->pd, .cq = a->cq, .srq = open_srq(a->pd, 8));
+}
+
+static void grow_an_srq(void)
+{
+	a = open_endpoint();
+	b = open_endpoint(.depth = 1, .cqe = 15, .pd = a->pd, .srq = open_srq(a->pd, 4));
+	assert_ok(
+		ibv_modify_srq(b->qp->srq, &(struct ibv_srq_attr){ .max_wr = 19 }, IBV_SRQ_MAX_WR));
+}
+
+static void feed_a_cq_from_an_xrc_srq(void)
+{
+	struct ibv_xrcd_init_attr domain = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
+					     O_CREAT };
+	struct ibv_srq_init_attr_ex attr = {
+		.attr = { 18, 1, 0 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+			     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+		.srq_type = IBV_SRQT_XRC,
+	};
+
+	a = open_endpoint(.depth = 1, .cqe = 15);
+	attr.pd = a->pd;
+	attr.cq = a->cq;
+	attr.xrcd = owned(ibv_open_xrcd(a->context, &domain));
+	owned(ibv_create_srq_ex(a->context, &attr));
+}
+
 static void take_a_cq_event(void)
 {
 	struct ibv_cq *cq;
@@ -306,6 +340,28 @@ static void fill_a_cq_exactly(void)
 	open_endpoint(.depth = 5, .pd = a->pd, .cq = a->cq);
 }
 
+/* It counts once, and only while a QP leads from it to the CQ. */
+static void share_an_srq_and_leave_it(void)
+{
+	struct ibv_srq *srq;
+
+	a = open_endpoint(.depth = 1, .cqe = 15);
+	srq = open_srq(a->pd, 11);
+	b = open_endpoint(.depth = 1, .pd = a->pd, .cq = a->cq, .srq = srq);
+	destroy(open_endpoint(.depth = 1, .pd = a->pd, .cq = a->cq, .srq = srq)->qp);
+	destroy(b->qp);
+	open_endpoint(.depth = 6, .pd = a->pd, .cq = a->cq);
+}
+
+static void fail_to_deregister(void)
+{
+	setenv("VERBATIM_FAULT", "call:name=ibv_dereg_mr,errno=EIO,nth=1", 1);
+	setenv("VERBATIM_QUIET", "1", 1);
+	connect_two();
+	post_recv(b, .id = 7, .length = 64);
+	assert_int_equal(ibv_dereg_mr(b->mr), EIO);
+}
+
 static void assert_poison(const uint8_t *memory, size_t length)
 {
 	for (size_t i = 0; i < length; i++)
@@ -355,10 +411,9 @@ static void send_what_was_written_too_late(void)
 }
 
 #define CHANGED "error: send buffer changed: QP "
-#define CASE(scenario, ...)                      \
-	{                                        \
-#scenario, scenario, __VA_ARGS__ \
-	}
+/* clang-format off */
+#define CASE(scenario, ...) { #scenario, scenario, __VA_ARGS__ }
+/* clang-format on */
 
 static const struct {
 	const char *name;
@@ -382,6 +437,9 @@ static const struct {
 	     { "warning: CQ too small", "size of 15, but its queues hold 20" }),
 	CASE(shrink_a_cq, 0, { "warning: CQ too small", "resized" }),
 	CASE(feed_a_cq_from_an_srq, 0, { "warning: CQ too small", "hold 20" }),
+	CASE(feed_a_cq_from_two_srqs, 0, { "warning: CQ too small", "hold 20" }),
+	CASE(grow_an_srq, 0, { "warning: CQ too small", "hold 20 requests since an SRQ" }),
+	CASE(feed_a_cq_from_an_xrc_srq, 0, { "warning: CQ too small", "hold 20" }),
 	CASE(keep_a_cq_event, 0, { "warning: event not acknowledged", "1 event of CQ" }),
 	CASE(keep_an_asynchronous_event, 0, { "warning: event not acknowledged", "1 event of QP" }),
 	CASE(leak_at_exit, 0, { "warning: leak: QP", "at exit; ibv_reg_mr made it at" }),
@@ -397,6 +455,8 @@ static const struct {
 	CASE(destroy_a_qp_that_took_from_an_srq, 0),
 	CASE(deregister_under_an_srq_without_qps, 0),
 	CASE(fill_a_cq_exactly, 0),
+	CASE(share_an_srq_and_leave_it, 0),
+	CASE(fail_to_deregister, 0),
 	CASE(see_poison_until_polled, 0),
 	CASE(never_poll, 0),
 };

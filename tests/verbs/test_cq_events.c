@@ -186,3 +186,18 @@ TEST(a_sleeper_is_woken_when_its_long_message_is_through)
 	expect_cq_event(ep->cq);
 	expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
 }
+
+TEST(a_destruction_that_fails_loses_no_event)
+{
+	setenv("VERBATIM_FAULT", "call:name=ibv_destroy_cq,errno=EIO,nth=1", 1);
+	setenv("VERBATIM_QUIET", "1", 1);
+
+	struct endpoint *ep = open_endpoint(.channel = true);
+
+	connect_locally(ep, ep);
+	assert_ok(ibv_req_notify_cq(ep->cq, 0));
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE);
+	destroy(ep->qp);
+	assert_int_equal(ibv_destroy_cq(ep->cq), EIO);
+	expect_cq_event(ep->cq);
+}

@@ -2,6 +2,8 @@
 /* Parent and thread domains, custom allocators, and objects imported into another context. */
 #include "support/harness.h"
 
+#include <pthread.h>
+
 static struct {
 	int calls, outstanding;
 	enum {
@@ -9,6 +11,7 @@ static struct {
 		USE_DEFAULT,
 		NO_MEMORY
 	} answer;
+	void (*on_release)(void); /* called once */
 } allocator;
 
 static void *allocate(struct ibv_pd *pd, void *pd_context, size_t size, size_t alignment,
@@ -29,11 +32,17 @@ static void *allocate(struct ibv_pd *pd, void *pd_context, size_t size, size_t a
 
 static void release(struct ibv_pd *pd, void *pd_context, void *memory, uint64_t resource_type)
 {
+	void (*const hook)(void) = allocator.on_release;
+
 	(void)resource_type;
 	assert_non_null(pd);
 	assert_ptr_equal(pd_context, &allocator);
 	allocator.outstanding--;
 	free(memory);
+	if (hook) {
+		allocator.on_release = NULL;
+		hook();
+	}
 }
 
 static struct ibv_pd *parent_with_allocator(void)
@@ -153,6 +162,34 @@ TEST(an_allocator_without_memory_fails_the_call_and_nothing_else)
 	send_to_itself(open_endpoint(.pd = parent, .cq = cq));
 }
 
+static struct ibv_cq *contested;
+static pthread_t rival;
+
+static void *shrink_contested(void *result)
+{
+	*(int *)result = ibv_resize_cq(contested, 7);
+	return NULL;
+}
+
+static int rivals_result = -1;
+
+static void let_a_rival_resize(void)
+{
+	assert_ok(pthread_create(&rival, NULL, shrink_contested, &rivals_result));
+	sleep_ms(QUIET_MS);
+}
+
+/* The old ring is released after the swap, so the rival's resize is the later one. */
+TEST(after_two_racing_resizes_cqe_is_the_size_that_holds)
+{
+	contested = ibv_cq_ex_to_cq(owned(create_cq_in(parent_with_allocator())));
+	allocator.on_release = let_a_rival_resize;
+	assert_ok(ibv_resize_cq(contested, 1000));
+	assert_ok(pthread_join(rival, NULL));
+	assert_ok(rivals_result);
+	assert_int_equal(contested->cqe, 7);
+}
+
 static int unimport_pd(void *pd)
 {
 	ibv_unimport_pd(pd);
@@ -224,4 +261,31 @@ TEST(only_what_exists_can_be_imported)
 	assert_null(ibv_import_device(STDERR_FILENO));
 	assert_null(ibv_import_mr(ep->pd, 0xdead));
 	assert_null(ibv_import_dm(context, 0xdead));
+}
+
+/* Enough of them for several to share a place in any table. */
+TEST(each_of_many_handles_finds_its_own_object)
+{
+	enum {
+		COUNT = 40000
+	};
+	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
+	struct ibv_pd *stranger = owned(ibv_alloc_pd(open_context()));
+	struct ibv_mr **regions = owned_pages(COUNT * sizeof(void *));
+	static char byte;
+
+	for (int i = 0; i < COUNT; i++)
+		assert_non_null(regions[i] = ibv_reg_mr(pd, &byte, 1, IBV_ACCESS_ON_DEMAND));
+	assert_refused(ibv_import_mr(stranger, regions[0]->handle), ENOENT);
+	assert_refused(ibv_import_pd(pd->context, regions[0]->handle), ENOENT);
+	for (int i = 0; i < COUNT; i++) {
+		const uint32_t handle = regions[i]->handle;
+		struct ibv_mr *imported = ibv_import_mr(pd, handle);
+
+		assert_non_null(imported);
+		assert_int_equal(imported->lkey, regions[i]->lkey);
+		ibv_unimport_mr(regions[i]);
+		assert_ok(ibv_dereg_mr(imported));
+		assert_refused(ibv_import_mr(pd, handle), ENOENT);
+	}
 }

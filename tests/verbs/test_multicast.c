@@ -136,3 +136,15 @@ TEST(bad_attachments_are_refused_and_a_member_is_busy)
 	assert_int_equal(ibv_destroy_qp(ep->qp), EBUSY);
 	detach(ep);
 }
+
+TEST(a_datagram_to_a_group_gives_no_way_back, ALSO_ETHERNET)
+{
+	struct endpoint *ep = open_member();
+	struct ibv_wc wc;
+
+	attach(ep);
+	announce(ep, 1);
+	wc = expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
+	assert_refused(ibv_create_ah_from_wc(ep->pd, &wc, (struct ibv_grh *)ep->buf, PORT), EINVAL);
+	detach(ep);
+}

@@ -255,3 +255,26 @@ TEST(a_null_region_cannot_be_reached_from_outside)
 	ep->local.rkey = owned(ibv_alloc_null_mr(ep->pd))->lkey;
 	write_100(ep, IBV_WC_REM_ACCESS_ERR);
 }
+
+/* Headers before release 65 lack these. */
+struct ibv_buf;
+void *ibv_alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **buf);
+void ibv_free_buf(struct ibv_buf *buf);
+struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, void *addr, size_t length,
+			      int access);
+int ibv_export_buf_dmabuf_fd(struct ibv_buf *buf);
+
+TEST(an_allocated_buffer_is_ordinary_memory_of_its_pd)
+{
+	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
+	struct ibv_buf *buf;
+	char *memory = ibv_alloc_buf(pd, 100, &buf);
+
+	assert_non_null(memory);
+	assert_ok(ibv_dereg_mr(ibv_reg_buf_mr(pd, buf, memory + 1, 99, ACCESS_ALL)));
+	assert_refused(ibv_reg_buf_mr(pd, buf, memory + 1, 100, ACCESS_ALL), EINVAL);
+	assert_refused(ibv_reg_buf_mr(owned(ibv_alloc_pd(pd->context)), buf, memory, 1, 0), EINVAL);
+	assert_int_equal(ibv_export_buf_dmabuf_fd(buf), -1);
+	assert_int_equal(errno, ENODATA);
+	ibv_free_buf(buf);
+}

@@ -231,6 +231,19 @@ TEST_EACH(a_completion_gives_the_way_back, routes)
 	expect_wc(ep->cq, 2, IBV_WC_SUCCESS);
 }
 
+TEST(a_way_back_without_a_grh_is_no_address_on_ethernet)
+{
+	struct ibv_wc wc = { .slid = 5, .sl = 3 };
+	struct ibv_ah_attr path;
+	struct ibv_pd *pd;
+
+	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
+	pd = owned(ibv_alloc_pd(open_context()));
+	assert_ok(ibv_init_ah_from_wc(pd->context, PORT, &wc, NULL, &path));
+	assert_true(!path.is_global && path.dlid == 5 && path.sl == 3 && path.port_num == PORT);
+	assert_refused(ibv_create_ah_from_wc(pd, &wc, NULL, PORT), EINVAL);
+}
+
 TEST(an_address_handle_is_checked)
 {
 	struct ibv_pd *pd = open_endpoint()->pd;

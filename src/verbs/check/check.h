@@ -20,7 +20,8 @@ void check_closing(struct ib_ucontext *context);
 /* When the object is complete. Sizes are those that the program asked for. */
 void check_cq_created(struct user_cq *cq);
 void check_cq_resized(struct user_cq *cq);
-void check_srq_created(struct user_srq *srq, uint32_t max_wr);
+void check_srq_created(struct user_srq *srq, const struct ibv_srq_init_attr_ex *attr);
+void check_srq_resized(struct user_srq *srq, uint32_t max_wr);
 void check_qp_created(struct user_qp *qp, const struct ibv_qp_cap *cap);
 
 /* Before a region's key stops leading to its memory. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Objects: those that leak, their unacknowledged events, and CQs that are too small. */
+/* Objects that leak, and their unacknowledged events. */
 #include "verbs/check/objects.h"
 
 #include <stdlib.h>
@@ -10,30 +10,6 @@
 
 enum {
 	PATIENCE_SECONDS = 1 /* with another thread that is about to acknowledge */
-};
-
-struct events {
-	const struct event_source *source;
-	const uint32_t *acknowledged;
-};
-
-struct audit {
-	struct vb_list link;
-	const struct ib_ucontext *context;
-	bool is_context;
-	const char *call;
-	struct trace trace;
-	const char *kind; /* NULL for an object with no number */
-	uint32_t number;
-	struct events events[2];
-
-	/* A CQ's, and what a QP or an SRQ adds to them. */
-	uint64_t demand, srq_demand;
-	bool too_small;
-	struct {
-		struct audit *cq;
-		uint32_t entries;
-	} feeds[2];
 };
 
 /* All of this is under vb_objects_lock(). */
@@ -58,9 +34,7 @@ static void audit_destroy(struct audit *audit)
 {
 	vb_objects_lock();
 	vb_list_remove(&audit->link);
-	for (size_t i = 0; i < ARRAY_SIZE(audit->feeds); i++)
-		if (audit->feeds[i].cq)
-			audit->feeds[i].cq->demand -= audit->feeds[i].entries;
+	sizes_remove(audit);
 	vb_objects_unlock();
 	free(audit);
 }
@@ -163,14 +137,9 @@ static void name(struct audit *audit, const char *kind, uint32_t number, struct 
 	audit->events[0] = events;
 }
 
-static struct audit *audit_of_cq(struct ibv_cq *cq)
-{
-	return cq ? to_user_cq(cq)->uobject.uobject.audit : NULL;
-}
-
 void check_cq_created(struct user_cq *cq)
 {
-	struct audit *audit = audit_of_cq(&cq->ibv);
+	struct audit *audit = cq->uobject.uobject.audit;
 
 	if (checking)
 		ops_wrap_cq(cq);
@@ -179,38 +148,10 @@ void check_cq_created(struct user_cq *cq)
 	name(audit, "CQ", cq->hw->number,
 	     (struct events){ &cq->async_events, &cq->ibv.async_events_completed });
 	audit->events[1] = (struct events){ &cq->completions, &cq->ibv.comp_events_completed };
+	check_cq_resized(cq);
 }
 
-/* Unsignaled requests count too: a flush completes every one. */
-static void check_size(struct ibv_cq *cq, const char *change)
-{
-	struct audit *audit = audit_of_cq(cq);
-	struct trace trace;
-	uint64_t demand;
-	bool news;
-
-	if (!audit || (to_user_cq(cq)->hw->flags & VB_CQ_IGNORE_OVERRUN))
-		return;
-	vb_objects_lock();
-	demand = audit->demand + audit->srq_demand;
-	news = demand > (uint32_t)cq->cqe && !audit->too_small;
-	audit->too_small = demand > (uint32_t)cq->cqe;
-	vb_objects_unlock();
-	if (!news)
-		return;
-	trace_take(&trace);
-	report(CQ_TOO_SMALL, trace_site(&trace),
-	       "CQ %#x has a size of %d, but its queues hold %llu requests since %s", audit->number,
-	       cq->cqe, (unsigned long long)demand, change);
-	report_flush();
-}
-
-void check_cq_resized(struct user_cq *cq)
-{
-	check_size(&cq->ibv, "it was resized");
-}
-
-void check_srq_created(struct user_srq *srq, uint32_t max_wr)
+void check_srq_created(struct user_srq *srq, const struct ibv_srq_init_attr_ex *attr)
 {
 	struct audit *audit = srq->uobject.uobject.audit;
 
@@ -218,33 +159,12 @@ void check_srq_created(struct user_srq *srq, uint32_t max_wr)
 		return;
 	name(audit, "SRQ", srq->hw->number,
 	     (struct events){ &srq->async_events, &srq->ibv.events_completed });
-	audit->srq_demand = max_wr;
-}
-
-static void feed(struct audit *qp, int side, struct ibv_cq *cq, uint32_t entries)
-{
-	qp->feeds[side].cq = audit_of_cq(cq);
-	qp->feeds[side].entries = entries;
-	if (qp->feeds[side].cq)
-		qp->feeds[side].cq->demand += entries;
-}
-
-/* Of several SRQs on one CQ, only the largest counts. */
-static void feed_from_srq(struct ibv_cq *ibv_cq, struct ibv_srq *ibv_srq)
-{
-	const struct audit *srq = to_user_srq(ibv_srq)->uobject.uobject.audit;
-	struct audit *cq = audit_of_cq(ibv_cq);
-
-	if (cq && srq)
-		cq->srq_demand = vb_max(cq->srq_demand, srq->srq_demand);
+	sizes_add_srq(srq, attr);
 }
 
 void check_qp_created(struct user_qp *qp, const struct ibv_qp_cap *cap)
 {
 	struct audit *audit = qp->uobject.uobject.audit;
-	/* What a type of QP ignores may be rubbish. */
-	struct ibv_cq *send_cq = qp->core->send_cq ? qp->ibv.send_cq : NULL;
-	struct ibv_cq *recv_cq = qp->core->recv_cq ? qp->ibv.recv_cq : NULL;
 
 	if (checking)
 		ops_wrap_qp(qp);
@@ -252,15 +172,7 @@ void check_qp_created(struct user_qp *qp, const struct ibv_qp_cap *cap)
 		return;
 	name(audit, "QP", qp->core->qp_num,
 	     (struct events){ &qp->async_events, &qp->ibv.events_completed });
-	vb_objects_lock();
-	feed(audit, 0, send_cq, cap->max_send_wr);
-	if (qp->core->srq)
-		feed_from_srq(recv_cq, qp->ibv.srq);
-	else
-		feed(audit, 1, recv_cq, cap->max_recv_wr);
-	vb_objects_unlock();
-	check_size(send_cq, "a QP was added");
-	check_size(recv_cq, "a QP was added");
+	sizes_add_qp(qp, cap);
 }
 
 void check_await_events(const struct event_source *source, pthread_mutex_t *mutex,

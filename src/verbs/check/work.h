@@ -97,7 +97,7 @@ void report_unmapped(const struct span *span);
 /* Whether each completion is polled through libibverbs: not overwritten, nor read from a ring. */
 bool is_polled_here(struct vb_cq *cq);
 
-/* sends.c. Those of the auditor, and the last two, take the lock themselves. */
+/* sends.c. Only sends_polled() needs the lock to be held. */
 bool sends_posted(struct vb_qp *qp, uint32_t first);
 void sends_polled(struct queue *queue, const struct vb_cqe *entry);
 void sends_reset(void);
