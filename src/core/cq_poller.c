@@ -59,10 +59,11 @@ int cq_process(struct ib_cq *cq, int budget)
 	int total = 0, polled;
 
 	do {
+		const int wanted = budget < 0 ? BATCH : (int)vb_min(budget - total, BATCH);
+
 		if (!nested)
 			vb_lock(&poller->running);
-		polled =
-			ib_poll_cq(cq, budget < 0 ? BATCH : (int)vb_min(budget - total, BATCH), wc);
+		polled = ib_poll_cq(cq, wanted, wc);
 		if (polled > 0) {
 			run_callbacks(cq, wc, polled);
 			total += polled;

@@ -190,8 +190,8 @@ int ib_map_mr_sg_pi(struct ib_mr *mr, struct scatterlist *data_sg, int data_sg_n
 	if ((u32)data_sg_nents > fast_reg->data.room ||
 	    (u32)meta_sg_nents > fast_reg->metadata.room)
 		return vb_refuse(
-			ENOMEM, "the region holds %u data and %u protection entries, not %d and %d",
-			fast_reg->data.room, fast_reg->metadata.room, data_sg_nents, meta_sg_nents);
+			ENOMEM, "%d data and %d protection entries do not fit into %u and %u",
+			data_sg_nents, meta_sg_nents, fast_reg->data.room, fast_reg->metadata.room);
 	add_entries(&fast_reg->data, data_sg, data_sg_nents, data_sg_offset);
 	add_entries(&fast_reg->metadata, meta_sg, meta_sg_nents, meta_sg_offset);
 	mr->page_size = page_size;

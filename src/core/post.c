@@ -12,8 +12,7 @@ struct sge_list {
 static int copy_sges(struct sge_list *to, const struct ib_sge *from, int count)
 {
 	if (unlikely(count < 0 || count > (int)ARRAY_SIZE(to->sg) || (count && !from)))
-		return vb_refuse(
-			EINVAL, "there is no list of %d scatter entries that a queue takes", count);
+		return vb_refuse(EINVAL, "no queue takes this list of %d scatter entries", count);
 	for (int i = 0; i < count; i++)
 		to->sg[i] = (struct ibv_sge){ from[i].addr, from[i].length, from[i].lkey };
 	return 0;

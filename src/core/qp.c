@@ -87,13 +87,20 @@ static int check_options(const struct ib_qp_init_attr *attr)
 	if (!attr->rwq_ind_tbl)
 		return 0;
 	if (attr->qp_type != IB_QPT_RAW_PACKET || attr->cap.max_send_wr)
-		return vb_refuse(
-			EOPNOTSUPP,
-			"only a raw packet QP with no send queue takes an indirection table");
+		return vb_refuse(EOPNOTSUPP, "RSS is for raw packet QPs with no send queue");
 	if (attr->recv_cq || attr->srq || attr->cap.max_recv_wr || attr->cap.max_recv_sge)
 		return vb_refuse(EINVAL,
 				 "a QP with an indirection table has no receive queue or CQ");
 	return check_usable(attr->rwq_ind_tbl, "indirection table");
+}
+
+static int check_srq_type(const struct ib_srq *srq, enum vb_qp_type type)
+{
+	if (srq->srq_type == IB_SRQT_XRC)
+		return vb_refuse(EINVAL, "an XRC SRQ serves its domain, and no QP of its own");
+	if (srq->srq_type == IB_SRQT_TM && type != VB_QP_RC && type != VB_QP_DCT)
+		return vb_refuse(EINVAL, "only a reliable QP can match tags");
+	return 0;
 }
 
 static int check_parts(const struct ib_qp_init_attr *attr, const struct qp_shape *shape)
@@ -107,10 +114,7 @@ static int check_parts(const struct ib_qp_init_attr *attr, const struct qp_shape
 	error = check_usable(attr->recv_cq, "receive CQ");
 	if (error || (!attr->srq && shape->type != VB_QP_DCT))
 		return error;
-	error = check_usable(attr->srq, "SRQ");
-	if (!error && attr->srq->srq_type == IB_SRQT_XRC)
-		return vb_refuse(EINVAL, "an XRC SRQ serves its domain, and no QP of its own");
-	return error;
+	return check_usable(attr->srq, "SRQ") ?: check_srq_type(attr->srq, shape->type);
 }
 
 static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u32 open_qpn)

@@ -18,6 +18,8 @@ static void deliver_event(struct event_sink *sink, enum ib_event_type type)
 
 static int check_init_attr(const struct ib_srq_init_attr *attr)
 {
+	int error;
+
 	if (!attr)
 		return refuse_missing("ib_srq_init_attr");
 	if ((unsigned int)attr->srq_type > IB_SRQT_TM)
@@ -27,10 +29,10 @@ static int check_init_attr(const struct ib_srq_init_attr *attr)
 	if (IS_ERR_OR_NULL(attr->ext.cq))
 		return vb_refuse(EINVAL, "%s SRQ needs a CQ",
 				 attr->srq_type == IB_SRQT_XRC ? "an XRC" : "a tag-matching");
-	if (attr->srq_type == IB_SRQT_XRC && attr->ext.xrc.xrcd)
-		return check_usable(attr->ext.xrc.xrcd, "XRC domain")
-			       ?: check_epoch(&attr->ext.cq->res, "CQ");
-	return check_epoch(&attr->ext.cq->res, "CQ");
+	error = check_epoch(&attr->ext.cq->res, "CQ");
+	if (!error && attr->srq_type == IB_SRQT_XRC && attr->ext.xrc.xrcd)
+		error = check_usable(attr->ext.xrc.xrcd, "XRC domain");
+	return error;
 }
 
 /* Applies @change to the use count of everything that the SRQ holds. */

@@ -39,12 +39,12 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	int result;
 
 	if (unlikely(attr && attr->comp_mask))
-		return return_errno(vb_refuse(EINVAL, "comp_mask must be 0"));
+		return refuse_positive(EINVAL, "comp_mask must be 0");
 	/* The lock may have been held when the parent forked. */
 	if (unlikely(cq->hw->epoch != vb_epoch))
 		return return_errno(vb_device_admit(cq->hw->epoch));
 	if (unlikely(vb_load(&cq->poller) == this_thread()))
-		return return_errno(vb_refuse(EINVAL, "this thread has not called ibv_end_poll()"));
+		return refuse_positive(EINVAL, "this thread has not called ibv_end_poll()");
 	vb_lock(&cq->polling);
 	vb_store(&cq->poller, this_thread());
 	result = next_poll(ex);

@@ -10,6 +10,7 @@
 #include "verbs/driver.h"
 
 #define refuse_null(error, ...) return_null(vb_refuse(error, __VA_ARGS__))
+#define refuse_positive(error, ...) return_errno(vb_refuse(error, __VA_ARGS__))
 
 /* The header's inline functions call these through the context. Each file installs its own. */
 void install_query_ops(struct verbs_context *verbs);

@@ -381,10 +381,10 @@ int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 	if (return_errno(require(qp, ece)))
 		return EINVAL;
 	if (!ece->vendor_id)
-		return return_errno(vb_refuse(EOPNOTSUPP, "the peer's device has no ECE"));
+		return refuse_positive(EOPNOTSUPP, "the peer's device has no ECE");
 	if (ece->comp_mask || ece->vendor_id != ece_vendor())
-		return return_errno(
-			vb_refuse(EINVAL, "comp_mask must be 0, and vendor_id %#x", ece_vendor()));
+		return refuse_positive(EINVAL, "comp_mask must be 0, and vendor_id %#x",
+				       ece_vendor());
 	return ibv_query_ece(qp, ece);
 }
 

@@ -30,8 +30,7 @@ static int query_device_ex(struct ibv_context *context,
 	if (error)
 		return return_errno(error);
 	if ((input && input->comp_mask) || attr_size < sizeof(attr->orig_attr))
-		return return_errno(
-			vb_refuse(EINVAL, "comp_mask is not 0, or the result is too short"));
+		return refuse_positive(EINVAL, "comp_mask is not 0, or the result is too short");
 	vb_query_device(&whole);
 	copy_sized(attr, attr_size, &whole, sizeof(whole));
 	return 0;
@@ -227,8 +226,7 @@ static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *va
 	if (return_errno(require(context, values)))
 		return EINVAL;
 	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
-		return return_errno(
-			vb_refuse(EINVAL, "comp_mask %#x has unknown bits", values->comp_mask));
+		return refuse_positive(EINVAL, "comp_mask %#x has unknown bits", values->comp_mask);
 	/* A card puts its whole count of cycles into the nanoseconds. */
 	if (values->comp_mask)
 		values->raw_clock = (struct timespec){ .tv_nsec = (long)(vb_now() & LONG_MAX) };

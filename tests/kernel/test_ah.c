@@ -166,6 +166,10 @@ TEST(a_completion_leads_back_to_its_sender, ALSO_ETHERNET)
 	send_datagram(asking, held(rdma_create_ah(pd, &path, 0)), answering->qp_num);
 	wc = expect_completion(answering->recv_cq, 2, IB_WC_SUCCESS);
 	assert_true(wc.wc_flags & IB_WC_GRH);
+	assert_int_equal(ib_init_ah_attr_from_wc(the_device(), PORT, &wc, NULL, &path), -EINVAL);
+	assert_ok(ib_init_ah_attr_from_wc(the_device(), PORT, &wc, &grh[1], &path));
+	assert_uses(path.grh.sgid_attr, 2);
+	rdma_destroy_ah_attr(&path);
 	send_datagram(answering, held(ib_create_ah_from_wc(pd, &wc, &grh[1], PORT)), wc.src_qp);
 	assert_int_equal(expect_completion(asking->recv_cq, 2, IB_WC_SUCCESS).src_qp,
 			 answering->qp_num);

@@ -96,6 +96,9 @@ TEST(gid_entries_are_counted, ALSO_ETHERNET)
 		rdma_find_gid_by_port(the_device(), &entry->gid, entry->gid_type, PORT, NULL),
 		entry);
 	assert_uses(entry, 2);
+	rdma_hold_gid_attr(entry);
+	assert_uses(entry, 3);
+	rdma_put_gid_attr(entry);
 	rdma_put_gid_attr(entry);
 	rdma_put_gid_attr(entry);
 	assert_uses(entry, 0);

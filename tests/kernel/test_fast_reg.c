@@ -303,3 +303,21 @@ TEST(a_mapping_of_nothing_fails)
 	ib_dma_unmap_sg(device, sg, 1, DMA_NONE);
 	assert_int_equal(count_lines(captured_stderr()), 2);
 }
+
+TEST(advice_is_for_regions_on_demand)
+{
+	const unsigned int write = IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
+			   flush = IBV_ADVISE_MR_FLAG_FLUSH;
+	const u64 page = (uintptr_t)owned_pages(PAGE);
+	const int access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_ON_DEMAND;
+	struct ib_pd *pd = new_pd();
+	struct ib_sge sge = { page, PAGE,
+			      held(ib_reg_user_mr(pd, page, PAGE, page, access))->lkey };
+
+	assert_ok(ib_advise_mr(pd, write, flush, &sge, 1));
+	assert_int_equal(ib_advise_mr(new_pd(), write, flush, &sge, 1), -EPERM);
+	sge.length++;
+	assert_int_equal(ib_advise_mr(pd, write, flush, &sge, 1), -EFAULT);
+	sge.lkey = pd->local_dma_lkey;
+	assert_int_equal(ib_advise_mr(pd, write, flush, &sge, 1), -EINVAL);
+}

@@ -21,6 +21,9 @@ TEST(a_user_qp_is_counted_only_when_asked)
 	ib_qp_usecnt_inc(qp);
 	assert_uses(pd, 1);
 	assert_uses(cq, 2);
+	ib_qp_usecnt_dec(qp);
+	assert_uses(cq, 0);
+	ib_qp_usecnt_inc(qp);
 	destroy(qp);
 	assert_uses(pd, 0);
 	assert_uses(cq, 0);

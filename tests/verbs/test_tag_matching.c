@@ -48,6 +48,16 @@ static struct endpoint *tag_pair(void)
 	return ep;
 }
 
+TEST(an_unreliable_qp_cannot_match_tags)
+{
+	struct ibv_srq_init_attr_ex attr = srq_attr(owned(ibv_alloc_pd(open_context())));
+	struct ibv_qp_init_attr qp = { .send_cq = attr.cq, .recv_cq = attr.cq };
+
+	qp.srq = owned(ibv_create_srq_ex(attr.pd->context, &attr));
+	for (qp.qp_type = IBV_QPT_UC; qp.qp_type <= IBV_QPT_UD; qp.qp_type++)
+		assert_refused(ibv_create_qp(attr.pd, &qp), EINVAL);
+}
+
 /* The buffer of tag N is the Nth 4 KiB, and N is its wr_id. */
 static int add_tag(struct endpoint *ep, uint64_t tag, uint32_t length, struct ibv_ops_wr *op)
 {

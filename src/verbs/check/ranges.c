@@ -11,9 +11,9 @@ static uint64_t highest_end(const struct range *range)
 static bool update(struct range *range)
 {
 	const uint64_t before = range->highest_end;
+	const uint64_t below = vb_max(highest_end(range->child[0]), highest_end(range->child[1]));
 
-	range->highest_end = vb_max(
-		range->end, vb_max(highest_end(range->child[0]), highest_end(range->child[1])));
+	range->highest_end = vb_max(range->end, below);
 	return range->highest_end != before;
 }
 
