@@ -74,6 +74,8 @@ int vb_cm_reject(struct vb_cm_id *id, bool for_ece, const void *data, size_t len
 int vb_cm_establish(struct vb_cm_id *id);
 /* Data has arrived, so the connection stands, whatever became of the RTU. */
 int vb_cm_notify_established(struct vb_cm_id *id);
+/* The same, for a caller to whom it is no error if the RTU has come. */
+void vb_cm_data_arrived(struct vb_cm_id *id);
 /* Returns 1 if the id has yet to get an event for it, and 0 if it is over already. */
 int vb_cm_disconnect(struct vb_cm_id *id);
 

@@ -26,6 +26,8 @@ enum {
  * early, and back off until we are there.
  */
 #define FIRST_PAUSE (32 * VB_MSEC)
+/* The pause after the fifth resending, at which another host has been silent for a second. */
+#define SILENT_PAUSE (FIRST_PAUSE << 5)
 /* One look at all timers serves those that expire this close together. */
 #define TIMER_SLACK (8 * VB_MSEC)
 
@@ -196,6 +198,9 @@ static bool is_remote(const struct cm_conn *conn)
 void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,
 		 const struct cm_message *message)
 {
+	if (type == RDMA_CM_EVENT_DISCONNECTED && conn->told_disconnected)
+		return;
+	conn->told_disconnected |= type == RDMA_CM_EVENT_DISCONNECTED;
 	if (conn->owner && !(table.leaving && is_remote(conn)))
 		conn_user->event(conn->owner, type, status, message);
 }
@@ -412,6 +417,15 @@ void conn_peer_gone(uint32_t qpn)
 			lose_peer(table.slots[slot]);
 }
 
+/* A host whose last process has gone has no kernel to answer for it, so this is no rare case. */
+static void notice_silence(struct cm_conn *conn)
+{
+	if (conn->state == CM_DREQ_SENT)
+		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, 0, NULL);
+	else if (conn->owner && !conn->passive && !conn->extensions)
+		conn_user->silence(conn->owner);
+}
+
 static void expire(struct cm_conn *conn, uint64_t now)
 {
 	if (conn->state >= CM_TIMEWAIT) {
@@ -425,6 +439,8 @@ static void expire(struct cm_conn *conn, uint64_t now)
 		gsi_send(&conn->peer, conn->last_sent);
 		conn->pause = vb_min(2 * conn->pause, duration(CM_RESPONSE_TIME));
 		start_timer(conn, vb_min(now + conn->pause, conn->give_up));
+		if (conn->pause == SILENT_PAUSE && is_remote(conn))
+			notice_silence(conn);
 	} else if (conn->state == CM_DREQ_SENT) {
 		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT, NULL);
 		conn_enter(conn, CM_TIMEWAIT);

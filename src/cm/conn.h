@@ -44,6 +44,7 @@ struct cm_conn {
 	bool passive;
 	uint16_t doom;		/* the reason with which a fault rejects our request, or 0 */
 	bool disconnect_wanted; /* before the RTU came */
+	bool told_disconnected;
 
 	/* What the two QPs have agreed on, from our side. */
 	enum ibv_qp_type qp_type;
@@ -68,6 +69,8 @@ struct cm_conn_user {
 	/* @message is NULL if none caused the event. */
 	void (*event)(void *owner, enum rdma_cm_event_type type, int status,
 		      const struct cm_message *message);
+	/* Another host has said nothing to a request for a while. We go on asking. */
+	void (*silence)(void *owner);
 	/* Asks for a call of conn_expire() at @due, in place of any earlier wish. */
 	void (*set_timer)(uint64_t due);
 };

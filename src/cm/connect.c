@@ -180,6 +180,14 @@ int vb_cm_notify_established(struct vb_cm_id *id)
 	return 0;
 }
 
+void vb_cm_data_arrived(struct vb_cm_id *id)
+{
+	CM_LOCKED();
+
+	if (id->conn && id->conn->state == CM_REP_SENT)
+		conn_established(id->conn);
+}
+
 int vb_cm_disconnect(struct vb_cm_id *id)
 {
 	CM_LOCKED();
@@ -187,5 +195,6 @@ int vb_cm_disconnect(struct vb_cm_id *id)
 	if (!id->conn)
 		return id_refuse_state(id, "connected");
 	conn_disconnect(id->conn);
-	return id->conn->state == CM_DREQ_SENT || id->conn->state == CM_REP_SENT;
+	return (id->conn->state == CM_DREQ_SENT && !id->conn->told_disconnected) ||
+	       id->conn->state == CM_REP_SENT;
 }

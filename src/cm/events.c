@@ -58,11 +58,7 @@ static void explain(const struct vb_cm_id *id, const struct vb_cm_event *event)
 
 	if (id->conn->passive)
 		return;
-	if (remote && event->status == -ETIMEDOUT && event->type == RDMA_CM_EVENT_UNREACHABLE)
-		vb_report(
-			"%s did not answer: is it a RoCE v2 device, or a program that runs with --address, and is UDP port 4791 open?",
-			vb_cm_address_text(&id->destination).text);
-	else if ((int)event->type == refusal && event->status == no_listener)
+	if ((int)event->type == refusal && event->status == no_listener)
 		vb_explain_refusal(NULL, "nobody%s listens on %s", remote ? "" : " in this fabric",
 				   vb_cm_address_text(&id->destination).text);
 	else if ((int)event->type == refusal && event->status > 0)
@@ -71,6 +67,16 @@ static void explain(const struct vb_cm_id *id, const struct vb_cm_event *event)
 	else if (event->type == RDMA_CM_EVENT_UNREACHABLE)
 		vb_explain_refusal(NULL, "%s did not answer in time",
 				   vb_cm_address_text(&id->destination).text);
+}
+
+/* Said even without --explain, because the mend lies outside the program. */
+void id_report_silence(void *owner)
+{
+	const struct vb_cm_id *id = owner;
+
+	vb_report(
+		"%s does not answer: is it a RoCE v2 device, or a program that runs with --address, and is UDP port 4791 open?",
+		vb_cm_address_text(&id->destination).text);
 }
 
 void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,

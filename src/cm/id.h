@@ -42,7 +42,8 @@ uint64_t id_service(const struct vb_cm_id *id, const union cm_address *address);
 uint32_t id_qkey(const struct vb_cm_id *id);
 void id_report(struct vb_cm_id *id, enum rdma_cm_event_type type, int status);
 
-/* The two halves of struct cm_conn_user. */
+/* For struct cm_conn_user. */
+void id_report_silence(void *owner);
 int id_receive_request(struct cm_conn *conn, const struct cm_message *message);
 void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,
 		      const struct cm_message *message);

@@ -163,6 +163,7 @@ static int start(void)
 	static const struct cm_conn_user ids = {
 		.request = id_receive_request,
 		.event = id_receive_event,
+		.silence = id_report_silence,
 		.set_timer = set_timer,
 	};
 

@@ -206,9 +206,11 @@ static void take_completion(struct rsocket *socket, const struct ibv_wc *wc)
 		stream->completed += wc->wr_id;
 	} else if (good) {
 		good = take_message(stream, wc) && post_receive(socket, (uint32_t)wc->wr_id) == 0;
-		/* Data may overtake the event that tells of the RTU. */
-		if (socket->state == RS_ACCEPTING)
+		/* Data may overtake the RTU. Closing must then disconnect, and not reject. */
+		if (socket->state == RS_ACCEPTING) {
 			socket->state = RS_CONNECTED;
+			vb_cm_data_arrived(to_id(socket->id)->cm);
+		}
 	}
 	if (!good)
 		rs_stream_break(socket);

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from clients import UCX_ON_DEVICE
-from harness import Host, free_port, listening
+from harness import Host, free_port, listening, wait_until
 from test_rdmacm import claimed
 
 ROCE_PORT = 4791
@@ -217,6 +217,12 @@ def test_the_port_follows_the_interface(network):
     assert re.search(r"active_mtu:\s+1024", shown[0]) and "::ffff:127.0.0.2, RoCE v2" in shown[0]
     assert len({re.search(r"node_guid:.*", each)[0] for each in shown}) == 2
     assert "lower path_mtu" in client.stderr
+
+
+def test_a_request_to_a_silent_host_names_the_mend(network):
+    client = network.hosts[1].start("rping -c -a 127.0.0.2")
+    wait_until(lambda: "runs with --address" in client.stderr, "the hint")
+    assert "127.0.0.2:7174 does not answer" in client.stderr
 
 
 def test_a_datagram_rsocket_keeps_to_the_mtu(network):

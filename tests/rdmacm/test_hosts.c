@@ -93,3 +93,14 @@ TEST(a_childs_exit_leaves_the_connection_alone)
 	expect_no_cm(id->channel);
 	barrier();
 }
+
+TEST(disconnecting_does_not_wait_long_for_a_host_that_has_gone)
+{
+	struct rdma_cm_id *id = connection();
+
+	if (is_peer())
+		return;
+	kill_peer();
+	assert_ok(rdma_disconnect(id));
+	expect_cm(id->channel, DISCONNECTED, 0);
+}

@@ -59,7 +59,8 @@ void world_wait(uint64_t nanoseconds)
 
 void world_begin(bool ethernet)
 {
-	static const struct cm_conn_user ids = { id_receive_request, id_receive_event, set_timer };
+	static const struct cm_conn_user ids = { id_receive_request, id_receive_event,
+						 id_report_silence, set_timer };
 	static bool begun;
 
 	is_ethernet = ethernet;
