@@ -3,23 +3,18 @@
  * The time for 1,000 connections between two processes, set up and torn down, by rdma_cm with a
  * QP on each side or by TCP on loopback. They are made one by one, or all at once.
  */
-#include <err.h>
 #include <netinet/in.h>
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "process.h"
 
 enum {
 	CONNECTIONS = 1000,
 	WARM_UP = 10,
 };
-
-#define MUST(condition) ((condition) ? (void)0 : err(1, "%s", #condition))
 
 static struct sockaddr_in server = { .sin_family = AF_INET };
 static int listener;
@@ -149,14 +144,6 @@ static const struct transport {
 	void (*connect)(int count);
 } tcp = { tcp_listen, tcp_serve, tcp_connect }, cm = { cm_listen, cm_serve, cm_connect };
 
-static double now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 static int serve(const struct transport *transport, int batch, int report)
 {
 	transport->listen();
@@ -190,12 +177,12 @@ int main(int argc, char **argv)
 	MUST(read(ends[0], &server, sizeof(server)) == sizeof(server));
 	transport->connect(WARM_UP);
 
-	double start = now_ms();
+	double start = now();
 
 	for (int done = 0; done < CONNECTIONS; done += batch)
 		transport->connect(batch);
 	MUST(read(ends[0], &finished, 1) == 1);
-	printf("%s_%s %.2f ms\n", argv[1], argv[2], now_ms() - start);
+	printf("%s_%s %.2f ms\n", argv[1], argv[2], (now() - start) * 1e3);
 	MUST(wait(&status) > 0 && status == 0);
 	return 0;
 }

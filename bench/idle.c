@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * What an open device with one used connection costs a process: resident memory, and CPU while
- * idle.
- */
+/* What a device with one used connection costs a process: resident memory, and CPU while idle. */
 #include <string.h>
 
 #include "setup.h"
@@ -16,7 +13,6 @@ enum {
 int main(void)
 {
 	static char buffers[2][MESSAGE_SIZE];
-	uint32_t *qpns = map_zeros(2 * sizeof(*qpns), MAP_SHARED);
 	const struct team team = start_team(2);
 	struct ibv_mr *from, *to;
 	double memory, cpu;
@@ -31,9 +27,7 @@ int main(void)
 	MUST(from = ibv_reg_mr(pd, buffers[0], MESSAGE_SIZE, 0));
 	MUST(to = ibv_reg_mr(pd, buffers[1], MESSAGE_SIZE, IBV_ACCESS_LOCAL_WRITE));
 	qp = create_qp(pd, cq, 128, 128);
-	qpns[team.rank] = qp->qp_num;
-	meet(team);
-	connect_qp(qp, qpns[!team.rank]);
+	connect_qp(qp, trade(team, (int)qp->qp_num));
 	for (int i = 0; i < MESSAGES; i++) {
 		post_recv(qp, to, MESSAGE_SIZE);
 		meet(team);

@@ -1,16 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A ping-pong of 8 bytes between two processes, through the kernel API with direct polling. */
-#include <sched.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 #include <verbatim/ib_verbs.h>
 
-#include "util/clock.h"
+#include "process.h"
 
 enum {
 	WARM_UP = 10000,
@@ -26,10 +18,8 @@ static long received, sent;
 
 static void check(long error, const char *what)
 {
-	if (error < 0) {
-		fprintf(stderr, "%s: %s\n", what, strerror((int)-error));
-		exit(1);
-	}
+	if (error < 0)
+		errx(1, "%s: %s", what, strerror((int)-error));
 }
 
 static void *checked(void *object, const char *what)
@@ -96,13 +86,6 @@ static void create_qp(void)
 		     "ib_create_qp");
 }
 
-static u32 exchange(int socket, u32 value)
-{
-	if (write(socket, &value, sizeof(value)) < 0 || read(socket, &value, sizeof(value)) <= 0)
-		check(-EPIPE, "the other process");
-	return value;
-}
-
 static void connect_qp(u32 peer)
 {
 	static const int masks[] = {
@@ -130,59 +113,26 @@ static void connect_qp(u32 peer)
 		post_receive();
 }
 
-/* Keeps the first or the second of the cores that the process was given. */
-static void take_core(int which)
+int main(void)
 {
-	cpu_set_t given, one;
+	const struct team team = start_pair();
+	double start = 0;
 
-	sched_getaffinity(0, sizeof(given), &given);
-	for (int core = 0; core < CPU_SETSIZE; core++) {
-		if (CPU_ISSET(core, &given) && which-- == 0) {
-			CPU_ZERO(&one);
-			CPU_SET(core, &one);
-			sched_setaffinity(0, sizeof(one), &one);
-		}
-	}
-}
-
-/* Returns the nanoseconds that the timed rounds took. */
-static uint64_t play(int socket, bool serves)
-{
-	uint64_t start = 0, took;
-
-	take_core(serves);
 	create_qp();
-	connect_qp(exchange(socket, qp->qp_num));
-	exchange(socket, 0);
+	connect_qp(trade(team, (int)qp->qp_num));
+	meet(team);
 	for (long round = 0; round < WARM_UP + ROUNDS; round++) {
 		if (round == WARM_UP)
-			start = vb_now();
-		if (serves)
+			start = now();
+		if (!team.rank)
 			send_one(round);
 		await_message(round);
 		post_receive();
-		if (!serves)
+		if (team.rank)
 			send_one(round);
 	}
-	took = vb_now() - start;
-	exchange(socket, 0);
-	return took;
-}
-
-int main(void)
-{
-	int sockets[2], status;
-	pid_t child;
-
-	check(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) ? -errno : 0, "socketpair");
-	child = fork();
-	check(child < 0 ? -errno : 0, "fork");
-	close(sockets[!child]);
-	if (!child) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		play(sockets[0], false);
-		return 0;
-	}
-	printf("kernel_pingpong %.4f\n", (double)play(sockets[1], true) / VB_USEC / ROUNDS / 2);
-	return waitpid(child, &status, 0) != child || status;
+	if (!team.rank)
+		printf("kernel_pingpong %.4f us\n", (now() - start) / ROUNDS / 2 * 1e6);
+	meet(team);
+	return 0;
 }

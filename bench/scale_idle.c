@@ -31,7 +31,7 @@ static void connect_all(struct ibv_qp **qps, int count, uint32_t (*qpns)[2])
 
 static double burst_us(struct ibv_qp *qp)
 {
-	const double start = seconds_on(CLOCK_MONOTONIC);
+	const double start = now();
 
 	for (int trip = 0; trip < TRIPS; trip++) {
 		if (team.rank)
@@ -42,13 +42,7 @@ static double burst_us(struct ibv_qp *qp)
 		post_recv(qp, mr, 8);
 	}
 	complete(cq, team.rank, IBV_WC_SUCCESS);
-	return (seconds_on(CLOCK_MONOTONIC) - start) * 1e6 / TRIPS / 2;
-}
-
-static int by_value(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
+	return (now() - start) * 1e6 / TRIPS / 2;
 }
 
 static double median_us(struct ibv_qp *qp)
@@ -60,8 +54,7 @@ static double median_us(struct ibv_qp *qp)
 		bursts[i] = burst_us(qp);
 	}
 	meet(team);
-	qsort(bursts, BURSTS, sizeof(*bursts), by_value);
-	return bursts[BURSTS / 2];
+	return percentile(bursts, BURSTS, 50);
 }
 
 int main(void)

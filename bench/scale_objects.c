@@ -88,7 +88,7 @@ static void cq_entries(long count)
 	complete(cq, count, IBV_WC_WR_FLUSH_ERR);
 }
 
-/* Registering gives a region its pages, and the kernel would kill some process to find them. */
+/* The kernel would kill some process to find it. */
 static void require_memory(long mib)
 {
 	FILE *meminfo = fopen("/proc/meminfo", "r");
@@ -103,6 +103,18 @@ static void require_memory(long mib)
 		errx(1, "this needs %ld MiB of memory, and %ld are available", mib, kib / 1024);
 }
 
+/* A virtual machine is slow to provide a page that it has not used lately, and quick to forget. */
+static void warm_memory(size_t bytes)
+{
+	void *memory;
+
+	require_memory((long)((bytes + bytes / 8) / MIB));
+	memory = map_zeros(bytes, MAP_PRIVATE);
+	for (size_t at = 0; at < bytes; at += getpagesize())
+		((volatile char *)memory)[at] = 1;
+	munmap(memory, bytes);
+}
+
 /* A message goes to the region's far end. */
 static void region_mib(long count)
 {
@@ -110,7 +122,6 @@ static void region_mib(long count)
 	struct ibv_cq *cq;
 	struct ibv_qp *qp;
 
-	require_memory(count + count / 8);
 	large = register_zeros(pd, count * MIB);
 	end = *large;
 	MUST(cq = ibv_create_cq(pd->context, DEPTH, NULL, NULL, 0));
@@ -128,9 +139,11 @@ static void region_mib(long count)
 static const struct kind {
 	const char *name;
 	void (*run)(long count);
+	size_t bytes; /* about what each takes */
 } kinds[] = {
-	{ "qps", connected_qps },     { "failed-qps", failed_qps }, { "regions", regions },
-	{ "cq-entries", cq_entries }, { "region-mib", region_mib }, { 0 },
+	{ "qps", connected_qps, 6400 },	   { "failed-qps", failed_qps, 6400 },
+	{ "regions", regions, 512 },	   { "cq-entries", cq_entries, 128 },
+	{ "region-mib", region_mib, MIB }, { 0 },
 };
 
 int main(int argc, char **argv)
@@ -147,6 +160,7 @@ int main(int argc, char **argv)
 	mr = register_zeros(pd, MIB);
 	memset(mr->addr, 1, MIB);
 
+	warm_memory(count * kind->bytes);
 	memory = resident_mib();
 	cpu = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 	kind->run(count);

@@ -1,86 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the benchmarks of plain verbs share: meters, a team of processes, and RC connections. */
+/* What the benchmarks of plain verbs share: RC connections. */
 #ifndef VB_BENCH_SETUP_H
 #define VB_BENCH_SETUP_H
 
-#include <err.h>
 #include <infiniband/verbs.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
-#define MUST(condition) ((condition) ? (void)0 : err(1, "%s", #condition))
-#define MIB (1UL << 20)
+#include "process.h"
+
 #define WRITABLE (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
-
-static inline double seconds_on(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec + now.tv_nsec * 1e-9;
-}
-
-static inline double resident_mib(void)
-{
-	FILE *statm = fopen("/proc/self/statm", "r");
-	long pages;
-
-	MUST(statm && fscanf(statm, "%*d %ld", &pages) == 1);
-	fclose(statm);
-	return (double)pages * getpagesize() / MIB;
-}
-
-/* @sharing is MAP_SHARED or MAP_PRIVATE. */
-static inline void *map_zeros(size_t size, int sharing)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	MUST(memory != MAP_FAILED);
-	return memory;
-}
-
-struct team {
-	pthread_barrier_t *barrier;
-	int rank;
-};
-
-/* Returns in each of @size new processes. The caller waits for them, and fails with the first. */
-static inline struct team start_team(int size)
-{
-	pthread_barrier_t *barrier = map_zeros(sizeof(*barrier), MAP_SHARED);
-	pthread_barrierattr_t shared;
-	int status;
-
-	pthread_barrierattr_init(&shared);
-	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-	MUST(!pthread_barrier_init(barrier, &shared, size));
-	for (int rank = 0; rank < size; rank++) {
-		const pid_t child = fork();
-
-		MUST(child >= 0);
-		if (!child) {
-			prctl(PR_SET_PDEATHSIG, SIGKILL);
-			return (struct team){ barrier, rank };
-		}
-	}
-	while (wait(&status) > 0)
-		if (status)
-			errx(1, "a process ended with the status %#x", status);
-	exit(0);
-}
-
-static inline void meet(struct team team)
-{
-	pthread_barrier_wait(team.barrier);
-}
 
 static inline struct ibv_pd *open_pd(void)
 {

@@ -1,15 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The mean one-way time of 8 bytes between two busy-polled UDP sockets on loopback, a core each. */
 #include <arpa/inet.h>
-#include <err.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <stdint.h>
 
-#include "util/clock.h"
+#include "process.h"
 
 enum {
 	ROUND_TRIPS = 100000
@@ -32,20 +26,6 @@ static struct side open_side(void)
 	return side;
 }
 
-static void take_core(int nth)
-{
-	cpu_set_t allowed, one;
-
-	CPU_ZERO(&one);
-	if (sched_getaffinity(0, sizeof(allowed), &allowed))
-		err(1, "sched_getaffinity");
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &allowed) && !nth--)
-			CPU_SET(cpu, &one);
-	if (sched_setaffinity(0, sizeof(one), &one))
-		errx(1, "two cores are needed");
-}
-
 static void give(const struct side *from, const struct side *to)
 {
 	const uint64_t word = 0;
@@ -65,25 +45,19 @@ static void take(const struct side *side)
 
 int main(void)
 {
-	const struct side ours = open_side(), theirs = open_side();
-	const pid_t child = fork();
-	uint64_t start;
+	const struct side sides[] = { open_side(), open_side() };
+	const struct team team = start_pair();
+	const struct side *ours = &sides[team.rank], *theirs = &sides[!team.rank];
+	const double start = now();
 
-	if (child < 0)
-		err(1, "fork");
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	take_core(!child);
-	start = vb_now();
 	for (int i = 0; i < ROUND_TRIPS; i++) {
-		if (child)
-			give(&ours, &theirs);
-		take(child ? &ours : &theirs);
-		if (!child)
-			give(&theirs, &ours);
+		if (!team.rank)
+			give(ours, theirs);
+		take(ours);
+		if (team.rank)
+			give(ours, theirs);
 	}
-	if (child) {
-		printf("udp_latency %.3f us\n", (double)(vb_now() - start) / 2e3 / ROUND_TRIPS);
-		waitpid(child, NULL, 0);
-	}
+	if (!team.rank)
+		printf("udp_latency %.3f us\n", (now() - start) / ROUND_TRIPS / 2 * 1e6);
 	return 0;
 }
