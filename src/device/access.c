@@ -79,13 +79,20 @@ static VB_COLD bool explain_fault(const struct access *access, struct vb_reason 
 }
 
 /* The common case, which takes no lock: a region that allows the access. */
-static const struct vb_key *find_region(const struct access *access)
+static VB_INLINE const struct vb_key *find_region(const struct access *access)
 {
 	const struct vb_key *key = vb_key_find(access->key);
 
 	return likely(key && key->kind == VB_KEY_REGION && grant_allows(&key->grant, access))
 		       ? key
 		       : NULL;
+}
+
+VB_INLINE void *access_locate(const struct access *access)
+{
+	const struct vb_key *region = find_region(access);
+
+	return likely(region) ? vb_pointer(grant_address(&region->grant, access->iova)) : NULL;
 }
 
 /* Any key. Follows a window, and leaves *@iova in terms of the result. Needs vb_keys_lock(). */
@@ -160,9 +167,8 @@ static bool transfer_resolved(struct vb_key *key, uint64_t iova, const struct ac
 	return done;
 }
 
-static __attribute__((noinline)) bool transfer_locked(const struct access *access, void *bytes,
-						      enum vb_direction direction,
-						      struct vb_reason *why)
+static VB_NOINLINE bool transfer_locked(const struct access *access, void *bytes,
+					enum vb_direction direction, struct vb_reason *why)
 {
 	struct vb_key *key;
 	uint64_t iova;
@@ -355,12 +361,10 @@ bool scatter_resolve(const struct scatter *list, enum vb_direction direction, st
 	for (uint32_t i = 0; i < list->count; i++) {
 		const struct access access =
 			entry_access(list, &list->sg[i], 0, UINT64_MAX, direction);
-		const struct vb_key *region = find_region(&access);
 
-		if (!region)
+		pieces[i] = (struct iovec){ access_locate(&access), access.length };
+		if (!pieces[i].iov_base)
 			return false;
-		pieces[i] = (struct iovec){ vb_pointer(grant_address(&region->grant, access.iova)),
-					    access.length };
 	}
 	return true;
 }

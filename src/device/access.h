@@ -56,6 +56,8 @@ static inline uint64_t grant_address(const struct vb_grant *grant, uint64_t iova
 	return grant->address + (iova - grant->iova);
 }
 
+/* Where the bytes are, if a plain region allows the access. Or NULL, which decides nothing. */
+void *access_locate(const struct access *access);
 bool access_check(const struct access *access, struct vb_reason *why);
 bool access_transfer(const struct access *access, void *bytes, enum vb_direction direction,
 		     struct vb_reason *why);

@@ -38,17 +38,21 @@ static void advance_to(struct vb_qp *qp, uint32_t psn)
  * Takes all PSNs before @psn for acknowledged. Returns false, having gone as far as it can, if
  * one of them still lacks its response, which must then have been lost.
  */
-static bool acknowledge_before(struct vb_qp *qp, uint32_t psn)
+static VB_INLINE bool acknowledge_before(struct vb_qp *qp, uint32_t psn)
 {
-	while (qp->req.acked_psn != psn) {
-		const struct vb_wqe *wqe = send_queue_at(&qp->sq, qp->sq.completed);
+	uint32_t reached = qp->req.acked_psn;
+
+	for (uint32_t index = qp->sq.completed; (int32_t)(psn - reached) > 0; index++) {
+		const struct vb_wqe *wqe = send_queue_at(&qp->sq, index);
 
 		if (unlikely(wr_rules[wqe->op].answered)) {
+			advance_to(qp, reached);
 			retry_after_gap(qp);
 			return false;
 		}
-		advance_to(qp, (int32_t)(wqe->end_psn - psn) < 0 ? wqe->end_psn : psn);
+		reached = wqe->end_psn;
 	}
+	advance_to(qp, psn);
 	return true;
 }
 
@@ -138,13 +142,27 @@ static VB_COLD void on_stray(struct vb_qp *qp, const struct vb_header *header, i
 	retry_unheard(qp, why.text);
 }
 
+/* Any other packet answers the request at @psn, and acknowledges all before it. */
+static VB_NOINLINE void on_answer(struct vb_qp *qp, const struct vb_packet *packet, uint32_t psn)
+{
+	struct vb_reason why;
+
+	if (packet->header.op == VB_OP_IGNORED)
+		retry_unheard(qp, reason_in(packet, &why));
+	else if (!acknowledge_before(qp, psn))
+		return;
+	else if (packet->header.op == VB_OP_ACK)
+		on_nak(qp, packet);
+	else
+		on_response(qp, packet);
+}
+
 void completer_receive(struct vb_qp *qp, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
 	struct vb_requester *req = &qp->req;
 	const int32_t ahead = vb_psn_diff(header->psn, req->acked_psn);
 	const uint32_t psn = req->acked_psn + ahead;
-	struct vb_reason why;
 
 	if (unlikely(!qp_sending(qp) || req->acked_psn == req->free_psn))
 		return;
@@ -152,12 +170,6 @@ void completer_receive(struct vb_qp *qp, const struct vb_packet *packet)
 		on_stray(qp, header, ahead);
 	else if (likely(header->op == VB_OP_ACK && !(header->syndrome & VB_SYNDROME_KIND)))
 		acknowledge_before(qp, psn + 1);
-	else if (header->op == VB_OP_IGNORED)
-		retry_unheard(qp, reason_in(packet, &why));
-	else if (!acknowledge_before(qp, psn))
-		return;
-	else if (header->op == VB_OP_ACK)
-		on_nak(qp, packet);
 	else
-		on_response(qp, packet);
+		on_answer(qp, packet, psn);
 }

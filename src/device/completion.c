@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Turning finished work into completions, and explaining those that failed. */
+#include "device/completion.h"
+
 #include <inttypes.h>
 
 #include "device/auditor.h"
 #include "device/mlx5/cqe.h"
 #include "device/tags.h"
-#include "device/transport.h"
 #include "link/counters.h"
 
 static const struct {
@@ -46,25 +47,51 @@ static VB_COLD void account_error(struct ibv_wc *wc, enum vb_counter counter, co
 			  status_text(wc->status), why);
 }
 
-static void push_send(struct vb_qp *qp, const struct vb_wqe *wqe, enum ibv_wc_status status,
-		      const char *why)
+static VB_INLINE void entry_of_request(struct vb_cqe *entry, struct vb_qp *qp,
+				       const struct vb_wqe *wqe)
 {
-	const struct vb_action *action = wqe->op == VB_WR_ACTION ? wqe->action : NULL;
-	struct vb_cqe entry = {
-		.wc = {
-			.wr_id = wqe->wr_id,
-			.status = status,
-			.opcode = action ? (int)action->wc_opcode : wr_rules[wqe->op].wc_opcode,
-			.byte_len = wqe->length,
-			.qp_num = qp->qpn,
-		},
+	*entry = (struct vb_cqe){
+		.wc.wr_id = wqe->wr_id,
+		.wc.opcode = wr_rules[wqe->op].wc_opcode,
+		.wc.byte_len = wqe->length,
+		.wc.qp_num = qp->qpn,
 		.owner = qp->owner.object,
 		.released = &qp->sq.released,
 		.release_to = qp->sq.completed,
 		.cookie = wqe->cookie,
-};
-	uint8_t data[VB_CQE_MAX_DATA];
+	};
+}
 
+/* A success with nothing more to say is written in place. Returns whether the CQ allowed it. */
+static bool push_plain_send(struct vb_qp *qp, const struct vb_wqe *wqe)
+{
+	struct vb_cq *cq = qp->send_cq;
+	struct vb_cqe *entry;
+	bool notify = false;
+
+	vb_lock(&cq->lock);
+	entry = cq_next_plain(cq);
+	if (likely(entry)) {
+		entry_of_request(entry, qp, wqe);
+		notify = cq_add_plain(cq, entry);
+	}
+	vb_unlock(&cq->lock);
+	if (unlikely(notify))
+		cq_notify(cq);
+	return entry;
+}
+
+static VB_NOINLINE void push_send(struct vb_qp *qp, const struct vb_wqe *wqe,
+				  enum ibv_wc_status status, const char *why)
+{
+	const struct vb_action *action = wqe->op == VB_WR_ACTION ? wqe->action : NULL;
+	uint8_t data[VB_CQE_MAX_DATA];
+	struct vb_cqe entry;
+
+	entry_of_request(&entry, qp, wqe);
+	entry.wc.status = status;
+	if (action)
+		entry.wc.opcode = action->wc_opcode;
 	if (unlikely(wqe->origin == VB_WQE_RAW))
 		entry.wc.opcode = IBV_WC_DRIVER2;
 	if (unlikely(qp->send_cq->mlx5) && wr_rules[wqe->op].lands_here)
@@ -89,6 +116,16 @@ void complete_send(struct vb_qp *qp, enum ibv_wc_status status, const char *why)
 		push_send(qp, wqe, status, why);
 	if (unlikely(action))
 		action->release(action);
+}
+
+VB_INLINE void complete_acknowledged(struct vb_qp *qp)
+{
+	const struct vb_wqe *wqe = send_queue_at(&qp->sq, qp->sq.completed++);
+
+	if (!(wqe->flags & IBV_SEND_SIGNALED))
+		return;
+	if (unlikely(wqe->internal || wqe->origin != VB_WQE_VERBS || !push_plain_send(qp, wqe)))
+		push_send(qp, wqe, IBV_WC_SUCCESS, NULL);
 }
 
 void flush_sends(struct vb_qp *qp)
@@ -138,19 +175,7 @@ void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry)
 
 void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why)
 {
-	entry->wc.wr_id = qp->resp.receive->wr_id;
-	entry->wc.qp_num = qp->qpn;
-	entry->cookie = qp->resp.receive->cookie;
-	entry->owner = qp->owner.object;
-	entry->flags |= VB_CQE_RECEIVE;
-	if (qp->srq) {
-		entry->flags |= VB_CQE_SHARED_SLOT;
-		entry->released = &qp->srq->rq.released;
-		entry->srqn = qp->srq->number;
-	} else {
-		entry->released = &qp->rq.released;
-		entry->release_to = qp->rq.claimed;
-	}
+	entry_add_receive(entry, qp, qp->resp.receive);
 	if (unlikely(qp->resp.match))
 		tags_describe(qp, entry);
 	if (unlikely(entry->wc.status != IBV_WC_SUCCESS))

@@ -228,7 +228,7 @@ bool cq_overrun(struct vb_cq *cq)
 	return false;
 }
 
-inline __attribute__((always_inline)) bool cq_store(struct vb_cq *cq, const struct vb_cqe *entry)
+VB_INLINE bool cq_store(struct vb_cq *cq, const struct vb_cqe *entry)
 {
 	struct vb_cqe *slot = cq_entry_at(cq, vb_load(&cq->produced));
 
@@ -307,21 +307,21 @@ static bool seems_empty(struct vb_cq *cq)
 	return !(vb_load_acquire(&cq->lock.turns) & 1) && !cq_unpolled(cq);
 }
 
+/* Only an empty CQ makes progress, so that a slow consumer holds its senders back. */
+static VB_INLINE bool has_entries(struct vb_cq *cq)
+{
+	if (!seems_empty(cq))
+		return true;
+	progress_poll();
+	return !seems_empty(cq);
+}
+
 /* Exactly one of @wc and @entries is given. Inlined, so that each caller keeps only its own. */
-static inline __attribute__((always_inline)) int poll(struct vb_cq *cq, int max, struct ibv_wc *wc,
-						      struct vb_cqe *entries)
+static VB_INLINE int take(struct vb_cq *cq, int max, struct ibv_wc *wc, struct vb_cqe *entries)
 {
 	uint32_t first;
 	int count;
 
-	if (unlikely(cq->epoch != vb_epoch))
-		return vb_refuse_inherited();
-	/* Only when it is empty, so that a slow consumer holds its senders back. */
-	if (seems_empty(cq)) {
-		progress_poll();
-		if (seems_empty(cq))
-			return 0;
-	}
 	vb_lock(&cq->lock);
 	if (unlikely(cq->mlx5))
 		cq_ring_catch_up(cq);
@@ -345,12 +345,14 @@ static inline __attribute__((always_inline)) int poll(struct vb_cq *cq, int max,
 
 int vb_cq_poll(struct vb_cq *cq, int max, struct ibv_wc *wc)
 {
-	return poll(cq, wc ? max : 0, wc, NULL);
+	return has_entries(cq) && wc ? take(cq, max, wc, NULL) : 0;
 }
 
 int vb_cq_poll_entries(struct vb_cq *cq, int max, struct vb_cqe *entries)
 {
-	return poll(cq, max, NULL, entries);
+	if (unlikely(cq->epoch != vb_epoch))
+		return vb_refuse_inherited();
+	return has_entries(cq) ? take(cq, max, NULL, entries) : 0;
 }
 
 int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming)

@@ -80,9 +80,10 @@ void vb_cq_destroy(struct vb_cq *cq);
 /* Checks the size itself. Returns the new capacity, or negative errno with nothing changed. */
 int vb_cq_resize(struct vb_cq *cq, int entries);
 
-/* Both make progress. They return the number of entries, or negative errno. */
-int vb_cq_poll(struct vb_cq *cq, int max, struct ibv_wc *wc);
+/* Makes progress. Returns the number of entries, or negative errno. */
 int vb_cq_poll_entries(struct vb_cq *cq, int max, struct vb_cqe *entries);
+/* The same for a caller that has checked the epoch. */
+int vb_cq_poll(struct vb_cq *cq, int max, struct ibv_wc *wc);
 
 /* Returns 1 if there are unpolled entries, 0 if not, or negative errno. */
 int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming);
@@ -110,6 +111,22 @@ static inline struct vb_cqe *cq_entry_at(const struct vb_cq *cq, uint32_t index)
 static inline uint32_t cq_unpolled(struct vb_cq *cq)
 {
 	return vb_load(&cq->produced) - vb_load(&cq->consumed);
+}
+
+/* Under cq->lock: the next entry, to be written in place. Or NULL, if that takes cq_append(). */
+static inline struct vb_cqe *cq_next_plain(struct vb_cq *cq)
+{
+	if (unlikely(cq->mlx5 || (cq->flags & VB_CQ_TIMESTAMPS) || vb_load(&cq->overrun) ||
+		     cq_unpolled(cq) == cq->capacity))
+		return NULL;
+	return cq_entry_at(cq, vb_load(&cq->produced));
+}
+
+/* Shows that entry. Returns whether cq_notify() is due. */
+static inline bool cq_add_plain(struct vb_cq *cq, const struct vb_cqe *entry)
+{
+	vb_bump(&cq->produced, 1);
+	return unlikely(cq->arming != VB_CQ_DISARMED) && cq_fires(cq, entry);
 }
 
 #endif

@@ -68,8 +68,6 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 	};
 	struct vb_grant grant;
 
-	if (vb_load(&peer->tapped) || vb_load(&channels_tapped))
-		return 0;
 	/* Each entry's first word, before the rest of it. */
 	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->peer_qpn != qp->qpn ||
 	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu ||

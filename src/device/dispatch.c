@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Hands each packet that a link delivers to its QP. A run of packets for one QP locks it once. */
+#include "device/express.h"
 #include "device/fault/fault.h"
 #include "device/frames.h"
 #include "device/guest.h"
@@ -14,26 +15,9 @@ static bool same_conversation(const struct vb_header *a, const struct vb_header 
 	       (a->service == VB_SERVICE_RC || vb_is_response(a) == vb_is_response(b));
 }
 
-/* Returns the QP, or NULL if the packet is dealt with. */
-static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet *packet)
+static VB_COLD void on_stranger(struct vb_channel *channel, const struct vb_header *header,
+				const struct vb_qp *qp)
 {
-	const struct vb_header *header = &packet->header;
-	struct vb_qp *qp;
-
-	if (unlikely(header->service == VB_SERVICE_RAW)) {
-		frames_deliver(packet);
-		return NULL;
-	}
-	if (unlikely(header->service == VB_SERVICE_UD && header->dest_qpn == VB_MULTICAST_QPN)) {
-		multicast_deliver(packet);
-		return NULL;
-	}
-	if (unlikely(header->service == VB_SERVICE_XRC || header->service == VB_SERVICE_DC) &&
-	    !vb_is_response(header))
-		return guest_find(channel, header);
-	qp = number_find(header->dest_qpn, NUMBER_QP);
-	if (likely(qp && qp_rules[qp->type].service == header->service))
-		return qp;
 	if (header->op == VB_OP_FAULT)
 		fault_take_notice(channel, header);
 	else if (qp)
@@ -43,6 +27,31 @@ static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet 
 		response_ignore(channel, header,
 				"there is no QP %#x: it was destroyed, or dest_qp_num is wrong",
 				header->dest_qpn);
+}
+
+/* Returns the QP, or NULL if the packet is dealt with. */
+static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet *packet)
+{
+	const struct vb_header *header = &packet->header;
+	struct vb_qp *qp;
+
+	if (unlikely(header->service != VB_SERVICE_RC)) {
+		if (header->service == VB_SERVICE_RAW) {
+			frames_deliver(packet);
+			return NULL;
+		}
+		if (header->service == VB_SERVICE_UD && header->dest_qpn == VB_MULTICAST_QPN) {
+			multicast_deliver(packet);
+			return NULL;
+		}
+		if ((header->service == VB_SERVICE_XRC || header->service == VB_SERVICE_DC) &&
+		    !vb_is_response(header))
+			return guest_find(channel, header);
+	}
+	qp = number_find(header->dest_qpn, NUMBER_QP);
+	if (likely(qp && qp_rules[qp->type].service == header->service))
+		return qp;
+	on_stranger(channel, header, qp);
 	return NULL;
 }
 
@@ -80,46 +89,59 @@ static void take_request(struct vb_qp *qp, struct vb_channel *channel,
 	}
 }
 
-static void take(struct vb_qp *qp, struct vb_channel *channel, const struct vb_packet *packet)
+static void take_response(struct vb_qp *qp, struct vb_channel *channel,
+			  const struct vb_packet *packet)
 {
-	const struct vb_header *header = &packet->header;
-
-	if (!vb_is_response(header))
-		take_request(qp, channel, packet);
-	else if (likely(header->op < VB_OPS && qp_rules[qp->type].reliable &&
-			is_from(qp, channel, header, qp->req.peer_qpn)))
+	if (likely(packet->header.op < VB_OPS && qp_rules[qp->type].reliable &&
+		   is_from(qp, channel, &packet->header, qp->req.peer_qpn)))
 		completer_receive(qp, packet);
 	else
 		vb_count(VB_COUNT_RX_ERRORS, 1);
 }
 
-static void begin(struct vb_qp *qp, struct vb_staging *staging)
+/* Takes a run of requests, with one acknowledgement for all. Returns the packet after them. */
+static VB_NOINLINE const struct vb_packet *take_requests(struct vb_qp *qp,
+							 struct vb_channel *channel,
+							 const struct vb_packet *packet,
+							 const struct vb_packet *end)
 {
-	vb_lock(&qp->lock);
-	staging->count = 0;
-	qp->resp.staging = staging;
+	const struct vb_header *first = &packet->header;
+	struct vb_staging staging;
+
+	staging.count = 0;
+	qp->resp.staging = &staging;
 	if (unlikely(qp->guest))
 		guest_refresh(qp);
-}
-
-static void end(struct vb_qp *qp)
-{
+	do
+		take_request(qp, channel, packet++);
+	while (packet != end && !vb_is_response(&packet->header) &&
+	       same_conversation(first, &packet->header));
 	responder_settle(qp);
 	qp->resp.staging = NULL;
 	if (unlikely(qp->resp.answered != qp->resp.accepted))
 		responses_send(qp);
-	/* An acknowledgement may have opened the way. */
-	if (qp->req.next != qp->sq.posted)
-		requester_run(qp);
-	vb_unlock(&qp->lock);
+	return packet;
 }
 
-void dispatch(struct vb_channel *channel, const struct vb_packet *packets, unsigned int count)
+/* Takes one packet at least, and returns the next. */
+static const struct vb_packet *take(struct vb_qp *qp, struct vb_channel *channel,
+				    const struct vb_packet *packet, const struct vb_packet *end)
 {
-	const struct vb_packet *const last = packets + count;
-	struct vb_staging staging;
+	const struct vb_packet *next;
 
-	for (const struct vb_packet *packet = packets; packet != last;) {
+	if (vb_is_response(&packet->header)) {
+		take_response(qp, channel, packet);
+		return packet + 1;
+	}
+	next = express_receive(qp, channel, packet, end);
+	return likely(next != packet) ? next : take_requests(qp, channel, packet, end);
+}
+
+void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsigned int count)
+{
+	const struct vb_packet *const end = packet + count;
+
+	while (packet != end) {
 		const struct vb_header *first = &packet->header;
 		struct vb_qp *qp = find_qp(channel, packet);
 
@@ -127,10 +149,13 @@ void dispatch(struct vb_channel *channel, const struct vb_packet *packets, unsig
 			packet++;
 			continue;
 		}
-		begin(qp, &staging);
+		vb_lock(&qp->lock);
 		do
-			take(qp, channel, packet++);
-		while (packet != last && same_conversation(first, &packet->header));
-		end(qp);
+			packet = take(qp, channel, packet, end);
+		while (packet != end && same_conversation(first, &packet->header));
+		/* An acknowledgement may have opened the way. */
+		if (qp->req.next != qp->sq.posted)
+			requester_run(qp);
+		vb_unlock(&qp->lock);
 	}
 }

@@ -96,7 +96,7 @@ static uint32_t slot_index(uint32_t slot)
 	return slot % (1 << KEY_INDEX_BITS);
 }
 
-struct vb_key *vb_key_find(uint32_t key)
+VB_INLINE struct vb_key *vb_key_find(uint32_t key)
 {
 	const uint32_t slot = key_slot(&keys.cipher, key);
 

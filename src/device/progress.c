@@ -43,6 +43,7 @@ static struct {
 	VB_CACHE_ALIGNED _Atomic unsigned int
 		polls;		       /* stops at MAX_POLLS, so that it is rarely written */
 	_Atomic uint64_t asleep_until; /* 0 while the thread is awake */
+	_Atomic bool ticking; /* it leaves the data timers to the polls until its next tick */
 	_Atomic bool stopping;
 	pthread_t thread;
 	uint64_t spin;
@@ -56,7 +57,7 @@ static VB_THREAD_LOCAL struct {
 
 static VB_THREAD_LOCAL bool is_service_thread;
 
-static bool move_data(void)
+static VB_INLINE bool move_data(void)
 {
 	bool worked = vb_link_poll();
 
@@ -68,7 +69,7 @@ static bool move_data(void)
 }
 
 /* With more programs than cores, the peer that we wait for may be waiting for our core. */
-static void glance(void)
+static VB_NOINLINE void glance(void)
 {
 	const uint64_t now = vb_now();
 
@@ -108,6 +109,8 @@ void progress_expect_sleep(void)
 	move_data();
 	if (vb_link_pending() || vb_tasks_ready(VB_DATA_TASKS))
 		vb_link_wake_if_wanted();
+	if (vb_load(&engine.ticking))
+		progress_timer_set(VB_DATA_TASKS, vb_tasks_next_due(VB_DATA_TASKS));
 }
 
 void progress_catch_up(void)
@@ -119,14 +122,15 @@ void progress_catch_up(void)
 	}
 }
 
-void progress_timer_set(uint64_t due)
+void progress_timer_set(enum vb_task_queue queue, uint64_t due)
 {
-	/*
-	 * The timer, before the thread's plan: it announces a sleep, fences, and reads the
-	 * timers.
-	 */
 	uint64_t until;
+
+	/* The timer, before the thread's plan: it announces that, fences, and reads the timers. */
 	vb_full_fence();
+	if (queue == VB_DATA_TASKS && vb_load(&engine.ticking) &&
+	    vb_load(&engine.polls) >= UNARMED_POLLS)
+		return;
 	until = vb_load(&engine.asleep_until);
 	while (due < until && !atomic_compare_exchange_weak(&engine.asleep_until, &until, 0))
 		;
@@ -137,7 +141,7 @@ void progress_timer_set(uint64_t due)
 void progress_task_ready(enum vb_task_queue queue)
 {
 	if (queue == VB_SERVICE_TASKS)
-		progress_timer_set(0);
+		progress_timer_set(queue, 0);
 	else if (!is_service_thread)
 		vb_link_wake_if_wanted();
 }
@@ -221,14 +225,14 @@ static uint64_t rest(uint64_t tick)
 
 	vb_link_set_spinning(false);
 	vb_store(&engine.asleep_until, VB_NEVER);
+	vb_store(&engine.ticking, tick != VB_NEVER);
 	if (tick == VB_NEVER)
 		vb_link_want_wakeups(true);
-	/* Both announcements, before the last look at rings, tasks and timers. */
+	/* These announcements, before the last look at rings, tasks and timers. */
 	vb_full_fence();
 	now = vb_now();
-	until = vb_min(vb_tasks_next_due(VB_DATA_TASKS), vb_tasks_next_due(VB_SERVICE_TASKS));
-	if (tick != VB_NEVER)
-		until = vb_min(until, now + tick);
+	until = vb_min(tick == VB_NEVER ? vb_tasks_next_due(VB_DATA_TASKS) : now + tick,
+		       vb_tasks_next_due(VB_SERVICE_TASKS));
 	if (vb_tasks_ready(VB_SERVICE_TASKS) || vb_load(&engine.stopping) ||
 	    (tick == VB_NEVER && (vb_link_pending() || vb_tasks_ready(VB_DATA_TASKS))))
 		until = now;
@@ -299,6 +303,7 @@ int progress_start(void)
 
 	vb_store(&engine.polls, 0);
 	vb_store(&engine.asleep_until, 0);
+	vb_store(&engine.ticking, false);
 	vb_store(&engine.stopping, false);
 	engine.spin = MIN_SPIN;
 	err = vb_thread_start(&engine.thread, "verbatim", service_thread, NULL);

@@ -17,6 +17,6 @@ void progress_catch_up(void);
 
 /* For the queues of tasks: these wake the service thread if it must know. */
 void progress_task_ready(enum vb_task_queue queue);
-void progress_timer_set(uint64_t due);
+void progress_timer_set(enum vb_task_queue queue, uint64_t due);
 
 #endif

@@ -34,7 +34,6 @@ struct published_key {
 };
 
 struct published {
-	_Atomic bool tapped; /* by faults or a capture, which must see every request */
 	struct key_cipher cipher;
 	struct published_qp qps[PUBLISHED_QPS];
 	struct published_key keys[PUBLISHED_KEYS];

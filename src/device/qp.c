@@ -99,8 +99,8 @@ static int create_queues(struct vb_qp *qp, const struct vb_qp_init *init)
 		cap->max_send_wr = init->cap.max_send_wr;
 		cap->max_send_sge = init->cap.max_send_sge;
 		cap->max_inline_data = init->cap.max_inline_data;
-		err = send_queue_init(&qp->sq, cap, qp->type == VB_QP_UD,
-				      qp->resp.match ? TAG_INTERNAL_REQUESTS : 0, init->allocator);
+		err = send_queue_init(qp, cap, qp->resp.match ? TAG_INTERNAL_REQUESTS : 0,
+				      init->allocator);
 	}
 	if (err || !rule->receives || qp->srq)
 		return err;
@@ -244,6 +244,18 @@ static VB_COLD int refuse_receive(struct vb_qp *qp)
 static bool takes_receives(struct vb_qp *qp)
 {
 	return !qp->srq && qp_rules[qp->type].receives && !qp->rss && qp_state(qp) != IBV_QPS_RESET;
+}
+
+bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sge)
+{
+	bool posted;
+
+	if (unlikely(qp->epoch != vb_epoch || !vb_trylock(&qp->lock)))
+		return false;
+	/* Only a QP that takes receives has some waiting, and only in a state that does. */
+	posted = recv_queue_depth(&qp->rq) && recv_queue_try_post(&qp->rq, wr_id, sge);
+	vb_unlock(&qp->lock);
+	return posted;
 }
 
 int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, int num_sge)

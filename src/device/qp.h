@@ -71,6 +71,8 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 void vb_qp_query(struct vb_qp *qp, struct ibv_qp_attr *attr);
 
 int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, int num_sge);
+/* The same for one scatter entry, if all goes well. Otherwise it changes and says nothing. */
+bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sge);
 
 /* Checks an address as the card does when it makes an address handle. */
 int vb_path_check(const struct ibv_ah_attr *path);

@@ -39,11 +39,32 @@ void recv_queue_destroy(struct vb_recv_queue *rq)
 	vb_buffer_free(&rq->ring);
 }
 
+static bool is_full(struct vb_recv_queue *rq)
+{
+	return rq->posted - vb_load_acquire(&rq->released) >= rq->max_wr;
+}
+
+static void append(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_sge *sg, int num_sge)
+{
+	const uint32_t index = rq->posted++;
+
+	rqe_fill(recv_queue_at(rq, index), wr_id, index, sg, num_sge);
+}
+
+VB_INLINE bool recv_queue_try_post(struct vb_recv_queue *rq, uint64_t wr_id,
+				   const struct ibv_sge *sge)
+{
+	if (unlikely(rq->mlx5 || is_full(rq) || !rq->max_sge || !sge))
+		return false;
+	append(rq, wr_id, sge, 1);
+	return true;
+}
+
 int recv_queue_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_sge *sg, int num_sge)
 {
 	if (unlikely(rq->mlx5))
 		recv_ring_catch_up(rq);
-	if (unlikely(rq->posted - vb_load_acquire(&rq->released) >= rq->max_wr))
+	if (unlikely(is_full(rq)))
 		return vb_refuse(
 			ENOMEM,
 			"the receive queue is full: it holds %u, and a slot is free only once its completion is polled",
@@ -51,12 +72,12 @@ int recv_queue_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_s
 	if (unlikely((uint32_t)num_sge > rq->max_sge))
 		return vb_refuse(EINVAL, "num_sge is %d; the receive queue takes up to %u", num_sge,
 				 rq->max_sge);
-	if (unlikely(rq->mlx5)) {
+	if (unlikely(num_sge && !sg))
+		return vb_refuse(EINVAL, "num_sge is %d, but sg_list is NULL", num_sge);
+	if (unlikely(rq->mlx5))
 		recv_ring_post(rq, wr_id, sg, num_sge);
-		return 0;
-	}
-	rqe_fill(recv_queue_at(rq, rq->posted), wr_id, rq->posted, sg, num_sge);
-	rq->posted++;
+	else
+		append(rq, wr_id, sg, num_sge);
 	return 0;
 }
 

@@ -101,8 +101,7 @@ static uint8_t extra_flags(const struct vb_qp *qp, const struct vb_wqe *wqe,
 	uint8_t flags = header->psn == wqe->first_psn && wqe->after_skip ? VB_SKIP : 0;
 
 	if (header->flags & VB_LAST)
-		return flags | VB_ACK_REQUEST | wr_rules[wqe->op].last_flags |
-		       (wqe->flags & IBV_SEND_SOLICITED ? VB_SOLICITED : 0);
+		return flags | VB_ACK_REQUEST | wqe_last_flags(wqe);
 	/* Within a long message, often enough to keep the window open. */
 	return !quarter_window || qp->req.probing || header->psn % quarter_window < span
 		       ? flags | VB_ACK_REQUEST

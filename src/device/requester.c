@@ -12,8 +12,6 @@
 #include "link/fabric.h"
 
 enum {
-	/* Half of what 24 bits can order; the largest request takes the other half. */
-	MAX_PSNS_IN_FLIGHT = 1 << 22,
 	BYTES_PER_TURN = 128 << 10,
 	PACKET_COST = 512, /* in bytes, so that small packets end a turn too */
 };
@@ -67,7 +65,7 @@ void requester_retire(struct vb_qp *qp)
 
 	while (qp->sq.completed != req->started &&
 	       (int32_t)(req->acked_psn - send_queue_at(&qp->sq, qp->sq.completed)->end_psn) >= 0)
-		complete_send(qp, IBV_WC_SUCCESS, NULL);
+		complete_acknowledged(qp);
 	if (unlikely(req->draining) && qp->sq.completed == req->started) {
 		req->draining = false;
 		if (qp->attr.en_sqd_async_notify)
@@ -110,7 +108,7 @@ static void close_route(struct vb_qp *qp, struct turn *turn)
 {
 	if (!turn->open)
 		return;
-	qp->req.last_packet = vb_load(&qp->req.route.channel->sent.packets);
+	qp->req.last_queued = qp->req.route.channel->queued;
 	vb_route_close(&qp->req.route);
 	turn->open = false;
 }

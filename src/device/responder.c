@@ -7,6 +7,7 @@
 #include "device/access.h"
 #include "device/atomic.h"
 #include "device/auditor.h"
+#include "device/completion.h"
 #include "device/fault/fault.h"
 #include "device/guest.h"
 #include "device/tags.h"
@@ -52,22 +53,11 @@ static struct access remote_access(const struct vb_qp *qp, uint32_t key, uint32_
 	return (struct access){ key, qp->pdn, qp->qpn, rights, iova, length };
 }
 
-static void complete_message(struct vb_qp *qp, const struct vb_header *header,
-			     enum ibv_wc_opcode opcode, uint32_t length)
+static void complete_message(struct vb_qp *qp, const struct vb_header *header, uint32_t length)
 {
-	struct vb_cqe entry = {
-		.wc = {
-			.opcode = opcode,
-			.byte_len = length,
-			.imm_data = header->imm,
-			.src_qp = qp->attr.dest_qp_num,
-			.wc_flags = (header->flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0) | (header->flags & VB_INVALIDATE ? IBV_WC_WITH_INV : 0),
-			.slid = qp->attr.ah_attr.dlid,
-			.sl = qp->attr.ah_attr.sl,
-		},
-		.flags = header->flags & VB_SOLICITED ? VB_CQE_SOLICITED : 0,
-	};
+	struct vb_cqe entry;
 
+	entry_of_message(&entry, qp, header, length);
 	complete_receive(qp, &entry, NULL);
 }
 
@@ -131,7 +121,7 @@ static enum verdict execute_send(struct vb_qp *qp, const struct vb_packet *packe
 		return RECEIVE_PROTECTED;
 	resp->offset += length;
 	if (last)
-		complete_message(qp, header, IBV_WC_RECV, resp->offset);
+		complete_message(qp, header, resp->offset);
 	return ACCEPTED;
 }
 
@@ -171,7 +161,7 @@ static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *pack
 		return DENIED;
 	resp->offset += header->length;
 	if (unlikely(header->flags & VB_IMMEDIATE))
-		complete_message(qp, header, IBV_WC_RECV_RDMA_WITH_IMM, resp->total);
+		complete_message(qp, header, resp->total);
 	return ACCEPTED;
 }
 

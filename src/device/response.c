@@ -8,6 +8,7 @@
 #include "device/access.h"
 #include "device/transport.h"
 #include "link/counters.h"
+#include "link/shm/shm.h"
 
 enum {
 	BYTES_PER_TURN = 128 << 10
@@ -172,15 +173,13 @@ static VB_COLD void abandon_responses(struct vb_qp *qp, const char *why)
 	responder_settle(qp);
 }
 
-void responses_send(struct vb_qp *qp)
+static VB_NOINLINE void send_in_order(struct vb_qp *qp)
 {
 	struct vb_responder *resp = &qp->resp;
 	int64_t budget = BYTES_PER_TURN;
 	enum step step = STEP_SENT;
 	struct vb_reason why;
 
-	if (resp->answered == resp->accepted && !resp->ack_due)
-		return;
 	if (unlikely(!vb_route_open(&resp->route))) {
 		resp->answered = resp->accepted;
 		resp->ack_due = false;
@@ -198,6 +197,26 @@ void responses_send(struct vb_qp *qp)
 		vb_task_schedule(&qp->work);
 	else if (unlikely(step == STEP_FAILED))
 		abandon_responses(qp, why.text);
+}
+
+/* A lone ACK of RC within the fabric needs no packet. */
+static bool leave_receipt(struct vb_qp *qp)
+{
+	struct vb_responder *resp = &qp->resp;
+	struct vb_channel *channel = resp->route.channel;
+
+	if (qp->type != VB_QP_RC || resp->syndrome != VB_SYNDROME_ACK || !channel ||
+	    !channel->member || !vb_route_open(&resp->route))
+		return false;
+	resp->ack_due = !shm_acknowledge(channel, qp->attr.dest_qp_num, qp->qpn, resp->ack_psn);
+	shm_close(channel);
+	return !resp->ack_due;
+}
+
+void responses_send(struct vb_qp *qp)
+{
+	if (qp->resp.answered != qp->resp.accepted || (qp->resp.ack_due && !leave_receipt(qp)))
+		send_in_order(qp);
 }
 
 /*

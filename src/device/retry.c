@@ -254,9 +254,7 @@ static bool peer_is_behind(struct vb_qp *qp)
 
 	if (!vb_route_open(route))
 		return false;
-	behind =
-		qp->req.stalled || vb_load(&channel->sent.packets) - channel->ops->unread(channel) <
-					   qp->req.last_packet;
+	behind = qp->req.stalled || channel->ops->is_unread(channel, qp->req.last_queued);
 	if (behind)
 		channel->ops->flush(channel, true);
 	vb_route_close(route);

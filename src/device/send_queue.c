@@ -3,14 +3,14 @@
 #include "device/send_queue.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "device/auditor.h"
 #include "device/device.h"
+#include "device/express.h"
 #include "device/identity.h"
 #include "device/mlx5/huge_pages.h"
 #include "device/mlx5/send_ring.h"
-#include "device/transport.h"
+#include "device/posting.h"
 
 /* A card's request is a run of 64-byte blocks, and what its headers leave is for inline data. */
 enum {
@@ -21,9 +21,19 @@ enum {
 	INLINE_HEADER = 4
 };
 
-int send_queue_init(struct vb_send_queue *sq, struct ibv_qp_cap *cap, bool datagrams,
-		    uint32_t internal, const struct vb_allocator *allocator)
+static void list_operations(struct vb_qp *qp)
 {
+	for (int op = 0; op < VB_WR_OPS; op++) {
+		qp->sq.ops |= (wr_rules[op].qp_types >> qp->type & 1) << op;
+		qp->sq.inline_ops |= !wr_rules[op].lands_here << op;
+	}
+}
+
+int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t internal,
+		    const struct vb_allocator *allocator)
+{
+	struct vb_send_queue *sq = &qp->sq;
+	const bool datagrams = qp->type == VB_QP_UD;
 	const uint32_t inline_limit =
 		MAX_WQE - INLINE_HEADER - (datagrams ? DATAGRAM_HEADERS : CONNECTED_HEADERS);
 	uint32_t payload, slots;
@@ -49,9 +59,11 @@ int send_queue_init(struct vb_send_queue *sq, struct ibv_qp_cap *cap, bool datag
 		.max_wr = cap->max_send_wr,
 		.max_sge = cap->max_send_sge,
 		.max_inline = cap->max_inline_data,
+		.forced_flags = qp->flags & VB_QP_SIGNAL_ALL ? IBV_SEND_SIGNALED : 0,
 		.capacity = cap->max_send_wr + internal,
 		.allocator = queue_allocator(allocator, VB_BUFFER_QP),
 	};
+	list_operations(qp);
 	slots = sq->capacity ? vb_roundup_pow2(sq->capacity) : 0;
 	sq->mask = slots - 1;
 	return vb_buffer_alloc(&sq->ring, (size_t)slots * sq->stride, sq->allocator, VB_BUFFER_QP);
@@ -75,77 +87,44 @@ int vb_sq_begin(struct vb_qp *qp)
 	return 0;
 }
 
-struct vb_wqe *send_queue_append(struct vb_send_queue *sq, enum vb_wr_op op, uint64_t wr_id,
-				 unsigned int flags)
-{
-	struct vb_wqe *wqe = send_queue_at(sq, sq->built);
-
-	wqe->wr_id = wr_id;
-	wqe->op = op;
-	wqe->flags = flags & ~IBV_SEND_INLINE;
-	wqe->num_sge = 0;
-	wqe->status = IBV_WC_SUCCESS;
-	wqe->length = 0;
-	wqe->internal = false;
-	wqe->origin = VB_WQE_VERBS;
-	wqe->cookie = sq->built++;
-	if (unlikely(op == VB_WR_ACTION))
-		wqe->action = NULL;
-	return wqe;
-}
-
 int vb_sq_add(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int flags,
 	      struct vb_wqe **wqe)
 {
-	if (unlikely(!(wr_rules[op].qp_types & 1U << qp->type)))
+	/* Before the attempt, which may be refused in a state that the QP then leaves. */
+	const enum ibv_qp_state state = qp_state(qp);
+
+	*wqe = vb_sq_try_add(qp, op, wr_id, flags);
+	if (likely(*wqe))
+		return 0;
+	if (!(qp->sq.ops >> op & 1))
 		return vb_refuse(EINVAL, "QP %#x is of type %s, which has no %s", qp->qpn,
 				 qp_rules[qp->type].name, wr_rules[op].name);
-	if (unlikely(qp_state(qp) < IBV_QPS_RTS))
+	if (state < IBV_QPS_RTS)
 		return vb_refuse(EINVAL, "QP %#x is in %s; sends need RTS", qp->qpn,
-				 state_name(qp_state(qp)));
-	if (unlikely(!send_queue_room(&qp->sq)))
-		return vb_refuse(
-			ENOMEM,
-			"the send queue of QP %#x is full: it holds %u, and slots are freed only by polling a signaled request's completion",
-			qp->qpn, qp->sq.max_wr);
-	*wqe = send_queue_append(&qp->sq, op, wr_id,
-				 flags | (qp->flags & VB_QP_SIGNAL_ALL ? IBV_SEND_SIGNALED : 0));
-	return 0;
+				 state_name(state));
+	return vb_refuse(
+		ENOMEM,
+		"the send queue of QP %#x is full: it holds %u, and slots are freed only by polling a signaled request's completion",
+		qp->qpn, qp->sq.max_wr);
 }
 
 int vb_wqe_set_sges(struct vb_qp *qp, struct vb_wqe *wqe, const struct ibv_sge *sg, size_t count)
 {
-	uint64_t length = 0;
-
-	if (unlikely(count > qp->sq.max_sge))
-		return vb_refuse(ENOMEM, "num_sge is %zd; QP %#x takes up to %u", (ssize_t)count,
-				 qp->qpn, qp->sq.max_sge);
-	wqe->num_sge = 0;
-	for (size_t i = 0; i < count; i++) {
-		if (likely(sg[i].length))
-			wqe->sg[wqe->num_sge++] = sg[i];
-		length += sg[i].length;
-	}
-	wqe->flags &= ~IBV_SEND_INLINE;
-	wqe->length = vb_min(length, UINT32_MAX);
-	return 0;
+	if (likely(vb_wqe_try_set_sges(qp, wqe, sg, count)))
+		return 0;
+	return vb_refuse(ENOMEM, "num_sge is %zd; QP %#x takes up to %u", (ssize_t)count, qp->qpn,
+			 qp->sq.max_sge);
 }
 
 int vb_wqe_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, const void *data, size_t length)
 {
-	if (unlikely(wr_rules[wqe->op].lands_here))
+	if (likely(vb_wqe_try_add_inline(qp, wqe, data, length)))
+		return 0;
+	if (wr_rules[wqe->op].lands_here)
 		return vb_refuse(EINVAL, "a %s brings data here, so it cannot be inline",
 				 wr_rules[wqe->op].name);
-	if (!(wqe->flags & IBV_SEND_INLINE))
-		wqe->length = 0;
-	if (unlikely(length > qp->sq.max_inline - wqe->length))
-		return vb_refuse(ENOMEM, "%zu bytes of inline data; QP %#x takes up to %u",
-				 wqe->length + length, qp->qpn, qp->sq.max_inline);
-	if (length)
-		memcpy((char *)wqe->sg + wqe->length, data, length);
-	wqe->flags |= IBV_SEND_INLINE;
-	wqe->length += length;
-	return 0;
+	return vb_refuse(ENOMEM, "%zu bytes of inline data; QP %#x takes up to %u",
+			 wqe_inline_bytes(wqe) + length, qp->qpn, qp->sq.max_inline);
 }
 
 uint32_t vb_sq_max_inline(const struct vb_qp *qp)
@@ -178,7 +157,7 @@ void vb_sq_commit(struct vb_qp *qp)
 		send_ring_account(qp);
 	qp->sq.posted = qp->sq.built;
 	vb_unlock(&qp->sq.poster);
-	if (likely(!vb_auditor) || !vb_auditor->posted(qp, first))
+	if (unlikely(!express_send(qp)) && !(vb_auditor && vb_auditor->posted(qp, first)))
 		requester_run(qp);
 	vb_unlock(&qp->lock);
 }

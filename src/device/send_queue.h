@@ -22,6 +22,8 @@ struct vb_send_queue {
 	struct vb_buffer ring;
 	uint32_t mask, stride;
 	uint32_t max_wr, max_sge, max_inline;
+	uint32_t ops, inline_ops;	/* masks of enum vb_wr_op */
+	uint32_t forced_flags;		/* IBV_SEND_* */
 	uint32_t capacity;		/* max_wr, and room for the device's own requests */
 	uint32_t built;			/* under the poster's lock */
 	uint32_t posted;		/* changes under both locks */
@@ -41,6 +43,27 @@ static inline uint32_t send_queue_room(struct vb_send_queue *sq)
 {
 	/* Requests from an mlx5 ring do not wait for slots to be released. */
 	return sq->capacity - vb_min(sq->built - vb_load_acquire(&sq->released), sq->capacity);
+}
+
+/* vb_sq_add() with no checks. */
+static inline struct vb_wqe *send_queue_append(struct vb_send_queue *sq, enum vb_wr_op op,
+					       uint64_t wr_id, unsigned int flags)
+{
+	const uint32_t index = sq->built++;
+	struct vb_wqe *wqe = send_queue_at(sq, index);
+
+	wqe->wr_id = wr_id;
+	wqe->op = op;
+	wqe->flags = flags & ~IBV_SEND_INLINE;
+	wqe->num_sge = 0;
+	wqe->status = IBV_WC_SUCCESS;
+	wqe->length = 0;
+	wqe->internal = false;
+	wqe->origin = VB_WQE_VERBS;
+	wqe->cookie = index;
+	if (unlikely(op == VB_WR_ACTION))
+		wqe->action = NULL;
+	return wqe;
 }
 
 /* On success the caller must commit or abort. */
@@ -66,11 +89,8 @@ void vb_sq_commit(struct vb_qp *qp);
 void vb_sq_abort(struct vb_qp *qp);
 
 /* For the QP. Rounds @cap up to what the queue holds. */
-int send_queue_init(struct vb_send_queue *sq, struct ibv_qp_cap *cap, bool datagrams,
-		    uint32_t internal, const struct vb_allocator *allocator);
-/* vb_sq_add() with no checks. */
-struct vb_wqe *send_queue_append(struct vb_send_queue *sq, enum vb_wr_op op, uint64_t wr_id,
-				 unsigned int flags);
+int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t internal,
+		    const struct vb_allocator *allocator);
 /* Releases what a request owns, when it leaves the queue. */
 void wqe_release(struct vb_wqe *wqe);
 

@@ -4,15 +4,12 @@
 
 #include "device/capture/capture.h"
 #include "device/fault/fault.h"
-#include "device/published.h"
+#include "link/link.h"
 #include "util/clock.h"
 
 void tap_open(void)
 {
-	struct published *published = vb_published();
-
-	vb_store(&published->tapped, true);
-	vb_store(&channels_tapped, true);
+	vb_link_tap();
 }
 
 /* What the holder of the network port passes on comes by again, where it belongs. */

@@ -119,7 +119,8 @@ void vb_task_schedule(struct vb_task *task)
 
 void vb_task_schedule_at(struct vb_task *task, uint64_t due)
 {
-	struct queue *queue = &queues[task->queue];
+	const enum vb_task_queue which = task->queue;
+	struct queue *queue = &queues[which];
 
 	vb_lock(&queue->lock);
 	stop_timer(queue, task);
@@ -127,7 +128,7 @@ void vb_task_schedule_at(struct vb_task *task, uint64_t due)
 	if (due != VB_NEVER)
 		queue->timers = meld(queue->timers, task);
 	unlock(queue);
-	progress_timer_set(due);
+	progress_timer_set(which, due);
 }
 
 void vb_task_park(struct vb_task *task)

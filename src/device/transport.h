@@ -28,7 +28,7 @@ struct vb_requester {
 	uint32_t peer_qpn;
 	uint32_t srq_block; /* of the last XRC request to another host */
 	struct vb_route route;
-	uint64_t last_packet; /* the channel's count of packets, after our last one */
+	uint32_t last_queued; /* the channel's count, after our last packet */
 	bool stalled;	      /* for room in the channel */
 	bool draining;	      /* in SQD */
 
@@ -65,6 +65,8 @@ struct vb_response {
 };
 
 enum {
+	/* Half of what 24 bits can order; the largest request takes the other half. */
+	MAX_PSNS_IN_FLIGHT = 1 << 22,
 	RESPONSES = 2 * VB_MAX_RD_ATOMIC
 };
 
@@ -198,6 +200,11 @@ static inline uint32_t qp_max_payload(const struct vb_qp *qp, const struct vb_ch
 	return channel->max_payload ?: qp_mtu(qp);
 }
 
+static inline uint8_t wqe_last_flags(const struct vb_wqe *wqe)
+{
+	return wr_rules[wqe->op].last_flags | (wqe->flags & IBV_SEND_SOLICITED ? VB_SOLICITED : 0);
+}
+
 /* qp.c */
 /* A QP in RESET with no queues and no number, or NULL; and the inverse. No lock. */
 struct vb_qp *qp_alloc(enum vb_qp_type type);
@@ -219,6 +226,8 @@ int qp_check_unmoved(uint32_t qpn, enum ibv_qp_state now, enum ibv_qp_state from
 /* completion.c */
 /* Completes the oldest send request. @why goes with any error but a flush. */
 void complete_send(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
+/* The same, for one that has succeeded at the peer. */
+void complete_acknowledged(struct vb_qp *qp);
 /* Completes the receive that the responder holds. @entry has what depends on the message. */
 void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why);
 void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry);
@@ -311,7 +320,7 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel);
 
 /* dispatch.c. Takes the lock itself. */
-void dispatch(struct vb_channel *channel, const struct vb_packet *packets, unsigned int count);
+void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsigned int count);
 
 /* multicast.c. No lock. */
 void multicast_deliver(const struct vb_packet *packet);

@@ -35,8 +35,8 @@ struct vb_channel_ops {
 	void (*commit)(struct vb_channel *channel, const struct vb_header *header);
 	/* Ends a burst. With @urgent the peer is woken even if it seems to be polling. */
 	void (*flush)(struct vb_channel *channel, bool urgent);
-	/* How many of the packets sent are known to lie unread with a peer that still lives. */
-	uint32_t (*unread)(struct vb_channel *channel);
+	/* Whether the peer is known not to have read all that was sent when @queued was taken. */
+	bool (*is_unread)(struct vb_channel *channel, uint32_t queued);
 };
 
 struct vb_traffic {
@@ -54,6 +54,7 @@ struct vb_channel {
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;
 	void *reserved;
+	uint32_t queued; /* packets, on a link that can tell when they are read */
 	struct vb_traffic sent;
 	_Atomic uint64_t direct, direct_bytes; /* on the direct path */
 	uint64_t full_since; /* for senders that drop rather than wait; 0 if it is not */
@@ -136,14 +137,19 @@ static inline void *vb_channel_reserve(struct vb_channel *channel, uint32_t leng
 	return channel->reserved = channel->ops->reserve(channel, length, acknowledgement);
 }
 
+static inline void vb_channel_count_sent(struct vb_channel *channel, uint32_t length)
+{
+	vb_bump(&channel->sent.packets, 1);
+	vb_bump(&channel->sent.bytes, length);
+}
+
 static inline void vb_channel_commit(struct vb_channel *channel, const struct vb_header *header)
 {
 	if (unlikely(vb_load(&channels_tapped)))
 		link_client->tap_send(channel, header, channel->reserved);
 	else
 		channel->ops->commit(channel, header);
-	vb_bump(&channel->sent.packets, 1);
-	vb_bump(&channel->sent.bytes, header->length);
+	vb_channel_count_sent(channel, header->length);
 }
 
 static inline void vb_route_close(const struct vb_route *route)

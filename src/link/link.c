@@ -107,12 +107,18 @@ void vb_link_after_fork(bool in_child)
 	vb_fabric_forget();
 }
 
+void vb_link_tap(void)
+{
+	shm_show_tapped();
+	vb_store(&channels_tapped, true);
+}
+
 int vb_link_route(uint32_t number, struct vb_route *route)
 {
 	return shm_route(number >> VB_BLOCK_BITS, route);
 }
 
-bool vb_link_poll(void)
+VB_INLINE bool vb_link_poll(void)
 {
 	const bool worked = shm_poll();
 

@@ -14,6 +14,9 @@ void vb_link_stop(void);
 void vb_link_before_fork(void);
 void vb_link_after_fork(bool in_child);
 
+/* From now on every packet passes the taps of vb_link_client, and peers take no short cut. */
+void vb_link_tap(void);
+
 /* The route to the member that has this QP or SRQ number. Returns 0 or negative errno. */
 int vb_link_route(uint32_t number, struct vb_route *route);
 

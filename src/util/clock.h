@@ -25,4 +25,14 @@ static inline uint64_t vb_now(void)
 	return vb_clock(CLOCK_MONOTONIC);
 }
 
+/* Cheaper, and good only for rough intervals: a tick is 0.2 to 1 ns. */
+static inline uint64_t vb_ticks(void)
+{
+#if defined(__x86_64__)
+	return __builtin_ia32_rdtsc();
+#else
+	return vb_now();
+#endif
+}
+
 #endif

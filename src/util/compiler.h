@@ -11,6 +11,9 @@
 #define unlikely(x) __builtin_expect(!!(x), 0)
 
 #define VB_COLD __attribute__((cold))
+/* For the data path, where the compiler's own choice costs. VB_INLINE works across files too. */
+#define VB_INLINE inline __attribute__((always_inline))
+#define VB_NOINLINE __attribute__((noinline))
 #define VB_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define VB_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 

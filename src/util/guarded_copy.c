@@ -120,8 +120,16 @@ bool vb_guarded_copy(void *to, const void *from, size_t length)
 	RETURN_GUARDED(copy(to, from, length));
 }
 
+static VB_DMA void place_word(void *to, const void *from)
+{
+	uint64_t word;
+
+	memcpy(&word, from, sizeof(word));
+	vb_store_release((_Atomic uint64_t *)to, word);
+}
+
 /* memcpy() may store in any order, and some bytes twice. */
-static VB_DMA __attribute__((noinline)) void place(uint8_t *to, const uint8_t *from, size_t length)
+static VB_DMA VB_NOINLINE void place(uint8_t *to, const uint8_t *from, size_t length)
 {
 	size_t done = length - vb_final_bytes((uintptr_t)to, length);
 
@@ -129,11 +137,8 @@ static VB_DMA __attribute__((noinline)) void place(uint8_t *to, const uint8_t *f
 		copy(to, from, done);
 	/* The stores below release: whoever sees one of them sees all the bytes before it. */
 	if (length - done >= sizeof(uint64_t) && !((uintptr_t)(to + done) % sizeof(uint64_t))) {
-		uint64_t word;
-
-		memcpy(&word, from + done, sizeof(word));
-		vb_store_release((_Atomic uint64_t *)(to + done), word);
-		done += sizeof(word);
+		place_word(to + done, from + done);
+		done += sizeof(uint64_t);
 	}
 	if (length - done >= sizeof(uint32_t) && !((uintptr_t)(to + done) % sizeof(uint32_t))) {
 		uint32_t word;
@@ -148,5 +153,7 @@ static VB_DMA __attribute__((noinline)) void place(uint8_t *to, const uint8_t *f
 
 bool vb_guarded_place(void *to, const void *from, size_t length)
 {
+	if (length == sizeof(uint64_t) && !((uintptr_t)to % sizeof(uint64_t)))
+		RETURN_GUARDED(place_word(to, from));
 	RETURN_GUARDED(place(to, from, length));
 }

@@ -25,6 +25,15 @@ void vb_back_off(unsigned int *steps)
 	++*steps;
 }
 
+void vb_lock_contended(struct vb_lock *lock)
+{
+	unsigned int steps = 0;
+
+	do
+		vb_back_off(&steps);
+	while (!vb_trylock(lock));
+}
+
 void vb_lock_outwait(struct vb_lock *lock)
 {
 	unsigned int steps = 0;

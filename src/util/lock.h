@@ -18,6 +18,8 @@ struct vb_lock {
 /* One step of waiting for another thread: spins, then yields, then sleeps. Start @steps at 0. */
 void vb_back_off(unsigned int *steps);
 
+VB_COLD void vb_lock_contended(struct vb_lock *lock);
+
 /* Returns once whoever held @lock at the call has released it. */
 void vb_lock_outwait(struct vb_lock *lock);
 
@@ -36,10 +38,8 @@ static inline bool vb_trylock(struct vb_lock *lock)
 
 static inline void vb_lock(struct vb_lock *lock)
 {
-	unsigned int steps = 0;
-
-	while (unlikely(!vb_trylock(lock)))
-		vb_back_off(&steps);
+	if (unlikely(!vb_trylock(lock)))
+		vb_lock_contended(lock);
 }
 
 static inline void vb_unlock(struct vb_lock *lock)

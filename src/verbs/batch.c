@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The ibv_wr_*() interface. Requests are built in the send queue, and posted all or none. */
+/*
+ * The ibv_wr_*() interface. Requests are built in the send queue, and posted all or none. The
+ * common calls try the short way first, and name themselves only when there may be more to say.
+ */
+#include "device/posting.h"
+#include "device/qp_types.h"
 #include "verbs/edge.h"
 
 static struct user_qp *to_qp(struct ibv_qp_ex *ex)
@@ -7,19 +12,37 @@ static struct user_qp *to_qp(struct ibv_qp_ex *ex)
 	return container_of(ex, struct user_qp, ex);
 }
 
-/* If this fails, so do the calls that follow: they find no batch, or one with an error. */
-static void wr_start(struct ibv_qp_ex *ex)
+static void open_batch(struct user_qp *qp)
 {
-	VB_CALL_NAMED("ibv_wr_start");
-	struct user_qp *qp = to_qp(ex);
-	const int error = begin_sending(qp);
-
-	if (unlikely(error)) {
-		vb_wr_fail(qp, error);
-		return;
-	}
 	qp->batch = (struct wr_batch){ 0 };
 	vb_store(&qp->batcher, this_thread());
+}
+
+/* If this fails, so do the calls that follow: they find no batch, or one with an error. */
+static VB_NOINLINE void start_or_explain(struct user_qp *qp)
+{
+	VB_CALL_NAMED("ibv_wr_start");
+	const int error = begin_sending(qp);
+
+	if (unlikely(error))
+		vb_wr_fail(qp, error);
+	else
+		open_batch(qp);
+}
+
+static void wr_start(struct ibv_qp_ex *ex)
+{
+	struct user_qp *qp = to_qp(ex);
+
+	if (likely(vb_sq_try_begin(qp->hw)))
+		open_batch(qp);
+	else
+		start_or_explain(qp);
+}
+
+static bool batch_is_sound(const struct user_qp *qp)
+{
+	return vb_load(&qp->batcher) && !qp->batch.error && !qp->batch.needs_address;
 }
 
 static void finish_request(struct user_qp *qp)
@@ -45,17 +68,26 @@ static void require_batch(struct user_qp *qp)
 		vb_wr_fail(qp, vb_refuse(EINVAL, "ibv_wr_start() was not called"));
 }
 
-static int wr_complete(struct ibv_qp_ex *ex)
+static VB_NOINLINE int abort_and_explain(struct user_qp *qp)
 {
 	VB_CALL_NAMED("ibv_wr_complete");
-	struct user_qp *qp = to_qp(ex);
 	int error;
 
 	require_batch(qp);
 	finish_request(qp);
 	error = qp->batch.error;
-	close_batch(qp, unlikely(error) ? vb_sq_abort : vb_sq_commit);
+	close_batch(qp, vb_sq_abort);
 	return return_errno(error);
+}
+
+static int wr_complete(struct ibv_qp_ex *ex)
+{
+	struct user_qp *qp = to_qp(ex);
+
+	if (unlikely(!batch_is_sound(qp)))
+		return abort_and_explain(qp);
+	close_batch(qp, vb_sq_commit);
+	return 0;
 }
 
 static void wr_abort(struct ibv_qp_ex *ex)
@@ -69,31 +101,52 @@ static bool goes_to_a_peer(enum vb_wr_op op)
 	       op != VB_WR_NOP;
 }
 
+static bool needs_address(const struct user_qp *qp, enum vb_wr_op op)
+{
+	return (1 << qp->type & (UD | XRC_SEND | DCI)) && goes_to_a_peer(op);
+}
+
 struct vb_wqe *vb_wr_add(struct user_qp *qp, enum vb_wr_op op)
 {
-	const unsigned int addressed = 1 << VB_QP_UD | 1 << VB_QP_XRC_SEND | 1 << VB_QP_DCI;
-
 	require_batch(qp);
 	finish_request(qp);
 	if (unlikely(qp->batch.error))
 		return NULL;
 	vb_wr_fail(qp, vb_sq_add(qp->hw, op, qp->ex.wr_id, qp->ex.wr_flags, &qp->batch.wqe));
-	qp->batch.needs_address = addressed >> qp->type & 1 && goes_to_a_peer(op);
+	qp->batch.needs_address = needs_address(qp, op);
 	return qp->batch.wqe;
 }
 
-static struct vb_wqe *add(struct ibv_qp_ex *ex, const char *call, enum vb_wr_op op, uint32_t rkey,
-			  uint64_t remote_addr, uint32_t imm)
+static struct vb_wqe *aim(struct vb_wqe *wqe, uint32_t rkey, uint64_t remote_addr, uint32_t imm)
+{
+	wqe->rkey = rkey;
+	wqe->remote_addr = remote_addr;
+	wqe->imm = imm;
+	return wqe;
+}
+
+static VB_NOINLINE struct vb_wqe *add_or_explain(struct user_qp *qp, const char *call,
+						 enum vb_wr_op op, uint32_t rkey,
+						 uint64_t remote_addr, uint32_t imm)
 {
 	VB_CALL_NAMED(call);
-	struct vb_wqe *wqe = vb_wr_add(to_qp(ex), op);
+	struct vb_wqe *wqe = vb_wr_add(qp, op);
 
-	if (likely(wqe)) {
-		wqe->rkey = rkey;
-		wqe->remote_addr = remote_addr;
-		wqe->imm = imm;
-	}
-	return wqe;
+	return wqe ? aim(wqe, rkey, remote_addr, imm) : NULL;
+}
+
+static VB_INLINE struct vb_wqe *add(struct ibv_qp_ex *ex, const char *call, enum vb_wr_op op,
+				    uint32_t rkey, uint64_t remote_addr, uint32_t imm)
+{
+	struct user_qp *qp = to_qp(ex);
+	struct vb_wqe *wqe =
+		batch_is_sound(qp) ? vb_sq_try_add(qp->hw, op, ex->wr_id, ex->wr_flags) : NULL;
+
+	if (unlikely(!wqe))
+		return add_or_explain(qp, call, op, rkey, remote_addr, imm);
+	qp->batch.wqe = wqe;
+	qp->batch.needs_address = needs_address(qp, op);
+	return aim(wqe, rkey, remote_addr, imm);
 }
 
 static void wr_send(struct ibv_qp_ex *ex)
@@ -235,29 +288,42 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
 		wqe->target = srqn;
 }
 
+static VB_INLINE void set_sges(struct user_qp *qp, const char *call, const struct ibv_sge *sg,
+			       size_t count)
+{
+	if (likely(qp->batch.wqe && vb_wqe_try_set_sges(qp->hw, qp->batch.wqe, sg, count)))
+		return;
+
+	VB_CALL_NAMED(call);
+
+	if (latest(qp))
+		vb_wr_fail(qp, vb_wqe_set_sges(qp->hw, qp->batch.wqe, sg, count));
+}
+
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *sg)
 {
-	VB_CALL_NAMED("ibv_wr_set_sge_list");
-	struct user_qp *qp = to_qp(ex);
-
-	if (likely(latest(qp)))
-		vb_wr_fail(qp, vb_wqe_set_sges(qp->hw, qp->batch.wqe, sg, count));
+	set_sges(to_qp(ex), "ibv_wr_set_sge_list", sg, count);
 }
 
 static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t length)
 {
-	VB_CALL_NAMED("ibv_wr_set_sge");
+	set_sges(to_qp(ex), "ibv_wr_set_sge", &(struct ibv_sge){ addr, length, lkey }, 1);
+}
 
-	wr_set_sge_list(ex, 1, &(struct ibv_sge){ addr, length, lkey });
+static VB_COLD VB_NOINLINE void refuse_inline_data(struct user_qp *qp, void *addr, size_t length)
+{
+	VB_CALL_NAMED("ibv_wr_set_inline_data");
+
+	if (latest(qp))
+		vb_wr_fail(qp, vb_wqe_add_inline(qp->hw, qp->batch.wqe, addr, length));
 }
 
 static void wr_set_inline_data(struct ibv_qp_ex *ex, void *addr, size_t length)
 {
-	VB_CALL_NAMED("ibv_wr_set_inline_data");
 	struct user_qp *qp = to_qp(ex);
 
-	if (likely(latest(qp)))
-		vb_wr_fail(qp, vb_wqe_add_inline(qp->hw, qp->batch.wqe, addr, length));
+	if (unlikely(!qp->batch.wqe || !vb_wqe_try_add_inline(qp->hw, qp->batch.wqe, addr, length)))
+		refuse_inline_data(qp, addr, length);
 }
 
 static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,

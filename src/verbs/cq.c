@@ -166,11 +166,18 @@ int ibv_destroy_cq(struct ibv_cq *ibv_cq)
 	return return_errno(error);
 }
 
-static int poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
+static VB_COLD VB_NOINLINE int refuse_poll(void)
 {
 	VB_CALL_NAMED("ibv_poll_cq");
 
-	return vb_cq_poll(to_user_cq(cq)->hw, num_entries, wc);
+	return vb_refuse_inherited();
+}
+
+static int poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
+{
+	struct vb_cq *hw = to_user_cq(cq)->hw;
+
+	return likely(hw->epoch == vb_epoch) ? vb_cq_poll(hw, num_entries, wc) : refuse_poll();
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)

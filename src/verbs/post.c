@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Posting lists of work requests, straight to the device. */
+#include "device/posting.h"
 #include "verbs/edge.h"
 
 int fill_bind(struct vb_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
@@ -23,11 +24,18 @@ static int set_data(struct vb_qp *hw, struct vb_wqe *wqe, const struct ibv_send_
 
 	if (unlikely(wr->num_sge < 0))
 		return vb_refuse(EINVAL, "num_sge is %d", wr->num_sge);
+	if (unlikely(!wr->sg_list && wr->num_sge))
+		return vb_refuse(EINVAL, "num_sge is %d, but sg_list is NULL", wr->num_sge);
 	if (!(wr->send_flags & IBV_SEND_INLINE))
-		return vb_wqe_set_sges(hw, wqe, wr->sg_list, wr->num_sge);
-	for (int i = 0; i < wr->num_sge && likely(!error); i++)
-		error = vb_wqe_add_inline(hw, wqe, vb_pointer(wr->sg_list[i].addr),
-					  wr->sg_list[i].length);
+		return likely(vb_wqe_try_set_sges(hw, wqe, wr->sg_list, wr->num_sge))
+			       ? 0
+			       : vb_wqe_set_sges(hw, wqe, wr->sg_list, wr->num_sge);
+	for (int i = 0; i < wr->num_sge && likely(!error); i++) {
+		const void *data = vb_pointer(wr->sg_list[i].addr);
+
+		if (unlikely(!vb_wqe_try_add_inline(hw, wqe, data, wr->sg_list[i].length)))
+			error = vb_wqe_add_inline(hw, wqe, data, wr->sg_list[i].length);
+	}
 	return error;
 }
 
@@ -70,8 +78,8 @@ static int add_request(const struct user_qp *qp, const struct ibv_send_wr *wr)
 
 	if (unlikely(op == VB_WR_OPS))
 		return vb_refuse(EINVAL, "opcode %d cannot be posted here", wr->opcode);
-	error = vb_sq_add(qp->hw, op, wr->wr_id, wr->send_flags, &wqe);
-	if (unlikely(error))
+	wqe = vb_sq_try_add(qp->hw, op, wr->wr_id, wr->send_flags);
+	if (unlikely(!wqe) && (error = vb_sq_add(qp->hw, op, wr->wr_id, wr->send_flags, &wqe)))
 		return error;
 	error = fill(qp, wqe, wr);
 	if (unlikely(error))
@@ -83,7 +91,7 @@ static int post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_s
 {
 	VB_CALL_NAMED("ibv_post_send");
 	const struct user_qp *qp = to_user_qp(ibv_qp);
-	int error = begin_sending(qp);
+	int error = likely(vb_sq_try_begin(qp->hw)) ? 0 : begin_sending(qp);
 
 	if (likely(!error)) {
 		while (wr && likely(!(error = add_request(qp, wr))))
@@ -104,11 +112,21 @@ int post_to_receive_queue(struct vb_qp *hw, struct ibv_recv_wr *wr, struct ibv_r
 	return 0;
 }
 
-static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+static VB_NOINLINE int post_any_recv(struct vb_qp *hw, struct ibv_recv_wr *wr,
+				     struct ibv_recv_wr **bad_wr)
 {
 	VB_CALL_NAMED("ibv_post_recv");
 
-	return post_to_receive_queue(to_user_qp(qp)->hw, wr, bad_wr);
+	return post_to_receive_queue(hw, wr, bad_wr);
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct vb_qp *hw = to_user_qp(qp)->hw;
+
+	while (wr && likely(wr->num_sge == 1 && vb_qp_try_post_recv(hw, wr->wr_id, wr->sg_list)))
+		wr = wr->next;
+	return likely(!wr) ? 0 : post_any_recv(hw, wr, bad_wr);
 }
 
 /* The header has checked that the window is of type 1. */

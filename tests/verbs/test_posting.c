@@ -55,6 +55,20 @@ TEST_EACH(sq_sig_all_signals_every_request, queues)
 	complete_send(ep, IBV_WC_SUCCESS, harmless(ep), .id = UINT64_MAX, .unsignaled = true);
 }
 
+TEST(a_missing_scatter_list_is_refused)
+{
+	struct endpoint *ep = connected_pair();
+	struct ibv_send_wr *bad_send, send = { .opcode = IBV_WR_SEND, .num_sge = 1 };
+	struct ibv_recv_wr *bad_receive, receive = { .num_sge = 1 };
+
+	for (int waiting = 0; waiting < 2; waiting++) {
+		assert_int_equal(ibv_post_send(ep->qp, &send, &bad_send), EINVAL);
+		assert_int_equal(ibv_post_recv(ep->qp, &receive, &bad_receive), EINVAL);
+		assert_ptr_equal(bad_receive, &receive);
+		post_recv(ep, .id = waiting);
+	}
+}
+
 TEST(a_receive_slot_is_freed_only_by_polling)
 {
 	struct endpoint *ep = connected_pair(.depth = 5);

@@ -249,11 +249,12 @@ static void commit_datagram(struct vb_channel *channel, const struct vb_header *
 }
 
 /* What lies in another host's socket cannot be known. */
-static uint32_t unread(struct vb_channel *channel)
+static bool is_unread(struct vb_channel *channel, uint32_t queued)
 {
 	(void)channel;
-	return 0;
+	(void)queued;
+	return false;
 }
 
-const struct vb_channel_ops host_channel_ops = { reserve, commit, flush, unread };
-const struct vb_channel_ops datagram_channel_ops = { reserve, commit_datagram, flush, unread };
+const struct vb_channel_ops host_channel_ops = { reserve, commit, flush, is_unread };
+const struct vb_channel_ops datagram_channel_ops = { reserve, commit_datagram, flush, is_unread };

@@ -94,7 +94,7 @@ bool vb_direct_worthwhile(struct vb_channel *channel)
 {
 	struct peer *peer = to_peer(channel);
 
-	return channel->member && channel->lossless && peer->board && peer->pid &&
+	return channel->member && peer_allows_short_cuts(peer) && peer->pid &&
 	       !peer->direct_denied && peer->out.ring->guard && peer->in_mapping->guard &&
 	       !vb_load(&peer->board->spinning);
 }

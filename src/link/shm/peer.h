@@ -13,6 +13,7 @@
 struct board {
 	/* Odd while the service thread wants to be woken. Each such time has its own value. */
 	VB_CACHE_ALIGNED _Atomic uint32_t sleep;
+	_Atomic bool tapped; /* by faults or a capture, which must see every packet */
 	VB_CACHE_ALIGNED _Atomic bool spinning;
 	_Alignas(4096) uint8_t published[];
 };
@@ -23,6 +24,11 @@ struct peer {
 	/* Under the channel's rx_lock. */
 	struct ring_reader in;
 	struct ring *in_mapping; /* never unmapped while the link runs: pollers peek with no lock */
+
+	/* Hints, under no lock: see traffic.c. Times are of vb_ticks(), or 0. */
+	_Atomic bool has_spoken;     /* since our last request */
+	_Atomic uint32_t unanswered; /* requests since we last heard anything, or stopped sending */
+	_Atomic uint64_t reply_due, stream_due;
 
 	/* Under the channel's tx_lock. */
 	VB_CACHE_ALIGNED _Atomic bool stalled;
@@ -65,6 +71,13 @@ extern const struct vb_channel_ops peer_channel_ops;
 static inline struct peer *to_peer(struct vb_channel *channel)
 {
 	return container_of(channel, struct peer, channel);
+}
+
+/* Needs the tx_lock. */
+static inline bool peer_allows_short_cuts(const struct peer *peer)
+{
+	return peer->channel.lossless && peer->board && !vb_load(&peer->board->tapped) &&
+	       !vb_load(&channels_tapped);
 }
 
 /* peers.c. These need the peers' mutex (shm_lock_peers). */

@@ -117,7 +117,7 @@ struct peer *peer_create(uint32_t member, int *ring_fd)
 	peer->channel.member = member;
 	peer->channel.full_since = 0;
 	peer->channel.lossless = true;
-	peer->sleep_woken = peer->requests_end = 0;
+	peer->sleep_woken = peer->requests_end = peer->channel.queued = 0;
 	peer->direct_denied = false;
 	vb_unlock(&peer->channel.tx_lock);
 
@@ -131,6 +131,7 @@ struct peer *peer_create(uint32_t member, int *ring_fd)
 static void start_reading(struct peer *peer, struct ring *ring)
 {
 	vb_store(&peer->in.consumed, 0);
+	vb_store(&peer->in.last_receipt, 0);
 	/* The position, before pollers find the ring. */
 	vb_store_release(&peer->in.ring, ring);
 }

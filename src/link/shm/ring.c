@@ -2,9 +2,10 @@
 /* A ring between two processes. */
 #include "link/shm/ring.h"
 
-#include "util/bulk_copy.h"
-
+#include <errno.h>
 #include <sys/mman.h>
+
+#include "util/bulk_copy.h"
 
 enum {
 	ACK_SLOTS = 32,	 /* kept free of other packets */
@@ -14,6 +15,7 @@ enum {
 
 _Static_assert(sizeof(struct ring_slot) == 128, "a slot is a pair of cache lines");
 _Static_assert(offsetof(struct ring_slot, data) + 8 <= 64, "8 bytes share the header's line");
+_Static_assert(sizeof(struct vb_header) == 48, "write_header() has every field");
 
 void ring_writer_init(struct ring_writer *writer, struct ring *ring)
 {
@@ -31,13 +33,17 @@ bool ring_refresh(struct ring_writer *writer)
 	return true;
 }
 
+/* A data area is a multiple of the smallest. */
+static uint32_t size_within(uint32_t limit)
+{
+	return vb_max(limit - limit % RING_MIN_DATA, RING_MIN_DATA);
+}
+
 void ring_trim(struct ring_writer *writer, uint32_t data_limit)
 {
-	uint32_t size = writer->data_size;
+	const uint32_t size = size_within(data_limit);
 
-	while (size > vb_max(data_limit, RING_MIN_DATA))
-		size /= 2;
-	if (size == writer->data_size)
+	if (size >= writer->data_size)
 		return;
 	ring_refresh(writer);
 	if (writer->consumed != writer->produced)
@@ -45,6 +51,21 @@ void ring_trim(struct ring_writer *writer, uint32_t data_limit)
 	madvise(writer->ring->data + size, writer->data_size - size, MADV_REMOVE);
 	writer->data_size = size;
 	writer->data_head = 0;
+}
+
+static VB_COLD bool grow(struct ring_writer *writer, uint32_t data_limit)
+{
+	const uint32_t size = vb_min(2 * writer->data_size, size_within(data_limit));
+	const int errno_before = errno;
+
+	if (size <= writer->data_size)
+		return false;
+	/* One call in place of a fault for each page. Older kernels refuse it, to no harm. */
+	madvise(writer->ring->data + writer->data_size, size - writer->data_size,
+		MADV_POPULATE_WRITE);
+	errno = errno_before;
+	writer->data_size = size;
+	return true;
 }
 
 /* The head never catches up with the tail from behind, so that equal means empty. */
@@ -62,17 +83,21 @@ static int32_t find_data(struct ring_writer *writer, uint32_t size)
 	return size < tail ? 0 : NO_ROOM;
 }
 
-static void *reserve_data(struct ring_writer *writer, uint32_t length, uint32_t data_limit)
+static VB_NOINLINE void *reserve_data(struct ring_writer *writer, uint32_t length,
+				      uint32_t data_limit)
 {
 	const uint32_t size = vb_align(length, RING_DATA_ALIGNMENT);
-	int32_t offset = find_data(writer, size);
+	int32_t offset;
 
+	/* Bulk data gains from a large area even if the reader keeps up. */
+	if (length == RING_MAX_PAYLOAD && writer->data_head + size > writer->data_size &&
+	    writer->data_size < data_limit)
+		grow(writer, data_limit);
+	offset = find_data(writer, size);
 	if (offset == NO_ROOM && ring_refresh(writer))
 		offset = find_data(writer, size);
-	if (offset == NO_ROOM && writer->data_size * 2 <= data_limit) {
-		writer->data_size *= 2;
+	if (offset == NO_ROOM && grow(writer, data_limit))
 		offset = find_data(writer, size);
-	}
 	if (offset == NO_ROOM)
 		return NULL;
 	writer->data_reserved = offset;
@@ -82,8 +107,8 @@ static void *reserve_data(struct ring_writer *writer, uint32_t length, uint32_t 
 	return writer->ring->data + offset;
 }
 
-void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
-		   uint32_t data_limit)
+VB_INLINE void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
+			     uint32_t data_limit)
 {
 	const uint32_t slots = RING_SLOTS - (acknowledgement ? 0 : ACK_SLOTS);
 
@@ -97,25 +122,79 @@ void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledge
 	return reserve_data(writer, length, data_limit);
 }
 
-void ring_commit(struct ring_writer *writer, const struct vb_header *header)
+static uint64_t qp_pair(uint32_t dest_qpn, uint32_t src_qpn)
+{
+	return (uint64_t)src_qpn << 32 | dest_qpn;
+}
+
+static VB_NOINLINE void commit_data(struct ring_writer *writer, struct ring_slot *slot,
+				    uint32_t length)
+{
+	if (length >= STORE_CHOICE_MIN_BYTES)
+		store_choice_count(&writer->stores, length);
+	vb_bulk_stream_into(NULL, 0);
+	slot->data_offset = writer->data_reserved;
+	writer->data_head = writer->data_reserved + vb_align(length, RING_DATA_ALIGNMENT);
+}
+
+/* Field by field, as it was just built: wider loads would wait for those stores to finish. */
+static VB_INLINE void write_header(struct vb_header *to, const struct vb_header *from)
+{
+	to->op = from->op;
+	to->service = from->service;
+	to->flags = from->flags;
+	to->mtu = from->mtu;
+	to->dest_qpn = from->dest_qpn;
+	to->src_qpn = from->src_qpn;
+	to->psn = from->psn;
+	to->length = from->length;
+	to->imm = from->imm;
+	to->va = from->va;
+	to->key = from->key;
+	to->total = from->total;
+	to->dc_key = from->dc_key;
+}
+
+VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *header,
+			   bool in_stream)
 {
 	struct ring_slot *slot = ring_slot(writer->ring, writer->produced);
+	uint32_t receipt = writer->receipt;
 
 	writer->data_before[writer->produced % RING_SLOTS] = writer->data_head;
-	if (header->length > RING_SLOT_DATA) {
-		if (header->length >= STORE_CHOICE_MIN_BYTES)
-			store_choice_count(&writer->stores, header->length);
-		vb_bulk_stream_into(NULL, 0);
-		slot->data_offset = writer->data_reserved;
-		writer->data_head =
-			writer->data_reserved + vb_align(header->length, RING_DATA_ALIGNMENT);
+	if (header->length > RING_SLOT_DATA)
+		commit_data(writer, slot, header->length);
+	if (receipt && writer->receipt_qps != qp_pair(header->dest_qpn, header->src_qpn)) {
+		receipt |= RECEIPT_OF_OTHERS;
+		slot->receipt_qps = writer->receipt_qps;
 	}
-	slot->header = *header;
+	writer->receipt = 0;
+	slot->receipt = receipt | (in_stream ? SLOT_IN_STREAM : 0);
+	write_header(&slot->header, header);
 	/* The packet, before the sequence word that shows it. */
 	vb_store_release(&slot->sequence, ++writer->produced);
-	/* The next, for a reply that follows an ACK; and one ahead, for a stream. */
-	vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + 1));
-	vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
+	/* Not for a reply, whose reader looks at the slot after it, and would have to fetch that.
+	 */
+	if (in_stream)
+		vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
+}
+
+VB_INLINE bool ring_leave_receipt(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
+				  uint32_t psn)
+{
+	const uint64_t qps = qp_pair(dest_qpn, src_qpn);
+
+	if (writer->receipt && writer->receipt_qps != qps)
+		return false;
+	writer->receipt_qps = qps;
+	writer->receipt = RECEIPT_VALID | (++writer->receipt_serial << 24 & RECEIPT_SERIAL) |
+			  (psn & VB_PSN_MASK);
+	/* The slot that repeated the last receipt, before these QPs: see peek_receipt(). */
+	vb_store_release(&writer->ring->receipt_qps, qps);
+	/* The QPs, and the data that was placed, before the receipt. */
+	vb_store_release(&writer->ring->receipt,
+			 (uint64_t)writer->produced << 32 | writer->receipt);
+	return true;
 }
 
 /* A buggy peer scribbles, so nothing read here may lead outside the ring. */
@@ -134,32 +213,87 @@ static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb
 		packet->header = (struct vb_header){ .op = VB_OPS };
 }
 
-unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets, unsigned int max)
+static void read_receipt(struct ring_reader *reader, uint64_t receipt, uint64_t qps,
+			 struct vb_packet *packet)
+{
+	vb_store(&reader->last_receipt, receipt);
+	*packet = (struct vb_packet){
+		.header.op = VB_OP_ACK,
+		.header.service = VB_SERVICE_RC,
+		.header.flags = VB_FIRST | VB_LAST,
+		.header.syndrome = VB_SYNDROME_ACK,
+		.header.dest_qpn = qps,
+		.header.src_qpn = qps >> 32,
+		.header.psn = receipt & VB_PSN_MASK,
+	};
+}
+
+/* Returns 1 if the slot repeats a receipt that we had not seen. */
+static unsigned int peek_repeated(struct ring_reader *reader, const struct ring_slot *slot,
+				  uint32_t index, struct vb_packet *packet)
+{
+	const uint64_t receipt =
+		(uint64_t)index << 32 | (slot->receipt & ~(RECEIPT_OF_OTHERS | SLOT_IN_STREAM));
+
+	if (!(slot->receipt & RECEIPT_VALID) || receipt == vb_load(&reader->last_receipt))
+		return 0;
+	read_receipt(reader, receipt,
+		     slot->receipt & RECEIPT_OF_OTHERS
+			     ? slot->receipt_qps
+			     : qp_pair(slot->header.dest_qpn, slot->header.src_qpn),
+		     packet);
+	return 1;
+}
+
+static unsigned int peek_receipt(struct ring_reader *reader, struct ring *ring, uint32_t index,
+				 struct vb_packet *packet)
+{
+	const uint64_t receipt = ring_new_receipt(reader, ring, index);
+	/* The QPs, before the slot: if they are a later receipt's, the slot is there. */
+	const uint64_t qps = vb_load_acquire(&ring->receipt_qps);
+
+	if (!receipt || ring_has(ring, index))
+		return 0;
+	read_receipt(reader, receipt, qps, packet);
+	return 1;
+}
+
+VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets,
+				 unsigned int max)
 {
 	struct ring *ring = vb_load_acquire(&reader->ring);
 	const uint32_t first = vb_load(&reader->consumed);
+	uint32_t index = first;
 	unsigned int count = 0;
+	uint64_t bytes = 0;
 
+	if (unlikely(!ring))
+		return 0;
 	/* A batch holds its room until it is over, so it ends after a packet's worth of bulk. */
-	for (uint64_t bytes = 0; ring && count < max && bytes < RING_MAX_PAYLOAD; count++) {
-		if (!ring_has(ring, first + count))
-			break;
-		read_slot(ring, ring_slot(ring, first + count), &packets[count]);
-		bytes += packets[count].header.length;
+	for (; count + 2 <= max && bytes < RING_MAX_PAYLOAD && ring_has(ring, index); index++) {
+		const struct ring_slot *slot = ring_slot(ring, index);
+
+		count += peek_repeated(reader, slot, index, &packets[count]);
+		read_slot(ring, slot, &packets[count]);
+		bytes += packets[count++].header.length;
 	}
-	return count;
+	reader->peeked = index - first;
+	reader->caught_up = count && count + 2 <= max && bytes < RING_MAX_PAYLOAD &&
+			    (ring_slot(ring, index - 1)->receipt & SLOT_IN_STREAM);
+	return count ?: peek_receipt(reader, ring, index, packets);
 }
 
-bool ring_consume(struct ring_reader *reader, unsigned int count)
+bool ring_consume(struct ring_reader *reader)
 {
 	struct ring *ring = vb_load(&reader->ring);
-	const uint32_t consumed = vb_load(&reader->consumed) + count;
+	const uint32_t consumed = vb_load(&reader->consumed) + reader->peeked;
 
+	if (!reader->peeked)
+		return false;
 	vb_store_release(&reader->consumed, consumed);
 	/* Our reads of the packets, before the writer reuses their room. */
 	vb_store_release(&ring->consumed, consumed);
-	/* That position, before the writer's flag: it sets the flag, fences, and reads the
-	 * position. */
+	/* That position, before the writer's flag: it sets the flag, fences, and reads this. */
 	vb_full_fence();
 	return vb_load(&ring->stalled);
 }

@@ -3,6 +3,10 @@
  * A ring carries packets one way between two processes. Each has a slot, which holds its header
  * and a short payload; a longer payload lies in the data area. A slot carries its own sequence
  * word, so that a short packet costs the reader one cache line and no shared index.
+ *
+ * An ACK in a slot would cost a ping-pong one more journey of a cache line. So the latest is only
+ * left as a receipt, in a line that the reader looks at when it has nothing better to do. The next
+ * slot repeats it, which keeps it in order, and leaves the place free for another.
  */
 #ifndef VB_LINK_SHM_RING_H
 #define VB_LINK_SHM_RING_H
@@ -14,18 +18,34 @@
 
 enum {
 	RING_SLOTS = 512,
-	RING_SLOT_DATA = 72,
+	RING_SLOT_DATA = 64,
 	RING_DATA_ALIGNMENT = 128,
 	RING_MAX_PAYLOAD = 32 << 10,
 	RING_MIN_DATA = 128 << 10,
-	RING_MAX_DATA = 1 << 20,
+	/*
+	 * Larger than a core's own cache. Data then passes through the cache that cores share,
+	 * which is twice as fast as taking each line away from the other core.
+	 */
+	RING_MAX_DATA = 5 << 19,
 };
+
+/* The bits of a receipt above its PSN. */
+#define RECEIPT_VALID (UINT32_C(1) << 31)
+#define RECEIPT_OF_OTHERS (UINT32_C(1) << 30) /* than the QPs of the slot that repeats it */
+#define RECEIPT_SERIAL (UINT32_C(0x1f) << 24) /* tells it from one before a QP was reset */
+
+/* In the same word of a slot: the writer sends on, and does not wait for an answer. */
+#define SLOT_IN_STREAM (UINT32_C(1) << 29)
 
 struct ring_slot {
 	VB_CACHE_ALIGNED _Atomic uint32_t sequence; /* of the packet, counted from 1 */
-	uint32_t data_offset;
+	uint32_t receipt;			    /* RECEIPT_* and a PSN; or 0 */
 	struct vb_header header;
-	uint8_t data[RING_SLOT_DATA];
+	union {
+		uint8_t data[RING_SLOT_DATA];
+		uint32_t data_offset;
+	};
+	uint64_t receipt_qps; /* under RECEIPT_OF_OTHERS */
 };
 
 /* The shared memory. Its geometry is constant, so that neither side can misstate it. */
@@ -36,8 +56,10 @@ struct ring {
 	_Atomic bool visitor_wrote;
 
 	/* Written by the writer. */
-	VB_CACHE_ALIGNED _Atomic bool stalled; /* it waits for room */
-	uint64_t guard;			       /* see shm/direct.c */
+	VB_CACHE_ALIGNED _Atomic uint64_t receipt; /* with the next slot's index above it */
+	_Atomic uint64_t receipt_qps;		   /* the same for as long as that index is */
+	VB_CACHE_ALIGNED _Atomic bool stalled;	   /* it waits for room */
+	uint64_t guard;				   /* see shm/direct.c */
 
 	struct ring_slot slots[RING_SLOTS];
 	_Alignas(4096) uint8_t data[RING_MAX_DATA];
@@ -47,6 +69,9 @@ struct ring_writer {
 	struct ring *ring;
 	uint32_t produced;
 	uint32_t consumed; /* as last read */
+	uint32_t receipt;  /* that the next slot must repeat; or 0 */
+	uint32_t receipt_serial;
+	uint64_t receipt_qps;
 	uint32_t data_head, data_reserved;
 	uint32_t data_size; /* the part in use: it grows under load, and only then takes pages */
 	struct store_choice stores;
@@ -56,6 +81,9 @@ struct ring_writer {
 struct ring_reader {
 	_Atomic(struct ring *) ring; /* NULL until the peer has handed it over */
 	_Atomic uint32_t consumed;
+	uint32_t peeked;	       /* slots */
+	bool caught_up;		       /* with a stream, by those */
+	_Atomic uint64_t last_receipt; /* that was delivered, as in struct ring */
 };
 
 /* The writer's functions need the channel's tx_lock. */
@@ -65,13 +93,21 @@ void ring_trim(struct ring_writer *writer, uint32_t data_limit);
 /* The data area grows no further than @data_limit. */
 void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
 		   uint32_t data_limit);
-void ring_commit(struct ring_writer *writer, const struct vb_header *header);
+void ring_commit(struct ring_writer *writer, const struct vb_header *header, bool in_stream);
+/* False if the place is taken by a receipt between other QPs. */
+bool ring_leave_receipt(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
+			uint32_t psn);
 /* Reads the reader's position anew. Returns whether it had moved. */
 bool ring_refresh(struct ring_writer *writer);
 
+/*
+ * Slots are used in a scattered order. A processor that could guess the next would fetch it early,
+ * and so take it from the other side just before that needs it.
+ */
 static inline struct ring_slot *ring_slot(struct ring *ring, uint32_t index)
 {
-	return &ring->slots[index % RING_SLOTS];
+	/* With one even and one odd factor, this is a permutation modulo any power of two. */
+	return &ring->slots[index * (74 * index + 101) % RING_SLOTS];
 }
 
 /* Whether packet @index is there. Needs no lock. */
@@ -81,9 +117,22 @@ static inline bool ring_has(struct ring *ring, uint32_t index)
 	return vb_load_acquire(&ring_slot(ring, index)->sequence) == index + 1;
 }
 
-/* The reader's functions need the channel's rx_lock. Returns how many of @max there were. */
+/* The receipt that comes before packet @index, if it is there and new; or 0. Needs no lock. */
+static inline uint64_t ring_new_receipt(struct ring_reader *reader, struct ring *ring,
+					uint32_t index)
+{
+	/* The receipt, before its QPs and the data that it acknowledges. */
+	const uint64_t receipt = vb_load_acquire(&ring->receipt);
+
+	return receipt >> 32 == index && receipt != vb_load(&reader->last_receipt) ? receipt : 0;
+}
+
+/*
+ * The reader's functions need the channel's rx_lock. Returns how many packets there were, of up to
+ * @max, which is at least 2. A receipt comes as the ACK that it stands for.
+ */
 unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets, unsigned int max);
 /* Frees them. Returns whether the writer waits for that. */
-bool ring_consume(struct ring_reader *reader, unsigned int count);
+bool ring_consume(struct ring_reader *reader);
 
 #endif

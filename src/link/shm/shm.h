@@ -14,6 +14,14 @@ void shm_unlock_peers(void);
 
 int shm_route(uint32_t block, struct vb_route *route);
 
+/* The operations of a channel that has a member, by name, so that they can be inlined. */
+void *shm_reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement);
+void shm_commit(struct vb_channel *channel, const struct vb_header *header);
+/* vb_route_close() for such a channel. */
+void shm_close(struct vb_channel *channel);
+/* Sends a plain ACK of RC as a receipt (see ring.h). If that fails, send it as a packet. */
+bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, uint32_t src_qpn, uint32_t psn);
+
 bool shm_poll(void);
 bool shm_pending(void);
 void shm_drain(void);
@@ -21,6 +29,7 @@ void shm_nudge(uint64_t now);
 
 void shm_want_wakeups(bool wanted);
 void shm_set_spinning(bool spinning);
+void shm_show_tapped(void);
 void shm_wake_self(void);
 
 #endif

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * How bulk data is best written into a ring. Between cores that share a cache, ordinary stores
- * give twice the bandwidth of streaming ones, which go through memory. Between cores that do not,
- * they give a third. Threads move, and so do a virtual machine's processors, so the writer
+ * give three times the bandwidth of streaming ones, which go through memory. Between cores that do
+ * not, they give a third. Threads move, and so do a virtual machine's processors, so the writer
  * times its flow, tries the other kind now and then, and follows the faster.
  */
 #ifndef VB_LINK_SHM_STORE_CHOICE_H
@@ -16,7 +16,6 @@ enum {
 
 /* Zeroed memory starts with ordinary stores. */
 struct store_choice {
-	bool prefers_streaming;
 	bool streaming;
 	uint32_t bytes; /* of this lap of the ring */
 	uint32_t laps;

@@ -22,7 +22,13 @@
 #define ONE_SIDED_OVERDUE (20 * VB_USEC)
 #define OVERDUE (200 * VB_USEC)
 
-static void wake(struct peer *peer)
+enum {
+	REPLY_TICKS = 4096,  /* about what a card takes to acknowledge */
+	STREAM_TICKS = 1024, /* for the writer to get ahead: each look at its next slot stalls it */
+	STREAM_AFTER = 4,    /* requests */
+};
+
+static VB_NOINLINE void wake(struct peer *peer)
 {
 	if (peer->board)
 		vb_fd_signal(peer->bell);
@@ -46,13 +52,10 @@ static void wake_if_asleep(struct peer *peer)
 	}
 }
 
-static void *reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)
+static VB_NOINLINE void *stall(struct peer *peer, uint32_t length, bool acknowledgement)
 {
-	struct peer *peer = to_peer(channel);
-	void *room = ring_reserve(&peer->out, length, acknowledgement, vb_load(&shm.data_limit));
-
-	if (likely(room) || vb_load(&peer->stalled))
-		return room;
+	if (vb_load(&peer->stalled))
+		return NULL;
 	vb_store(&peer->stalled, true);
 	vb_store(&peer->out.ring->stalled, true);
 	/* The flag, before the reader's position: see ring_consume(). */
@@ -61,56 +64,120 @@ static void *reserve(struct vb_channel *channel, uint32_t length, bool acknowled
 	return ring_reserve(&peer->out, length, acknowledgement, 0);
 }
 
-static void commit(struct vb_channel *channel, const struct vb_header *header)
+VB_INLINE void *shm_reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)
+{
+	struct peer *peer = to_peer(channel);
+	void *room = ring_reserve(&peer->out, length, acknowledgement, vb_load(&shm.data_limit));
+
+	return likely(room) ? room : stall(peer, length, acknowledgement);
+}
+
+/*
+ * If the two sides take turns, the peer's reply will bring its receipt. A look at the receipt's
+ * own line meanwhile would make the peer wait to get that line back.
+ */
+static void await_reply(struct peer *peer)
+{
+	vb_store(&peer->has_spoken, false);
+	vb_store(&peer->reply_due, vb_ticks() + REPLY_TICKS);
+}
+
+static VB_INLINE bool is_ahead(_Atomic uint64_t *time)
+{
+	const uint64_t due = vb_load(time);
+
+	if (!due)
+		return false;
+	/* Another core's clock may differ, so a time that is too far ahead has passed too. */
+	if (due - vb_ticks() <= REPLY_TICKS)
+		return true;
+	vb_store(time, 0);
+	return false;
+}
+
+VB_INLINE void shm_commit(struct vb_channel *channel, const struct vb_header *header)
+{
+	struct peer *peer = to_peer(channel);
+	const uint32_t unanswered = vb_load(&peer->unanswered);
+
+	ring_commit(&peer->out, header, unanswered >= STREAM_AFTER);
+	channel->queued = peer->out.produced;
+	peer->unflushed = true;
+	if (header->op >= VB_OP_ACK)
+		return;
+	peer->requests_end = peer->out.produced;
+	peer->one_sided = header->op != VB_OP_SEND && !vb_is_response(header);
+	vb_store(&peer->unanswered, unanswered + 1);
+	vb_store(&peer->stream_due, 0);
+	if (vb_load(&peer->has_spoken))
+		await_reply(peer);
+}
+
+VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, uint32_t src_qpn,
+			       uint32_t psn)
 {
 	struct peer *peer = to_peer(channel);
 
-	ring_commit(&peer->out, header);
-	if (header->op < VB_OP_ACK) {
-		peer->requests_end = peer->out.produced;
-		peer->one_sided = header->op != VB_OP_SEND && !vb_is_response(header);
-	}
+	if (!peer_allows_short_cuts(peer) ||
+	    !ring_leave_receipt(&peer->out, dest_qpn, src_qpn, psn))
+		return false;
+	vb_channel_count_sent(channel, 0);
 	peer->unflushed = true;
+	return true;
+}
+
+static void announce(struct peer *peer)
+{
+	if (!peer->unflushed)
+		return;
+	peer->unflushed = false;
+	/* The packets' sequence words and the receipt, before the peer's board. */
+	vb_full_fence();
+	wake_if_asleep(peer);
+}
+
+VB_INLINE void shm_close(struct vb_channel *channel)
+{
+	announce(to_peer(channel));
+	vb_unlock(&channel->tx_lock);
 }
 
 static void flush(struct vb_channel *channel, bool urgent)
 {
-	struct peer *peer = to_peer(channel);
-
-	if (unlikely(urgent)) {
-		/* A peer that seems slow may rather have seen our sockets close. */
-		if (vb_fds_intact())
-			wake(peer);
-		else
-			atomic_fetch_add(&channel->generation, 1);
-	} else if (peer->unflushed) {
-		/* The packets' sequence words, before the peer's board. */
-		vb_full_fence();
-		wake_if_asleep(peer);
-	}
-	peer->unflushed = false;
+	if (likely(!urgent))
+		announce(to_peer(channel));
+	else if (vb_fds_intact())
+		wake(to_peer(channel));
+	else /* A peer that seems slow may rather have seen our sockets close. */
+		atomic_fetch_add(&channel->generation, 1);
 }
 
-static uint32_t unread(struct vb_channel *channel)
+static bool is_unread(struct vb_channel *channel, uint32_t queued)
 {
-	struct peer *peer = to_peer(channel);
+	struct ring_writer *out = &to_peer(channel)->out;
 
-	ring_refresh(&peer->out);
-	return peer->out.produced - peer->out.consumed;
+	ring_refresh(out);
+	return out->produced - queued < out->produced - out->consumed;
 }
 
-const struct vb_channel_ops peer_channel_ops = { reserve, commit, flush, unread };
+const struct vb_channel_ops peer_channel_ops = { shm_reserve, shm_commit, flush, is_unread };
 
 /* Needs the rx_lock. */
-static bool receive_batch(struct peer *peer)
+static VB_NOINLINE bool receive_batch(struct peer *peer)
 {
 	struct vb_packet packets[VB_MAX_BATCH];
 	const unsigned int count = ring_peek(&peer->in, packets, VB_MAX_BATCH);
 
 	if (!count)
 		return false;
+	vb_store(&peer->reply_due, 0);
+	vb_store(&peer->unanswered, 0);
+	if (peer->in.caught_up)
+		vb_store(&peer->stream_due, vb_ticks() + STREAM_TICKS);
+	if (packets[count - 1].header.op < VB_OP_READ)
+		vb_store(&peer->has_spoken, true);
 	channel_deliver(&peer->channel, packets, count);
-	if (unlikely(ring_consume(&peer->in, count))) {
+	if (unlikely(ring_consume(&peer->in))) {
 		vb_lock(&peer->channel.tx_lock);
 		wake_if_asleep(peer);
 		vb_unlock(&peer->channel.tx_lock);
@@ -118,16 +185,22 @@ static bool receive_batch(struct peer *peer)
 	return true;
 }
 
-static bool has_packet(struct peer *peer)
+/* A caller that will look again soon is @patient. */
+static VB_INLINE bool has_packet(struct peer *peer, bool patient)
 {
 	struct ring *ring = vb_load_acquire(&peer->in.ring);
+	const uint32_t index = vb_load_acquire(&peer->in.consumed);
 
-	return ring && ring_has(ring, vb_load(&peer->in.consumed));
+	if (!ring || (patient && is_ahead(&peer->stream_due)))
+		return false;
+	if (ring_has(ring, index))
+		return true;
+	return !(patient && is_ahead(&peer->reply_due)) && ring_new_receipt(&peer->in, ring, index);
 }
 
-static bool try_receive(struct peer *peer)
+static VB_INLINE bool try_receive(struct peer *peer, bool patient)
 {
-	if (!has_packet(peer))
+	if (!has_packet(peer, patient))
 		return false;
 	/* If another thread is at it, there is still work: it takes only one batch. */
 	if (vb_trylock(&peer->channel.rx_lock)) {
@@ -138,12 +211,10 @@ static bool try_receive(struct peer *peer)
 }
 
 /* Tells the device, if a full ring has room again. */
-static bool report_room(struct peer *peer)
+static VB_NOINLINE bool report_room(struct peer *peer)
 {
 	bool moved = false;
 
-	if (likely(!vb_load(&peer->stalled)))
-		return false;
 	vb_lock(&peer->channel.tx_lock);
 	if (vb_load(&peer->stalled)) {
 		ring_refresh(&peer->out);
@@ -159,13 +230,15 @@ static bool report_room(struct peer *peer)
 	return moved;
 }
 
-bool shm_poll(void)
+VB_INLINE bool shm_poll(void)
 {
 	bool worked = false;
 
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
-		worked |= try_receive(shm.peers[i]);
-		worked |= report_room(shm.peers[i]);
+		struct peer *peer = shm.peers[i];
+
+		worked |= try_receive(peer, true);
+		worked |= unlikely(vb_load(&peer->stalled)) && report_room(peer);
 	}
 	return worked;
 }
@@ -173,7 +246,8 @@ bool shm_poll(void)
 bool shm_pending(void)
 {
 	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;)
-		if (has_packet(shm.peers[i]) || report_room(shm.peers[i]))
+		if (has_packet(shm.peers[i], false) ||
+		    (vb_load(&shm.peers[i]->stalled) && report_room(shm.peers[i])))
 			return true;
 	return false;
 }
@@ -187,9 +261,15 @@ static void drain(struct peer *peer)
 
 	while (ring && count < RING_SLOTS && ring_has(ring, first + count))
 		count++;
-	while (vb_load_acquire(&peer->in.consumed) - first < count && try_receive(peer))
+	while (vb_load_acquire(&peer->in.consumed) - first < count && try_receive(peer, false))
 		if (vb_is_locked(&peer->channel.rx_lock))
 			vb_back_off(&steps);
+	/* And the receipt that may lie behind them, or that another thread has just taken. */
+	if (has_packet(peer, false) || vb_is_locked(&peer->channel.rx_lock)) {
+		vb_lock(&peer->channel.rx_lock);
+		receive_batch(peer);
+		vb_unlock(&peer->channel.rx_lock);
+	}
 }
 
 void shm_drain(void)
@@ -202,7 +282,7 @@ void shm_drain(void)
 void peer_drain_last(struct peer *peer)
 {
 	vb_lock(&peer->channel.rx_lock);
-	for (int batches = 0; batches < RING_SLOTS && receive_batch(peer); batches++)
+	for (int batches = 0; batches <= RING_SLOTS && receive_batch(peer); batches++)
 		;
 	vb_store(&peer->in.ring, NULL);
 	vb_unlock(&peer->channel.rx_lock);
@@ -257,6 +337,11 @@ void shm_want_wakeups(bool wanted)
 void shm_set_spinning(bool spinning)
 {
 	vb_store(&shm.board->spinning, spinning);
+}
+
+void shm_show_tapped(void)
+{
+	vb_store(&shm.board->tapped, true);
 }
 
 void shm_wake_self(void)
