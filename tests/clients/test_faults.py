@@ -169,7 +169,8 @@ def test_every_control_call_is_listed(host):
     """What is left out is the data path, and calls that ask nothing of the device or are void."""
     left_out = (r".*_(post|wr|memcpy)_.*|.*poll.*|ibv_(bind_mw|req_notify_cq|unimport_\w+)|"
                 r"ibv_get_(async_event|cq_event|srq_num)|ibv_query_rt_values_ex|.*qp_ex_from.*|"
-                r"ibv_qp_to_qp_ex|rdma_(ack_cm_event|destroy_(ep|qp|srq|event_channel))|"
+                r"ibv_(qp_to_qp_ex|export_buf_dmabuf_fd)|"
+                r"rdma_(ack_cm_event|destroy_(ep|qp|srq|event_channel))|"
                 r"mlx5dv_(mkey_check|devx_(free_uar|get_async_cmd_comp|destroy_\w+))")
     definition = r"(?:ibv|rdma|mlx5dv)_\w+(?=\)?\([^;{}]*\n\{\n\tVB_CALL\(\))"
     named = set()

@@ -5,6 +5,9 @@
 #include "support/harness.h"
 
 /* The library keeps these to itself, and the public API cannot steer a ring so finely. */
+#include "util/compiler.h"
+#undef VB_INLINE
+#define VB_INLINE
 #include "link/shm/ring.c"
 #include "link/shm/store_choice.c"
 
