@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The table of rsockets by descriptor, and the attendant. */
-#include <signal.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
 #include "rdmacm/rs.h"
 #include "util/barrier.h"
+#include "util/descriptor.h"
+#include "util/thread.h"
 
 enum {
 	PAGE_SLOTS = 256,
@@ -119,12 +122,23 @@ static bool deliver(const struct rdma_cm_event *event)
 	return keep;
 }
 
-static void *attend(void *channel)
+static bool await_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	struct pollfd any = { channel->fd, POLLIN };
+
+	vb_thread_rest();
+	poll(&any, 1, -1);
+	vb_thread_resume();
+	if ((any.revents & POLLNVAL) || !vb_fds_intact())
+		return false;
+	return rdma_get_cm_event(channel, event) == 0 || errno == EINTR || errno == EAGAIN;
+}
+
+static void attend(void *channel)
 {
 	struct rdma_cm_event *event = NULL;
 
-	pthread_setname_np(pthread_self(), "rsocket");
-	while (rdma_get_cm_event(channel, &event) == 0 || errno == EINTR) {
+	while (await_event(channel, &event)) {
 		if (!event)
 			continue;
 
@@ -135,27 +149,23 @@ static void *attend(void *channel)
 		rdma_ack_cm_event(event);
 		event = NULL;
 	}
-	return NULL;
 }
 
 static int start_attendant(void)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
-	sigset_t all, before;
 	pthread_t thread;
 
 	if (!channel)
 		return -errno;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	fcntl(channel->fd, F_SETFL, O_NONBLOCK);
 
-	int error = pthread_create(&thread, NULL, attend, channel);
+	const int error = vb_thread_start(&thread, "rsocket", attend, channel);
 
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error) {
 		rdma_destroy_event_channel(channel);
-		return vb_refuse(error, "cannot start the thread that serves rsockets: %s",
-				 strerror(error));
+		return vb_refuse(-error, "cannot start the thread that serves rsockets: %s",
+				 strerror(-error));
 	}
 	pthread_detach(thread);
 	table.channel = channel;
