@@ -147,6 +147,8 @@ int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
 	qp->send_cq = init->send_cq;
 	qp->recv_cq = init->recv_cq;
 	qp->srq = qp_rules[qp->type].receives || qp->type == VB_QP_DCT ? init->srq : NULL;
+	if (qp->srq && !qp_rules[qp->type].reliable)
+		vb_store(&qp->srq->serves_unreliable, true);
 	qp->dc_key = init->dc_key;
 	qp->owner = init->owner;
 	err = set_up(qp, init);
@@ -264,11 +266,8 @@ int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, 
 
 	if (unlikely(qp->epoch != vb_epoch))
 		return vb_refuse_inherited();
-	/*
-	 * A card would have dropped what came while there was no receive; it must not get
-	 * this one.
-	 */
 	vb_lock(&qp->lock);
+	/* A card would have dropped what came while there was no receive: it must not get this. */
 	if (unlikely(!recv_queue_depth(&qp->rq) && !qp_rules[qp->type].reliable)) {
 		vb_unlock(&qp->lock);
 		vb_link_drain();

@@ -14,6 +14,7 @@
 #include "device/progress.h"
 #include "device/store.h"
 #include "device/tags.h"
+#include "link/link.h"
 
 static int check_size(uint32_t max_wr)
 {
@@ -158,6 +159,12 @@ int vb_srq_post(struct vb_srq *srq, uint64_t wr_id, const struct ibv_sge *sg, in
 	if (unlikely(srq->epoch != vb_epoch))
 		return vb_refuse_inherited();
 	vb_lock(&srq->lock);
+	/* As in vb_qp_post_recv(). */
+	if (unlikely(!recv_queue_depth(&srq->rq) && vb_load(&srq->serves_unreliable))) {
+		vb_unlock(&srq->lock);
+		vb_link_drain();
+		vb_lock(&srq->lock);
+	}
 	err = recv_queue_post(&srq->rq, wr_id, sg, num_sge);
 	vb_unlock(&srq->lock);
 	return err;

@@ -25,6 +25,7 @@ struct vb_srq {
 	struct vb_recv_queue rq;
 	uint32_t limit; /* 0 while the limit event is not armed */
 	unsigned int epoch;
+	_Atomic bool serves_unreliable; /* or did once */
 	enum ibv_srq_type type;
 	uint32_t number, pdn;
 	struct vb_cq *cq;

@@ -33,6 +33,27 @@ TEST_EACH(a_message_that_finds_no_receive_is_dropped, types)
 		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND_WITH_IMM, .imm = 2, .length = 100);
 }
 
+/* Polling keeps the device's thread asleep, so the message is still in the ring at the post. */
+TEST_EACH(a_message_that_finds_an_empty_srq_is_dropped, types)
+{
+	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = 4, .max_sge = 1 } };
+	struct endpoint *from = open_endpoint(.type = row->type, .pd = pd);
+	struct endpoint *to =
+		open_endpoint(.type = row->type, .pd = pd, .srq = owned(ibv_create_srq(pd, &attr)));
+	struct ibv_wc wc;
+
+	connect_locally(from, to);
+	for (uint32_t round = 1; round <= 20; round++) {
+		for (int i = 0; i < 2000; i++)
+			assert_int_equal(ibv_poll_cq(to->cq, 1, &wc), 0);
+		post_send(from, IBV_WR_SEND_WITH_IMM, .imm = 0, .unsignaled = true);
+		post_recv(to, .length = 100);
+		complete_send(from, IBV_WC_SUCCESS, IBV_WR_SEND_WITH_IMM, .imm = round);
+		assert_int_equal(expect_wc(to->cq, 0, IBV_WC_SUCCESS).imm_data, round);
+	}
+}
+
 TEST_EACH(sending_to_nobody_succeeds, types)
 {
 	struct endpoint *ep = open_endpoint(.type = row->type);
