@@ -23,8 +23,7 @@ void cq_release_slot(const struct vb_cqe *entry)
 {
 	if (!entry->released)
 		return;
-	/* Orders the device's last use of the slot, which the CQ's lock showed us, before the next
-	 * post. */
+	/* The device's last use of the slot, shown us by the CQ's lock, before the next post. */
 	if (entry->flags & VB_CQE_SHARED_SLOT)
 		atomic_fetch_add_explicit(entry->released, 1, memory_order_release);
 	else

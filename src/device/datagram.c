@@ -53,11 +53,8 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 		wqe->status = IBV_WC_LOC_PROT_ERR;
 		return STEP_FAILED;
 	}
-	/*
-	 * The connection manager runs on the service thread, which a polling program leaves
-	 * asleep.
-	 */
 	vb_channel_commit(channel, header);
+	/* The connection manager is on the service thread, which polling leaves asleep. */
 	if (unlikely(qp->flags & VB_QP_GSI))
 		channel->ops->flush(channel, true);
 	return STEP_SENT;
@@ -117,8 +114,7 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	struct vb_header header = {
 		.op = VB_OP_SEND,
 		.service = qp_rules[qp->type].service,
-		.flags = VB_FIRST | VB_LAST | wr_rules[wqe->op].last_flags |
-			 (wqe->flags & IBV_SEND_SOLICITED ? VB_SOLICITED : 0),
+		.flags = VB_FIRST | VB_LAST | wqe_last_flags(wqe),
 		.src_qpn = qp->qpn,
 		.psn = wqe->first_psn,
 		.length = wqe->length,
@@ -204,13 +200,12 @@ void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet)
 	const struct vb_header *header = &packet->header;
 	const bool has_grh = header->flags & VB_GRH;
 	struct vb_cqe entry = {
-		.wc = {
-			.imm_data = header->imm,
-			.src_qp = header->src_qpn,
-			.wc_flags = (header->flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0) | (has_grh ? IBV_WC_GRH : 0),
-			.slid = vb_is_ethernet() ? 0 : VB_LID,
-			.sl = reported_sl(packet),
-		},
+		.wc.imm_data = header->imm,
+		.wc.src_qp = header->src_qpn,
+		.wc.wc_flags = (header->flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0) |
+			       (has_grh ? IBV_WC_GRH : 0),
+		.wc.slid = vb_is_ethernet() ? 0 : VB_LID,
+		.wc.sl = reported_sl(packet),
 		.flags = header->flags & VB_SOLICITED ? VB_CQE_SOLICITED : 0,
 	};
 

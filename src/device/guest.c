@@ -111,8 +111,8 @@ struct vb_qp *guest_find(struct vb_channel *channel, const struct vb_header *hea
 {
 	const bool dc = header->service == VB_SERVICE_DC;
 	const uint32_t initiator = dc ? header->src_qpn : 0;
-	struct guest **bucket = &guests.buckets[(header->dest_qpn * 31 + initiator) % BUCKETS],
-		     *guest;
+	struct guest **bucket = &guests.buckets[(header->dest_qpn * 31 + initiator) % BUCKETS];
+	struct guest *guest;
 
 	vb_lock(&guests.lock);
 	for (guest = *bucket; guest; guest = guest->next)

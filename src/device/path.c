@@ -11,6 +11,7 @@
 #include "device/qp.h"
 #include "link/link.h"
 #include "link/roce/roce.h"
+#include "util/crc.h"
 
 enum {
 	NEXT_HEADER_BTH = 0x1b,
@@ -136,18 +137,6 @@ void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb
 		path_route(path, qpn, route, NULL);
 }
 
-static uint16_t ip_checksum(const struct iphdr *header)
-{
-	uint16_t words[sizeof(*header) / 2];
-	uint32_t sum = 0;
-
-	memcpy(words, header, sizeof(words));
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		sum += words[i];
-	sum = (sum & 0xffff) + (sum >> 16);
-	return ~(sum + (sum >> 16));
-}
-
 /* RoCE v2 over IPv4 has its IP header in the last 20 bytes. */
 static void write_ipv4(const struct ibv_global_route *route, const union ibv_gid *source,
 		       uint32_t length, uint8_t *grh)
@@ -164,7 +153,7 @@ static void write_ipv4(const struct ibv_global_route *route, const union ibv_gid
 
 	memcpy(&header.saddr, source->raw + IPV4_IN_GID, sizeof(header.saddr));
 	memcpy(&header.daddr, route->dgid.raw + IPV4_IN_GID, sizeof(header.daddr));
-	header.check = ip_checksum(&header);
+	header.check = htons(vb_ip_checksum(0, &header, sizeof(header)));
 	memset(grh, 0, VB_GRH_BYTES - sizeof(header));
 	memcpy(grh + VB_GRH_BYTES - sizeof(header), &header, sizeof(header));
 }

@@ -40,8 +40,8 @@ enum {
 #define YIELD_WAS_TAKEN (5 * VB_USEC)
 
 static struct {
-	VB_CACHE_ALIGNED _Atomic unsigned int
-		polls;		       /* stops at MAX_POLLS, so that it is rarely written */
+	/* Stops at MAX_POLLS, so that it is rarely written. */
+	VB_CACHE_ALIGNED _Atomic unsigned int polls;
 	_Atomic uint64_t asleep_until; /* 0 while the thread is awake */
 	_Atomic bool ticking; /* it leaves the data timers to the polls until its next tick */
 	_Atomic bool stopping;

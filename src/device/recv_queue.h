@@ -46,8 +46,7 @@ int recv_queue_init(struct vb_recv_queue *rq, uint32_t max_wr, uint32_t max_sge,
 void recv_queue_destroy(struct vb_recv_queue *rq);
 int recv_queue_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_sge *sg,
 		    int num_sge);
-/* The same for one scatter entry, if all goes well and the ring is ours. Otherwise it changes
- * nothing. */
+/* The same for one scatter entry, if all goes well. Otherwise it changes nothing. */
 bool recv_queue_try_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_sge *sge);
 /* Copies the oldest receive to @to and takes it off the queue. False if there is none. */
 bool recv_queue_claim(struct vb_recv_queue *rq, struct vb_rqe *to);

@@ -336,6 +336,14 @@ static enum verdict check_target(struct vb_qp *qp, const struct vb_header *heade
 	return guest_select_srq(qp, header->srqn, why) ? ACCEPTED : INVALID;
 }
 
+static enum verdict check_packet(struct vb_qp *qp, const struct vb_header *header,
+				 struct vb_reason *why)
+{
+	const enum verdict verdict = check_order(qp, header, why) ?: check_length(qp, header, why);
+
+	return verdict ?: check_target(qp, header, why) ?: check_operation(qp, header, why);
+}
+
 static VB_COLD void on_duplicate(struct vb_qp *qp, const struct vb_header *header)
 {
 	struct vb_responder *resp = &qp->resp;
@@ -464,8 +472,7 @@ void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 		establish(qp);
 	if (!resp->in_message)
 		resp->offset = 0;
-	verdict = check_order(qp, header, &why) ?: check_length(qp, header, &why) ?: check_target(qp, header, &why) ?:
-		  check_operation(qp, header, &why) ?: rule->execute(qp, packet, &why);
+	verdict = check_packet(qp, header, &why) ?: rule->execute(qp, packet, &why);
 	if (unlikely(verdict != ACCEPTED)) {
 		reject(qp, verdict, why.text);
 		return;
@@ -477,8 +484,7 @@ void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 	resp->msn += !resp->in_message;
 	resp->nak_sent = false;
 	if (rule->answered) {
-		/* The response acknowledges all before it. It goes now, before later requests
-		 * change its data. */
+		/* The response acknowledges all before it, and goes before its data can change. */
 		resp->ack_due = false;
 		responder_settle(qp);
 		responses_send(qp);

@@ -161,21 +161,15 @@ int vb_srq_post_tag_op(struct vb_srq *srq, struct ibv_ops_wr *op)
 	vb_lock(&srq->lock);
 	err = apply(srq->tags, op, &entry.wc);
 	if (!err && !synchronize(srq->tags, op))
-		/*
-		 * Under the lock, so that it comes before the completion of a message that
-		 * the tag takes.
-		 */
 		entry.wc.wc_flags = IBV_WC_TM_SYNC_REQ;
+	/* Under the lock, to come before the completion of a message that the tag takes. */
 	if (!err && ((op->flags & IBV_OPS_SIGNALED) || entry.wc.status))
 		cq_push(srq->cq, &entry);
 	vb_unlock(&srq->lock);
 	return err;
 }
 
-/*
- * Takes the first tag that matches; or counts an unexpected message, and claims a receive
- * for it.
- */
+/* Takes the first tag that matches; or a receive for an unexpected message, which it counts. */
 static bool take_buffer(struct vb_qp *qp, struct vb_tag_match *match)
 {
 	struct vb_tag_list *list = qp->srq->tags;

@@ -57,10 +57,7 @@ void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets
 
 void vb_channels_quiesce(void)
 {
-	/*
-	 * Orders the caller's unlisting before the count: a later channel cannot find the
-	 * object.
-	 */
+	/* The caller's unlisting, before the count: a later channel cannot find the object. */
 	vb_full_fence();
 	for (unsigned int i = vb_load_acquire(&channels.count); i--;) {
 		vb_lock_outwait(&channels.all[i]->rx_lock);

@@ -16,8 +16,7 @@ enum {
 struct fabric_page {
 	_Atomic uint32_t version;
 	_Atomic uint32_t last_block; /* where the search for a free one goes on */
-	_Atomic uint32_t
-		greetings; /* sent by anyone: tells without a system call that none waits */
+	_Atomic uint32_t greetings;  /* by anyone: shows with no system call that none waits */
 	VB_CACHE_ALIGNED _Atomic uint64_t counters[VB_COUNTER_COUNT];
 };
 

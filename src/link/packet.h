@@ -29,8 +29,7 @@ enum vb_op {
 	VB_OP_READ_RESPONSE, /* answers a flush too, with no bytes */
 	VB_OP_ATOMIC_ACK,    /* va has the original value */
 	VB_OP_ACK,	     /* a NAK may carry its reason as text */
-	/* Not of InfiniBand: on a link that loses nothing, says that a request was ignored, and
-	 * why. */
+	/* Not of InfiniBand: on a link that loses nothing, says why a request was ignored. */
 	VB_OP_IGNORED,
 	VB_OP_FAULT, /* nor this: what one member tells another of its faults. It names no QP. */
 	VB_OPS

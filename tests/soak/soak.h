@@ -35,8 +35,8 @@ struct greeting {
 /* From one worker to the next. */
 struct edge {
 	struct greeting offer, answer;
-	_Atomic uint64_t
-		completed[REMEMBERED]; /* a connection's number << 32 | its successful SENDs */
+	/* A connection's number << 32 | its successful SENDs. */
+	_Atomic uint64_t completed[REMEMBERED];
 	_Atomic uint64_t messages, bytes, revocations;
 };
 

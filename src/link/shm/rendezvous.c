@@ -355,8 +355,8 @@ int rendezvous_open(void)
 {
 	const struct sockaddr_un address = address_of(vb_fabric_member());
 
-	attending =
-		(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; /* a forked child may find it held */
+	/* A forked child may find it held. */
+	attending = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	sockets = (struct reactor_watch){ vb_fd_keep(epoll_create1(EPOLL_CLOEXEC)), on_sockets };
 	if (sockets.fd < 0)
 		return -errno;

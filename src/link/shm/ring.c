@@ -173,8 +173,7 @@ VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *h
 	write_header(&slot->header, header);
 	/* The packet, before the sequence word that shows it. */
 	vb_store_release(&slot->sequence, ++writer->produced);
-	/* Not for a reply, whose reader looks at the slot after it, and would have to fetch that.
-	 */
+	/* Not for a reply: its reader looks at the next slot, and would have to fetch it. */
 	if (in_stream)
 		vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
 }
