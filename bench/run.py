@@ -6,25 +6,16 @@ import re
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Optional
 
 import chart
-from rig import Comparison, Failure, Figure, Rig, number_after
+from rig import Comparison, Failure, Figure, Rig
 
 HERE = Path(__file__).resolve().parent
 
-
-@dataclass(frozen=True)
-class Sample:
-    """A host may move a virtual machine's cores at any time, and that changes every figure."""
-    value: float
-    distances: tuple[float, float]  # between the cores, before and after
-
-
-Samples = dict[tuple[str, str], list[Sample]]
+Samples = dict[tuple[str, str], list[float]]
 
 
 def all_comparisons() -> list[Comparison]:
@@ -48,19 +39,6 @@ def in_order(rows: list[Comparison]) -> list[Figure]:
     return figures
 
 
-def core_distance(rig: Rig) -> float:
-    return number_after("store_latency", rig.run(f"{rig.program('limits')} store"))
-
-
-def take_sample(figure: Figure, rig: Rig) -> Sample:
-    before = core_distance(rig)
-    return Sample(figure.measure(rig), (before, core_distance(rig)))
-
-
-def middle_of(figure: Figure, samples: Samples) -> float:
-    return median(sample.value for sample in samples[key(figure)])
-
-
 def measure(wanted: list[Figure], rig: Rig, rounds: int) -> Samples:
     """A figure that fails once is left out, and the others go on."""
     figures: dict[tuple[str, str], Figure] = {}
@@ -73,7 +51,7 @@ def measure(wanted: list[Figure], rig: Rig, rounds: int) -> Samples:
         rig.outputs.clear()
         for name in [name for name in samples if number <= (figures[name].rounds or rounds)]:
             try:
-                samples[name].append(take_sample(figures[name], rig))
+                samples[name].append(figures[name].measure(rig))
             except (Failure, OSError) as failure:
                 print(f"{figures[name].name}: {failure}", file=sys.stderr)
                 del samples[name]
@@ -85,9 +63,8 @@ def shown(value: float) -> str:
 
 
 def describe(figure: Figure, samples: Samples) -> str:
-    if not samples.get(key(figure)):
-        return f"{figure.name}: ?"
-    return f"{figure.name}: {shown(middle_of(figure, samples))} {figure.unit}"
+    values = samples.get(key(figure))
+    return f"{figure.name}: {shown(median(values)) + ' ' + figure.unit if values else '?'}"
 
 
 def verdict(value: float, at_least: Optional[float], at_most: Optional[float]) -> str:
@@ -97,28 +74,17 @@ def verdict(value: float, at_least: Optional[float], at_most: Optional[float]) -
     return " ".join([*bounds, "met" if met else "MISSED"]) if bounds else ""
 
 
-def ratio_by_distance(row: Comparison, samples: Samples, near: bool) -> str:
-    """From the samples around which the cores were near each other, or else far apart."""
-    distances = [d for taken in samples.values() for sample in taken for d in sample.distances]
-    border = 2 * sorted(distances)[len(distances) // 10]
-    sides = [[sample.value for sample in samples[key(figure)]
-              if all((distance < border) == near for distance in sample.distances)]
-             for figure in row.figures()]
-    return shown(median(sides[0]) / median(sides[1])) if row.peer and all(sides) else ""
-
-
 def judge(row: Comparison, samples: Samples) -> list[str]:
     """The row's cells. A ratio is taken within each round, so that drift cancels."""
-    values = [sample.value for sample in samples.get(key(row.ours), [])]
+    values = samples.get(key(row.ours), [])
     if row.peer:
-        values = [ours / peer.value for ours, peer in zip(values, samples.get(key(row.peer), []))]
+        values = [ours / peer for ours, peer in zip(values, samples.get(key(row.peer), []))]
     cells = [row.name, describe(row.ours, samples), describe(row.peer, samples) if row.peer else ""]
     if not values:
-        return cells + ["", "", "", "", "FAILED", ""]
+        return cells + ["", "", "FAILED", ""]
     middle = median(values)
     goal = (None, row.goal) if row.at_least is None else (row.goal, None)
     return cells + [shown(middle), f"{shown(min(values))}..{shown(max(values))}",
-                    ratio_by_distance(row, samples, True), ratio_by_distance(row, samples, False),
                     verdict(middle, row.at_least, row.at_most), verdict(middle, *goal)]
 
 
@@ -148,11 +114,10 @@ def main() -> int:
         samples = measure(in_order(rows) + points, rig, options.rounds)
 
     lines = [judge(row, samples) for row in rows]
-    titles = ["Row", "Ours", "Against", "Median", "Range", "Near", "Far", "Target", "Goal"]
-    print_table([titles, *lines])
+    print_table([["Row", "Ours", "Against", "Median", "Range", "Target", "Goal"], *lines])
     all_points = all(samples.get(key(figure)) for figure in points)
     if options.chart and all_points:
-        options.chart.write_text(chart.draw(lambda figure: middle_of(figure, samples)), "utf-8")
+        options.chart.write_text(chart.draw(lambda figure: median(samples[key(figure)])), "utf-8")
     # A missed target may be a busy machine. Only a figure that did not run is an error.
     return 1 if any("FAILED" in line for line in lines) or not all_points else 0
 
