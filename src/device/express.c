@@ -53,6 +53,7 @@ static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe
 	struct vb_requester *req = &qp->req;
 	const uint32_t psn = req->free_psn;
 	const bool write = rule->op == VB_OP_WRITE;
+	struct vb_header header;
 	void *payload;
 
 	if (unlikely(!(EXPRESS_OPS >> wqe->op & 1) || wqe->status || wqe->length > qp_mtu(qp) ||
@@ -61,24 +62,24 @@ static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe
 	/* With nothing in flight, it may be one for the direct path. */
 	if (wqe->op == VB_WR_WRITE && psn == req->acked_psn)
 		return false;
-	payload = shm_reserve(channel, wqe->length, false);
+	payload = shm_reserve_message(channel, rule->op, wqe->length);
 	if (unlikely(!payload || !gather(qp, wqe, payload)))
 		return false;
-	shm_commit(channel, &(struct vb_header){
-				    .op = rule->op,
-				    .service = VB_SERVICE_RC,
-				    .flags = WHOLE_MESSAGE | wqe_last_flags(wqe),
-				    .mtu = qp->attr.path_mtu,
-				    .dest_qpn = req->peer_qpn,
-				    .src_qpn = qp->qpn,
-				    .psn = psn,
-				    .length = wqe->length,
-				    .imm = rule->last_flags ? wqe->imm : 0,
-				    .va = write ? wqe->remote_addr : 0,
-				    .key = write ? wqe->rkey : 0,
-				    .total = wqe->length,
-			    });
-	vb_channel_count_sent(channel, wqe->length);
+	header = (struct vb_header){
+		.op = rule->op,
+		.service = VB_SERVICE_RC,
+		.flags = WHOLE_MESSAGE | wqe_last_flags(wqe),
+		.mtu = qp->attr.path_mtu,
+		.dest_qpn = req->peer_qpn,
+		.src_qpn = qp->qpn,
+		.psn = psn,
+		.length = wqe->length,
+		.imm = rule->last_flags ? wqe->imm : 0,
+		.va = write ? wqe->remote_addr : 0,
+		.key = write ? wqe->rkey : 0,
+		.total = wqe->length,
+	};
+	shm_commit_message(channel, &header);
 	wqe->first_psn = psn;
 	wqe->after_skip = false;
 	req->send_psn = req->free_psn = wqe->end_psn = psn + 1;

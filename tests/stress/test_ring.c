@@ -31,7 +31,7 @@ static unsigned int fill(uint32_t limit)
 
 	for (void *room; (room = ring_reserve(&writer, RING_MAX_PAYLOAD, false, limit)); count++) {
 		fill_pattern(room, RING_MAX_PAYLOAD, count);
-		ring_commit(&writer, &(struct vb_header){ .length = RING_MAX_PAYLOAD }, false);
+		ring_commit(&writer, &(struct vb_header){ .length = RING_MAX_PAYLOAD }, 0);
 	}
 	assert_true(count > 0);
 	return count;
@@ -95,7 +95,7 @@ static void write_one(struct random *random, uint32_t psn)
 	if (ack && ring_leave_receipt(&writer, qpn, qpn + 10, psn))
 		return;
 	assert_non_null(ring_reserve(&writer, 0, ack, 0));
-	ring_commit(&writer, &written[psn], random_between(random, 0, 1));
+	ring_commit(&writer, &written[psn], random_between(random, 0, 1) ? SLOT_IN_STREAM : 0);
 }
 
 /* Returns the PSN that is expected next. */

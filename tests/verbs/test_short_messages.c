@@ -20,7 +20,7 @@ struct message {
 static struct message choose(struct random *random, struct endpoint **eps)
 {
 	/* Around the limits of a word, of a slot in the ring, and of the MTU. */
-	static const uint32_t lengths[] = { 0, 1, 7, 8, 9, 16, 17, 63, 64, 65, 1024, 1025 };
+	static const uint32_t lengths[] = { 0, 1, 7, 8, 9, 16, 17, 32, 33, 63, 64, 65, 1024, 1025 };
 	struct message message;
 
 	message.ep = eps[random_between(random, 0, QPS - 1)];

@@ -10,8 +10,12 @@
 enum {
 	ACK_SLOTS = 32,	 /* kept free of other packets */
 	SLOTS_AHEAD = 8, /* that the writer has ready in its cache */
+	LINE = 64,
+	EARLY_BYTES = 1024,
 	NO_ROOM = -1,
 };
+
+#define RECEIPT_BITS (RECEIPT_VALID | RECEIPT_SERIAL | VB_PSN_MASK)
 
 _Static_assert(sizeof(struct ring_slot) == 128, "a slot is a pair of cache lines");
 _Static_assert(offsetof(struct ring_slot, data) + 8 <= 64, "8 bytes share the header's line");
@@ -53,19 +57,18 @@ void ring_trim(struct ring_writer *writer, uint32_t data_limit)
 	writer->data_head = 0;
 }
 
-static VB_COLD bool grow(struct ring_writer *writer, uint32_t data_limit)
+static VB_COLD void grow(struct ring_writer *writer, uint32_t data_limit)
 {
 	const uint32_t size = vb_min(2 * writer->data_size, size_within(data_limit));
 	const int errno_before = errno;
 
 	if (size <= writer->data_size)
-		return false;
+		return;
 	/* One call in place of a fault for each page. Older kernels refuse it, to no harm. */
 	madvise(writer->ring->data + writer->data_size, size - writer->data_size,
 		MADV_POPULATE_WRITE);
 	errno = errno_before;
 	writer->data_size = size;
-	return true;
 }
 
 /* The head never catches up with the tail from behind, so that equal means empty. */
@@ -89,14 +92,11 @@ static VB_NOINLINE void *reserve_data(struct ring_writer *writer, uint32_t lengt
 	const uint32_t size = vb_align(length, RING_DATA_ALIGNMENT);
 	int32_t offset;
 
-	/* Bulk data gains from a large area even if the reader keeps up. */
-	if (length == RING_MAX_PAYLOAD && writer->data_head + size > writer->data_size &&
-	    writer->data_size < data_limit)
+	/* A larger area is faster, so a lap is a reason to grow even if the reader keeps up. */
+	if (writer->data_head + size > writer->data_size && writer->data_size < data_limit)
 		grow(writer, data_limit);
 	offset = find_data(writer, size);
 	if (offset == NO_ROOM && ring_refresh(writer))
-		offset = find_data(writer, size);
-	if (offset == NO_ROOM && grow(writer, data_limit))
 		offset = find_data(writer, size);
 	if (offset == NO_ROOM)
 		return NULL;
@@ -138,7 +138,7 @@ static VB_NOINLINE void commit_data(struct ring_writer *writer, struct ring_slot
 }
 
 /* Field by field, as it was just built: wider loads would wait for those stores to finish. */
-static VB_INLINE void write_header(struct vb_header *to, const struct vb_header *from)
+static VB_INLINE void write_header(struct vb_header *to, const struct vb_header *from, bool compact)
 {
 	to->op = from->op;
 	to->service = from->service;
@@ -149,6 +149,8 @@ static VB_INLINE void write_header(struct vb_header *to, const struct vb_header 
 	to->psn = from->psn;
 	to->length = from->length;
 	to->imm = from->imm;
+	if (compact)
+		return;
 	to->va = from->va;
 	to->key = from->key;
 	to->total = from->total;
@@ -156,7 +158,7 @@ static VB_INLINE void write_header(struct vb_header *to, const struct vb_header 
 }
 
 VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *header,
-			   bool in_stream)
+			   unsigned int flags)
 {
 	struct ring_slot *slot = ring_slot(writer->ring, writer->produced);
 	uint32_t receipt = writer->receipt;
@@ -169,12 +171,12 @@ VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *h
 		slot->receipt_qps = writer->receipt_qps;
 	}
 	writer->receipt = 0;
-	slot->receipt = receipt | (in_stream ? SLOT_IN_STREAM : 0);
-	write_header(&slot->header, header);
+	slot->marks = receipt | flags;
+	write_header(&slot->header, header, flags & SLOT_COMPACT);
 	/* The packet, before the sequence word that shows it. */
 	vb_store_release(&slot->sequence, ++writer->produced);
 	/* Not for a reply: its reader looks at the next slot, and would have to fetch it. */
-	if (in_stream)
+	if (flags & SLOT_IN_STREAM)
 		vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
 }
 
@@ -196,6 +198,13 @@ VB_INLINE bool ring_leave_receipt(struct ring_writer *writer, uint32_t dest_qpn,
 	return true;
 }
 
+static void expand(const struct ring_slot *slot, struct vb_packet *packet)
+{
+	packet->header.va = packet->header.dc_key = packet->header.key = 0;
+	packet->header.total = packet->header.length;
+	packet->payload = slot->compact_data;
+}
+
 /* A buggy peer scribbles, so nothing read here may lead outside the ring. */
 static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb_packet *packet)
 {
@@ -203,8 +212,11 @@ static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb
 
 	packet->header = slot->header;
 	packet->payload = slot->data;
-	if (packet->header.length <= RING_SLOT_DATA)
+	if (packet->header.length <= RING_SLOT_DATA) {
+		if (slot->marks & SLOT_COMPACT)
+			expand(slot, packet);
 		return;
+	}
 	offset = *(const volatile uint32_t *)&slot->data_offset;
 	if (likely((uint64_t)offset + packet->header.length <= RING_MAX_DATA))
 		packet->payload = ring->data + offset;
@@ -231,13 +243,12 @@ static void read_receipt(struct ring_reader *reader, uint64_t receipt, uint64_t 
 static unsigned int peek_repeated(struct ring_reader *reader, const struct ring_slot *slot,
 				  uint32_t index, struct vb_packet *packet)
 {
-	const uint64_t receipt =
-		(uint64_t)index << 32 | (slot->receipt & ~(RECEIPT_OF_OTHERS | SLOT_IN_STREAM));
+	const uint64_t receipt = (uint64_t)index << 32 | (slot->marks & RECEIPT_BITS);
 
-	if (!(slot->receipt & RECEIPT_VALID) || receipt == vb_load(&reader->last_receipt))
+	if (!(slot->marks & RECEIPT_VALID) || receipt == vb_load(&reader->last_receipt))
 		return 0;
 	read_receipt(reader, receipt,
-		     slot->receipt & RECEIPT_OF_OTHERS
+		     slot->marks & RECEIPT_OF_OTHERS
 			     ? slot->receipt_qps
 			     : qp_pair(slot->header.dest_qpn, slot->header.src_qpn),
 		     packet);
@@ -257,6 +268,15 @@ static unsigned int peek_receipt(struct ring_reader *reader, struct ring *ring, 
 	return 1;
 }
 
+/* The payload is on its way here while the device looks for its place. */
+static void fetch_early(const struct vb_packet *packet)
+{
+	const uint32_t length = vb_min(packet->header.length, EARLY_BYTES);
+
+	for (uint32_t at = 0; at < length; at += LINE)
+		__builtin_prefetch(packet->payload + vb_min(at + LINE, length) - 1);
+}
+
 VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets,
 				 unsigned int max)
 {
@@ -274,11 +294,12 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 
 		count += peek_repeated(reader, slot, index, &packets[count]);
 		read_slot(ring, slot, &packets[count]);
+		fetch_early(&packets[count]);
 		bytes += packets[count++].header.length;
 	}
 	reader->peeked = index - first;
 	reader->caught_up = count && count + 2 <= max && bytes < RING_MAX_PAYLOAD &&
-			    (ring_slot(ring, index - 1)->receipt & SLOT_IN_STREAM);
+			    (ring_slot(ring, index - 1)->marks & SLOT_IN_STREAM);
 	return count ?: peek_receipt(reader, ring, index, packets);
 }
 

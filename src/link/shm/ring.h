@@ -32,18 +32,30 @@ enum {
 /* The bits of a receipt above its PSN. */
 #define RECEIPT_VALID (UINT32_C(1) << 31)
 #define RECEIPT_OF_OTHERS (UINT32_C(1) << 30) /* than the QPs of the slot that repeats it */
-#define RECEIPT_SERIAL (UINT32_C(0x1f) << 24) /* tells it from one before a QP was reset */
+#define RECEIPT_SERIAL (UINT32_C(0x0f) << 24) /* tells it from the last, if a QP was reset */
 
-/* In the same word of a slot: the writer sends on, and does not wait for an answer. */
-#define SLOT_IN_STREAM (UINT32_C(1) << 29)
+/* These share a slot's word with the receipt. */
+enum slot_flags {
+	SLOT_IN_STREAM = 1 << 29, /* the writer sends on, and does not wait for an answer */
+	/* A whole, short SEND. It needs no more of its header, so 32 bytes share the first line. */
+	SLOT_COMPACT = 1 << 28,
+};
 
 struct ring_slot {
 	VB_CACHE_ALIGNED _Atomic uint32_t sequence; /* of the packet, counted from 1 */
-	uint32_t receipt;			    /* RECEIPT_* and a PSN; or 0 */
-	struct vb_header header;
+	uint32_t marks;				    /* SLOT_*, and a receipt */
 	union {
-		uint8_t data[RING_SLOT_DATA];
-		uint32_t data_offset;
+		struct {
+			struct vb_header header;
+			union {
+				uint8_t data[RING_SLOT_DATA];
+				uint32_t data_offset;
+			};
+		};
+		struct {
+			uint8_t compact_header[offsetof(struct vb_header, va)];
+			uint8_t compact_data[RING_SLOT_DATA];
+		};
 	};
 	uint64_t receipt_qps; /* under RECEIPT_OF_OTHERS */
 };
@@ -73,7 +85,7 @@ struct ring_writer {
 	uint32_t receipt_serial;
 	uint64_t receipt_qps;
 	uint32_t data_head, data_reserved;
-	uint32_t data_size; /* the part in use: it grows under load, and only then takes pages */
+	uint32_t data_size; /* the part in use: it grows with traffic, and only then takes pages */
 	struct store_choice stores;
 	uint32_t data_before[RING_SLOTS]; /* data_head before each packet in the ring */
 };
@@ -93,7 +105,8 @@ void ring_trim(struct ring_writer *writer, uint32_t data_limit);
 /* The data area grows no further than @data_limit. */
 void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
 		   uint32_t data_limit);
-void ring_commit(struct ring_writer *writer, const struct vb_header *header, bool in_stream);
+/* With SLOT_COMPACT among the @flags, the payload is at ring_compact_data(). */
+void ring_commit(struct ring_writer *writer, const struct vb_header *header, unsigned int flags);
 /* False if the place is taken by a receipt between other QPs. */
 bool ring_leave_receipt(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
 			uint32_t psn);
@@ -108,6 +121,11 @@ static inline struct ring_slot *ring_slot(struct ring *ring, uint32_t index)
 {
 	/* With one even and one odd factor, this is a permutation modulo any power of two. */
 	return &ring->slots[index * (74 * index + 101) % RING_SLOTS];
+}
+
+static inline void *ring_compact_data(struct ring_writer *writer)
+{
+	return ring_slot(writer->ring, writer->produced)->compact_data;
 }
 
 /* Whether packet @index is there. Needs no lock. */

@@ -14,10 +14,10 @@ void shm_unlock_peers(void);
 
 int shm_route(uint32_t block, struct vb_route *route);
 
-/* The operations of a channel that has a member, by name, so that they can be inlined. */
-void *shm_reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement);
-void shm_commit(struct vb_channel *channel, const struct vb_header *header);
-/* vb_route_close() for such a channel. */
+/* vb_channel_reserve() and _commit() for a whole message of RC, to a member and past the taps. */
+void *shm_reserve_message(struct vb_channel *channel, enum vb_op op, uint32_t length);
+void shm_commit_message(struct vb_channel *channel, const struct vb_header *header);
+/* vb_route_close() for a channel that has a member. */
 void shm_close(struct vb_channel *channel);
 /* Sends a plain ACK of RC as a receipt (see ring.h). If that fails, send it as a packet. */
 bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, uint32_t src_qpn, uint32_t psn);

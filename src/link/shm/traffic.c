@@ -64,7 +64,7 @@ static VB_NOINLINE void *stall(struct peer *peer, uint32_t length, bool acknowle
 	return ring_reserve(&peer->out, length, acknowledgement, 0);
 }
 
-VB_INLINE void *shm_reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)
+static VB_INLINE void *reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)
 {
 	struct peer *peer = to_peer(channel);
 	void *room = ring_reserve(&peer->out, length, acknowledgement, vb_load(&shm.data_limit));
@@ -95,12 +95,13 @@ static VB_INLINE bool is_ahead(_Atomic uint64_t *time)
 	return false;
 }
 
-VB_INLINE void shm_commit(struct vb_channel *channel, const struct vb_header *header)
+static VB_INLINE void commit_as(struct vb_channel *channel, const struct vb_header *header,
+				unsigned int flags)
 {
 	struct peer *peer = to_peer(channel);
 	const uint32_t unanswered = vb_load(&peer->unanswered);
 
-	ring_commit(&peer->out, header, unanswered >= STREAM_AFTER);
+	ring_commit(&peer->out, header, flags | (unanswered >= STREAM_AFTER ? SLOT_IN_STREAM : 0));
 	channel->queued = peer->out.produced;
 	peer->unflushed = true;
 	if (header->op >= VB_OP_ACK)
@@ -111,6 +112,29 @@ VB_INLINE void shm_commit(struct vb_channel *channel, const struct vb_header *he
 	vb_store(&peer->stream_due, 0);
 	if (vb_load(&peer->has_spoken))
 		await_reply(peer);
+}
+
+static void commit(struct vb_channel *channel, const struct vb_header *header)
+{
+	commit_as(channel, header, 0);
+}
+
+static bool is_compact(enum vb_op op, uint32_t length)
+{
+	return op == VB_OP_SEND && length <= RING_SLOT_DATA;
+}
+
+VB_INLINE void *shm_reserve_message(struct vb_channel *channel, enum vb_op op, uint32_t length)
+{
+	void *room = reserve(channel, length, false);
+
+	return room && is_compact(op, length) ? ring_compact_data(&to_peer(channel)->out) : room;
+}
+
+VB_INLINE void shm_commit_message(struct vb_channel *channel, const struct vb_header *header)
+{
+	commit_as(channel, header, is_compact(header->op, header->length) ? SLOT_COMPACT : 0);
+	vb_channel_count_sent(channel, header->length);
 }
 
 VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, uint32_t src_qpn,
@@ -160,7 +184,7 @@ static bool is_unread(struct vb_channel *channel, uint32_t queued)
 	return out->produced - queued < out->produced - out->consumed;
 }
 
-const struct vb_channel_ops peer_channel_ops = { shm_reserve, shm_commit, flush, is_unread };
+const struct vb_channel_ops peer_channel_ops = { reserve, commit, flush, is_unread };
 
 /* Needs the rx_lock. */
 static VB_NOINLINE bool receive_batch(struct peer *peer)
