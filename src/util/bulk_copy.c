@@ -12,6 +12,13 @@ static VB_THREAD_LOCAL struct {
 	size_t length;
 } streamed;
 
+static VB_THREAD_LOCAL bool source_is_cold;
+
+void vb_bulk_expect_cold(bool cold)
+{
+	source_is_cold = cold;
+}
+
 void vb_bulk_stream_into(const void *start, size_t length)
 {
 	streamed.start = (uintptr_t)start;
@@ -23,24 +30,42 @@ void vb_bulk_stream_into(const void *start, size_t length)
 
 enum {
 	LINE = 64,
-	PREFETCH_AHEAD = 2048
+	PREFETCH_AHEAD = 2048,
+	/* Reading in so many places at once is a third faster from memory, and slower from cache.
+	 */
+	STRANDS = 4,
+	LEAST_IN_STRANDS = 15 << 10,
 };
 
-static __attribute__((target("avx2"))) void copy_lines(__m256i *to, const __m256i *from,
-						       size_t lines, bool stream)
-{
-	for (; lines--; to += 2, from += 2) {
-		const __m256i low = _mm256_loadu_si256(from), high = _mm256_loadu_si256(from + 1);
+#define WITH_AVX2 __attribute__((target("avx2")))
 
-		__builtin_prefetch((const char *)from +
-				   (lines >= PREFETCH_AHEAD / LINE ? PREFETCH_AHEAD : 0));
-		if (stream) {
-			_mm256_stream_si256(to, low);
-			_mm256_stream_si256(to + 1, high);
-		} else {
-			_mm256_store_si256(to, low);
-			_mm256_store_si256(to + 1, high);
+static VB_INLINE WITH_AVX2 void copy_line(char *to, const char *from, bool stream)
+{
+	const __m256i low = _mm256_loadu_si256((const __m256i *)from);
+	const __m256i high = _mm256_loadu_si256((const __m256i *)from + 1);
+
+	if (stream) {
+		_mm256_stream_si256((__m256i *)to, low);
+		_mm256_stream_si256((__m256i *)to + 1, high);
+	} else {
+		_mm256_store_si256((__m256i *)to, low);
+		_mm256_store_si256((__m256i *)to + 1, high);
+	}
+}
+
+static WITH_AVX2 void copy_lines(char *to, const char *from, size_t lines, bool stream)
+{
+	const size_t length = lines * LINE, strand = vb_align(length / STRANDS, LINE);
+
+	if (stream || !source_is_cold || length < LEAST_IN_STRANDS) {
+		for (size_t at = 0; at < length; at += LINE) {
+			__builtin_prefetch(from + vb_min(at + PREFETCH_AHEAD, length - 1));
+			copy_line(to + at, from + at, stream);
 		}
+	} else {
+		for (size_t step = 0; step < strand; step += LINE)
+			for (size_t at = step; at < length; at += strand)
+				copy_line(to + at, from + at, false);
 	}
 	/* Streaming stores, before any later store: a release alone does not order them. */
 	if (stream)
@@ -58,8 +83,7 @@ void vb_bulk_copy_long(void *to, const void *from, size_t length)
 		return;
 	}
 	memcpy(to, from, head);
-	copy_lines((void *)((char *)to + head), (const void *)((const char *)from + head), lines,
-		   stream);
+	copy_lines((char *)to + head, (const char *)from + head, lines, stream);
 	memcpy((char *)to + tail, (const char *)from + tail, length - tail);
 }
 #else

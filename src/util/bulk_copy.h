@@ -3,6 +3,7 @@
 #ifndef VB_UTIL_BULK_COPY_H
 #define VB_UTIL_BULK_COPY_H
 
+#include <stdbool.h>
 #include <string.h>
 
 enum {
@@ -13,6 +14,9 @@ void vb_bulk_copy_long(void *to, const void *from, size_t length);
 
 /* Has this thread's copies into a range bypass the cache. It replaces the range before. */
 void vb_bulk_stream_into(const void *start, size_t length);
+
+/* Tells whether what this thread copies next was written that way, and is in no cache. */
+void vb_bulk_expect_cold(bool cold);
 
 /* memcpy(), with no call for one or two words. @from may be NULL if @length is 0. */
 static inline void vb_copy_short(void *to, const void *from, size_t length)

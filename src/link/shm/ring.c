@@ -12,6 +12,7 @@ enum {
 	SLOTS_AHEAD = 8, /* that the writer has ready in its cache */
 	LINE = 64,
 	EARLY_BYTES = 1024,
+	BATCH_BYTES = 128 << 10,
 	NO_ROOM = -1,
 };
 
@@ -91,6 +92,7 @@ static VB_NOINLINE void *reserve_data(struct ring_writer *writer, uint32_t lengt
 {
 	const uint32_t size = vb_align(length, RING_DATA_ALIGNMENT);
 	int32_t offset;
+	bool streams;
 
 	/* A larger area is faster, so a lap is a reason to grow even if the reader keeps up. */
 	if (writer->data_head + size > writer->data_size && writer->data_size < data_limit)
@@ -101,9 +103,8 @@ static VB_NOINLINE void *reserve_data(struct ring_writer *writer, uint32_t lengt
 	if (offset == NO_ROOM)
 		return NULL;
 	writer->data_reserved = offset;
-	vb_bulk_stream_into(writer->ring->data + offset,
-			    writer->stores.streaming && length >= STORE_CHOICE_MIN_BYTES ? length
-											 : 0);
+	streams = length >= STORE_CHOICE_MIN_BYTES && store_choice_begin(&writer->stores);
+	vb_bulk_stream_into(writer->ring->data + offset, streams ? length : 0);
 	return writer->ring->data + offset;
 }
 
@@ -131,9 +132,10 @@ static VB_NOINLINE void commit_data(struct ring_writer *writer, struct ring_slot
 				    uint32_t length)
 {
 	if (length >= STORE_CHOICE_MIN_BYTES)
-		store_choice_count(&writer->stores, length);
+		store_choice_end(&writer->stores, length);
 	vb_bulk_stream_into(NULL, 0);
 	slot->data_offset = writer->data_reserved;
+	slot->streamed = length >= STORE_CHOICE_MIN_BYTES && writer->stores.streaming;
 	writer->data_head = writer->data_reserved + vb_align(length, RING_DATA_ALIGNMENT);
 }
 
@@ -217,6 +219,7 @@ static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb
 			expand(slot, packet);
 		return;
 	}
+	vb_bulk_expect_cold(slot->streamed);
 	offset = *(const volatile uint32_t *)&slot->data_offset;
 	if (likely((uint64_t)offset + packet->header.length <= RING_MAX_DATA))
 		packet->payload = ring->data + offset;
@@ -288,8 +291,8 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 
 	if (unlikely(!ring))
 		return 0;
-	/* A batch holds its room until it is over, so it ends after a packet's worth of bulk. */
-	for (; count + 2 <= max && bytes < RING_MAX_PAYLOAD && ring_has(ring, index); index++) {
+	/* A batch holds its room until it is over, so it ends after so much bulk. */
+	for (; count + 2 <= max && bytes < BATCH_BYTES && ring_has(ring, index); index++) {
 		const struct ring_slot *slot = ring_slot(ring, index);
 
 		count += peek_repeated(reader, slot, index, &packets[count]);
@@ -298,7 +301,7 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 		bytes += packets[count++].header.length;
 	}
 	reader->peeked = index - first;
-	reader->caught_up = count && count + 2 <= max && bytes < RING_MAX_PAYLOAD &&
+	reader->caught_up = count && count + 2 <= max && bytes < BATCH_BYTES &&
 			    (ring_slot(ring, index - 1)->marks & SLOT_IN_STREAM);
 	return count ?: peek_receipt(reader, ring, index, packets);
 }

@@ -49,7 +49,10 @@ struct ring_slot {
 			struct vb_header header;
 			union {
 				uint8_t data[RING_SLOT_DATA];
-				uint32_t data_offset;
+				struct {
+					uint32_t data_offset;
+					uint32_t streamed; /* past the cache */
+				};
 			};
 		};
 		struct {

@@ -2,53 +2,35 @@
 /* Choosing between ordinary and streaming stores. */
 #include "link/shm/store_choice.h"
 
-#include "link/shm/ring.h"
 #include "util/clock.h"
 
-/*
- * Each period has a comparison: some laps of the preferred kind, then some of the other. The first
- * lap after a change finds the caches as the other kind left them, so the best counts.
- */
 enum {
-	WARM_UP_LAPS = 16, /* so that a short transfer pays for no trial */
-	TRIAL_LAPS = 3,
-	PERIOD_LAPS = 128
+	/* Counted in copies. */
+	SAMPLE_PERIOD = 8,
+	TRIAL_PERIOD = 256,
+	FIRST_TRIAL = 2 * SAMPLE_PERIOD,
+	/* Streaming slows the reader, so it must save the writer much. */
+	STREAMING_ADVANTAGE = 4,
 };
 
-static bool clearly_beats(uint64_t lap, uint64_t other)
+bool store_choice_begin(struct store_choice *choice)
 {
-	return lap < other / 5 * 4;
+	const uint32_t copy = choice->copies++;
+
+	choice->streaming = choice->prefers_streaming != (copy % TRIAL_PERIOD == FIRST_TRIAL);
+	choice->began = copy % SAMPLE_PERIOD ? 0 : vb_ticks();
+	return choice->streaming;
 }
 
-static void end_lap(struct store_choice *choice, uint64_t took)
+void store_choice_end(struct store_choice *choice, uint32_t length)
 {
-	const uint32_t lap = (choice->laps++ - WARM_UP_LAPS) % PERIOD_LAPS;
-	uint64_t *best = choice->best_lap;
+	uint64_t *known = &choice->cost[choice->streaming], cost;
 
-	if (lap >= 2 * TRIAL_LAPS)
+	if (!choice->began)
 		return;
-	best[choice->streaming] = lap % TRIAL_LAPS ? vb_min(best[choice->streaming], took) : took;
-	if (lap + 1 == TRIAL_LAPS) {
-		/* Memory is as fast wherever the cores are, so its time is doubted only slowly. */
-		if (!choice->streaming && clearly_beats(best[false], best[true]))
-			best[true] -= best[true] / 8;
-		else
-			choice->streaming = !choice->streaming;
-	} else if (lap + 1 == 2 * TRIAL_LAPS) {
-		/* When the program sets the pace, the two are alike. */
-		choice->streaming = clearly_beats(best[true], best[false]);
-	}
-}
-
-void store_choice_count(struct store_choice *choice, uint32_t length)
-{
-	uint64_t now;
-
-	choice->bytes += length;
-	if (choice->bytes < RING_MAX_DATA)
-		return;
-	now = vb_now();
-	end_lap(choice, now - choice->lap_began);
-	choice->lap_began = now;
-	choice->bytes = 0;
+	cost = (vb_ticks() - choice->began) / (length >> 10);
+	/* An interrupt can make one copy seem slow, but nothing makes it seem fast. */
+	*known = *known ? vb_min(cost, 2 * *known) : cost;
+	choice->prefers_streaming = choice->cost[true] &&
+				    choice->cost[false] > STREAMING_ADVANTAGE * choice->cost[true];
 }
