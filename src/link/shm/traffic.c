@@ -24,7 +24,7 @@
 
 enum {
 	REPLY_TICKS = 4096,  /* about what a card takes to acknowledge */
-	STREAM_TICKS = 1024, /* for the writer to get ahead: each look at its next slot stalls it */
+	STREAM_TICKS = 2048, /* for the writer to get ahead: each look at its next slot stalls it */
 	STREAM_AFTER = 4,    /* requests */
 };
 
