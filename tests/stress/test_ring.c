@@ -8,7 +8,8 @@
 #include "util/compiler.h"
 #undef VB_INLINE
 #define VB_INLINE
-#include "link/shm/ring.c"
+#include "link/shm/ring_reader.c"
+#include "link/shm/ring_writer.c"
 #include "link/shm/store_choice.c"
 
 static struct ring_writer writer;

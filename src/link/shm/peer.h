@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "link/channel.h"
+#include "link/shm/pace.h"
 #include "link/shm/ring.h"
 #include "util/list.h"
 
@@ -25,10 +26,7 @@ struct peer {
 	struct ring_reader in;
 	struct ring *in_mapping; /* never unmapped while the link runs: pollers peek with no lock */
 
-	/* Hints, under no lock: see traffic.c. Times are of vb_ticks(), or 0. */
-	_Atomic bool has_spoken;     /* since our last request */
-	_Atomic uint32_t unanswered; /* requests since we last heard anything, or stopped sending */
-	_Atomic uint64_t reply_due, stream_due;
+	struct pace pace;
 
 	/* Under the channel's tx_lock. */
 	VB_CACHE_ALIGNED _Atomic bool stalled;
@@ -88,7 +86,11 @@ struct peer *peer_create(uint32_t member, int *ring_fd);
 int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int board_fd, int bell);
 void peer_retire(struct peer *peer);
 
-/* traffic.c. Delivers all that a departed peer left, and stops reading its ring. */
+/* wake.c. Both need the tx_lock; the second a full fence after the store that the peer must see. */
+void peer_wake(struct peer *peer);
+void peer_wake_if_asleep(struct peer *peer);
+
+/* receive.c. Delivers all that a departed peer left, and stops reading its ring. */
 void peer_drain_last(struct peer *peer);
 
 /* rendezvous.c */

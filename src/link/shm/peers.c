@@ -260,6 +260,11 @@ int shm_route(uint32_t block, struct vb_route *route)
 	return find_route(block % VB_BLOCKS, route);
 }
 
+void shm_show_tapped(void)
+{
+	vb_store(&shm.board->tapped, true);
+}
+
 int shm_start(size_t published_bytes)
 {
 	owner_of_block = calloc(VB_BLOCKS, sizeof(*owner_of_block));

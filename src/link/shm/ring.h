@@ -63,6 +63,9 @@ struct ring_slot {
 	uint64_t receipt_qps; /* under RECEIPT_OF_OTHERS */
 };
 
+_Static_assert(sizeof(struct ring_slot) == 128, "a slot is a pair of cache lines");
+_Static_assert(offsetof(struct ring_slot, data) + 8 <= 64, "8 bytes share the header's line");
+
 /* The shared memory. Its geometry is constant, so that neither side can misstate it. */
 struct ring {
 	/* Written by the reader. */
@@ -124,6 +127,11 @@ static inline struct ring_slot *ring_slot(struct ring *ring, uint32_t index)
 {
 	/* With one even and one odd factor, this is a permutation modulo any power of two. */
 	return &ring->slots[index * (74 * index + 101) % RING_SLOTS];
+}
+
+static inline uint64_t ring_qp_pair(uint32_t dest_qpn, uint32_t src_qpn)
+{
+	return (uint64_t)src_qpn << 32 | dest_qpn;
 }
 
 static inline void *ring_compact_data(struct ring_writer *writer)

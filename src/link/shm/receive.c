@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Taking packets from the peers' rings. */
+#include "link/shm/peer.h"
+#include "link/shm/shm.h"
+
+/* Needs the rx_lock. */
+static VB_NOINLINE bool receive_batch(struct peer *peer)
+{
+	struct vb_packet packets[VB_MAX_BATCH];
+	const unsigned int count = ring_peek(&peer->in, packets, VB_MAX_BATCH);
+
+	if (!count)
+		return false;
+	pace_note_heard(&peer->pace, packets[count - 1].header.op < VB_OP_READ, peer->in.caught_up);
+	channel_deliver(&peer->channel, packets, count);
+	if (unlikely(ring_consume(&peer->in))) {
+		vb_lock(&peer->channel.tx_lock);
+		peer_wake_if_asleep(peer);
+		vb_unlock(&peer->channel.tx_lock);
+	}
+	return true;
+}
+
+/* A caller that will look again soon is @patient. */
+static VB_INLINE bool has_packet(struct peer *peer, bool patient)
+{
+	struct ring *ring = vb_load_acquire(&peer->in.ring);
+	const uint32_t index = vb_load_acquire(&peer->in.consumed);
+
+	if (!ring || (patient && pace_spares_slots(&peer->pace)))
+		return false;
+	if (ring_has(ring, index))
+		return true;
+	return !(patient && pace_spares_receipt(&peer->pace)) &&
+	       ring_new_receipt(&peer->in, ring, index);
+}
+
+static VB_INLINE bool try_receive(struct peer *peer, bool patient)
+{
+	if (!has_packet(peer, patient))
+		return false;
+	/* If another thread is at it, there is still work: it takes only one batch. */
+	if (vb_trylock(&peer->channel.rx_lock)) {
+		receive_batch(peer);
+		vb_unlock(&peer->channel.rx_lock);
+	}
+	return true;
+}
+
+/* Tells the device, if a full ring has room again. */
+static VB_NOINLINE bool report_room(struct peer *peer)
+{
+	bool moved = false;
+
+	vb_lock(&peer->channel.tx_lock);
+	if (vb_load(&peer->stalled)) {
+		ring_refresh(&peer->out);
+		moved = peer->out.consumed != peer->stalled_at;
+	}
+	if (moved) {
+		vb_store(&peer->stalled, false);
+		vb_store(&peer->out.ring->stalled, false);
+	}
+	vb_unlock(&peer->channel.tx_lock);
+	if (moved)
+		link_client->room();
+	return moved;
+}
+
+VB_INLINE bool shm_poll(void)
+{
+	bool worked = false;
+
+	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
+		struct peer *peer = shm.peers[i];
+
+		worked |= try_receive(peer, true);
+		worked |= unlikely(vb_load(&peer->stalled)) && report_room(peer);
+	}
+	return worked;
+}
+
+bool shm_pending(void)
+{
+	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;)
+		if (has_packet(shm.peers[i], false) ||
+		    (vb_load(&shm.peers[i]->stalled) && report_room(shm.peers[i])))
+			return true;
+	return false;
+}
+
+static void drain(struct peer *peer)
+{
+	struct ring *ring = vb_load_acquire(&peer->in.ring);
+	const uint32_t first = vb_load(&peer->in.consumed);
+	unsigned int steps = 0;
+	uint32_t count = 0;
+
+	while (ring && count < RING_SLOTS && ring_has(ring, first + count))
+		count++;
+	while (vb_load_acquire(&peer->in.consumed) - first < count && try_receive(peer, false))
+		if (vb_is_locked(&peer->channel.rx_lock))
+			vb_back_off(&steps);
+	/* And the receipt that may lie behind them, or that another thread has just taken. */
+	if (has_packet(peer, false) || vb_is_locked(&peer->channel.rx_lock)) {
+		vb_lock(&peer->channel.rx_lock);
+		receive_batch(peer);
+		vb_unlock(&peer->channel.rx_lock);
+	}
+}
+
+void shm_drain(void)
+{
+	rendezvous_catch_up();
+	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;)
+		drain(shm.peers[i]);
+}
+
+void peer_drain_last(struct peer *peer)
+{
+	vb_lock(&peer->channel.rx_lock);
+	for (int batches = 0; batches <= RING_SLOTS && receive_batch(peer); batches++)
+		;
+	vb_store(&peer->in.ring, NULL);
+	vb_unlock(&peer->channel.rx_lock);
+}

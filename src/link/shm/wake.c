@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Waking whoever must act. A sleeper announces itself on its board, fences, and looks at its rings
+ * once more; a sender stores, fences, and looks at the board. So one of them sees the other, and
+ * nobody else makes a system call.
+ */
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "link/reactor.h"
+#include "link/shm/peer.h"
+#include "link/shm/shm.h"
+#include "util/clock.h"
+#include "util/descriptor.h"
+
+/*
+ * A peer that seems to poll, and has taken nothing for this long, has stopped polling. A timer
+ * interrupt in a virtual machine takes longer than the first, and waking a thread for nothing
+ * stalls both sides. So only one-sided requests, for which a program need not poll, get that.
+ */
+#define ONE_SIDED_OVERDUE (20 * VB_USEC)
+#define OVERDUE (200 * VB_USEC)
+
+VB_NOINLINE void peer_wake(struct peer *peer)
+{
+	if (peer->board)
+		vb_fd_signal(peer->bell);
+	else if (vb_fds_intact())
+		syscall(SYS_sendto, peer->socket, "", 1, MSG_NOSIGNAL, NULL, 0);
+}
+
+VB_INLINE void peer_wake_if_asleep(struct peer *peer)
+{
+	uint32_t sleep;
+
+	if (unlikely(!peer->board)) {
+		peer_wake(peer);
+		return;
+	}
+	sleep = vb_load(&peer->board->sleep);
+	if (unlikely((sleep & 1) && sleep != peer->sleep_woken)) {
+		peer->sleep_woken = sleep;
+		peer_wake(peer);
+	}
+}
+
+/* We wait for the peer if it has not taken our requests, or has not used the room that we made. */
+static void nudge(struct peer *peer, uint64_t now)
+{
+	struct ring *in = vb_load_acquire(&peer->in.ring);
+	uint32_t position;
+
+	if (!in || !peer->board || vb_load(&peer->board->spinning))
+		return;
+	if ((int32_t)(peer->requests_end - peer->out.consumed) > 0)
+		ring_refresh(&peer->out);
+	if ((int32_t)(peer->requests_end - peer->out.consumed) <= 0 && !vb_load(&in->stalled))
+		return;
+	position = peer->out.consumed + vb_load(&peer->in.consumed);
+	if (position != peer->lag.position) {
+		peer->lag.position = position;
+		peer->lag.since = now;
+	} else if (peer->lag.since &&
+		   now > peer->lag.since + (peer->one_sided ? ONE_SIDED_OVERDUE : OVERDUE)) {
+		peer->lag.since = 0;
+		peer_wake(peer);
+	}
+}
+
+void shm_nudge(uint64_t now)
+{
+	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;) {
+		struct peer *peer = shm.peers[i];
+
+		if (vb_trylock(&peer->channel.tx_lock)) {
+			nudge(peer, now);
+			vb_unlock(&peer->channel.tx_lock);
+		}
+	}
+}
+
+void shm_want_wakeups(bool wanted)
+{
+	uint32_t sleep = vb_load(&shm.board->sleep);
+
+	while ((sleep & 1) != wanted &&
+	       !atomic_compare_exchange_weak(&shm.board->sleep, &sleep, sleep + 1))
+		;
+	/* The board, before the caller's next look at rings and tasks. */
+	vb_full_fence();
+}
+
+void shm_set_spinning(bool spinning)
+{
+	vb_store(&shm.board->spinning, spinning);
+}
+
+void shm_wake_self(void)
+{
+	uint32_t sleep;
+
+	/* The caller's new work, before the board. */
+	vb_full_fence();
+	sleep = vb_load(&shm.board->sleep);
+	if ((sleep & 1) && atomic_exchange(&shm.sleep_woken, sleep) != sleep)
+		vb_fd_signal(reactor_bell());
+}
