@@ -85,7 +85,7 @@ static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 	const struct scatter list = { wqe->sg, wqe->num_sge, qp->pdn };
 	struct vb_channel *channel = qp->req.route.channel;
 	const bool write = wqe->op == VB_WR_WRITE;
-	struct iovec local[1 + VB_MAX_SGE];
+	struct iovec local[VB_MAX_SGE + VB_DIRECT_SPARE_PIECES];
 	int pieces = wqe->num_sge;
 	uint64_t address;
 	bool done;

@@ -21,7 +21,14 @@ bool vb_direct_worthwhile(struct vb_channel *channel);
 const void *vb_direct_enter(struct vb_channel *channel);
 void vb_direct_leave(struct vb_channel *channel);
 
-/* @local[0] is ours to fill, and the caller's pieces follow it. False if not all was copied. */
+enum {
+	VB_DIRECT_SPARE_PIECES = 3
+};
+
+/*
+ * The caller's @pieces begin at @local[1]. That array is ours to change, and has room for
+ * VB_DIRECT_SPARE_PIECES beyond their number. False if not all was copied.
+ */
 bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
 		    size_t length, bool write);
 

@@ -107,7 +107,7 @@ static void write_until_revoked(struct sender *sender)
 {
 	unsigned int writes = 0;
 
-	fill(sender->slots[0], sizeof(uint64_t), 1);
+	*(uint64_t *)sender->slots[0] = 1; /* which any processor writes on the direct path */
 	do {
 		post(sender, IBV_WR_RDMA_WRITE, 0, sizeof(uint64_t),
 		     offsetof(struct window, victim));

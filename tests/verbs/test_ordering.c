@@ -67,6 +67,52 @@ TEST_EACH(the_last_word_of_a_write_lands_last_whole_and_once, sizes, ALSO_WITHOU
 	}
 }
 
+/* Processors' string copies go wrong in different ways for each: see link/shm/final_word.c. */
+static const struct {
+	const char *name;
+	uint64_t mask;
+	uint32_t second_piece;
+} signals[] = {
+	{ "a counter", 0x00ffffffffffffff, 0 },
+	{ "a counter in two pieces", 0x00ffffffffffffff, 5 },
+	{ "a flag in the last byte", 0xff00000000000000, 0 },
+	{ "a whole word", UINT64_MAX, 0 },
+};
+
+/* With no pause between looks, because a torn word heals in nanoseconds. */
+static uint64_t catch_word(const void *address)
+{
+	uint64_t word = 0;
+
+	for (int looks = 0; !word && looks < 10000; looks++)
+		word = peek_word(address);
+	return word;
+}
+
+TEST_EACH(a_word_from_the_end_of_a_page_lands_whole_and_once, signals)
+{
+	struct endpoint *ep = connected_pair();
+	const size_t source = getpagesize() - 8, first_piece = 8 - row->second_piece;
+	struct ibv_sge pieces[] = { sge_at(ep, source, first_piece),
+				    sge_at(ep, source + first_piece, row->second_piece) };
+
+	for (uint64_t round = 0; round < 2000; round++) {
+		uint64_t sent, seen;
+
+		fill_pattern(&sent, 8, round);
+		sent &= htole64(row->mask);
+		if (round % 2 == (uint64_t)my_rank()) {
+			memcpy(ep->buf + source, &sent, 8);
+			complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .sges = pieces,
+				      .sge_count = row->second_piece ? 2 : 1);
+			continue;
+		}
+		await_true((seen = catch_word(ep->buf)));
+		clear_word(ep->buf);
+		assert_int_equal(seen, sent);
+	}
+}
+
 TEST_EACH(a_write_has_landed_when_a_later_send_is_received, sizes)
 {
 	struct endpoint *ep = connected_pair(.size = row->length);

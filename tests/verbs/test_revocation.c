@@ -30,7 +30,8 @@ static void write_until_refused(struct endpoint *ep, const struct trial *trial)
 {
 	struct ibv_wc wc;
 
-	fill_pattern(ep->buf, trial->length, 1);
+	/* With its last byte left zero, a small one takes the direct path on every processor. */
+	fill_pattern(ep->buf, trial->length - 1, 1);
 	do {
 		post_send(ep, IBV_WR_RDMA_WRITE, .length = trial->length);
 		wc = next_wc(ep->cq);
@@ -41,7 +42,7 @@ static void write_until_refused(struct endpoint *ep, const struct trial *trial)
 
 static void revoke_access(struct endpoint *ep, const struct trial *trial)
 {
-	await_true(peek_byte(ep->buf + trial->length - 1));
+	await_true(peek_byte(ep->buf + trial->length - 2));
 	if (trial->stop_requester)
 		stop_peer();
 	if (trial->revocation == DEREGISTER)

@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "link/fabric.h"
+#include "link/shm/final_word.h"
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
 #include "util/descriptor.h"
@@ -124,21 +125,21 @@ bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces,
 		    size_t length, bool write)
 {
 	struct peer *peer = to_peer(channel);
-	const size_t last = write ? vb_final_bytes(address, length) : length;
-	struct iovec remote[3] = { { vb_pointer(peer->in_mapping->guard), 1 } };
-	unsigned long count = 1;
+	const struct iovec remote[] = { { vb_pointer(peer->in_mapping->guard), 1 },
+					{ vb_pointer(address), length } };
+	struct final_word word;
 	char token = 0;
 	long copied;
 
-	/* The kernel copies piece by piece, so a write's final word lands last. */
-	if (length > last)
-		remote[count++] = (struct iovec){ vb_pointer(address), length - last };
-	remote[count++] = (struct iovec){ vb_pointer(address + length - last), last };
-	local[0] = (struct iovec){ &token, 1 };
-	if (write)
+	if (write) {
+		if (!final_word_set_apart(&word, vb_final_bytes(address, length), local + 1,
+					  &pieces))
+			return false;
 		vb_store(&peer->in_mapping->visitor_wrote, true);
+	}
+	local[0] = (struct iovec){ &token, 1 };
 	copied = syscall(write ? SYS_process_vm_writev : SYS_process_vm_readv, peer->pid, local,
-			 pieces + 1UL, remote, count, 0UL);
+			 pieces + 1UL, remote, ARRAY_SIZE(remote), 0UL);
 	if (copied < 0 && errno != EFAULT)
 		peer->direct_denied = true;
 	return copied == (long)length + 1;
