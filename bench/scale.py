@@ -22,7 +22,7 @@ COMPARISONS = [
     *tenfold("failed-qps", 10_000),
     *tenfold("regions", 100_000),
     *tenfold("cq-entries", 4_000_000, rounds=3),
-    *tenfold("region-mib", 8192, rounds=1),
+    *tenfold("region-mib", 8192, rounds=3),
     Comparison("scale-idle-qps", own_program("scale_idle", "among_idle_qps", "us"),
                own_program("scale_idle", "alone", "us"), at_most=1.2),
     Comparison("scale-mesh",

@@ -98,7 +98,8 @@ static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 		return false;
 	}
 	address = look_up(vb_direct_enter(channel), qp, wqe);
-	done = address && vb_direct_copy(channel, local, pieces, address, wqe->length, write);
+	done = address && (write ? vb_direct_write : vb_direct_read)(channel, local, pieces,
+								     address, wqe->length);
 	vb_direct_leave(channel);
 	return done;
 }

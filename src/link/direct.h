@@ -2,7 +2,7 @@
 /*
  * The direct path: a requester that reads or writes its peer's memory by itself, after checking
  * the table which that peer publishes. Between vb_direct_enter() and vb_direct_leave() it is a
- * visitor. Both, and the copy, need the channel's tx_lock.
+ * visitor. Both, and the copies, need the channel's tx_lock.
  */
 #ifndef VB_LINK_DIRECT_H
 #define VB_LINK_DIRECT_H
@@ -29,8 +29,10 @@ enum {
  * The caller's @pieces begin at @local[1]. That array is ours to change, and has room for
  * VB_DIRECT_SPARE_PIECES beyond their number. False if not all was copied.
  */
-bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
-		    size_t length, bool write);
+bool vb_direct_write(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
+		     size_t length);
+bool vb_direct_read(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
+		    size_t length);
 
 /* Whether another process has ever written our memory on this path. A hint, for --check. */
 bool vb_direct_was_written(void);

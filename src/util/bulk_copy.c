@@ -2,6 +2,7 @@
 /*
  * At these sizes memcpy() uses "rep movsb". On AMD's processors that writes past the cache once
  * a ring has fallen out of it, and so keeps it out: 8 GiB/s, where plain vector stores give 30.
+ * On Intel's it is no faster than they are, and can tear a word that the program is changing.
  */
 #include "util/bulk_copy.h"
 
@@ -31,8 +32,7 @@ void vb_bulk_stream_into(const void *start, size_t length)
 enum {
 	LINE = 64,
 	PREFETCH_AHEAD = 2048,
-	/* Reading in so many places at once is a third faster from memory, and slower from cache.
-	 */
+	/* Reading in so many places at once is faster from memory, and slower from a cache. */
 	STRANDS = 4,
 	LEAST_IN_STRANDS = 15 << 10,
 };
@@ -78,7 +78,7 @@ void vb_bulk_copy_long(void *to, const void *from, size_t length)
 	const size_t head = -(uintptr_t)to % LINE, lines = (length - head) / LINE;
 	const size_t tail = head + lines * LINE;
 
-	if (!(stream || __builtin_cpu_is("amd")) || !__builtin_cpu_supports("avx2")) {
+	if (!__builtin_cpu_supports("avx2")) {
 		memcpy(to, from, length);
 		return;
 	}

@@ -78,9 +78,9 @@ DMA_ACCESS uint64_t peek_word(const void *address)
 	return __atomic_load_n((const uint64_t *)address, __ATOMIC_ACQUIRE);
 }
 
-DMA_ACCESS void clear_word(void *address)
+DMA_ACCESS void poke_word(void *address, uint64_t value)
 {
-	__atomic_store_n((uint64_t *)address, 0, __ATOMIC_RELEASE);
+	__atomic_store_n((uint64_t *)address, value, __ATOMIC_RELEASE);
 }
 
 struct random random_stream(uint64_t stream)

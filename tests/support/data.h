@@ -17,10 +17,10 @@ void check_zero(const void *memory, size_t length);
 #define assert_pattern(memory, length, seed) HERE(check_pattern(memory, length, seed))
 #define assert_zero(memory, length) HERE(check_zero(memory, length))
 
-/* Reads memory that the device may be writing, as programs do that spin on it. */
+/* For memory that the device may be using, as in programs that spin on it. */
 uint8_t peek_byte(const void *address);
 uint64_t peek_word(const void *address);
-void clear_word(void *address);
+void poke_word(void *address, uint64_t value);
 
 struct random {
 	uint64_t state;

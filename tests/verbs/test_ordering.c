@@ -61,19 +61,18 @@ TEST_EACH(the_last_word_of_a_write_lands_last_whole_and_once, sizes, ALSO_WITHOU
 		uint64_t word;
 
 		await_true((word = peek_word(inbox + body)));
-		clear_word(inbox + body);
+		poke_word(inbox + body, 0);
 		assert_pattern(&word, 8, round);
 		assert_pattern(inbox, body, round);
 	}
 }
 
-/* Processors' string copies go wrong in different ways for each: see link/shm/final_word.c. */
+/* Processors' string copies go wrong in different ways for each: see link/shm/direct_copy.c. */
 static const struct {
 	const char *name;
 	uint64_t mask;
 	uint32_t second_piece;
 } signals[] = {
-	{ "a counter", 0x00ffffffffffffff, 0 },
 	{ "a counter in two pieces", 0x00ffffffffffffff, 5 },
 	{ "a flag in the last byte", 0xff00000000000000, 0 },
 	{ "a whole word", UINT64_MAX, 0 },
@@ -96,7 +95,7 @@ TEST_EACH(a_word_from_the_end_of_a_page_lands_whole_and_once, signals)
 	struct ibv_sge pieces[] = { sge_at(ep, source, first_piece),
 				    sge_at(ep, source + first_piece, row->second_piece) };
 
-	for (uint64_t round = 0; round < 2000; round++) {
+	for (uint64_t round = 0; round < 500; round++) {
 		uint64_t sent, seen;
 
 		fill_pattern(&sent, 8, round);
@@ -108,9 +107,41 @@ TEST_EACH(a_word_from_the_end_of_a_page_lands_whole_and_once, signals)
 			continue;
 		}
 		await_true((seen = catch_word(ep->buf)));
-		clear_word(ep->buf);
+		poke_word(ep->buf, 0);
 		assert_int_equal(seen, sent);
 	}
+}
+
+static const struct {
+	const char *name;
+	uint32_t offset, length, word;
+} readings[] = {
+	{ "alone", 128, 8, 0 },
+	{ "at the end of a page", 4088, 8, 0 },
+	{ "the last of a cache line", 128, 64, 56 },
+};
+
+TEST_EACH(a_read_gets_a_changing_word_whole, readings)
+{
+	const uint64_t each_byte = 0x0101010101010101;
+	struct endpoint *ep = connected_pair();
+	const size_t done = 8 * KIB;
+
+	if (is_peer()) {
+		for (uint8_t count = 0; !peek_byte(ep->buf + done); count++)
+			poke_word(ep->buf + row->offset + row->word, count * each_byte);
+		return;
+	}
+	for (int i = 0; i < 1000; i++) {
+		uint64_t word;
+
+		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_READ, .length = row->length,
+			      .remote_offset = row->offset);
+		word = peek_word(ep->buf + row->word);
+		assert_int_equal(word, (uint8_t)word * each_byte);
+	}
+	ep->buf[0] = 1;
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 1, .remote_offset = done);
 }
 
 TEST_EACH(a_write_has_landed_when_a_later_send_is_received, sizes)

@@ -64,7 +64,7 @@ TEST_EACH(an_atomic_write_places_eight_bytes, atomic_writes)
 		barrier();
 		if (row->status == IBV_WC_SUCCESS) {
 			assert_pattern(ep->buf + row->offset, 8, 1);
-			clear_word(ep->buf + row->offset);
+			poke_word(ep->buf + row->offset, 0);
 		}
 		assert_zero(ep->buf, SIZE);
 		return;

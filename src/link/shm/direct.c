@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The direct path, over process_vm_readv and process_vm_writev.
+ * Visits on the direct path, and how a host revokes what a visitor may act on.
  *
  * A visitor may be stopped between its check and its copy, for any time. So the first byte of
  * every copy goes to a guard page, which the host keeps for that peer. To revoke, the host
@@ -9,7 +9,6 @@
  */
 #include "link/direct.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -20,11 +19,9 @@
 #include <unistd.h>
 
 #include "link/fabric.h"
-#include "link/shm/final_word.h"
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
 #include "util/descriptor.h"
-#include "util/guarded_copy.h"
 #include "util/random.h"
 #include "util/settings.h"
 
@@ -119,30 +116,6 @@ void vb_direct_leave(struct vb_channel *channel)
 {
 	/* The copy, before the end of the visit. */
 	vb_store_release(&to_peer(channel)->in_mapping->visitor, 0);
-}
-
-bool vb_direct_copy(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
-		    size_t length, bool write)
-{
-	struct peer *peer = to_peer(channel);
-	const struct iovec remote[] = { { vb_pointer(peer->in_mapping->guard), 1 },
-					{ vb_pointer(address), length } };
-	struct final_word word;
-	char token = 0;
-	long copied;
-
-	if (write) {
-		if (!final_word_set_apart(&word, vb_final_bytes(address, length), local + 1,
-					  &pieces))
-			return false;
-		vb_store(&peer->in_mapping->visitor_wrote, true);
-	}
-	local[0] = (struct iovec){ &token, 1 };
-	copied = syscall(write ? SYS_process_vm_writev : SYS_process_vm_readv, peer->pid, local,
-			 pieces + 1UL, remote, ARRAY_SIZE(remote), 0UL);
-	if (copied < 0 && errno != EFAULT)
-		peer->direct_denied = true;
-	return copied == (long)length + 1;
 }
 
 /* A thread that is stopped, dead or in an ordinary sleep is not inside the copy. */
