@@ -30,7 +30,6 @@ void vb_bulk_stream_into(const void *start, size_t length)
 #include <immintrin.h>
 
 enum {
-	LINE = 64,
 	PREFETCH_AHEAD = 2048,
 	/* Reading in so many places at once is faster from memory, and slower from a cache. */
 	STRANDS = 4,
@@ -55,15 +54,16 @@ static VB_INLINE WITH_AVX2 void copy_line(char *to, const char *from, bool strea
 
 static WITH_AVX2 void copy_lines(char *to, const char *from, size_t lines, bool stream)
 {
-	const size_t length = lines * LINE, strand = vb_align(length / STRANDS, LINE);
+	const size_t length = lines * VB_CACHE_LINE,
+		     strand = vb_align(length / STRANDS, VB_CACHE_LINE);
 
 	if (stream || !source_is_cold || length < LEAST_IN_STRANDS) {
-		for (size_t at = 0; at < length; at += LINE) {
+		for (size_t at = 0; at < length; at += VB_CACHE_LINE) {
 			__builtin_prefetch(from + vb_min(at + PREFETCH_AHEAD, length - 1));
 			copy_line(to + at, from + at, stream);
 		}
 	} else {
-		for (size_t step = 0; step < strand; step += LINE)
+		for (size_t step = 0; step < strand; step += VB_CACHE_LINE)
 			for (size_t at = step; at < length; at += strand)
 				copy_line(to + at, from + at, false);
 	}
@@ -75,8 +75,8 @@ static WITH_AVX2 void copy_lines(char *to, const char *from, size_t lines, bool 
 void vb_bulk_copy_long(void *to, const void *from, size_t length)
 {
 	const bool stream = (uintptr_t)to - streamed.start < streamed.length;
-	const size_t head = -(uintptr_t)to % LINE, lines = (length - head) / LINE;
-	const size_t tail = head + lines * LINE;
+	const size_t head = -(uintptr_t)to % VB_CACHE_LINE, lines = (length - head) / VB_CACHE_LINE;
+	const size_t tail = head + lines * VB_CACHE_LINE;
 
 	if (!__builtin_cpu_supports("avx2")) {
 		memcpy(to, from, length);

@@ -17,8 +17,12 @@
 #define VB_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define VB_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+enum {
+	VB_CACHE_LINE = 64
+};
+
 /* Two lines, because processors prefetch them in pairs. */
-#define VB_CACHE_ALIGNED _Alignas(128)
+#define VB_CACHE_ALIGNED _Alignas(2 * VB_CACHE_LINE)
 
 #ifndef ARRAY_SIZE
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))

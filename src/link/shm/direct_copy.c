@@ -16,7 +16,6 @@
 
 enum {
 	PAGE = 4096,
-	LINE = 64,
 	MAX_READ = 1024,
 };
 
@@ -90,7 +89,7 @@ bool vb_direct_write(struct vb_channel *channel, struct iovec *local, int pieces
 		     size_t length)
 {
 	static const uint8_t zeros[sizeof(uint64_t)];
-	_Alignas(2 * LINE) uint8_t word[sizeof(uint64_t)]; /* not in a page's last line */
+	VB_CACHE_ALIGNED uint8_t word[sizeof(uint64_t)]; /* not in a page's last line */
 	const size_t word_length = vb_final_bytes(address, length), last = word_length - 1;
 	struct peer *peer = to_peer(channel);
 

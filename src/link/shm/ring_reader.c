@@ -4,7 +4,6 @@
 #include "util/bulk_copy.h"
 
 enum {
-	LINE = 64,
 	EARLY_BYTES = 1024,
 	BATCH_BYTES = 128 << 10,
 };
@@ -87,8 +86,8 @@ static void fetch_early(const struct vb_packet *packet)
 {
 	const uint32_t length = vb_min(packet->header.length, EARLY_BYTES);
 
-	for (uint32_t at = 0; at < length; at += LINE)
-		__builtin_prefetch(packet->payload + vb_min(at + LINE, length) - 1);
+	for (uint32_t at = 0; at < length; at += VB_CACHE_LINE)
+		__builtin_prefetch(packet->payload + vb_min(at + VB_CACHE_LINE, length) - 1);
 }
 
 VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets,
