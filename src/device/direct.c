@@ -11,7 +11,7 @@
 #include "util/clock.h"
 
 enum {
-	MAX_DIRECT_BYTES = 32 << 10,
+	MAX_DIRECT_WRITE = 32 << 10,
 	MAX_SKIPPED_PSNS = 1 << 21,
 	LONGEST_RUN = 4, /* of requests back to back; more are quicker through the ring */
 };
@@ -106,6 +106,7 @@ static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 
 bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
+	const uint32_t longest = wqe->op == VB_WR_READ ? VB_DIRECT_MAX_READ : MAX_DIRECT_WRITE;
 	struct vb_requester *req = &qp->req;
 	uint64_t began;
 
@@ -113,7 +114,7 @@ bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 	if ((wqe->op != VB_WR_WRITE && wqe->op != VB_WR_READ) || req->acked_psn != wqe->first_psn ||
 	    req->started != qp->sq.posted)
 		return false;
-	if (qp->type != VB_QP_RC || !wqe->length || wqe->length > MAX_DIRECT_BYTES ||
+	if (qp->type != VB_QP_RC || !wqe->length || wqe->length > longest ||
 	    req->skipped >= MAX_SKIPPED_PSNS || !vb_direct_worthwhile(req->route.channel))
 		return false;
 

@@ -22,7 +22,8 @@ const void *vb_direct_enter(struct vb_channel *channel);
 void vb_direct_leave(struct vb_channel *channel);
 
 enum {
-	VB_DIRECT_SPARE_PIECES = 3
+	VB_DIRECT_SPARE_PIECES = 3,
+	VB_DIRECT_MAX_READ = 1024,
 };
 
 /*

@@ -16,7 +16,6 @@
 
 enum {
 	PAGE = 4096,
-	MAX_READ = 1024,
 };
 
 #ifdef __x86_64__
@@ -125,10 +124,10 @@ bool vb_direct_read(struct vb_channel *channel, struct iovec *local, int pieces,
 {
 	const struct iovec range = { vb_pointer(address),
 				     length + ((address + length) % PAGE != 0) };
-	uint8_t bytes[2 * (MAX_READ + 1)];
+	uint8_t bytes[2 * (VB_DIRECT_MAX_READ + 1)];
 	struct iovec both[2] = { [1] = { bytes, 2 * range.iov_len } };
 
-	return length <= MAX_READ &&
+	return length <= VB_DIRECT_MAX_READ &&
 	       copy(SYS_process_vm_readv, to_peer(channel), both, 1, range, 2) &&
 	       !memcmp(bytes, bytes + range.iov_len, length) && scatter(local + 1, pieces, bytes);
 }
