@@ -73,6 +73,7 @@ static const struct {
 	uint64_t mask;
 	uint32_t second_piece;
 } signals[] = {
+	{ "a counter", 0x00ffffffffffffff, 0 },
 	{ "a counter in two pieces", 0x00ffffffffffffff, 5 },
 	{ "a flag in the last byte", 0xff00000000000000, 0 },
 	{ "a whole word", UINT64_MAX, 0 },
@@ -95,7 +96,7 @@ TEST_EACH(a_word_from_the_end_of_a_page_lands_whole_and_once, signals)
 	struct ibv_sge pieces[] = { sge_at(ep, source, first_piece),
 				    sge_at(ep, source + first_piece, row->second_piece) };
 
-	for (uint64_t round = 0; round < 500; round++) {
+	for (uint64_t round = 0; round < 2000; round++) {
 		uint64_t sent, seen;
 
 		fill_pattern(&sent, 8, round);
