@@ -10,11 +10,15 @@ set(VERBATIM_SANITIZE "" CACHE STRING "Sanitizer build: address (with undefined)
 
 include(cmake/flags.cmake)
 include(cmake/libraries.cmake)
+include(cmake/vendors.cmake)
 include(cmake/programs.cmake)
 
 vb_glob(sources src/cli)
 add_executable(verbatim-cli ${sources})
-target_compile_definitions(verbatim-cli PRIVATE VERBATIM_VERSION="${PROJECT_VERSION}")
+list(TRANSFORM VB_PRELOADED REPLACE ".+" "\"lib\\0.so.1\"" OUTPUT_VARIABLE sonames)
+list(JOIN sonames "," sonames)
+target_compile_definitions(verbatim-cli PRIVATE
+	VERBATIM_VERSION="${PROJECT_VERSION}" VERBATIM_PRELOADED=${sonames})
 target_link_libraries(verbatim-cli PRIVATE verbatim ${CMAKE_DL_LIBS})
 set_target_properties(verbatim-cli PROPERTIES
 	OUTPUT_NAME verbatim

@@ -60,12 +60,11 @@ if(VERBATIM_LTO AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_BUILD_TYPE 
 endif()
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbatim)
-vb_preloaded_library(ibverbs src/verbs)
-vb_preloaded_library(rdmacm src/rdmacm ibverbs)
-vb_preloaded_library(mlx5 src/mlx5 ibverbs)
-vb_preloaded_library(efa src/efa)
 vb_preloaded_library(verbatim-paths src/sysfs/preload ${CMAKE_DL_LIBS})
 if(TARGET verbatim-paths)
 	# A sanitizer's runtime opens files while it starts, before instrumented code can run.
 	target_compile_options(verbatim-paths PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
 endif()
+vb_preloaded_library(ibverbs src/verbs)
+vb_preloaded_library(rdmacm src/rdmacm ibverbs)
+vb_preloaded_library(mlx5 src/mlx5 ibverbs)

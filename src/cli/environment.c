@@ -17,10 +17,7 @@
  */
 const char *const loader_variables[] = { "LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS", NULL };
 
-const char *const preloaded_libraries[] = {
-	"libverbatim-paths.so.1", "libibverbs.so.1", "librdmacm.so.1",
-	"libmlx5.so.1",		  "libefa.so.1",     NULL,
-};
+const char *const preloaded_libraries[] = { VERBATIM_PRELOADED, NULL };
 
 enum position {
 	FIRST,

@@ -1,8 +1,16 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """What a shared library exports."""
 import subprocess
+from pathlib import Path
 
-LIBRARIES = ["libibverbs.so.1", "librdmacm.so.1", "libmlx5.so.1", "libefa.so.1"]
+VENDORS = ["efa", "hns", "ionic", "mana", "mlx4"]
+LIBRARIES = [f"lib{name}.so.1" for name in ["ibverbs", "rdmacm", "mlx5", *VENDORS]]
+
+
+def system_library(name):
+    """None if the system's rdma-core is older than this library."""
+    path = Path(subprocess.check_output(["cc", f"-print-file-name={name}"], text=True).strip())
+    return path if path.is_absolute() else None
 
 
 def exported_symbols(library):

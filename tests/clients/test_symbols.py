@@ -1,26 +1,22 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """The drop-ins export what rdma-core's libraries export, at the same versions, and no more."""
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from symbols import LIBRARIES, exported_symbols, public_symbols
-
-each_library = pytest.mark.parametrize("library", LIBRARIES)
+from symbols import LIBRARIES, exported_symbols, public_symbols, system_library
 
 
-@each_library
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_same_as_rdma_core_65(product, library):
     listed = (Path(__file__).parent / "abi" / f"{library}.txt").read_text().split()
     assert public_symbols(product.libraries / library) == set(listed)
 
 
-@each_library
+@pytest.mark.parametrize("library", list(filter(system_library, LIBRARIES)))
 def test_all_of_the_system_library(product, library):
-    path = subprocess.check_output(["cc", f"-print-file-name={library}"], text=True).strip()
     theirs, ours = ({symbol.replace("@@", "@") for symbol in public_symbols(file)}
-                    for file in (path, product.libraries / library))
+                    for file in (system_library(library), product.libraries / library))
     assert theirs and theirs - ours == set()
 
 

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The stand-ins for other vendors' libraries, made from src/vendors/calls.txt.
+
+set(VB_VENDOR_TABLE ${PROJECT_SOURCE_DIR}/src/vendors/calls.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${VB_VENDOR_TABLE})
+
+function(vb_stand_in vendor)
+	file(STRINGS ${VB_VENDOR_TABLE} rows REGEX "^${vendor}\t")
+	set(source "#include \"vendors/stand_in.h\"\n")
+	set(versions "")
+	foreach(row ${rows})
+		string(REGEX MATCHALL "[^\t]+" columns ${row})
+		list(POP_FRONT columns _ version call convention)
+		string(APPEND source "STAND_IN(${vendor}, ${call}, ${convention})\n")
+		string(APPEND calls_of_${version} " ${call};")
+		list(APPEND versions ${version})
+	endforeach()
+	list(REMOVE_DUPLICATES versions)
+	set(map "")
+	set(parent "")
+	foreach(version ${versions})
+		string(APPEND map "${version} { global:${calls_of_${version}} local: *; } ${parent};\n")
+		set(parent ${version})
+	endforeach()
+
+	set(stem ${PROJECT_BINARY_DIR}/vendors/lib${vendor})
+	file(CONFIGURE OUTPUT ${stem}.c CONTENT "${source}")
+	file(CONFIGURE OUTPUT ${stem}.map CONTENT "${map}")
+	vb_shared_library(${vendor} lib/verbatim ${stem}.map ${stem}.c)
+	target_link_libraries(${vendor} PRIVATE verbatim)
+	set_target_properties(${vendor} PROPERTIES INSTALL_RPATH "$ORIGIN/..")
+	# Every process of a run loads it, so it has few mappings and no code that runs at load.
+	target_link_options(${vendor} PRIVATE -nostartfiles LINKER:-z,noseparate-code)
+endfunction()
+
+file(STRINGS ${VB_VENDOR_TABLE} VB_VENDORS REGEX "^[a-z]")
+list(TRANSFORM VB_VENDORS REPLACE "\t.*" "")
+list(REMOVE_DUPLICATES VB_VENDORS)
+foreach(vendor ${VB_VENDORS})
+	vb_stand_in(${vendor})
+endforeach()
+list(APPEND VB_PRELOADED ${VB_VENDORS})
