@@ -66,6 +66,8 @@ void set_variable(const char *name, const char *value);
 const char *library_directory(void);
 /* Exits unless the fabric's directory can be used. */
 void require_fabric(void);
+/* Exits unless the capture, if there is one, can be written. Empties it, unless @keep. */
+void require_capture(bool keep);
 /* Changes the environment so that programs started from now on find the device. */
 void enter_environment(void);
 

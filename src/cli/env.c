@@ -26,6 +26,7 @@ static int env_main(char **operands)
 {
 	(void)operands;
 	require_fabric();
+	require_capture(true);
 	enter_environment();
 	for (const char *const *name = loader_variables; *name; name++)
 		print_export(*name);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "device/capture/capture.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
 
@@ -86,6 +87,14 @@ void require_fabric(void)
 	if (fd < 0)
 		die(EXIT_USAGE, "%s", why.text);
 	close(fd);
+}
+
+void require_capture(bool keep)
+{
+	struct vb_reason why;
+
+	if (!vb_capture_prepare(keep, &why))
+		die(EXIT_USAGE, "%s", why.text);
 }
 
 static void preload(const char *directory, const char *library)

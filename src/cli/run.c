@@ -1,32 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* verbatim run: becomes the command, so that signals and the exit status are the command's own. */
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "device/capture/capture.h"
-#include "util/settings.h"
-
-/* Its programs add to the file one after another, so the run begins by emptying it. */
-static void empty_capture(const char *pattern)
-{
-	char path[PATH_MAX];
-	int fd;
-
-	if (!pattern || !vb_capture_expand(pattern, path, sizeof(path)))
-		return;
-	fd = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	if (fd < 0)
-		return;
-	if (!flock(fd, LOCK_EX | LOCK_NB))
-		(void)!ftruncate(fd, 0);
-	close(fd);
-}
 
 static bool is_on_the_path(const char *name)
 {
@@ -59,7 +38,8 @@ static int run_main(char **command)
 	if (!*command)
 		die(EXIT_USAGE, "run needs a command: verbatim run [OPTIONS] -- COMMAND...");
 	require_fabric();
-	empty_capture(vb_settings()->capture);
+	/* Its programs add to the file one after another, so the run begins by emptying it. */
+	require_capture(false);
 	enter_environment();
 	execvp(*command, command);
 

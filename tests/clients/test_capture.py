@@ -166,13 +166,36 @@ def test_the_limit_on_file_sizes_does_not_kill(host, file):
     assert "ulimit -f" in line and list(frames(file))
 
 
-@pytest.mark.parametrize("path, cause", [
-    ("missing/trace", "No such file"), (".", "Is a directory"), ("/dev/full", "no regular file"),
-])
-def test_a_capture_that_cannot_be_written(host, every_opcode, path, cause):
-    host.options += ["--capture", path]
-    (line,) = host.run([every_opcode]).stderr.splitlines()
+@pytest.mark.parametrize("command", ["run", "env"])
+@pytest.mark.parametrize("options, cause", [
+    ("missing/trace", "No such file"), ("missing/%p", "No such file"), (".", "Is a directory"),
+    ("dangling", "No such file"), ("read-only/trace", "Not a directory"),
+    ("read-only", "Permission denied"), ("/etc/%p", "Permission denied"), ("x" * 300, "too long"),
+    ("/dev/full", "no regular file"), ("fifo", "no regular file"),
+    ("trace --capture-limit 100", "size limit"),
+], ids=lambda value: value[:20])
+def test_a_capture_that_cannot_be_written(host, command, options, cause):
+    host.start_plain(["sh", "-ec", "ln -s missing/trace dangling; mkfifo fifo; "
+                      "touch read-only; chmod 444 read-only"]).wait()
+    operands = "-- echo ran" if command == "run" else ""
+    ran = host.verbatim(f"{command} --fabric fabric --capture {options} {operands}", status=2)
+    (line,) = ran.stderr.splitlines()
     assert line.startswith("verbatim: cannot capture to ") and cause in line
+    assert ran.stdout == ""
+
+
+def test_a_capture_that_goes_bad_during_the_run(host, every_opcode):
+    host.start_plain("mkdir gone").wait()
+    host.options += ["--capture", "gone/trace"]
+    (line,) = host.run(["sh", "-c", f"rmdir gone && {every_opcode}"]).stderr.splitlines()
+    assert line.startswith("verbatim: cannot capture to ") and "No such file" in line
+
+
+def test_env_keeps_the_file(host, every_opcode, file):
+    host.run([every_opcode])
+    before = file.read_bytes()
+    host.verbatim(["env", "--fabric", host.fabric, *host.options])
+    assert file.read_bytes() == before
 
 
 def test_a_run_replaces_the_file_and_its_programs_add_to_it(host, every_opcode, file):

@@ -4,10 +4,13 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <net/ethernet.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "device/capture/pcapng.h"
@@ -38,7 +41,8 @@ static struct {
 	uint8_t frame[LONGEST_HEADERS + ROCE_MAX_PACKET];
 } capture;
 
-bool vb_capture_expand(const char *pattern, char *path, size_t room)
+/* Replaces %p by the process id and %% by %. Returns whether all processes get the same path. */
+static bool expand(const char *pattern, char *path, size_t room)
 {
 	bool shared = true;
 	size_t used = 0;
@@ -85,21 +89,61 @@ static const char *cause_of(int err)
 	}
 }
 
+static uint64_t size_limit(void)
+{
+	return vb_settings()->capture_limit ?: UINT64_MAX;
+}
+
+/* In a file of our own: removing the real one could take it from under another process. */
+static int try_beside(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	char trial[PATH_MAX + 32];
+	int fd, err;
+
+	snprintf(trial, sizeof(trial), "%.*s.verbatim.XXXXXX", slash ? (int)(slash + 1 - path) : 0,
+		 path);
+	fd = mkostemp(trial, O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	close(fd);
+	err = pcapng_try(trial, false, size_limit());
+	unlink(trial);
+	return err;
+}
+
+bool vb_capture_prepare(bool keep, struct vb_reason *why)
+{
+	char path[PATH_MAX];
+	struct stat status;
+	bool shared, missing;
+	int err;
+
+	if (!vb_settings()->capture)
+		return true;
+	shared = expand(vb_settings()->capture, path, sizeof(path));
+	missing = lstat(path, &status) && errno == ENOENT;
+	err = missing ? 0 : pcapng_try(path, keep && shared, size_limit());
+	/* A process that finds the file missing, or in use, makes one in the same directory. */
+	if (missing || err == -EWOULDBLOCK)
+		err = try_beside(path);
+	return !err || vb_because(why, "cannot capture to %s: %s", path, cause_of(err));
+}
+
 static int open_file(bool keep)
 {
-	const struct vb_settings *settings = vb_settings();
 	char interface[80];
 
 	snprintf(interface, sizeof(interface), "%s of %.32s (%d)", vb_model()->name,
 		 program_invocation_short_name, getpid());
-	return pcapng_open(&capture.file, capture.path, keep, settings->capture_limit ?: UINT64_MAX,
-			   vb_min(settings->capture_snap, UINT16_MAX), interface);
+	return pcapng_open(&capture.file, capture.path, keep, size_limit(),
+			   vb_min(vb_settings()->capture_snap, UINT16_MAX), interface);
 }
 
 /* Programs that run one after another share a file, and those beside them do not. */
 static bool choose_file(const char *pattern)
 {
-	int err = open_file(vb_capture_expand(pattern, capture.path, sizeof(capture.path)));
+	int err = open_file(expand(pattern, capture.path, sizeof(capture.path)));
 
 	if (err == -EWOULDBLOCK) {
 		add_process_id(capture.path, sizeof(capture.path));

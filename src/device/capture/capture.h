@@ -4,6 +4,7 @@
 #define VB_DEVICE_CAPTURE_CAPTURE_H
 
 #include "link/channel.h"
+#include "util/explain.h"
 
 /* As the device starts, and as it stops or the process exits. Nothing here fails the program. */
 void capture_start(void);
@@ -11,8 +12,8 @@ void capture_finish(void);
 /* In a forked child. */
 void capture_forget(void);
 
-/* Replaces %p by the process id and %% by %. Returns whether all processes get the same path. */
-bool vb_capture_expand(const char *pattern, char *path, size_t room);
+/* Before any program starts: whether the capture can be written. Empties it, unless @keep. */
+bool vb_capture_prepare(bool keep, struct vb_reason *why);
 
 /* Needs the channel's lock for that direction. @comment may be NULL. */
 void capture_packet(struct vb_channel *channel, const struct vb_packet *packet, bool outbound,

@@ -224,8 +224,7 @@ static int claim(struct pcapng *file, bool keep)
 	return 0;
 }
 
-int pcapng_open(struct pcapng *file, const char *path, bool keep, uint64_t limit, uint32_t snap,
-		const char *interface)
+static int open_claimed(struct pcapng *file, const char *path, bool keep, uint64_t limit)
 {
 	struct rlimit rlimit;
 	int err;
@@ -239,13 +238,33 @@ int pcapng_open(struct pcapng *file, const char *path, bool keep, uint64_t limit
 	if (file->fd < 0)
 		return -errno;
 	err = claim(file, keep);
-	if (err) {
+	if (err)
 		vb_fd_close(&file->fd);
+	return err;
+}
+
+int pcapng_open(struct pcapng *file, const char *path, bool keep, uint64_t limit, uint32_t snap,
+		const char *interface)
+{
+	int err = open_claimed(file, path, keep, limit);
+
+	if (err)
 		return err;
-	}
 	err = write_headers(file, snap, interface);
 	if (err)
 		pcapng_close(file);
+	return err;
+}
+
+int pcapng_try(const char *path, bool keep, uint64_t limit)
+{
+	struct pcapng file;
+	int err = open_claimed(&file, path, keep, limit);
+
+	if (err)
+		return err;
+	err = grow(&file, filler_end_after(file.used));
+	pcapng_close(&file);
 	return err;
 }
 

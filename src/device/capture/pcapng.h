@@ -29,6 +29,8 @@ struct pcapng_frame {
 int pcapng_open(struct pcapng *file, const char *path, bool keep, uint64_t limit, uint32_t snap,
 		const char *interface);
 int pcapng_write(struct pcapng *file, const struct pcapng_frame *frame);
+/* Fails as pcapng_open() would, and adds nothing. */
+int pcapng_try(const char *path, bool keep, uint64_t limit);
 
 /* Cuts the fillers off. Writing may go on. */
 void pcapng_trim(struct pcapng *file);
