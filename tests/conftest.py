@@ -21,7 +21,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session")
-def product(pytestconfig):
+def product(pytestconfig, own_tmp):
     """The build, installed where any user can reach it."""
     with tempfile.TemporaryDirectory(prefix="verbatim-test.") as prefix:
         yield harness.Product(Path(pytestconfig.getoption("--build")).resolve(), Path(prefix))
@@ -33,10 +33,21 @@ def own_network():
     return harness.enter_own_network()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_tmp(pytestconfig, own_network):
+    """Whether they have /tmp to themselves. An ordinary user gains the right with the network."""
+    needed = [harness.SOURCE, tempfile.gettempdir(), pytestconfig.getoption("--build"),
+              pytestconfig.getoption("--conda")]
+    return harness.enter_own_tmp([Path(path).resolve() for path in needed if path])
+
+
 @pytest.fixture
-def host(product, own_network):
+def host(product, own_tmp):
     with harness.Host(product) as made:
         yield made
+    # The next test may run its programs as another user.
+    for left in filter(Path.is_file, harness.TMP.iterdir() if own_tmp else []):
+        left.unlink()
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).resolve().parent / "programs"
+TMP = Path("/tmp")
 DEADLINE = int(os.environ.get("TEST_DEADLINE", 120))  # seconds, for each wait
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -48,6 +49,26 @@ def enter_own_network():
         Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
     with socket.socket() as control:
         fcntl.ioctl(control, set_interface_flags, struct.pack("16sH22x", b"lo", up))
+    return True
+
+
+def mount(source, target, kind=None, flags=0):
+    if libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), None):
+        raise OSError(ctypes.get_errno(), "mount", str(target))
+
+
+def enter_own_tmp(needed):
+    """Gives this process an empty /tmp, but for the directories `needed`. Returns False if that is
+    not allowed. Some clients keep a file of a fixed name there, which only its maker can open."""
+    new_mounts, bind, recursive, slave = 0x20000, 0x1000, 0x4000, 0x80000
+    if libc.unshare(new_mounts) or libc.mount(None, b"/", None, recursive | slave, None):
+        return False
+    kept = {path: os.open(path, os.O_PATH) for path in needed if TMP in path.parents}
+    mount("tmpfs", TMP, b"tmpfs")
+    for path, fd in sorted(kept.items()):
+        path.mkdir(parents=True, exist_ok=True)
+        mount(f"/proc/self/fd/{fd}", path, flags=bind | recursive)
+        os.close(fd)
     return True
 
 
