@@ -9,6 +9,7 @@ SEEDS ?= 1 2 3
 KILLS ?= 1000
 BENCH_FLAGS ?= --chart docs/performance.svg
 CONDA ?= $(BUILD)/conda
+DEBIAN13 ?= /var/cache/verbatim/debian13
 
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -B -m pytest --build=$(BUILD)
@@ -22,7 +23,7 @@ define build
 	cmake --build $(1) -j $(JOBS) --target $(2)
 endef
 
-.PHONY: all install package packages demo test test-conda test-address test-thread
+.PHONY: all install package packages demo test test-conda test-debian13 test-address test-thread
 .PHONY: stress interop bench lint portable clean
 .NOTPARALLEL:
 
@@ -61,6 +62,10 @@ test-conda:
 	$(call build,$(BUILD),product)
 	scripts/install-conda $(CONDA)
 	$(PYTEST) --conda=$(CONDA) -m conda
+
+test-debian13:
+	@scripts/install-packages debian
+	scripts/in-debian trixie $(DEBIAN13) make demo test JOBS=$(JOBS) CMAKE_FLAGS='$(CMAKE_FLAGS)'
 
 stress:
 	@scripts/install-packages build test
