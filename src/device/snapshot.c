@@ -84,17 +84,17 @@ static int read_member(struct vb_snapshot *snapshot, int dir, uint32_t member)
 	return err;
 }
 
-/* Every member has a socket. A killed one leaves its files, but not its claim. */
+/* Every member has a socket. A killed one leaves its files, but not its lock. */
 static int read_members(struct vb_snapshot *snapshot, DIR *dir)
 {
-	int claims = openat(dirfd(dir), FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW), err = 0;
+	int file = openat(dirfd(dir), FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW), err = 0;
 	uint32_t member;
 
 	for (const struct dirent *entry; !err && (entry = readdir(dir));)
 		if (claim_file_key(VB_CLAIM_BLOCK, entry->d_name, &member) &&
-		    claim_is_held(claims, VB_CLAIM_BLOCK, member))
+		    fabric_member_lives(file, member))
 			err = read_member(snapshot, dirfd(dir), member);
-	vb_fd_close(&claims);
+	vb_fd_close(&file);
 	return err;
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The fabric: the processes that share one directory. Each is a member with a number, and
- * claims what must be unique among them. Claims are file locks that never block and that
- * death releases. All but the counters' functions need a started device (vb_device_get).
+ * claims what must be unique among them. A claim never waits for another process, and ends
+ * with its member. All but the counters' functions need a started device (vb_device_get).
  */
 #ifndef VB_LINK_FABRIC_H
 #define VB_LINK_FABRIC_H
@@ -43,8 +43,11 @@ int vb_fabric_claim_block(void);
 bool vb_fabric_block_was_claimed(uint32_t block);
 
 /*
- * A key, of which the low 40 bits count, is used either exclusively or as a group. A member
- * never conflicts with itself, and its claims do not nest: one release undoes them.
+ * A key is used either exclusively or as a group. A member never conflicts with itself, and its
+ * claims do not nest: one release undoes them.
+ *
+ * A fabric holds 1.5 million claims, each member of a group counting as one. Then they fail with
+ * -ENOMEM, and on a full disk with -ENOSPC. No call costs more for the claims on other keys.
  */
 
 /* Returns 0, -EADDRINUSE if another member has the key, or another negative errno. */
@@ -52,6 +55,10 @@ int vb_claim(enum vb_claim_space space, uint64_t key);
 /* The member that has the key, which may be this one, or 0. */
 uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key);
 int vb_group_join(enum vb_claim_space space, uint64_t key);
+/* Joins a group that has no member, not even this one; or gives -EEXIST. Of racers, one wins. */
+int vb_group_found(enum vb_claim_space space, uint64_t key);
+/* Joins a group that has a member; or gives -ENOENT. So one that has ended stays so. */
+int vb_group_join_existing(enum vb_claim_space space, uint64_t key);
 /* The lowest member of the group above @after, which starts at 0; 0 at the end. */
 uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after);
 /* Gives up a claim, or leaves a group. */
@@ -67,8 +74,6 @@ enum {
 void vb_claim_file(enum vb_claim_space space, uint32_t key, char name[VB_CLAIM_FILE_BYTES]);
 void vb_claim_file_remove(enum vb_claim_space space, uint32_t key);
 
-/* For a process that is no member, and has opened the fabric's file as @file. */
-bool claim_is_held(int file, enum vb_claim_space space, uint64_t key);
 /* Whether @name is the file of a claim in @space, and then of which key. */
 bool claim_file_key(enum vb_claim_space space, const char *name, uint32_t *key);
 

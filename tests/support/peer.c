@@ -170,20 +170,33 @@ void await_peer_exit(void)
 		fail_msg("process %d ended with wait status %#x", partner, status);
 }
 
-void peers_finish(void)
+static void gather(enum packet_kind kind)
 {
 	if (own_rank) {
 		partner = 0;
-		send_packet(PACKET_FINISHED, NULL, 0);
-		receive_packet(PACKET_FINISHED, NULL, 0);
+		send_packet(kind, NULL, 0);
+		receive_packet(kind, NULL, 0);
 		return;
 	}
 	for (partner = 1; partner < rank_count; partner++)
 		if (pids[partner])
-			receive_packet(PACKET_FINISHED, NULL, 0);
+			receive_packet(kind, NULL, 0);
 	for (partner = 1; partner < rank_count; partner++)
 		if (pids[partner])
-			send_packet(PACKET_FINISHED, NULL, 0);
+			send_packet(kind, NULL, 0);
+}
+
+void meet_all_ranks(void)
+{
+	const int chosen = partner;
+
+	gather(PACKET_BARRIER);
+	partner = chosen;
+}
+
+void peers_finish(void)
+{
+	gather(PACKET_FINISHED);
 }
 
 void peers_reap(void)

@@ -32,12 +32,14 @@ void talk_to(int rank);
 void tell_bytes(const void *data, size_t size);
 void hear_bytes(void *data, size_t size);
 void meet_partner(void);
+void meet_all_ranks(void);
 
 #define tell(variable) HERE(tell_bytes(&(variable), sizeof(variable)))
 #define hear(variable) HERE(hear_bytes(&(variable), sizeof(variable)))
 /* Replaces the variable by the partner's. */
 #define exchange(variable) (tell(variable), hear(variable))
 #define barrier() HERE(meet_partner())
+#define barrier_of_all() HERE(meet_all_ranks())
 
 /* For rank 0 only. Each returns once it has taken effect on all of the partner's threads. */
 pid_t peer_pid(void);

@@ -3,6 +3,7 @@
 #include "harness.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -32,6 +33,15 @@ void await_child(pid_t child)
 
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
+}
+
+void use_new_fabric(void)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/XXXXXX", getenv("VERBATIM_FABRIC"));
+	assert_non_null(mkdtemp(path));
+	setenv("VERBATIM_FABRIC", path, 1);
 }
 
 void deny_process_vm(void)

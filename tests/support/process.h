@@ -28,6 +28,9 @@ pid_t fork_bound(void);
 /* The child must exit with status 0. */
 void await_child(pid_t child);
 
+/* Before the library's first use: the case gets a fabric that no other has used. */
+void use_new_fabric(void);
+
 /* From now on process_vm_readv and process_vm_writev give EPERM, in children too. */
 void deny_process_vm(void);
 
