@@ -164,7 +164,8 @@ void completer_receive(struct vb_qp *qp, const struct vb_packet *packet)
 	const int32_t ahead = vb_psn_diff(header->psn, req->acked_psn);
 	const uint32_t psn = req->acked_psn + ahead;
 
-	if (unlikely(!qp_sending(qp) || req->acked_psn == req->free_psn))
+	/* A QP with no route has sent nothing: this is for an earlier connection of it. */
+	if (unlikely(!qp_sending(qp) || req->acked_psn == req->free_psn || !req->route.channel))
 		return;
 	if (unlikely(ahead < 0 || (uint32_t)ahead >= req->free_psn - req->acked_psn))
 		on_stray(qp, header, ahead);
