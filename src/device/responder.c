@@ -238,6 +238,9 @@ void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 		establish(qp);
 	if (!resp->in_message)
 		resp->offset = 0;
+	/* Earlier receives complete with an ACK of their own: a response would leave too late. */
+	if (rule->answered && resp->staging->count)
+		responder_settle(qp);
 	verdict = check_packet(qp, header, &why) ?: rule->execute(qp, packet, &why);
 	if (unlikely(verdict != ACCEPTED)) {
 		reject(qp, verdict, why.text);
@@ -252,7 +255,6 @@ void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 	if (rule->answered) {
 		/* The response acknowledges all before it, and goes before its data can change. */
 		resp->ack_due = false;
-		responder_settle(qp);
 		responses_send(qp);
 	} else if (qp_rules[qp->type].reliable &&
 		   ((header->flags & VB_ACK_REQUEST) || resp->ack_due)) {

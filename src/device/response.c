@@ -173,7 +173,7 @@ static VB_COLD void abandon_responses(struct vb_qp *qp, const char *why)
 	responder_settle(qp);
 }
 
-static VB_NOINLINE void send_in_order(struct vb_qp *qp)
+static VB_NOINLINE void send_in_order(struct vb_qp *qp, bool acknowledge)
 {
 	struct vb_responder *resp = &qp->resp;
 	int64_t budget = BYTES_PER_TURN;
@@ -187,7 +187,7 @@ static VB_NOINLINE void send_in_order(struct vb_qp *qp)
 	}
 	while (step == STEP_SENT && resp->answered != resp->accepted)
 		step = budget > 0 ? send_response(qp, &budget, &why) : STEP_WAIT;
-	if (step == STEP_SENT && resp->ack_due)
+	if (step == STEP_SENT && resp->ack_due && acknowledge)
 		step = send_acknowledgement(qp);
 	if (unlikely(step == STEP_NO_ROOM))
 		vb_task_park(&qp->work);
@@ -216,7 +216,16 @@ static bool leave_receipt(struct vb_qp *qp)
 void responses_send(struct vb_qp *qp)
 {
 	if (qp->resp.answered != qp->resp.accepted || (qp->resp.ack_due && !leave_receipt(qp)))
-		send_in_order(qp);
+		send_in_order(qp, true);
+}
+
+/* Another host's channel is never full, so the acknowledgement need not be left behind them. */
+static VB_COLD void finish_responses(struct vb_qp *qp)
+{
+	struct vb_responder *resp = &qp->resp;
+
+	while (!resp->route.channel->member && resp->answered != resp->accepted)
+		send_in_order(qp, false);
 }
 
 /*
@@ -229,6 +238,8 @@ void responder_settle(struct vb_qp *qp)
 	struct vb_cq *cq = staging && staging->count ? staging->cq : NULL;
 	bool notify = false;
 
+	if (cq && unlikely(qp->resp.answered != qp->resp.accepted))
+		finish_responses(qp);
 	/* A program that polls an mlx5 ring sees an entry at once, lock or no lock. */
 	if (cq && unlikely(cq->mlx5) && qp->resp.answered == qp->resp.accepted)
 		responses_send(qp);

@@ -125,9 +125,10 @@ VB_INLINE bool vb_link_poll(void)
 	return (unlikely(networked) && roce_poll()) || worked;
 }
 
+/* The port needs no look: once armed, it wakes the thread for as long as it has packets. */
 bool vb_link_pending(void)
 {
-	return shm_pending() || (networked && roce_pending());
+	return shm_pending();
 }
 
 void vb_link_drain(void)

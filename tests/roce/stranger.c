@@ -3,6 +3,7 @@
 #include "roce/stranger.h"
 
 #include <arpa/inet.h>
+#include <netinet/udp.h>
 
 static struct in6_addr mapped(const char *ipv4)
 {
@@ -95,6 +96,23 @@ void say(struct stranger *stranger, struct vb_header header)
 {
 	compose(stranger, header, NULL);
 	send_composed(stranger);
+}
+
+void say_together(struct stranger *stranger, struct vb_header first, struct vb_header second)
+{
+	uint8_t later[ROCE_MAX_PACKET];
+	size_t length;
+
+	compose(stranger, second, NULL);
+	length = stranger->length;
+	memcpy(later, stranger->bytes, length);
+	compose(stranger, first, NULL);
+	assert_ok(setsockopt(stranger->socket, SOL_UDP, UDP_SEGMENT, &(int){ stranger->length },
+			     sizeof(int)));
+	memcpy(stranger->bytes + stranger->length, later, length);
+	stranger->length += length;
+	send_composed(stranger);
+	assert_ok(setsockopt(stranger->socket, SOL_UDP, UDP_SEGMENT, &(int){ 0 }, sizeof(int)));
 }
 
 const struct vb_header *listen_for_packet(struct stranger *stranger)

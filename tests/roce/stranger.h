@@ -33,6 +33,8 @@ struct vb_header request(const struct stranger *stranger, enum vb_op op, uint32_
 void compose(struct stranger *stranger, struct vb_header header, const void *payload);
 void send_composed(struct stranger *stranger);
 void say(struct stranger *stranger, struct vb_header header);
+/* In one batch, which the device reads at once. The @second must be no longer. */
+void say_together(struct stranger *stranger, struct vb_header first, struct vb_header second);
 
 /* The next packet, which must be intact and well formed. */
 const struct vb_header *listen_for_packet(struct stranger *stranger);

@@ -22,12 +22,6 @@ struct host {
 	unsigned int train_count;
 	uint32_t used;
 
-	/* An ACK that waits for company: see transmit.c. */
-	struct vb_header ack;
-	bool ack_held;
-	unsigned int score;
-	uint64_t acked_at;
-
 	uint8_t outgoing[];
 };
 
@@ -35,12 +29,10 @@ struct roce_state {
 	int sender;	    /* every member sends from a socket of its own */
 	_Atomic int port;   /* the socket on ROCE_PORT, if we hold it; else -1 */
 	_Atomic bool split; /* the kernel takes trains */
-	_Atomic bool wakeups_wanted;
 	struct host *datagrams;
 };
 
 extern struct roce_state roce;
-extern VB_THREAD_LOCAL bool on_service_thread;
 
 static inline struct host *to_host(struct vb_channel *channel)
 {
@@ -61,10 +53,6 @@ struct host *host_admit(const struct in6_addr *address);
 
 /* transmit.c */
 extern const struct vb_channel_ops host_channel_ops, datagram_channel_ops;
-bool ack_is_held(void);
-/* Sends it if it is overdue, or with @now in any case. */
-void ack_release(bool now);
-void ack_forget(void);
 
 /* receive.c. Returns whether a packet came that no poll of this program waits for. */
 bool receive_train(const struct roce_flow *flow, const struct train *train);

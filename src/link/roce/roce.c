@@ -25,8 +25,8 @@ enum {
 #define VIGIL (20 * VB_MSEC)
 
 struct roce_state roce = { .sender = -1, .port = -1 };
-VB_THREAD_LOCAL bool on_service_thread;
 
+static VB_THREAD_LOCAL bool on_service_thread;
 static VB_THREAD_LOCAL unsigned int silence;
 
 static struct {
@@ -37,6 +37,7 @@ static struct {
 static struct {
 	struct vb_lock lock;
 	struct reactor_watch watch;
+	_Atomic bool wanted;
 	bool armed;
 	uint64_t vigil_until; /* the service thread's own */
 } alarm_bell;
@@ -60,9 +61,6 @@ int roce_start(void)
 
 void roce_stop(bool forked)
 {
-	if (!forked)
-		ack_release(true);
-	ack_forget();
 	holder_stop(forked);
 	hosts_stop();
 	vb_fd_close(&roce.sender);
@@ -89,7 +87,6 @@ bool roce_poll(void)
 	const int port = vb_load_acquire(&roce.port);
 	bool worked;
 
-	ack_release(on_service_thread);
 	if (port < 0 ||
 	    (++silence > SILENT_READS && silence % POLLS_PER_SILENT_READ && !on_service_thread) ||
 	    !vb_trylock(&reader.lock))
@@ -99,12 +96,6 @@ bool roce_poll(void)
 	if (worked)
 		silence = 0;
 	return worked;
-}
-
-/* Packets need no mention: an armed port wakes the thread for as long as it has any. */
-bool roce_pending(void)
-{
-	return ack_is_held();
 }
 
 void roce_drain(void)
@@ -117,7 +108,6 @@ void roce_drain(void)
 			;
 		vb_unlock(&reader.lock);
 	}
-	ack_release(true);
 }
 
 static void set_alarm(bool or_vigil)
@@ -128,7 +118,7 @@ static void set_alarm(bool or_vigil)
 	if (port < 0)
 		return;
 	vb_lock(&alarm_bell.lock);
-	wanted = vb_load(&roce.wakeups_wanted) || or_vigil;
+	wanted = vb_load(&alarm_bell.wanted) || or_vigil;
 	alarm_bell.watch.fd = port;
 	if (wanted && !alarm_bell.armed) {
 		alarm_bell.armed = !reactor_add(&alarm_bell.watch);
@@ -142,7 +132,7 @@ static void set_alarm(bool or_vigil)
 /* The thread withdraws its wish each time it wakes, so the port is disarmed only as it sleeps. */
 void roce_want_wakeups(bool wanted)
 {
-	vb_store(&roce.wakeups_wanted, wanted);
+	vb_store(&alarm_bell.wanted, wanted);
 	if (wanted)
 		set_alarm(true);
 }

@@ -10,7 +10,6 @@
 int roce_start(void);
 void roce_stop(bool forked);
 bool roce_poll(void);
-bool roce_pending(void);
 void roce_drain(void);
 void roce_want_wakeups(bool wanted);
 void roce_before_sleep(void);

@@ -2,9 +2,6 @@
 /*
  * Sending. Packets are built end to end, and those of one length form a train, which costs the
  * kernel little more than one packet does.
- *
- * An ACK costs as much as a message. So where the program has long answered each message at
- * once, the ACK waits a few microseconds to leave in the answer's train.
  */
 #include <errno.h>
 #include <netinet/ip.h>
@@ -15,19 +12,6 @@
 #include "link/fabric.h"
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
-#include "util/clock.h"
-
-enum {
-	/* A quick answer adds one to the host's score, and any other halves it. */
-	SCORE_TO_WAIT = 32,
-	BEST_SCORE = 4 * SCORE_TO_WAIT,
-};
-
-#define QUICK (20 * VB_USEC)
-
-/* The one host whose ACK may be waiting after a flush, and since when. */
-static _Atomic(struct host *) holding;
-static _Atomic uint64_t holding_since;
 
 static uint32_t packets_in(const struct train *train)
 {
@@ -110,110 +94,31 @@ static void append(struct host *host, const struct roce_flow *flow, const struct
 	host->used += length;
 }
 
-static void append_held_ack(struct host *host)
-{
-	if (host->ack_held)
-		append(host, &host->flow, &host->ack);
-	host->ack_held = false;
-}
-
-/* Leaves room for the packet and a held ACK. */
 static void *reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)
 {
 	struct host *host = to_host(channel);
 
 	(void)acknowledgement;
-	if (host->used + length + 2 * ROCE_MAX_OVERHEAD > OUTGOING_BYTES ||
-	    host->train_count + 2 > MAX_TRAINS)
+	if (host->used + length + ROCE_MAX_OVERHEAD > OUTGOING_BYTES ||
+	    host->train_count == MAX_TRAINS)
 		send_trains(host, &host->flow);
 	return next_payload(host);
-}
-
-static void commit_ack(struct host *host, const struct vb_header *header)
-{
-	if (host->acked_at)
-		host->score /= 2;
-	append_held_ack(host);
-	host->acked_at = vb_now();
-	host->ack = *header;
-	host->ack_held = true;
-	if (host->score < SCORE_TO_WAIT || on_service_thread)
-		append_held_ack(host);
 }
 
 static void commit(struct vb_channel *channel, const struct vb_header *header)
 {
 	struct host *host = to_host(channel);
 
-	if (header->op == VB_OP_ACK && header->syndrome == VB_SYNDROME_ACK) {
-		commit_ack(host, header);
-		return;
-	}
-	if (host->acked_at && !vb_is_response(header)) {
-		const bool quick = vb_now() - host->acked_at < QUICK;
-
-		host->score = quick ? vb_min(host->score + 1, BEST_SCORE) : host->score / 2;
-		host->acked_at = 0;
-	}
-	/* A held ACK that comes after a later response is merely stale. */
 	append(host, &host->flow, header);
-	append_held_ack(host);
 }
 
-/* Returns whether a poll or the service thread is sure to send the ACK, if no answer does. */
-static bool leave_ack(struct host *host)
-{
-	struct host *other = NULL;
-
-	if (!atomic_compare_exchange_strong(&holding, &other, host) && other != host)
-		return false;
-	vb_store(&holding_since, host->acked_at);
-	/* The ACK, before the thread's wish: it announces a sleep, fences, and looks for ACKs. */
-	vb_full_fence();
-	return !vb_load(&roce.wakeups_wanted);
-}
-
+/* Nothing stays behind: the program may end as soon as it sees what an ACK in here is for. */
 static void flush(struct vb_channel *channel, bool urgent)
 {
 	struct host *host = to_host(channel);
 
-	if (host->ack_held && (urgent || host->train_count || !leave_ack(host)))
-		append_held_ack(host);
-	if (!host->ack_held && vb_load(&holding) == host)
-		vb_store(&holding, NULL);
+	(void)urgent;
 	send_trains(host, &host->flow);
-}
-
-bool ack_is_held(void)
-{
-	return vb_load(&holding);
-}
-
-void ack_release(bool now)
-{
-	struct host *host = vb_load_acquire(&holding);
-
-	if (!host || (!now && vb_now() < vb_load(&holding_since) + QUICK))
-		return;
-	vb_lock(&host->channel.tx_lock);
-	flush(&host->channel, true);
-	vb_unlock(&host->channel.tx_lock);
-}
-
-void ack_forget(void)
-{
-	vb_store(&holding, NULL);
-}
-
-/* Many programs exit without closing the device. One may do so from a signal, with the lock. */
-static __attribute__((destructor)) void release_at_exit(void)
-{
-	struct host *host = vb_load_acquire(&holding);
-
-	if (host && vb_trylock(&host->channel.tx_lock)) {
-		flush(&host->channel, true);
-		vb_unlock(&host->channel.tx_lock);
-	}
 }
 
 static void follow_grh(const uint8_t *grh, struct roce_flow *flow)
