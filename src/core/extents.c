@@ -53,7 +53,7 @@ static bool transfer(struct vb_layout *layout, uint64_t offset, void *bytes, siz
 		const size_t piece = vb_min(length, self->list[i].end - offset);
 
 		if (direction == VB_TO_MEMORY ? !vb_guarded_place(vb_pointer(address), at, piece)
-					      : !vb_guarded_copy(at, vb_pointer(address), piece)) {
+					      : !vb_guarded_fetch(at, vb_pointer(address), piece)) {
 			vb_reason_set(why, "the registered page at %#" PRIx64 " is not mapped",
 				      address);
 			return false;
@@ -65,6 +65,18 @@ static bool transfer(struct vb_layout *layout, uint64_t offset, void *bytes, siz
 	if (length)
 		vb_reason_set(why, "the region's pages end %zu bytes too early", length);
 	return !length;
+}
+
+static void *locate(struct vb_layout *layout, uint64_t offset, size_t length, struct vb_reason *why)
+{
+	const struct extents_layout *self = container_of(layout, struct extents_layout, layout);
+	const uint64_t at = offset + self->skip;
+	const uint32_t i = find(self, at);
+
+	if (i < self->count && at + length <= self->list[i].end)
+		return vb_pointer(self->list[i].address + at - (i ? self->list[i - 1].end : 0));
+	vb_reason_set(why, "the word does not lie within one of the region's pages");
+	return NULL;
 }
 
 static void release(struct vb_layout *layout)
@@ -79,7 +91,7 @@ struct vb_layout *extents_layout(const struct extents *extents, uint64_t skip)
 
 	if (!self)
 		return NULL;
-	self->layout = (struct vb_layout){ .transfer = transfer, .release = release };
+	self->layout = (struct vb_layout){ transfer, locate, release };
 	self->skip = skip;
 	self->count = extents->count;
 	memcpy(self->list, extents->list, extents->count * sizeof(self->list[0]));

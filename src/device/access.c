@@ -138,13 +138,22 @@ static bool copy(const struct vb_grant *grant, uint64_t iova, void *bytes, size_
 	void *memory = vb_pointer(grant_address(grant, iova));
 
 	return direction == VB_TO_MEMORY ? vb_guarded_place(memory, bytes, length)
-					 : vb_guarded_copy(bytes, memory, length);
+					 : vb_guarded_fetch(bytes, memory, length);
+}
+
+static VB_THREAD_LOCAL unsigned int nesting;
+
+static bool may_follow(const struct vb_key *key, struct vb_reason *why)
+{
+	if (!key->layout)
+		return vb_because(why, "key %#x has no memory layout", key->grant.key);
+	return nesting < MAX_NESTING ||
+	       vb_because(why, "key %#x is nested more than %d deep", key->grant.key, MAX_NESTING);
 }
 
 static bool transfer_resolved(struct vb_key *key, uint64_t iova, const struct access *access,
 			      void *bytes, enum vb_direction direction, struct vb_reason *why)
 {
-	static VB_THREAD_LOCAL unsigned int nesting;
 	bool done;
 
 	if (key->kind == VB_KEY_REGION)
@@ -155,11 +164,8 @@ static bool transfer_resolved(struct vb_key *key, uint64_t iova, const struct ac
 			memset(bytes, 0, access->length);
 		return true;
 	}
-	if (!key->layout)
-		return vb_because(why, "key %#x has no memory layout", access->key);
-	if (nesting == MAX_NESTING)
-		return vb_because(why, "key %#x is nested more than %d deep", access->key,
-				  MAX_NESTING);
+	if (!may_follow(key, why))
+		return false;
 	nesting++;
 	done = key->layout->transfer(key->layout, iova - key->grant.iova, bytes, access->length,
 				     direction, why);
@@ -204,48 +210,54 @@ static void run_update(void *argument)
 	update->run(update->word, update->argument);
 }
 
-static bool update_region(const struct vb_key *region, uint64_t iova, const struct access *access,
-			  struct update *update, struct vb_reason *why)
+/* Where the word is, behind any key. Needs vb_keys_lock(), for as long as the word is used. */
+static void *locate(const struct access *access, struct vb_reason *why)
 {
-	const uint64_t address = grant_address(&region->grant, iova);
+	static VB_THREAD_LOCAL uint64_t discarded;
+	uint64_t iova;
+	struct vb_key *key = resolve(access, &iova, why);
+	void *word;
 
-	if (address % access->length)
-		return vb_because(why, "rkey %#x maps %#" PRIx64 " to memory that is not aligned",
-				  access->key, access->iova);
-	update->word = vb_pointer(address);
-	return vb_guarded(run_update, update) || explain_fault(access, why);
+	if (!key)
+		return NULL;
+	if (key->kind == VB_KEY_REGION)
+		return vb_pointer(grant_address(&key->grant, iova));
+	if (key->kind == VB_KEY_NULL) {
+		discarded = 0;
+		return &discarded;
+	}
+	if (!may_follow(key, why))
+		return NULL;
+	nesting++;
+	word = key->layout->locate(key->layout, iova - key->grant.iova, access->length, why);
+	nesting--;
+	return word;
 }
 
-/* Behind a layout the word is a copy, and only the lock keeps other updates out. */
-static bool update_copy(struct vb_key *key, uint64_t iova, const struct access *access,
-			const struct update *update, struct vb_reason *why)
+void *vb_key_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length, struct vb_reason *why)
 {
-	union {
-		uint32_t narrow;
-		uint64_t wide;
-	} word;
+	return locate(&(struct access){ key, pdn, 0, IBV_ACCESS_LOCAL_WRITE, iova, length }, why);
+}
 
-	if (!transfer_resolved(key, iova, access, &word, VB_FROM_MEMORY, why))
-		return false;
-	update->run(&word, update->argument);
-	return transfer_resolved(key, iova, access, &word, VB_TO_MEMORY, why);
+static bool update_word(const struct access *access, struct update *update, struct vb_reason *why)
+{
+	if ((uintptr_t)update->word % access->length)
+		return vb_because(why, "rkey %#x maps %#" PRIx64 " to memory that is not aligned",
+				  access->key, access->iova);
+	return vb_guarded(run_update, update) || explain_fault(access, why);
 }
 
 bool access_update(const struct access *access, void (*run)(void *word, void *argument),
 		   void *argument, struct vb_reason *why)
 {
-	struct update update = { .run = run, .argument = argument };
-	const struct vb_key *region = find_region(access);
-	struct vb_key *key;
-	uint64_t iova;
+	struct update update = { run, access_locate(access), argument };
 	bool done;
 
-	if (likely(region))
-		return update_region(region, access->iova, access, &update, why);
+	if (likely(update.word))
+		return update_word(access, &update, why);
 	vb_keys_lock();
-	key = resolve(access, &iova, why);
-	done = key && (key->kind == VB_KEY_REGION ? update_region(key, iova, access, &update, why)
-						  : update_copy(key, iova, access, &update, why));
+	update.word = locate(access, why);
+	done = update.word && update_word(access, &update, why);
 	vb_keys_unlock();
 	return done;
 }
@@ -356,11 +368,11 @@ bool scatter_transfer(const struct scatter *list, uint64_t offset, void *bytes, 
 	return true;
 }
 
-bool scatter_resolve(const struct scatter *list, enum vb_direction direction, struct iovec *pieces)
+bool scatter_resolve(const struct scatter *list, struct iovec *pieces)
 {
 	for (uint32_t i = 0; i < list->count; i++) {
 		const struct access access =
-			entry_access(list, &list->sg[i], 0, UINT64_MAX, direction);
+			entry_access(list, &list->sg[i], 0, UINT64_MAX, VB_FROM_MEMORY);
 
 		pieces[i] = (struct iovec){ access_locate(&access), access.length };
 		if (!pieces[i].iov_base)

@@ -62,7 +62,7 @@ bool access_check(const struct access *access, struct vb_reason *why);
 bool access_transfer(const struct access *access, void *bytes, enum vb_direction direction,
 		     struct vb_reason *why);
 
-/* Runs @update on the word that @access names, so that no other update comes between. */
+/* Runs @update on the word that @access names, where it lies: other processes may share it. */
 bool access_update(const struct access *access, void (*update)(void *word, void *argument),
 		   void *argument, struct vb_reason *why);
 
@@ -76,7 +76,7 @@ bool scatter_check(const struct scatter *list, uint64_t length, enum vb_directio
 /* Moves @length bytes at @offset, which the list has. */
 bool scatter_transfer(const struct scatter *list, uint64_t offset, void *bytes, size_t length,
 		      enum vb_direction direction, struct vb_reason *why);
-/* Fills one piece for each entry. False unless all are allowed, and in plain regions. */
-bool scatter_resolve(const struct scatter *list, enum vb_direction direction, struct iovec *pieces);
+/* Fills one piece for each entry. False unless all may be read, and are in plain regions. */
+bool scatter_resolve(const struct scatter *list, struct iovec *pieces);
 
 #endif

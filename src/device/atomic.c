@@ -3,7 +3,7 @@
 #include "device/atomic.h"
 
 #include "util/barrier.h"
-#include "util/guarded_copy.h"
+#include "util/compiler.h"
 
 static uint64_t result_of(const struct atomic_request *request, uint64_t value)
 {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * When a requester does a small WRITE or READ by itself, because waking the target's service
- * thread would take ten times as long. Whatever fails here, or would fail, is sent as usual,
- * and the responder decides.
+ * When a requester does a small WRITE by itself, because waking the target's service thread would
+ * take ten times as long. Whatever fails here, or would fail, is sent as usual, and the responder
+ * decides. A READ never comes this way: the kernel's copy may tear any of its words.
  */
 #include "device/access.h"
 #include "device/published.h"
@@ -27,31 +27,29 @@ void direct_publish(struct vb_qp *qp)
 	uint32_t nobody = 0;
 
 	/* In RTR the first packet must come through the responder, which raises COMM_EST. */
-	if (qp->type != VB_QP_RC || !qp->path_works || !qp_receiving(qp) ||
+	if (qp->type != VB_QP_RC || !qp->path_works || qp->peer_is_remote || !qp_receiving(qp) ||
 	    (qp_state(qp) == IBV_QPS_RTR && !qp->resp.established) ||
-	    !(qp_remote_rights(qp) & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) ||
+	    !(qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) ||
 	    !atomic_compare_exchange_strong(&entry->reserved_by, &nobody, qp->qpn))
 		return;
 	entry->peer_qpn = qp->attr.dest_qp_num;
 	entry->first_psn = qp->attr.rq_psn;
 	entry->pdn = qp->pdn;
-	entry->access = qp_remote_rights(qp);
 	entry->path_mtu = qp->attr.path_mtu;
 	/* The entry, before the word that shows it. */
 	vb_store_release(&entry->qpn, qp->qpn);
 }
 
-bool direct_withdraw(struct vb_qp *qp)
+void direct_withdraw(struct vb_qp *qp)
 {
-	if (qp->type != VB_QP_RC || vb_load(&entry_of(qp)->reserved_by) != qp->qpn)
-		return false;
-	vb_store(&entry_of(qp)->qpn, 0);
-	return true;
-}
+	struct published_qp *entry = entry_of(qp);
 
-void direct_release(struct vb_qp *qp)
-{
-	vb_store_release(&entry_of(qp)->reserved_by, 0);
+	if (qp->type != VB_QP_RC || vb_load(&entry->reserved_by) != qp->qpn)
+		return;
+	vb_store(&entry->qpn, 0);
+	vb_direct_revoke();
+	/* The revocation, before another QP rewrites the entry. */
+	vb_store_release(&entry->reserved_by, 0);
 }
 
 /* Does what the responder would check. Returns the address in the peer's memory, or 0. */
@@ -62,7 +60,7 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 	const uint32_t slot = key_slot(&peer->cipher, wqe->rkey);
 	struct access access = {
 		.key = wqe->rkey,
-		.rights = wqe->op == VB_WR_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE,
+		.rights = IBV_ACCESS_REMOTE_WRITE,
 		.iova = wqe->remote_addr,
 		.length = wqe->length,
 	};
@@ -70,8 +68,7 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 
 	/* Each entry's first word, before the rest of it. */
 	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->peer_qpn != qp->qpn ||
-	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu ||
-	    !(target->access & access.rights))
+	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu)
 		return 0;
 	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey)
 		return 0;
@@ -84,7 +81,6 @@ static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
 	const struct scatter list = { wqe->sg, wqe->num_sge, qp->pdn };
 	struct vb_channel *channel = qp->req.route.channel;
-	const bool write = wqe->op == VB_WR_WRITE;
 	struct iovec local[VB_MAX_SGE + VB_DIRECT_SPARE_PIECES];
 	int pieces = wqe->num_sge;
 	uint64_t address;
@@ -93,29 +89,27 @@ static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 	if (wqe->flags & IBV_SEND_INLINE) {
 		local[1] = (struct iovec){ (void *)wqe->sg, wqe->length };
 		pieces = 1;
-	} else if (pieces > VB_MAX_SGE ||
-		   !scatter_resolve(&list, write ? VB_FROM_MEMORY : VB_TO_MEMORY, local + 1)) {
+	} else if (pieces > VB_MAX_SGE || !scatter_resolve(&list, local + 1)) {
 		return false;
 	}
 	address = look_up(vb_direct_enter(channel), qp, wqe);
-	done = address && (write ? vb_direct_write : vb_direct_read)(channel, local, pieces,
-								     address, wqe->length);
+	done = address && vb_direct_write(channel, local, pieces, address, wqe->length);
 	vb_direct_leave(channel);
 	return done;
 }
 
 bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
-	const uint32_t longest = wqe->op == VB_WR_READ ? VB_DIRECT_MAX_READ : MAX_DIRECT_WRITE;
 	struct vb_requester *req = &qp->req;
 	uint64_t began;
 
 	/* Only a lone request: all before it are acknowledged, and none follows. */
-	if ((wqe->op != VB_WR_WRITE && wqe->op != VB_WR_READ) || req->acked_psn != wqe->first_psn ||
+	if (wqe->op != VB_WR_WRITE || req->acked_psn != wqe->first_psn ||
 	    req->started != qp->sq.posted)
 		return false;
-	if (qp->type != VB_QP_RC || !wqe->length || wqe->length > longest ||
-	    req->skipped >= MAX_SKIPPED_PSNS || !vb_direct_worthwhile(req->route.channel))
+	if (qp->type != VB_QP_RC || !wqe->length || wqe->length > MAX_DIRECT_WRITE ||
+	    req->skipped >= MAX_SKIPPED_PSNS || !vb_direct_worthwhile(req->route.channel) ||
+	    !vb_direct_lands_whole(wqe->remote_addr, wqe->length))
 		return false;
 
 	began = vb_now();

@@ -60,7 +60,7 @@ static bool is_from(const struct vb_qp *qp, const struct vb_channel *channel,
 		    const struct vb_header *header, uint32_t peer_qpn)
 {
 	if (likely(channel->member))
-		return header->src_qpn == peer_qpn;
+		return header->src_qpn == peer_qpn && !qp->peer_is_remote;
 	if (qp->guest)
 		return qp->type == VB_QP_DCT || path_leads_to(&qp->attr.ah_attr, channel);
 	return channel == qp->req.route.channel;

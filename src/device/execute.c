@@ -90,6 +90,26 @@ static enum verdict execute_send(struct vb_qp *qp, const struct vb_packet *packe
 	return ACCEPTED;
 }
 
+/* Where a WRITE's last packet is shorter than a word, its last 8 bytes wait to land together. */
+static bool place_write(struct vb_responder *resp, struct access access, const uint8_t *bytes,
+			struct vb_reason *why)
+{
+	const uint32_t end = resp->offset + access.length;
+	const uint32_t tail_start = resp->total - vb_min(resp->total, sizeof(resp->tail));
+	const bool last = end == resp->total;
+
+	if (unlikely(last && resp->offset > tail_start)) {
+		memcpy(resp->tail + resp->offset - tail_start, bytes, access.length);
+		bytes = resp->tail;
+		access.iova = resp->va + tail_start;
+		access.length = sizeof(resp->tail);
+	} else if (unlikely(!last && end > tail_start)) {
+		access.length = tail_start - resp->offset;
+		memcpy(resp->tail, bytes + access.length, end - tail_start);
+	}
+	return !access.length || access_transfer(&access, (void *)bytes, VB_TO_MEMORY, why);
+}
+
 static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *packet,
 				  struct vb_reason *why)
 {
@@ -121,8 +141,7 @@ static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *pack
 	access.length = header->length;
 	if (unlikely(vb_auditor))
 		vb_auditor->accessing(&access);
-	if (access.length &&
-	    unlikely(!access_transfer(&access, (void *)packet->payload, VB_TO_MEMORY, why)))
+	if (unlikely(!place_write(resp, access, packet->payload, why)))
 		return DENIED;
 	resp->offset += header->length;
 	if (unlikely(header->flags & VB_IMMEDIATE))

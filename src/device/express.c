@@ -44,7 +44,7 @@ static bool gather(const struct vb_qp *qp, const struct vb_wqe *wqe, void *to)
 		return true;
 	}
 	from = wqe->num_sge == 1 ? access_locate(&access) : NULL;
-	return from && vb_guarded_copy(to, from, wqe->length);
+	return from && vb_guarded_fetch(to, from, wqe->length);
 }
 
 static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe *wqe)
@@ -112,8 +112,9 @@ static bool responder_is_in_step(struct vb_qp *qp, const struct vb_channel *chan
 	const struct vb_responder *resp = &qp->resp;
 
 	return qp->type == VB_QP_RC && qp_receiving(qp) && resp->established && qp->path_works &&
-	       !resp->in_message && !resp->holding && !resp->nak_sent && !resp->ack_due &&
-	       !resp->match && resp->answered == resp->accepted && is_unwatched(channel);
+	       !qp->peer_is_remote && !resp->in_message && !resp->holding && !resp->nak_sent &&
+	       !resp->ack_due && !resp->match && resp->answered == resp->accepted &&
+	       is_unwatched(channel);
 }
 
 static bool is_expected(const struct vb_qp *qp, const struct vb_header *header)

@@ -145,6 +145,7 @@ void guest_refresh(struct vb_qp *qp)
 	xrc_target_query(qp->xrc, &qp->attr);
 	qp_set_mtu(qp, qp->attr.path_mtu);
 	qp->path_works = path_leads_somewhere(&qp->attr.ah_attr, NULL);
+	qp->peer_is_remote = path_leads_to_another_host(&qp->attr.ah_attr);
 	if (guest->connection != xrc_target_connection(qp->xrc)) {
 		guest->connection = xrc_target_connection(qp->xrc);
 		flush_receives(qp);

@@ -131,11 +131,10 @@ static void free_slot(uint32_t slot, uint8_t last_tag)
 
 static struct published_key *published_entry(const struct vb_key *key)
 {
-	const uint32_t remote = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
 	struct published *published = vb_published();
 
 	if (key->kind != VB_KEY_REGION || key->slot >= PUBLISHED_KEYS ||
-	    !(key->grant.access & remote))
+	    !(key->grant.access & IBV_ACCESS_REMOTE_WRITE))
 		return NULL;
 	return &published->keys[key->slot];
 }

@@ -51,6 +51,9 @@ struct vb_layout {
 	 */
 	bool (*transfer)(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
 			 enum vb_direction direction, struct vb_reason *why);
+	/* For an atomic: where those bytes are. NULL with a reason, unless they lie together. */
+	void *(*locate)(struct vb_layout *self, uint64_t offset, size_t length,
+			struct vb_reason *why);
 	void (*release)(struct vb_layout *self);
 };
 
@@ -92,7 +95,7 @@ bool vb_key_probe(uint32_t key, uint32_t pdn, uint64_t iova, uint64_t length, ui
 
 /*
  * The functions below need the lock on changing keys, which is recursive. It is already held in
- * vb_action::run and vb_layout::transfer.
+ * vb_action::run and the functions of a vb_layout.
  */
 void vb_keys_lock(void);
 void vb_keys_unlock(void);
@@ -112,5 +115,8 @@ bool vb_key_invalidate(uint32_t key, uint32_t pdn, bool remotely, struct vb_reas
 /* A checked local access under another key, for layouts and actions. Nests four deep. */
 bool vb_key_transfer(uint32_t key, uint32_t pdn, uint64_t iova, void *bytes, size_t length,
 		     enum vb_direction direction, struct vb_reason *why);
+/* The same for vb_layout::locate. */
+void *vb_key_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length,
+		    struct vb_reason *why);
 
 #endif

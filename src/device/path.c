@@ -72,7 +72,7 @@ static struct in6_addr destination_of(const struct ibv_ah_attr *path)
 	return address;
 }
 
-static bool leads_to_another_host(const struct ibv_ah_attr *path)
+bool path_leads_to_another_host(const struct ibv_ah_attr *path)
 {
 	return vb_address() && path->is_global && vb_find_gid(&path->grh.dgid) < 0 &&
 	       !gid_is_multicast(&path->grh.dgid);
@@ -85,7 +85,8 @@ bool path_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
 	if (!vb_is_ethernet() && path->dlid != VB_LID)
 		return vb_because(why, "no port has LID %#x; this one's is %#x", path->dlid,
 				  VB_LID);
-	if (path->is_global && vb_find_gid(&path->grh.dgid) < 0 && !leads_to_another_host(path))
+	if (path->is_global && vb_find_gid(&path->grh.dgid) < 0 &&
+	    !path_leads_to_another_host(path))
 		return vb_because(
 			why, "no port in the fabric has GID %s%s", gid_text(&path->grh.dgid, text),
 			vb_address()
@@ -117,7 +118,7 @@ bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route
 	*route = (struct vb_route){ 0 };
 	if (!path_leads_somewhere(path, why))
 		return false;
-	if (unlikely(leads_to_another_host(path)))
+	if (unlikely(path_leads_to_another_host(path)))
 		return route_to_host(path, route, why);
 	err = vb_link_route(number, route);
 	if (err == -EHOSTUNREACH)
@@ -131,7 +132,7 @@ bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route
 
 void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route)
 {
-	if (unlikely(leads_to_another_host(path)))
+	if (unlikely(path_leads_to_another_host(path)))
 		*route = roce_datagram_route();
 	else
 		path_route(path, qpn, route, NULL);

@@ -22,6 +22,7 @@ bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route
 
 /* The same for a datagram, which leaves no trace of its host. */
 void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route);
+bool path_leads_to_another_host(const struct ibv_ah_attr *path);
 /* For a channel to another host. */
 bool path_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel);
 

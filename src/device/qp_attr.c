@@ -8,7 +8,6 @@
 #include "device/progress.h"
 #include "device/transport.h"
 #include "device/xrc.h"
-#include "link/direct.h"
 
 #define FIELD(bit, name)                                                                         \
 	{                                                                                        \
@@ -98,6 +97,7 @@ static void connect_path(struct vb_qp *qp)
 	if (qp->type != VB_QP_RC && qp->type != VB_QP_UC && qp->type != VB_QP_XRC_SEND)
 		return;
 	qp->path_works = path_leads_somewhere(&qp->attr.ah_attr, NULL);
+	qp->peer_is_remote = path_leads_to_another_host(&qp->attr.ah_attr);
 	qp->req.peer_qpn = qp->attr.dest_qp_num;
 	path_route(&qp->attr.ah_attr, qp->attr.dest_qp_num, &qp->req.route, NULL);
 }
@@ -151,7 +151,6 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 {
 	/* The address of a DC QP has no destination: each request brings its own. */
 	const bool dc = qp->type == VB_QP_DCI || qp->type == VB_QP_DCT;
-	bool was_published;
 	int err = check_values(attr, dc ? mask & ~IBV_QP_AV : mask);
 
 	if (err)
@@ -161,19 +160,12 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 
 	progress_catch_up();
 	vb_lock(&qp->lock);
-	was_published = direct_withdraw(qp);
+	direct_withdraw(qp);
 	err = change(qp, from, attr, mask);
-	vb_unlock(&qp->lock);
-
-	if (was_published)
-		vb_direct_revoke();
-	if (qp->type == VB_QP_DCT && !qp_receiving(qp))
-		guests_drop_of_target(qp);
-	vb_lock(&qp->lock);
-	if (was_published)
-		direct_release(qp);
 	direct_publish(qp);
 	vb_unlock(&qp->lock);
+	if (qp->type == VB_QP_DCT && !qp_receiving(qp))
+		guests_drop_of_target(qp);
 	return err;
 }
 

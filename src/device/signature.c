@@ -318,6 +318,17 @@ bool vb_signature_transfer(struct vb_layout *self, uint64_t offset, void *bytes,
 	return good;
 }
 
+void *vb_signature_locate(struct vb_layout *self, uint64_t offset, size_t length,
+			  struct vb_reason *why)
+{
+	struct vb_signature *sig = container_of(self, struct vb_signature, layout);
+
+	if (sig->attr.memory.type == VB_SIG_NONE && sig->attr.wire.type == VB_SIG_NONE)
+		return sig->data->locate(sig->data, offset, length, why);
+	vb_reason_set(why, "a word under block signatures cannot be changed atomically");
+	return NULL;
+}
+
 static void release(struct vb_layout *self)
 {
 	struct vb_signature *sig = container_of(self, struct vb_signature, layout);
@@ -336,7 +347,7 @@ struct vb_layout *vb_signature_create(const struct vb_sig_attr *attr, struct vb_
 	if (!sig)
 		return NULL;
 	*sig = (struct vb_signature){
-		.layout = { vb_signature_transfer, release },
+		.layout = { vb_signature_transfer, vb_signature_locate, release },
 		.attr = *attr,
 		.data = data,
 		.metadata = metadata,

@@ -86,8 +86,10 @@ uint64_t vb_sig_data_length(const struct vb_sig_domain *domain, uint64_t signed_
 struct vb_layout *vb_signature_create(const struct vb_sig_attr *attr, struct vb_layout *data,
 				      struct vb_layout *metadata, struct vb_sig_error *error);
 
-/* The transfer of such a layout, for an owner that fills in a struct vb_signature by itself. */
+/* The functions of such a layout, for an owner that fills in a struct vb_signature by itself. */
 bool vb_signature_transfer(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
 			   enum vb_direction direction, struct vb_reason *why);
+void *vb_signature_locate(struct vb_layout *self, uint64_t offset, size_t length,
+			  struct vb_reason *why);
 
 #endif

@@ -89,6 +89,7 @@ struct vb_responder {
 	uint8_t op;
 	uint32_t offset, total, key;
 	uint64_t va;
+	uint8_t tail[sizeof(uint64_t)]; /* the end of a WRITE, while it comes in two packets */
 
 	/* The receive that it has claimed. A UC message that broke off leaves it for the next. */
 	bool holding;
@@ -124,6 +125,7 @@ struct vb_qp {
 
 	struct ibv_qp_attr attr; /* all but the state and the PSNs, which have moved on */
 	bool path_works;	 /* of a connected QP: attr.ah_attr leads somewhere */
+	bool peer_is_remote;	 /* to another host */
 	struct vb_task work, timer;
 	_Atomic uint32_t attachments; /* to multicast groups and flows */
 	uint64_t dc_key;
@@ -277,10 +279,8 @@ void retry_unheard(struct vb_qp *qp, const char *why);
 
 /* direct.c */
 void direct_publish(struct vb_qp *qp);
-/* Returns whether it was published. Then call vb_direct_revoke(), with no lock. */
-bool direct_withdraw(struct vb_qp *qp);
-/* After that revocation. */
-void direct_release(struct vb_qp *qp);
+/* On return no peer writes through the QP any more. Needs no route open. */
+void direct_withdraw(struct vb_qp *qp);
 /* Needs the route open. Returns whether it did the whole request. */
 bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe);
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The direct path: a requester that reads or writes its peer's memory by itself, after checking
+ * The direct path: a requester that writes its peer's memory by itself, after checking
  * the table which that peer publishes. Between vb_direct_enter() and vb_direct_leave() it is a
- * visitor. Both, and the copies, need the channel's tx_lock.
+ * visitor. Both, and the copy, need the channel's tx_lock.
  */
 #ifndef VB_LINK_DIRECT_H
 #define VB_LINK_DIRECT_H
@@ -21,19 +21,19 @@ bool vb_direct_worthwhile(struct vb_channel *channel);
 const void *vb_direct_enter(struct vb_channel *channel);
 void vb_direct_leave(struct vb_channel *channel);
 
+/* Whether the kernel would store the final word of such a WRITE whole and once. */
+bool vb_direct_lands_whole(uint64_t address, size_t length);
+
 enum {
-	VB_DIRECT_SPARE_PIECES = 3,
-	VB_DIRECT_MAX_READ = 1024,
+	VB_DIRECT_SPARE_PIECES = 2
 };
 
 /*
  * The caller's @pieces begin at @local[1]. That array is ours to change, and has room for
- * VB_DIRECT_SPARE_PIECES beyond their number. False if not all was copied.
+ * VB_DIRECT_SPARE_PIECES beyond their number. False if the final word was not copied.
  */
 bool vb_direct_write(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
 		     size_t length);
-bool vb_direct_read(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
-		    size_t length);
 
 /* Whether another process has ever written our memory on this path. A hint, for --check. */
 bool vb_direct_was_written(void);

@@ -26,6 +26,20 @@ void vb_bulk_stream_into(const void *start, size_t length)
 	streamed.length = length;
 }
 
+/* Both x86-64 and AArch64 load each aligned word of a vector whole. */
+static VB_DMA void copy_words(char *to, const char *from, size_t length)
+{
+	typedef uint64_t pair __attribute__((vector_size(16), aligned(1), may_alias));
+	typedef uint64_t word __attribute__((aligned(1), may_alias));
+	size_t at = 0;
+
+#pragma GCC unroll 4
+	for (; at + sizeof(pair) <= length; at += sizeof(pair))
+		*(pair *)(to + at) = *(const volatile pair *)(from + at);
+	if (at < length)
+		*(word *)(to + at) = *(const volatile uint64_t *)(from + at);
+}
+
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #include <immintrin.h>
 
@@ -47,8 +61,8 @@ static VB_INLINE WITH_AVX2 void copy_line(char *to, const char *from, bool strea
 		_mm256_stream_si256((__m256i *)to, low);
 		_mm256_stream_si256((__m256i *)to + 1, high);
 	} else {
-		_mm256_store_si256((__m256i *)to, low);
-		_mm256_store_si256((__m256i *)to + 1, high);
+		_mm256_storeu_si256((__m256i *)to, low);
+		_mm256_storeu_si256((__m256i *)to + 1, high);
 	}
 }
 
@@ -72,9 +86,13 @@ static WITH_AVX2 void copy_lines(char *to, const char *from, size_t lines, bool 
 		_mm_sfence();
 }
 
+static bool is_streamed(const void *to)
+{
+	return (uintptr_t)to - streamed.start < streamed.length;
+}
+
 void vb_bulk_copy_long(void *to, const void *from, size_t length)
 {
-	const bool stream = (uintptr_t)to - streamed.start < streamed.length;
 	const size_t head = -(uintptr_t)to % VB_CACHE_LINE, lines = (length - head) / VB_CACHE_LINE;
 	const size_t tail = head + lines * VB_CACHE_LINE;
 
@@ -83,10 +101,32 @@ void vb_bulk_copy_long(void *to, const void *from, size_t length)
 		return;
 	}
 	memcpy(to, from, head);
-	copy_lines((char *)to + head, (const char *)from + head, lines, stream);
+	copy_lines((char *)to + head, (const char *)from + head, lines, is_streamed(to));
 	memcpy((char *)to + tail, (const char *)from + tail, length - tail);
 }
+
+void vb_bulk_copy_words(void *to, const void *from, size_t length)
+{
+	const bool aligned = !((uintptr_t)to % sizeof(uint64_t));
+	const size_t head = -(uintptr_t)(aligned ? to : from) % VB_CACHE_LINE;
+	size_t lines, tail;
+
+	if (length < VB_BULK_COPY_MIN || !__builtin_cpu_supports("avx2")) {
+		copy_words(to, from, length);
+		return;
+	}
+	lines = (length - head) / VB_CACHE_LINE;
+	tail = head + lines * VB_CACHE_LINE;
+	copy_words(to, from, head);
+	copy_lines((char *)to + head, (const char *)from + head, lines, aligned && is_streamed(to));
+	copy_words((char *)to + tail, (const char *)from + tail, length - tail);
+}
 #else
+void vb_bulk_copy_words(void *to, const void *from, size_t length)
+{
+	copy_words(to, from, length);
+}
+
 void vb_bulk_copy_long(void *to, const void *from, size_t length)
 {
 	memcpy(to, from, length);

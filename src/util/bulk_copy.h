@@ -11,6 +11,8 @@ enum {
 };
 
 void vb_bulk_copy_long(void *to, const void *from, size_t length);
+/* For whole aligned words at @from. Each is read once, and by one load. */
+void vb_bulk_copy_words(void *to, const void *from, size_t length);
 
 /* Has this thread's copies into a range bypass the cache. It replaces the range before. */
 void vb_bulk_stream_into(const void *start, size_t length);

@@ -17,6 +17,16 @@
 #define VB_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define VB_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+/*
+ * For functions that touch the program's memory themselves. ThreadSanitizer must not see them, as
+ * it does not see a card: they are ordered through other processes, so it would report races.
+ */
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define VB_DMA __attribute__((disable_sanitizer_instrumentation))
+#else
+#define VB_DMA __attribute__((no_sanitize("thread")))
+#endif
+
 enum {
 	VB_CACHE_LINE = 64
 };

@@ -10,6 +10,7 @@
 #include "util/barrier.h"
 #include "util/bulk_copy.h"
 #include "util/segv.h"
+#include "util/word_copy.h"
 
 /* NULL unless the program runs under ThreadSanitizer: libc's memcpy(), past its interceptor. */
 static void *(*unseen_memcpy)(void *to, const void *from, size_t length);
@@ -48,40 +49,24 @@ bool vb_guarded_copy(void *to, const void *from, size_t length)
 	RETURN_GUARDED(copy(to, from, length));
 }
 
-static VB_DMA void place_word(void *to, const void *from)
+bool vb_guarded_fetch(void *to, const void *from, size_t length)
 {
-	uint64_t word;
-
-	memcpy(&word, from, sizeof(word));
-	vb_store_release((_Atomic uint64_t *)to, word);
+	RETURN_GUARDED(vb_fetch(to, from, length));
 }
 
-/* memcpy() may store in any order, and some bytes twice. */
-static VB_DMA VB_NOINLINE void place(uint8_t *to, const uint8_t *from, size_t length)
+static VB_NOINLINE void place(uint8_t *to, const uint8_t *from, size_t length)
 {
-	size_t done = length - vb_final_bytes((uintptr_t)to, length);
+	const size_t body = length - vb_final_bytes((uintptr_t)to, length);
 
-	if (done)
-		copy(to, from, done);
-	/* The stores below release: whoever sees one of them sees all the bytes before it. */
-	if (length - done >= sizeof(uint64_t) && !((uintptr_t)(to + done) % sizeof(uint64_t))) {
-		place_word(to + done, from + done);
-		done += sizeof(uint64_t);
-	}
-	if (length - done >= sizeof(uint32_t) && !((uintptr_t)(to + done) % sizeof(uint32_t))) {
-		uint32_t word;
-
-		memcpy(&word, from + done, sizeof(word));
-		vb_store_release((_Atomic uint32_t *)(to + done), word);
-		done += sizeof(word);
-	}
-	for (; done < length; done++)
-		vb_store_release((_Atomic uint8_t *)(to + done), from[done]);
+	if (body)
+		copy(to, from, body);
+	if (length)
+		vb_store_whole(to + body, from + body, length - body);
 }
 
 bool vb_guarded_place(void *to, const void *from, size_t length)
 {
 	if (length == sizeof(uint64_t) && !((uintptr_t)to % sizeof(uint64_t)))
-		RETURN_GUARDED(place_word(to, from));
+		RETURN_GUARDED(vb_store_whole(to, from, sizeof(uint64_t)));
 	RETURN_GUARDED(place(to, from, length));
 }

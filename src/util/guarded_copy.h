@@ -10,16 +10,6 @@
 
 #include "util/compiler.h"
 
-/*
- * For functions that touch the program's memory themselves. ThreadSanitizer must not see them, as
- * it does not see a card: they are ordered through other processes, so it would report races.
- */
-#if __has_attribute(disable_sanitizer_instrumentation)
-#define VB_DMA __attribute__((disable_sanitizer_instrumentation))
-#else
-#define VB_DMA __attribute__((no_sanitize("thread")))
-#endif
-
 /* Installs the handlers for SIGSEGV and SIGBUS. They pass every other fault on. */
 void vb_guarded_copy_init(void);
 
@@ -31,13 +21,10 @@ bool vb_guarded(void (*work)(void *argument), void *argument);
 
 bool vb_guarded_copy(void *to, const void *from, size_t length);
 
-/* The same, but the final aligned word lands last, whole, and once: programs spin on it. */
-bool vb_guarded_place(void *to, const void *from, size_t length);
+/* The same out of the program's memory, with each aligned word read whole: it may be changing. */
+bool vb_guarded_fetch(void *to, const void *from, size_t length);
 
-/* How many of the @length bytes at @address share the aligned 8-byte word of the last one. */
-static inline size_t vb_final_bytes(uint64_t address, size_t length)
-{
-	return vb_min(length, (address + length - 1) % sizeof(uint64_t) + 1);
-}
+/* The same into it. The final aligned word lands last, whole, and once: programs spin on it. */
+bool vb_guarded_place(void *to, const void *from, size_t length);
 
 #endif

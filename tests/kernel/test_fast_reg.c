@@ -91,6 +91,27 @@ static int try_register(struct ib_qp *qp, struct ib_mr *mr, int access)
 	return ib_post_send(qp, &wr.wr, NULL);
 }
 
+TEST(an_atomic_acts_on_the_page_itself)
+{
+	char *memory = owned_pages(4 * PAGE);
+	struct ib_pd *pd = new_pd();
+	struct ib_cq *cq = new_cq();
+	struct ib_qp *qp = new_qp(pd, cq);
+	struct endpoint *ep = verbs_partner(qp);
+	struct ib_mr *mr = held(ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, 2));
+	struct scatterlist sg[2];
+
+	build_list(sg, memory,
+		   (struct piece[]){ { 3 * PAGE + 64, PAGE - 64 }, { 0, PAGE }, { 0 } });
+	assert_int_equal(ib_map_mr_sg(mr, sg, 2, NULL, PAGE), 2);
+	assert_ok(try_register(qp, mr, IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_ATOMIC));
+	expect_completion(cq, 0, IB_WC_SUCCESS);
+	ep->remote.addr = mr->iova;
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_ATOMIC_FETCH_AND_ADD, .length = 8,
+		      .compare_add = 5, .rkey = mr->rkey, .remote_offset = PAGE - 64 + 16);
+	assert_int_equal(peek_word(memory + 16), 5);
+}
+
 TEST_EACH(a_peer_reads_the_longest_prefix_that_fits, mappings)
 {
 	char *memory = owned_pages(8 * PAGE);

@@ -95,6 +95,48 @@ TEST(a_list_joins_its_entries)
 	transfer(&rig, IBV_WR_RDMA_WRITE, 101, REFUSED_IN_LOOP);
 }
 
+static void add_one(const struct rig *rig, uint64_t offset, enum ibv_wc_status status)
+{
+	complete_send(rig->ep, status, IBV_WR_ATOMIC_FETCH_AND_ADD, .offset = FAR, .length = 8,
+		      .compare_add = 1, .rkey = rig->key->rkey,
+		      .remote_offset = offset - rig->ep->remote.addr);
+}
+
+TEST(processes_that_add_to_one_word_through_lists_lose_nothing)
+{
+	uint64_t *page =
+		mmap(NULL, 4 * KIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	const int rounds = SANITIZED ? 2000 : 50000;
+
+	start_peer();
+
+	struct rig rig = open_rig(0, 0);
+	struct ibv_mr *shared = owned(ibv_reg_mr(rig.ep->pd, page, 4 * KIB, ACCESS_ALL));
+	struct ibv_sge list[] = { sge_at(rig.ep, 0, 16),
+				  { (uintptr_t)(page + 2), 16, shared->lkey } };
+
+	start(&rig);
+	mlx5dv_wr_mr_list(rig.dv, rig.key, ACCESS_ALL, 2, list);
+	finish(&rig, IBV_WC_SUCCESS);
+	barrier();
+	for (int round = 0; round < rounds; round++)
+		add_one(&rig, 24, IBV_WC_SUCCESS);
+	barrier();
+	assert_int_equal(peek_word(page + 3), 2 * rounds);
+}
+
+TEST(a_word_in_two_entries_cannot_be_changed_atomically)
+{
+	struct rig rig = open_rig(0, 0);
+	struct ibv_sge list[] = { sge_at(rig.ep, 0, 4), sge_at(rig.ep, 64, 4) };
+
+	start(&rig);
+	mlx5dv_wr_mr_list(rig.dv, rig.key, ACCESS_ALL, 2, list);
+	finish(&rig, IBV_WC_SUCCESS);
+	add_one(&rig, 0, REFUSED_IN_LOOP);
+	assert_zero(rig.ep->buf, 128);
+}
+
 TEST(an_interleaving_repeats_with_strides)
 {
 	struct rig rig = open_rig(0, 0);

@@ -3,6 +3,7 @@
  *
  * No direct write lands after ibv_dereg_mr() has returned, and that call returns even if the
  * visitor stays stopped (link/shm/direct.c). A thread stops anywhere but inside the system call.
+ * A visitor is never shut out for good: one of the two guard pages is always open.
  * With -DWITHOUT_GUARD, -DWITHOUT_VISITOR_FENCE or -DWITHOUT_WAIT the check must fail.
  */
 #define VISITS 3
@@ -12,7 +13,8 @@ byte published = 1;	/* the key that is valid, or 0 */
 byte revoked;		/* the last key whose deregistration has returned */
 byte visitor;		/* ring->visitor, as the host sees it */
 byte visitor_stored;
-bool guard_open = true;
+bool guard_open[2] = true;
+bit page_of[VISITS + 1];	/* the guard page that each visit's mark names */
 bool stopped, in_system_call;
 
 active proctype memory()
@@ -34,10 +36,12 @@ active proctype debugger()
 active proctype requester() provided (!stopped)
 {
 	byte visits, key;
+	bit page;
 
 	do
 	:: visits < VISITS ->
 		visits++;
+		page_of[visits] = page;
 		visitor_stored = visits;
 #ifndef WITHOUT_VISITOR_FENCE
 		visitor == visitor_stored;
@@ -47,8 +51,8 @@ active proctype requester() provided (!stopped)
 		:: key != 0 ->
 			in_system_call = true;
 			if
-			:: guard_open -> assert(key > revoked)	/* the write lands */
-			:: else
+			:: guard_open[page] -> assert(key > revoked)	/* the write lands */
+			:: else -> page = 1 - page
 			fi;
 			in_system_call = false
 		:: else
@@ -74,7 +78,8 @@ active proctype host()
 		:: visit == 0 || visitor != visit -> break
 		:: visit != 0 && visitor == visit && barred != visit ->
 #ifndef WITHOUT_GUARD
-			guard_open = false;
+			guard_open[1 - page_of[visit]] = true;
+			guard_open[page_of[visit]] = false;
 #endif
 			barred = visit
 #ifndef WITHOUT_WAIT
@@ -83,9 +88,8 @@ active proctype host()
 		:: visit != 0 && barred == visit -> goto done
 #endif
 		od;
-		guard_open = true;
-		barred = 0;
-done:		revoked = key;
+done:		assert(guard_open[0] || guard_open[1]);
+		revoked = key;
 		key++;
 		published = key
 	:: else -> break

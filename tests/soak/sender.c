@@ -107,10 +107,9 @@ static void write_until_revoked(struct sender *sender)
 {
 	unsigned int writes = 0;
 
-	*(uint64_t *)sender->slots[0] = 1; /* which any processor writes on the direct path */
+	sender->slots[0][0] = 1; /* one byte takes the direct path on any x86 */
 	do {
-		post(sender, IBV_WR_RDMA_WRITE, 0, sizeof(uint64_t),
-		     offsetof(struct window, victim));
+		post(sender, IBV_WR_RDMA_WRITE, 0, 1, offsetof(struct window, victim));
 		take_a_breath(&writes);
 	} while (await(sender, 1) && !sender->worker->soak->over);
 	if (sender->failure == IBV_WC_REM_ACCESS_ERR) {

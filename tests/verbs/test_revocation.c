@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Once a key or a QP is gone, nothing more lands, whatever the requester was doing. */
+#include "link/counters.h"
 #include "support/harness.h"
 
 enum revocation {
 	DEREGISTER,
 	RESET_QP,
 	FAIL_QP,
+	QP_FAILS_BY_ITSELF,
 	DESTROY_QP
 };
 
@@ -22,6 +24,7 @@ static const struct trial {
 	{ "reset", RESET_QP, 64, false },
 	{ "reset, requester stopped", RESET_QP, 64, true },
 	{ "error state, requester stopped", FAIL_QP, 64, true },
+	{ "a failed request, requester stopped", QP_FAILS_BY_ITSELF, 64, true },
 	{ "destroy, requester stopped", DESTROY_QP, 64, true },
 	{ "destroy, long writes", DESTROY_QP, 2 * MIB, false },
 };
@@ -30,10 +33,10 @@ static void write_until_refused(struct endpoint *ep, const struct trial *trial)
 {
 	struct ibv_wc wc;
 
-	/* With its last byte left zero, a small one takes the direct path on every processor. */
-	fill_pattern(ep->buf, trial->length - 1, 1);
+	/* With one byte in its last word, a small one takes the direct path on any x86. */
+	fill_pattern(ep->buf, trial->length, 1);
 	do {
-		post_send(ep, IBV_WR_RDMA_WRITE, .length = trial->length);
+		post_send(ep, IBV_WR_RDMA_WRITE, .length = trial->length - 7);
 		wc = next_wc(ep->cq);
 	} while (wc.status == IBV_WC_SUCCESS);
 	assert_int_equal(wc.status, trial->revocation == DEREGISTER ? IBV_WC_REM_ACCESS_ERR
@@ -42,13 +45,15 @@ static void write_until_refused(struct endpoint *ep, const struct trial *trial)
 
 static void revoke_access(struct endpoint *ep, const struct trial *trial)
 {
-	await_true(peek_byte(ep->buf + trial->length - 2));
+	await_true(peek_byte(ep->buf + trial->length - 8));
 	if (trial->stop_requester)
 		stop_peer();
 	if (trial->revocation == DEREGISTER)
 		destroy(ep->mr);
 	else if (trial->revocation == DESTROY_QP)
 		destroy(ep->qp);
+	else if (trial->revocation == QP_FAILS_BY_ITSELF)
+		complete_send(ep, IBV_WC_LOC_PROT_ERR, IBV_WR_SEND, .length = 8, .lkey = BAD_KEY);
 	else
 		set_state(ep->qp, trial->revocation == RESET_QP ? IBV_QPS_RESET : IBV_QPS_ERR);
 	memset(ep->buf, 0, trial->length);
@@ -160,4 +165,42 @@ TEST(deregistering_other_regions_disturbs_no_traffic)
 	}
 	while (peek_word(ep->buf) != last)
 		destroy(owned(ibv_reg_mr(ep->pd, ep->buf, 8, ACCESS_ALL)));
+}
+
+static uint64_t direct_operations(void)
+{
+	uint64_t values[VB_COUNTER_COUNT];
+
+	assert_ok(vb_counters_read(values, NULL));
+	return values[VB_COUNT_DIRECT];
+}
+
+/* Most stops find the requester in a visit, which the deregistration must then bar. */
+TEST(the_direct_path_outlives_a_barred_visit)
+{
+	struct endpoint *ep = connected_pair();
+	uint64_t before;
+
+	while (is_peer() && !peek_byte(ep->buf + 8)) {
+		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 1);
+		for (volatile int spins = 0; spins < 2000; spins++)
+			;
+	}
+	if (is_peer())
+		return;
+	for (int round = 0; round < 6; round++) {
+		sleep_ms(2);
+		stop_peer();
+		destroy(owned(ibv_reg_mr(ep->pd, ep->buf, 8, ACCESS_ALL)));
+		before = direct_operations();
+		continue_peer();
+		/* Where the kernel allows that path at all. Counts come in batches. */
+		for (int batch = 0; before && batch < 2; batch++) {
+			await_true(direct_operations() > before);
+			before = direct_operations();
+		}
+	}
+	ep->buf[8] = 1;
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .offset = 8, .length = 1,
+		      .remote_offset = 8);
 }

@@ -32,30 +32,49 @@ static const struct vb_mlx5_entry *entry_at(const struct vb_mlx5_list *list, uin
 	return &list->entries[low];
 }
 
+/* What lies in one entry, of @length bytes at @offset. False if the list ends before. */
+static bool find_piece(const struct vb_mlx5_list *list, uint64_t offset, size_t length,
+		       struct ibv_sge *piece, struct vb_reason *why)
+{
+	const struct vb_mlx5_entry *entry;
+	uint64_t within;
+
+	if (!list->period || offset / list->period >= list->repeats)
+		return vb_because(why, "the indirect key's entries end before byte %" PRIu64,
+				  offset);
+	entry = entry_at(list, offset % list->period);
+	within = offset % list->period - entry->start;
+	*piece = (struct ibv_sge){ entry->address + offset / list->period * entry->stride + within,
+				   vb_min(length, entry->length - within), entry->key };
+	return true;
+}
+
 static bool list_transfer(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
 			  enum vb_direction direction, struct vb_reason *why)
 {
 	const struct vb_mlx5_list *list = container_of(self, struct vb_mlx5_list, layout);
+	struct ibv_sge piece;
 
-	for (size_t done = 0, step; done < length; done += step) {
-		uint64_t at = offset + done, repetition, within;
-		const struct vb_mlx5_entry *entry;
-
-		if (!list->period || at / list->period >= list->repeats) {
-			vb_reason_set(why, "the indirect key's entries end before byte %" PRIu64,
-				      at);
+	for (size_t done = 0; done < length; done += piece.length)
+		if (!find_piece(list, offset + done, length - done, &piece, why) ||
+		    !vb_key_transfer(piece.lkey, list->pdn, piece.addr, (char *)bytes + done,
+				     piece.length, direction, why))
 			return false;
-		}
-		repetition = at / list->period;
-		entry = entry_at(list, at % list->period);
-		within = at % list->period - entry->start;
-		step = vb_min(length - done, entry->length - within);
-		if (!vb_key_transfer(entry->key, list->pdn,
-				     entry->address + repetition * entry->stride + within,
-				     (char *)bytes + done, step, direction, why))
-			return false;
-	}
 	return true;
+}
+
+static void *list_locate(struct vb_layout *self, uint64_t offset, size_t length,
+			 struct vb_reason *why)
+{
+	const struct vb_mlx5_list *list = container_of(self, struct vb_mlx5_list, layout);
+	struct ibv_sge piece;
+
+	if (!find_piece(list, offset, length, &piece, why))
+		return NULL;
+	if (piece.length == length)
+		return vb_key_locate(piece.lkey, list->pdn, piece.addr, length, why);
+	vb_reason_set(why, "the word does not lie within one entry of the indirect key");
+	return NULL;
 }
 
 struct vb_mlx5_list *vb_mlx5_list_create(uint32_t room, uint32_t repeats)
@@ -64,7 +83,7 @@ struct vb_mlx5_list *vb_mlx5_list_create(uint32_t room, uint32_t repeats)
 
 	if (!list)
 		return NULL;
-	list->layout.transfer = list_transfer;
+	list->layout = (struct vb_layout){ list_transfer, list_locate };
 	list->repeats = repeats;
 	return list;
 }
@@ -76,17 +95,30 @@ void vb_mlx5_list_add(struct vb_mlx5_list *list, struct vb_mlx5_entry entry)
 	list->entries[list->count++] = entry;
 }
 
-static bool mkey_transfer(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
-			  enum vb_direction direction, struct vb_reason *why)
+static struct vb_layout *inner_layout(struct vb_layout *self, struct vb_reason *why)
 {
 	struct mkey *mkey = container_of(self, struct mkey, layout);
 
-	if (!mkey->list) {
-		vb_reason_set(why, "the indirect key has been given no layout");
-		return false;
-	}
-	return vb_signature_transfer(&mkey->signature.layout, offset, bytes, length, direction,
-				     why);
+	if (mkey->list)
+		return &mkey->signature.layout;
+	vb_reason_set(why, "the indirect key has been given no layout");
+	return NULL;
+}
+
+static bool mkey_transfer(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
+			  enum vb_direction direction, struct vb_reason *why)
+{
+	struct vb_layout *inner = inner_layout(self, why);
+
+	return inner && vb_signature_transfer(inner, offset, bytes, length, direction, why);
+}
+
+static void *mkey_locate(struct vb_layout *self, uint64_t offset, size_t length,
+			 struct vb_reason *why)
+{
+	struct vb_layout *inner = inner_layout(self, why);
+
+	return inner ? vb_signature_locate(inner, offset, length, why) : NULL;
 }
 
 static void mkey_release(struct vb_layout *self)
@@ -117,7 +149,7 @@ int vb_mlx5_mkey_create(const struct vb_mlx5_mkey_init *init, struct vb_key **ke
 		free(mkey);
 		return err;
 	}
-	mkey->layout = (struct vb_layout){ mkey_transfer, mkey_release };
+	mkey->layout = (struct vb_layout){ mkey_transfer, mkey_locate, mkey_release };
 	mkey->init = *init;
 	mkey->signature.error = &mkey->error;
 

@@ -6,13 +6,15 @@
  * every copy goes to a guard page, which the host keeps for that peer. To revoke, the host
  * closes the guard: a copy that has not begun then fails whole, and one that has begun ends
  * before its thread can stop. The guard's random address also defeats the reuse of a process id.
+ *
+ * There are two such pages, and a visitor's mark names the one that it uses. The host opens the
+ * other as it closes that one, and a visitor that finds its own closed goes over to it.
  */
 #include "link/direct.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -24,10 +26,16 @@
 #include "util/descriptor.h"
 #include "util/random.h"
 #include "util/settings.h"
+#include "util/valgrind.h"
 
 enum {
-	PATIENT_STEPS = 128
+	PATIENT_STEPS = 128,
+	GUARD_PAGES = 2
 };
+
+/* A visitor's mark has the visit's serial number, its guard page, and the thread's id. */
+#define MARK_PAGE_SHIFT 32
+#define MARK_SERIAL_SHIFT 33
 
 static bool written_by_departed; /* under the peers' mutex */
 
@@ -39,9 +47,7 @@ void *vb_published(void)
 /* Valgrind would take what a visitor wrote for uninitialised, and its own copies for wild. */
 static bool direct_allowed(void)
 {
-	const char *preload = getenv("LD_PRELOAD");
-
-	return !vb_settings()->no_direct && !(preload && strstr(preload, "vgpreload"));
+	return !vb_settings()->no_direct && !vb_under_valgrind();
 }
 
 void guard_create(struct peer *peer)
@@ -52,11 +58,11 @@ void guard_create(struct peer *peer)
 
 	if (!direct_allowed())
 		return;
-	guard = mmap(vb_pointer((uintptr_t)peer->out.ring - offset), page, PROT_READ | PROT_WRITE,
-		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	guard = mmap(vb_pointer((uintptr_t)peer->out.ring - offset), GUARD_PAGES * page,
+		     PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (guard == MAP_FAILED)
 		return;
-	madvise(guard, page, MADV_DONTFORK);
+	madvise(guard, GUARD_PAGES * page, MADV_DONTFORK);
 	peer->guard = guard;
 	peer->out.ring->guard = (uintptr_t)guard;
 }
@@ -83,7 +89,7 @@ void guard_destroy(struct peer *peer)
 {
 	written_by_departed |= has_written(peer);
 	if (peer->guard)
-		munmap(peer->guard, getpagesize());
+		munmap(peer->guard, GUARD_PAGES * (size_t)getpagesize());
 	peer->guard = NULL;
 	peer->barred_visitor = 0;
 }
@@ -106,10 +112,22 @@ const void *vb_direct_enter(struct vb_channel *channel)
 		tid = gettid();
 		tid_member = vb_fabric_member();
 	}
-	vb_store(&peer->in_mapping->visitor, (uint64_t)++peer->visits << 32 | tid);
+	vb_store(&peer->in_mapping->visitor, (uint64_t)++peer->visits << MARK_SERIAL_SHIFT |
+						     (uint64_t)peer->guard_page << MARK_PAGE_SHIFT |
+						     tid);
 	/* Our mark, before the table: the host withdraws, fences, and reads the mark. */
 	vb_full_fence();
 	return peer->board->published;
+}
+
+uint64_t guard_to_pass(const struct peer *peer)
+{
+	return peer->in_mapping->guard + (uint64_t)peer->guard_page * getpagesize();
+}
+
+void guard_was_closed(struct peer *peer)
+{
+	peer->guard_page = !peer->guard_page;
 }
 
 void vb_direct_leave(struct vb_channel *channel)
@@ -137,6 +155,15 @@ static bool may_be_copying(pid_t pid, uint32_t tid)
 	return name_end && name_end[1] && (name_end[2] == 'R' || name_end[2] == 'D');
 }
 
+/* Earlier visits are over, so whatever was barred at the other page is. */
+static bool bar(struct peer *peer, uint64_t visit)
+{
+	const size_t page = getpagesize(), used = visit >> MARK_PAGE_SHIFT & 1;
+
+	mprotect((char *)peer->guard + !used * page, page, PROT_READ | PROT_WRITE);
+	return !mprotect((char *)peer->guard + used * page, page, PROT_NONE);
+}
+
 static void outwait_visitor(struct peer *peer)
 {
 	_Atomic uint64_t *mark = &peer->out.ring->visitor;
@@ -146,14 +173,12 @@ static void outwait_visitor(struct peer *peer)
 	if (visit && visit == peer->barred_visitor)
 		return;
 	while (visit && vb_load_acquire(mark) == visit) {
-		if (steps == PATIENT_STEPS && !mprotect(peer->guard, getpagesize(), PROT_NONE))
+		if (steps == PATIENT_STEPS && bar(peer, visit))
 			peer->barred_visitor = visit;
 		if (peer->barred_visitor == visit && !may_be_copying(peer->pid, (uint32_t)visit))
 			return;
 		vb_back_off(&steps);
 	}
-	if (peer->barred_visitor && !mprotect(peer->guard, getpagesize(), PROT_READ | PROT_WRITE))
-		peer->barred_visitor = 0;
 }
 
 void vb_direct_revoke(void)

@@ -44,13 +44,14 @@ struct peer {
 	} lag;
 	pid_t pid; /* 0 if it is in another PID namespace */
 	bool direct_denied;
+	bool guard_page; /* which of its two we use */
 	uint32_t visits;
 	struct ring_writer out;
 
 	/* Under the peers' mutex. */
 	bool in_use;
 	void *guard;
-	uint64_t barred_visitor; /* the guard is closed until this visit is over; or 0 */
+	uint64_t barred_visitor; /* the mark of the last visit whose guard page we closed */
 };
 
 struct shm_state {
@@ -104,5 +105,8 @@ struct peer *rendezvous_connect(uint32_t member);
 /* direct.c. Needs the peers' mutex. */
 void guard_create(struct peer *peer);
 void guard_destroy(struct peer *peer);
+/* For a visitor, under the tx_lock: where its first byte must go, and what to do if it cannot. */
+uint64_t guard_to_pass(const struct peer *peer);
+void guard_was_closed(struct peer *peer);
 
 #endif
