@@ -30,11 +30,6 @@ static bool window_may_bind(const struct vb_key *window, const struct vb_bind *b
 		return vb_because(why, "%#x is not the key of a memory window", bind->window);
 	if (window->grant.pdn != pdn)
 		return vb_because(why, "the window is of another protection domain than the QP");
-	if ((bind->new_key ^ window->grant.key) >> 8)
-		return vb_because(
-			why,
-			"the new rkey %#x differs from the window's %#x in more than its low byte",
-			bind->new_key, window->grant.key);
 	if (window->kind == VB_KEY_WINDOW_1 && (bind->access & IBV_ACCESS_ZERO_BASED))
 		return vb_because(why, "a type 1 window cannot be zero-based");
 	if (window->kind == VB_KEY_WINDOW_2 && window->valid)
@@ -70,7 +65,7 @@ bool window_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct 
 		return false;
 
 	window_unbind(window);
-	window->grant.key = bind->new_key;
+	window->grant.key = (window->grant.key & ~UINT8_MAX) | bind->new_tag;
 	if (!region)
 		return true;
 	window->grant.access = bind->access & (REMOTE_CHANGE | IBV_ACCESS_REMOTE_READ);

@@ -48,7 +48,7 @@ struct vb_action {
 
 struct vb_bind {
 	uint32_t window; /* its key, with any tag */
-	uint32_t new_key;
+	uint8_t new_tag; /* a card is given only this, the low byte of the new key */
 	uint32_t region; /* a key; ignored if the length is 0 */
 	uint32_t access;
 	uint64_t address, length;

@@ -10,7 +10,7 @@ int fill_bind(struct vb_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
 		return vb_refuse(EINVAL,
 				 "a bind needs a window, and a region unless its length is 0");
 	wqe->bind = (struct vb_bind){ .window = mw->rkey,
-				      .new_key = rkey,
+				      .new_tag = rkey,
 				      .region = info->mr ? info->mr->lkey : 0,
 				      .access = info->mw_access_flags,
 				      .address = info->addr,

@@ -31,19 +31,13 @@ static struct ibv_mw_bind_info usual_range(const struct endpoint *ep, unsigned i
 	return (struct ibv_mw_bind_info){ ep->mr, (uintptr_t)ep->buf + START, LENGTH, access };
 }
 
-/* Posts a bind, and returns the key that the window will have. */
-static uint32_t post_bind(struct endpoint *ep, struct ibv_mw *mw, struct ibv_mw_bind_info info)
+static void post_type_2_bind(struct endpoint *ep, struct ibv_mw *mw, uint32_t key,
+			     struct ibv_mw_bind_info info)
 {
-	uint32_t key = ibv_inc_rkey(mw->rkey);
 	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_BIND_MW,
 					.send_flags = IBV_SEND_SIGNALED,
 					.bind_mw = { mw, key, info } };
 
-	if (mw->type == IBV_MW_TYPE_1) {
-		assert_ok(ibv_bind_mw(ep->qp, mw,
-				      &(struct ibv_mw_bind){ 0, IBV_SEND_SIGNALED, info }));
-		return mw->rkey;
-	}
 	if (ep->options.wr_api) {
 		struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(ep->qp);
 
@@ -55,8 +49,19 @@ static uint32_t post_bind(struct endpoint *ep, struct ibv_mw *mw, struct ibv_mw_
 	} else {
 		assert_ok(ibv_post_send(ep->qp, &wr, &bad));
 	}
-	mw->rkey = key;
-	return key;
+}
+
+/* Posts a bind, and returns the key that the window will have. */
+static uint32_t post_bind(struct endpoint *ep, struct ibv_mw *mw, struct ibv_mw_bind_info info)
+{
+	if (mw->type == IBV_MW_TYPE_1) {
+		assert_ok(ibv_bind_mw(ep->qp, mw,
+				      &(struct ibv_mw_bind){ 0, IBV_SEND_SIGNALED, info }));
+	} else {
+		post_type_2_bind(ep, mw, ibv_inc_rkey(mw->rkey), info);
+		mw->rkey = ibv_inc_rkey(mw->rkey);
+	}
+	return mw->rkey;
 }
 
 static uint32_t bind_window(struct endpoint *ep, struct ibv_mw *mw, struct ibv_mw_bind_info info)
@@ -177,6 +182,28 @@ TEST_EACH(only_a_type_2_window_is_tied_to_its_qp, kinds)
 		complete_send(other,
 			      row->type == IBV_MW_TYPE_1 ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR,
 			      IBV_WR_RDMA_WRITE, .length = 1, .rkey = ep->remote.rkey);
+}
+
+/* libmlx5's set_umr_mkey_seg() passes on no more. The rest here names another window. */
+TEST_EACH(a_bind_takes_only_the_low_byte_of_the_new_key, type_2)
+{
+	struct ibv_mw *mw, *other;
+	uint8_t tag;
+
+	start_peer();
+	ep = connect_for(row, NULL);
+	mw = owned(ibv_alloc_mw(ep->pd, IBV_MW_TYPE_2));
+	other = owned(ibv_alloc_mw(ep->pd, IBV_MW_TYPE_2));
+	tag = mw->rkey + 7;
+	post_type_2_bind(ep, mw, (other->rkey & ~0xffU) | tag, usual_range(ep, ACCESS_REMOTE));
+	expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
+	ep->local.rkey = (mw->rkey & ~0xffU) | tag;
+	ep->local.addr += START;
+	exchange_addresses(ep);
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = LENGTH);
+	ep->local.rkey = (other->rkey & ~0xffU) | tag;
+	exchange_addresses(ep);
+	expect_closed();
 }
 
 TEST_EACH(a_window_can_be_zero_based, type_2)
