@@ -26,7 +26,6 @@ static const struct {
 	[IBV_WC_RETRY_EXC_ERR] = { "transport retry counter exceeded", 0x81 },
 	[IBV_WC_RNR_RETRY_EXC_ERR] = { "RNR retry counter exceeded", 0x87 },
 	[IBV_WC_REM_ABORT_ERR] = { "remote abort", 0 },
-	[IBV_WC_TM_RNDV_INCOMPLETE] = { "rendezvous incomplete", 0 },
 };
 
 static const char *status_text(enum ibv_wc_status status)
@@ -57,7 +56,7 @@ static VB_INLINE void entry_of_request(struct vb_cqe *entry, struct vb_qp *qp,
 		.wc.qp_num = qp->qpn,
 		.owner = qp->owner.object,
 		.released = &qp->sq.released,
-		.release_to = qp->sq.completed,
+		.release_to = send_queue_finished(&qp->sq),
 		.cookie = wqe->cookie,
 	};
 }
@@ -176,14 +175,15 @@ void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry)
 void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why)
 {
 	entry_add_receive(entry, qp, qp->resp.receive);
-	if (unlikely(qp->resp.match))
-		tags_describe(qp, entry);
 	if (unlikely(entry->wc.status != IBV_WC_SUCCESS))
 		account_error(&entry->wc, VB_COUNT_RESPONDER_ERRORS, "RECV", why);
 	if (unlikely(vb_auditor))
 		vb_auditor->received(qp, entry);
 	qp->resp.holding = false;
-	complete_staged(qp, entry);
+	if (unlikely(qp->resp.match))
+		tags_complete(qp, entry);
+	else
+		complete_staged(qp, entry);
 }
 
 /* An SRQ's receives stay for its other QPs, but for one that a message had claimed. */

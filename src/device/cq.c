@@ -12,6 +12,7 @@
 #include "device/numbers.h"
 #include "device/progress.h"
 #include "device/store.h"
+#include "device/tag_list.h"
 #include "device/transport.h"
 #include "link/counters.h"
 #include "util/clock.h"
@@ -288,6 +289,8 @@ void cq_purge(struct vb_cq *cq, const void *owner)
 		struct vb_cqe *entry = cq_entry_at(cq, --index);
 		const bool purged = entry->owner == owner;
 
+		if (purged && (entry->flags & VB_CQE_TAGGED) && !cq->mlx5)
+			tag_list_forget(entry);
 		if (purged) {
 			cq_release_slot(entry);
 			entry->released = NULL;

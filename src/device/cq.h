@@ -13,6 +13,8 @@ enum vb_cqe_flags {
 	VB_CQE_SHARED_SLOT = 1 << 1, /* polling adds one to *released; otherwise it sets it */
 	VB_CQE_RECEIVE = 1 << 2, /* of a receive queue, which an error's wc.opcode does not tell */
 	VB_CQE_DATA = 1 << 3,
+	VB_CQE_TAGGED = 1 << 4, /* a tag list counts on its being polled */
+	VB_CQE_UNEXPECTED = 1 << 5,
 };
 
 enum {

@@ -6,6 +6,7 @@
 #include "device/guest.h"
 #include "device/numbers.h"
 #include "device/path.h"
+#include "device/tags.h"
 #include "device/transport.h"
 #include "link/counters.h"
 
@@ -118,6 +119,8 @@ static VB_NOINLINE const struct vb_packet *take_requests(struct vb_qp *qp,
 	       same_conversation(first, &packet->header));
 	responder_settle(qp);
 	qp->resp.staging = NULL;
+	if (unlikely(qp->resp.match))
+		tags_settled(qp);
 	if (unlikely(qp->resp.answered != qp->resp.accepted))
 		responses_send(qp);
 	return packet;

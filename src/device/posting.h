@@ -20,7 +20,8 @@ static inline struct vb_wqe *vb_sq_try_add(struct vb_qp *qp, enum vb_wr_op op, u
 {
 	struct vb_send_queue *sq = &qp->sq;
 
-	if (unlikely(!(sq->ops >> op & 1) || qp_state(qp) < IBV_QPS_RTS || !send_queue_room(sq)))
+	if (unlikely(!(sq->ops >> op & 1) || qp_state(qp) < IBV_QPS_RTS ||
+		     !send_queue_has_room(sq)))
 		return NULL;
 	return send_queue_append(sq, op, wr_id, flags | sq->forced_flags);
 }

@@ -99,8 +99,7 @@ static int create_queues(struct vb_qp *qp, const struct vb_qp_init *init)
 		cap->max_send_wr = init->cap.max_send_wr;
 		cap->max_send_sge = init->cap.max_send_sge;
 		cap->max_inline_data = init->cap.max_inline_data;
-		err = send_queue_init(qp, cap, qp->resp.match ? TAG_INTERNAL_REQUESTS : 0,
-				      init->allocator);
+		err = send_queue_init(qp, cap, tags_own_requests(qp), init->allocator);
 	}
 	if (err || !rule->receives || qp->srq)
 		return err;
@@ -205,7 +204,7 @@ void qp_reset(struct vb_qp *qp)
 	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
 		cq_purge(qp->recv_cq, qp->owner.object);
 	/* After the purge, which moves these marks too. */
-	vb_store_release(&qp->sq.released, qp->sq.posted);
+	send_queue_reset(&qp->sq);
 	qp->rq.claimed = qp->rq.posted;
 	vb_store_release(&qp->rq.released, qp->rq.posted);
 	if (qp->sq.mlx5)

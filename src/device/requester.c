@@ -99,8 +99,11 @@ uint32_t requester_completions_coming(struct vb_qp *qp)
 
 	if (req->one_at_a_time || req->unheard)
 		return 0;
-	for (uint32_t index = qp->sq.completed; index != end; index++)
-		count += !!(send_queue_at(&qp->sq, index)->flags & IBV_SEND_SIGNALED);
+	for (uint32_t index = qp->sq.completed; index != end; index++) {
+		const struct vb_wqe *wqe = send_queue_at(&qp->sq, index);
+
+		count += (wqe->flags & IBV_SEND_SIGNALED) && !wqe->internal;
+	}
 	return count;
 }
 

@@ -3,6 +3,7 @@
 #include "device/send_queue.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "device/auditor.h"
 #include "device/device.h"
@@ -29,7 +30,7 @@ static void list_operations(struct vb_qp *qp)
 	}
 }
 
-int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t internal,
+int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t own,
 		    const struct vb_allocator *allocator)
 {
 	struct vb_send_queue *sq = &qp->sq;
@@ -60,13 +61,46 @@ int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t internal,
 		.max_sge = cap->max_send_sge,
 		.max_inline = cap->max_inline_data,
 		.forced_flags = qp->flags & VB_QP_SIGNAL_ALL ? IBV_SEND_SIGNALED : 0,
-		.capacity = cap->max_send_wr + internal,
+		.draft_mask = cap->max_send_wr - 1,
 		.allocator = queue_allocator(allocator, VB_BUFFER_QP),
 	};
 	list_operations(qp);
-	slots = sq->capacity ? vb_roundup_pow2(sq->capacity) : 0;
+	slots = own ? vb_roundup_pow2(sq->max_wr + own) : sq->max_wr;
 	sq->mask = slots - 1;
-	return vb_buffer_alloc(&sq->ring, (size_t)slots * sq->stride, sq->allocator, VB_BUFFER_QP);
+	sq->first_draft = own ? slots : 0;
+	return vb_buffer_alloc(&sq->ring, send_queue_slots(sq) * sq->stride, sq->allocator,
+			       VB_BUFFER_QP);
+}
+
+static VB_NOINLINE void copy_drafts(struct vb_send_queue *sq)
+{
+	for (uint32_t i = 0; i != sq->built - sq->committed; i++)
+		memcpy(send_queue_at(sq, sq->posted + i), send_queue_draft(sq, sq->committed + i),
+		       sq->stride);
+}
+
+VB_INLINE void send_queue_publish(struct vb_send_queue *sq)
+{
+	if (unlikely(sq->first_draft))
+		copy_drafts(sq);
+	sq->posted += sq->built - sq->committed;
+	sq->committed = sq->built;
+}
+
+struct vb_wqe *send_queue_post_own(struct vb_send_queue *sq, enum vb_wr_op op, uint64_t wr_id,
+				   unsigned int flags)
+{
+	struct vb_wqe *wqe =
+		wqe_start(send_queue_at(sq, sq->posted++), op, wr_id, flags | IBV_SEND_SIGNALED);
+
+	wqe->internal = true;
+	return wqe;
+}
+
+void send_queue_reset(struct vb_send_queue *sq)
+{
+	sq->own_completed = sq->completed - sq->committed;
+	vb_store_release(&sq->released, sq->committed);
 }
 
 void wqe_release(struct vb_wqe *wqe)
@@ -134,28 +168,29 @@ uint32_t vb_sq_max_inline(const struct vb_qp *qp)
 
 void vb_sq_retract(struct vb_qp *qp)
 {
-	wqe_release(send_queue_at(&qp->sq, --qp->sq.built));
+	wqe_release(send_queue_draft(&qp->sq, --qp->sq.built));
 }
 
 void vb_sq_abort(struct vb_qp *qp)
 {
-	while (qp->sq.built != qp->sq.posted)
+	while (qp->sq.built != qp->sq.committed)
 		vb_sq_retract(qp);
 	vb_unlock(&qp->sq.poster);
 }
 
 void vb_sq_commit(struct vb_qp *qp)
 {
-	const uint32_t first = qp->sq.posted;
+	uint32_t first;
 
-	if (unlikely(qp->sq.built == first)) {
+	if (unlikely(qp->sq.built == qp->sq.committed)) {
 		vb_unlock(&qp->sq.poster);
 		return;
 	}
 	vb_lock(&qp->lock);
 	if (unlikely(qp->sq.mlx5))
 		send_ring_account(qp);
-	qp->sq.posted = qp->sq.built;
+	first = qp->sq.posted;
+	send_queue_publish(&qp->sq);
 	vb_unlock(&qp->sq.poster);
 	if (unlikely(!express_send(qp)) && !(vb_auditor && vb_auditor->posted(qp, first)))
 		requester_run(qp);

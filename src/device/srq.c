@@ -13,7 +13,7 @@
 #include "device/numbers.h"
 #include "device/progress.h"
 #include "device/store.h"
-#include "device/tags.h"
+#include "device/tag_list.h"
 #include "link/link.h"
 
 static int check_size(uint32_t max_wr)
@@ -32,7 +32,7 @@ static uint32_t round_up(uint32_t count)
 
 static void srq_free(struct vb_srq *srq)
 {
-	tags_destroy(srq->tags);
+	free(srq->tags);
 	recv_queue_destroy(&srq->rq);
 	store_free(srq);
 }
@@ -66,7 +66,7 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 		.allocator = queue_allocator(init->allocator, VB_BUFFER_SRQ),
 	};
 	if (init->type == IBV_SRQT_TM)
-		result = tags_create(init->max_tags, init->max_tag_ops, &srq->tags);
+		result = tag_list_create(init->max_tags, init->max_tag_ops, &srq->tags);
 	if (!result)
 		result = recv_queue_init(&srq->rq, round_up(max_wr), round_up(init->max_sge ?: 1),
 					 srq->allocator, VB_BUFFER_SRQ);
@@ -170,23 +170,16 @@ int vb_srq_post(struct vb_srq *srq, uint64_t wr_id, const struct ibv_sge *sg, in
 	return err;
 }
 
-bool srq_claim_locked(struct vb_srq *srq, struct vb_rqe *to)
-{
-	if (unlikely(!recv_queue_claim(&srq->rq, to)))
-		return false;
-	if (unlikely(srq->limit) && recv_queue_depth(&srq->rq) < srq->limit) {
-		srq->limit = 0;
-		vb_raise(&srq->owner, IBV_EVENT_SRQ_LIMIT_REACHED);
-	}
-	return true;
-}
-
 bool srq_claim(struct vb_srq *srq, struct vb_rqe *to)
 {
 	bool claimed;
 
 	vb_lock(&srq->lock);
-	claimed = srq_claim_locked(srq, to);
+	claimed = recv_queue_claim(&srq->rq, to);
+	if (unlikely(srq->limit) && claimed && recv_queue_depth(&srq->rq) < srq->limit) {
+		srq->limit = 0;
+		vb_raise(&srq->owner, IBV_EVENT_SRQ_LIMIT_REACHED);
+	}
 	vb_unlock(&srq->lock);
 	return claimed;
 }

@@ -47,6 +47,5 @@ int vb_srq_post_tag_op(struct vb_srq *srq, struct ibv_ops_wr *op);
 
 /* For the responder: recv_queue_claim(), with the lock and the limit event. */
 bool srq_claim(struct vb_srq *srq, struct vb_rqe *to);
-bool srq_claim_locked(struct vb_srq *srq, struct vb_rqe *to);
 
 #endif

@@ -4,7 +4,7 @@
  * and every function here needs it unless it says otherwise. Locks are taken in this order:
  *
  *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
- *     an SRQ; a CQ; a channel's tx_lock; the keys; a queue of tasks
+ *     a tag list; an SRQ; a CQ; a channel's tx_lock; the keys; a queue of tasks
  */
 #ifndef VB_DEVICE_TRANSPORT_H
 #define VB_DEVICE_TRANSPORT_H

@@ -1,51 +1,114 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Tag-matching SRQs. The test's own process receives, and its peer sends. */
-#include <endian.h>
-#include <infiniband/tm_types.h>
-
-#include "support/harness.h"
+/* Tag-matching SRQs, by rdma-core's Documentation/tag_matching.md and its mlx5 provider. */
+#include "tags.h"
 
 enum {
-	TAGS = 4,
 	UNEXPECTED_ID = 100,
+	OP_ID = 101,
 	UNEXPECTED_AT = 32768,
-	CONTEXT = 0xabcd,
-	MATCHED = IBV_WC_TM_MATCH | IBV_WC_TM_DATA_VALID,
+	SHORT = 100,
+	HUGE = 8 << 20, /* more than a link holds for a stopped receiver */
 };
 
-static struct ibv_cq_ex *tag_cq;
+static struct ibv_srq *srq;
+static struct endpoint *receiver, *sender;
 
-static struct ibv_srq_init_attr_ex srq_attr(struct ibv_pd *pd)
-{
-	struct ibv_cq_init_attr_ex cq = { .cqe = 64,
-					  .wc_flags =
-						  IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_TM_INFO };
-
-	tag_cq = owned(ibv_create_cq_ex(pd->context, &cq));
-	return (struct ibv_srq_init_attr_ex){
-		.attr = { .max_wr = 8, .max_sge = 1 },
-		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_CQ |
-			     IBV_SRQ_INIT_ATTR_TM,
-		.srq_type = IBV_SRQT_TM,
-		.pd = pd,
-		.cq = ibv_cq_ex_to_cq(tag_cq),
-		.tm_cap = { .max_num_tags = TAGS, .max_ops = 8 },
-	};
-}
-
+/* The test's own process receives, and its peer sends. */
 static struct endpoint *tag_pair(void)
 {
-	struct ibv_srq_init_attr_ex attr;
-	struct endpoint *ep;
-
 	start_peer();
 	if (is_peer())
 		return connected_endpoint();
-	attr = srq_attr(owned(ibv_alloc_pd(open_context())));
-	ep = connected_endpoint(.pd = attr.pd, .cq = attr.cq,
-				.srq = owned(ibv_create_srq_ex(attr.pd->context, &attr)));
-	post_recv(ep, .id = UNEXPECTED_ID, .offset = UNEXPECTED_AT, .length = KIB);
-	return ep;
+	srq = open_tag_srq();
+	receiver = connect_endpoint(tag_endpoint(srq));
+	post_recv(receiver, .id = UNEXPECTED_ID, .offset = UNEXPECTED_AT, .length = KIB);
+	return receiver;
+}
+
+/* Another QP for the SRQ, with a sender in this process that an RNR NAK would fail. */
+static void connect_here(void)
+{
+	srq = srq ?: open_tag_srq();
+	receiver = tag_endpoint(srq, .depth = 4, .wr_api = true);
+	sender = open_endpoint(.rnr_retry = 0);
+	connect_locally(receiver, sender);
+}
+
+/* The buffer of tag N is the Nth 4 KiB, and N is its wr_id. */
+static int try_tag(uint64_t tag, uint32_t length, struct ibv_ops_wr *op)
+{
+	struct ibv_sge sge = sge_at(receiver, tag * 4 * KIB, length);
+
+	op->opcode = IBV_WR_TAG_ADD;
+	op->tm.add = (typeof(op->tm.add)){ tag, &sge, 1, tag, UINT64_MAX };
+	return post_op(srq, op);
+}
+
+/* Returns its handle. */
+static uint32_t add_tag(uint64_t tag, uint32_t length)
+{
+	struct ibv_ops_wr op = { 0 };
+
+	assert_ok(try_tag(tag, length, &op));
+	return op.tm.handle;
+}
+
+static void delete_tag(uint32_t handle, int flags)
+{
+	assert_ok(post_op(srq, &(struct ibv_ops_wr){ OP_ID, .opcode = IBV_WR_TAG_DEL,
+						     .flags = flags, .tm.handle = handle }));
+}
+
+static void report_unexpected(uint32_t count)
+{
+	assert_ok(post_op(srq, &(struct ibv_ops_wr){ .opcode = IBV_WR_TAG_SYNC,
+						     .flags = IBV_OPS_TM_SYNC,
+						     .tm.unexpected_cnt = count }));
+}
+
+static void expect_room_for_tags(int count)
+{
+	for (int i = 0; i < count; i++)
+		add_tag(9, KIB);
+	assert_int_equal(try_tag(9, KIB, &(struct ibv_ops_wr){ 0 }), ENOMEM);
+}
+
+static void send_eager(struct endpoint *ep, uint64_t tag)
+{
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND, .length = write_eager(ep, tag, SHORT, tag));
+}
+
+#define expect_tag_wc(id, status, flags) HERE(await_tag_wc(id, status, flags))
+static struct ibv_wc await_tag_wc(uint64_t id, enum ibv_wc_status status, unsigned int flags)
+{
+	const struct ibv_wc wc = next_tag_wc(NULL);
+
+	assert_int_equal(wc.wr_id, id);
+	assert_int_equal(wc.status, status);
+	assert_int_equal(wc.wc_flags, flags);
+	return wc;
+}
+
+static void expect_match(uint64_t tag)
+{
+	struct ibv_wc_tm_info info;
+	const struct ibv_wc wc = next_tag_wc(&info);
+
+	assert_int_equal(wc.status, IBV_WC_SUCCESS);
+	assert_int_equal(wc.wr_id, tag);
+	assert_int_equal(wc.opcode, IBV_WC_TM_RECV);
+	assert_int_equal(wc.wc_flags, MATCHED);
+	assert_int_equal(wc.byte_len, SHORT);
+	assert_int_equal(info.tag, tag);
+	assert_int_equal(info.priv, CONTEXT);
+	assert_pattern(receiver->buf + tag * 4 * KIB, SHORT, tag);
+}
+
+static void expect_match_then_data(uint64_t tag, uint32_t length, uint64_t seed)
+{
+	expect_tag_wc(tag, IBV_WC_SUCCESS, IBV_WC_TM_MATCH);
+	assert_int_equal(expect_tag_wc(tag, IBV_WC_SUCCESS, IBV_WC_TM_DATA_VALID).byte_len, length);
+	assert_pattern(receiver->buf + tag * 4 * KIB, length, seed);
 }
 
 TEST(an_unreliable_qp_cannot_match_tags)
@@ -58,60 +121,35 @@ TEST(an_unreliable_qp_cannot_match_tags)
 		assert_refused(ibv_create_qp(attr.pd, &qp), EINVAL);
 }
 
-/* The buffer of tag N is the Nth 4 KiB, and N is its wr_id. */
-static int add_tag(struct endpoint *ep, uint64_t tag, uint32_t length, struct ibv_ops_wr *op)
-{
-	struct ibv_sge sge = sge_at(ep, tag * 4 * KIB, length);
-	struct ibv_ops_wr *bad;
-
-	op->opcode = IBV_WR_TAG_ADD;
-	op->tm.add = (typeof(op->tm.add)){ tag, &sge, 1, tag, UINT64_MAX };
-	return ibv_post_srq_ops(ep->options.srq, op, &bad);
-}
-
-static void send_eager(struct endpoint *ep, uint64_t tag)
-{
-	struct ibv_tmh *header = (void *)ep->buf;
-
-	*header =
-		(struct ibv_tmh){ IBV_TMH_EAGER, .app_ctx = htobe32(CONTEXT), .tag = htobe64(tag) };
-	fill_pattern(header + 1, 100, tag);
-	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND, .length = sizeof(*header) + 100);
-}
-
-static void expect_match(struct endpoint *ep, uint64_t tag)
-{
-	struct ibv_poll_cq_attr attr = { 0 };
-	struct ibv_wc_tm_info info;
-
-	await_true(ibv_start_poll(tag_cq, &attr) == 0);
-	assert_int_equal(tag_cq->status, IBV_WC_SUCCESS);
-	assert_int_equal(tag_cq->wr_id, tag);
-	assert_int_equal(ibv_wc_read_opcode(tag_cq), IBV_WC_TM_RECV);
-	assert_int_equal(ibv_wc_read_wc_flags(tag_cq) & MATCHED, MATCHED);
-	assert_int_equal(ibv_wc_read_byte_len(tag_cq), 100);
-	ibv_wc_read_tm_info(tag_cq, &info);
-	ibv_end_poll(tag_cq);
-	assert_int_equal(info.tag, tag);
-	assert_int_equal(info.priv, CONTEXT);
-	assert_pattern(ep->buf + tag * 4 * KIB, 100, tag);
-}
-
 TEST(messages_land_by_tag_and_not_by_order, ALSO_ETHERNET)
 {
 	struct endpoint *ep = tag_pair();
 
 	for (uint64_t tag = 1; tag <= 3 && !is_peer(); tag++)
-		assert_ok(add_tag(ep, tag, KIB, &(struct ibv_ops_wr){ 0 }));
+		add_tag(tag, KIB);
 	barrier();
 	for (uint64_t tag = 3; tag >= 1; tag--)
-		is_peer() ? send_eager(ep, tag) : expect_match(ep, tag);
+		is_peer() ? send_eager(ep, tag) : expect_match(tag);
+}
+
+TEST(a_message_of_several_packets_completes_its_match_and_its_data_apart)
+{
+	struct endpoint *ep = tag_pair();
+
+	if (!is_peer())
+		add_tag(1, 4 * KIB);
+	barrier();
+	if (is_peer())
+		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND,
+			      .length = write_eager(ep, 1, KIB, 7));
+	else
+		expect_match_then_data(1, KIB, 7);
 }
 
 TEST(a_tag_waits_until_the_unexpected_have_been_seen)
 {
 	struct endpoint *ep = tag_pair();
-	struct ibv_ops_wr add = { .wr_id = 50, .flags = IBV_OPS_SIGNALED }, *bad;
+	struct ibv_ops_wr add = { .wr_id = 50, .flags = IBV_OPS_SIGNALED };
 	struct ibv_ops_wr sync = { 51, .opcode = IBV_WR_TAG_SYNC,
 				   .flags = IBV_OPS_SIGNALED | IBV_OPS_TM_SYNC,
 				   .tm.unexpected_cnt = 1 };
@@ -122,62 +160,250 @@ TEST(a_tag_waits_until_the_unexpected_have_been_seen)
 		send_eager(ep, 2);
 		return;
 	}
-	assert_false(expect_wc(ep->cq, UNEXPECTED_ID, IBV_WC_SUCCESS).wc_flags & IBV_WC_TM_MATCH);
-	assert_pattern(ep->buf + UNEXPECTED_AT + sizeof(struct ibv_tmh), 100, 2);
-	assert_ok(add_tag(ep, 2, KIB, &add));
-	assert_true(expect_wc(ep->cq, 50, IBV_WC_SUCCESS).wc_flags & IBV_WC_TM_SYNC_REQ);
-	assert_ok(ibv_post_srq_ops(ep->options.srq, &sync, &bad));
-	assert_false(expect_wc(ep->cq, 51, IBV_WC_SUCCESS).wc_flags & IBV_WC_TM_SYNC_REQ);
+	expect_tag_wc(UNEXPECTED_ID, IBV_WC_SUCCESS, 0);
+	assert_pattern(ep->buf + UNEXPECTED_AT + sizeof(struct ibv_tmh), SHORT, 2);
+	assert_ok(try_tag(2, KIB, &add));
+	expect_tag_wc(50, IBV_WC_SUCCESS, IBV_WC_TM_SYNC_REQ);
+	assert_ok(post_op(srq, &sync));
+	expect_tag_wc(51, IBV_WC_SUCCESS, 0);
 	barrier();
-	expect_match(ep, 2);
+	expect_match(2);
 }
 
 TEST(a_deleted_tag_matches_no_more_and_frees_its_place)
 {
 	struct endpoint *ep = tag_pair();
-	struct ibv_ops_wr op = { 0 }, *bad;
+	uint32_t handle;
 
 	if (is_peer()) {
 		barrier();
-		send_eager(ep, TAGS);
+		send_eager(ep, 1);
 		return;
 	}
-	for (uint64_t tag = 1; tag <= TAGS; tag++)
-		assert_ok(add_tag(ep, tag, KIB, &op));
-	assert_int_equal(add_tag(ep, 5, KIB, &(struct ibv_ops_wr){ 0 }), ENOMEM);
-	op.opcode = IBV_WR_TAG_DEL;
-	assert_ok(ibv_post_srq_ops(ep->options.srq, &op, &bad));
-	assert_ok(add_tag(ep, 5, KIB, &op));
+	handle = add_tag(1, KIB);
+	expect_room_for_tags(TAGS - 1);
+	delete_tag(handle, 0);
+	expect_room_for_tags(1);
 	barrier();
-	expect_wc(ep->cq, UNEXPECTED_ID, IBV_WC_SUCCESS);
+	expect_tag_wc(UNEXPECTED_ID, IBV_WC_SUCCESS, 0);
+}
+
+/* libmlx5 frees an entry in handle_tag_matching(), which is part of a poll. */
+TEST(a_matched_tag_keeps_its_handle_until_the_poll)
+{
+	uint32_t handle;
+
+	connect_here();
+	handle = add_tag(1, KIB);
+	send_eager(sender, 1);
+	expect_room_for_tags(TAGS - 1);
+	delete_tag(handle, IBV_OPS_SIGNALED);
+	expect_match(1);
+	expect_room_for_tags(0);
+	expect_tag_wc(OP_ID, IBV_WC_TM_ERR, 0);
+	expect_room_for_tags(1);
+}
+
+TEST(operations_are_outstanding_until_the_poll)
+{
+	struct ibv_ops_wr sync = { OP_ID, .opcode = IBV_WR_TAG_SYNC, .flags = IBV_OPS_SIGNALED };
+
+	srq = open_tag_srq();
+	for (int i = 0; i < MAX_OPS; i++)
+		assert_ok(post_op(srq, &sync));
+	assert_int_equal(post_op(srq, &sync), ENOMEM);
+	expect_tag_wc(OP_ID, IBV_WC_SUCCESS, 0);
+	assert_ok(post_op(srq, &sync));
 }
 
 TEST(a_rendezvous_is_fetched_and_finished_by_the_device, ALSO_WITHOUT_PROCESS_VM)
 {
 	struct endpoint *ep = tag_pair();
-	struct {
-		struct ibv_tmh tmh;
-		struct ibv_rvh rvh;
-	} *request = (void *)ep->buf;
 
-	if (!is_peer()) {
-		assert_ok(add_tag(ep, 1, 16 * KIB, &(struct ibv_ops_wr){ 0 }));
+	if (!is_peer())
+		add_tag(1, 16 * KIB);
+	barrier();
+	if (is_peer())
+		send_rendezvous(ep, 1, 10000, 9);
+	else
+		expect_match_then_data(1, 10000, 9);
+}
+
+TEST(a_rendezvous_that_does_not_fit_is_left_to_the_program)
+{
+	connect_here();
+	add_tag(1, KIB);
+	complete_send(sender, IBV_WC_SUCCESS, IBV_WR_SEND,
+		      .length = write_rendezvous(sender, 1, KIB + 1, 0));
+	expect_tag_wc(1, IBV_WC_TM_RNDV_INCOMPLETE, MATCHED);
+	assert_memory_equal(receiver->buf + 4 * KIB, sender->buf, sizeof(struct rendezvous));
+	expect_room_for_tags(TAGS);
+}
+
+static void rendezvous_here(uint64_t seed)
+{
+	add_tag(1, KIB);
+	send_rendezvous(sender, 1, KIB, seed);
+	expect_match_then_data(1, KIB, seed);
+}
+
+TEST(a_rendezvous_neither_takes_nor_frees_a_slot_of_the_send_queue)
+{
+	connect_here();
+	for (int round = 0; round < 3; round++) {
+		for (uint32_t id = 0; id < receiver->cap.max_send_wr; id++) {
+			post_send(receiver, IBV_WR_RDMA_WRITE, .id = id);
+			for (int i = 0; i < 20; i++)
+				rendezvous_here(i);
+		}
+		assert_int_equal(try_send(receiver, IBV_WR_RDMA_WRITE), ENOMEM);
+		for (uint32_t id = 0; id < receiver->cap.max_send_wr; id++)
+			expect_wc(receiver->cq, id, IBV_WC_SUCCESS);
+	}
+}
+
+TEST(a_rendezvous_does_not_wait_for_an_open_batch)
+{
+	struct ibv_qp_ex *qp;
+
+	connect_here();
+	qp = ibv_qp_to_qp_ex(receiver->qp);
+	fill_pattern(receiver->buf, 16, 5);
+	ibv_wr_start(qp);
+	qp->wr_id = 7;
+	qp->wr_flags = IBV_SEND_SIGNALED;
+	ibv_wr_rdma_write(qp, receiver->remote.rkey, receiver->remote.addr + 8 * KIB);
+	ibv_wr_set_inline_data(qp, receiver->buf, 16);
+	rendezvous_here(1);
+	assert_zero(sender->buf + 8 * KIB, 16);
+	assert_ok(ibv_wr_complete(qp));
+	expect_wc(receiver->cq, 7, IBV_WC_SUCCESS);
+	assert_pattern(sender->buf + 8 * KIB, 16, 5);
+}
+
+static const struct ending {
+	const char *name;
+	enum ibv_qp_state state; /* or UNKNOWN, to destroy the QP */
+} endings[] = {
+	{ "left alone", IBV_QPS_RTS },
+	{ "error", IBV_QPS_ERR },
+	{ "reset", IBV_QPS_RESET },
+	{ "destroyed", IBV_QPS_UNKNOWN },
+};
+
+static void end_receiver(const struct ending *ending)
+{
+	if (ending->state == IBV_QPS_UNKNOWN)
+		destroy(receiver->qp);
+	else if (ending->state != IBV_QPS_RTS)
+		set_state(receiver->qp, ending->state);
+}
+
+/* The SRQ's other QPs match as before, and no place is lost but those that are still held. */
+static void expect_srq_intact(int tags_held, int receives_held)
+{
+	connect_here();
+	add_tag(2, KIB);
+	report_unexpected(0);
+	send_eager(sender, 2);
+	expect_match(2);
+	expect_room_for_tags(TAGS - tags_held);
+	for (int i = receives_held; i < RECEIVES; i++)
+		post_recv(receiver, .length = KIB);
+	assert_int_equal(try_recv(receiver, .length = KIB), ENOMEM);
+}
+
+/* The peer receives. A message for tag 0 reaches it in part, and its sender's QP is then reset. */
+static void break_off_a_message(bool expected)
+{
+	struct endpoint *ep;
+
+	start_peer();
+	if (is_peer()) {
+		srq = open_tag_srq();
+		receiver = connect_endpoint(tag_endpoint(srq, .size = HUGE));
+		if (expected)
+			add_tag(0, HUGE);
+		else
+			post_recv(receiver, .id = UNEXPECTED_ID, .length = HUGE);
 		barrier();
-		assert_int_equal(expect_wc(ep->cq, 1, IBV_WC_SUCCESS).wc_flags & MATCHED,
-				 IBV_WC_TM_MATCH);
-		assert_true(expect_wc(ep->cq, 1, IBV_WC_SUCCESS).wc_flags & IBV_WC_TM_DATA_VALID);
-		assert_pattern(ep->buf + 4 * KIB, 10000, 9);
+		await_true(peek_word(receiver->buf + KIB / 2));
 		return;
 	}
-	request[0].tmh = (struct ibv_tmh){ IBV_TMH_RNDV, .tag = htobe64(1) };
-	request[0].rvh = (struct ibv_rvh){ htobe64(ep->local.addr + KIB), htobe32(ep->mr->rkey),
-					   htobe32(10000) };
-	fill_pattern(ep->buf + KIB, 10000, 9);
-	post_recv(ep, .id = 2, .offset = sizeof(*request), .length = sizeof(*request));
+	ep = connected_endpoint(.size = HUGE);
 	barrier();
-	post_send(ep, IBV_WR_SEND, .length = sizeof(*request), .unsignaled = true);
-	expect_wc(ep->cq, 2, IBV_WC_SUCCESS);
-	assert_int_equal(request[1].tmh.opcode, IBV_TMH_FIN);
+	stop_peer();
+	post_send(ep, IBV_WR_SEND, .length = write_eager(ep, 0, HUGE - KIB, 0));
+	set_state(ep->qp, IBV_QPS_RESET);
+	continue_peer();
+}
+
+TEST_EACH(an_unexpected_message_that_breaks_off_does_not_count, endings)
+{
+	break_off_a_message(false);
+	if (!is_peer())
+		return;
+	end_receiver(row);
+	if (row->state == IBV_QPS_ERR)
+		expect_tag_wc(UNEXPECTED_ID, IBV_WC_WR_FLUSH_ERR, 0);
+	expect_srq_intact(0, row->state == IBV_QPS_RTS);
+}
+
+TEST_EACH(an_expected_message_that_breaks_off_ends_its_tag_once, endings)
+{
+	break_off_a_message(true);
+	if (!is_peer())
+		return;
+	expect_tag_wc(0, IBV_WC_SUCCESS, IBV_WC_TM_MATCH);
+	end_receiver(row);
+	if (row->state == IBV_QPS_ERR)
+		expect_tag_wc(0, IBV_WC_WR_FLUSH_ERR, 0);
+	expect_srq_intact(row->state == IBV_QPS_RTS, 0);
+}
+
+TEST_EACH(a_rendezvous_that_breaks_off_ends_its_tag_once, endings)
+{
+	connect_here();
+	/* The sender has no receive for this, so the READs wait behind it. */
+	post_send(receiver, IBV_WR_SEND);
+	for (int i = 0; i < 2; i++) {
+		add_tag(1, KIB);
+		complete_send(sender, IBV_WC_SUCCESS, IBV_WR_SEND,
+			      .length = write_rendezvous(sender, 1, KIB, 0));
+		expect_tag_wc(1, IBV_WC_SUCCESS, IBV_WC_TM_MATCH);
+	}
+	end_receiver(row);
+	for (int i = 0; i < 2 && row->state == IBV_QPS_ERR; i++)
+		expect_tag_wc(1, IBV_WC_WR_FLUSH_ERR, 0);
+	expect_srq_intact(row->state == IBV_QPS_RTS ? 2 : 0, 0);
+}
+
+/* Whenever in its message the tag is posted, the sender's next one must not take it. */
+TEST(a_tag_that_comes_too_late_for_a_message_waits_for_the_program)
+{
+	const int64_t start = now_ms();
+	struct endpoint *ep;
+
+	start_peer();
+	if (is_peer()) {
+		ep = connected_endpoint(.size = HUGE);
+		post_send(ep, IBV_WR_SEND, .length = write_eager(ep, 0, HUGE - KIB, 0));
+		barrier();
+		expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
+		send_eager(ep, 0);
+		return;
+	}
+	srq = open_tag_srq();
+	receiver = connect_endpoint(tag_endpoint(srq, .size = HUGE));
+	for (int i = 0; i < 2; i++)
+		post_recv(receiver, .id = UNEXPECTED_ID, .length = HUGE);
+	/* Asleep, we would look only after the message's end. */
+	while (!peek_word(receiver->buf + KIB / 2))
+		assert_in_range(now_ms() - start, 0, DEADLINE_MS);
+	add_tag(0, KIB);
+	barrier();
+	for (int i = 0; i < 2; i++)
+		assert_int_equal(next_tag_wc(NULL).wr_id, UNEXPECTED_ID);
 }
 
 TEST(the_limits_of_a_tag_list_hold)

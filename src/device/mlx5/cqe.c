@@ -116,7 +116,7 @@ static uint8_t request_opcode(const struct vb_qp *qp, const struct vb_cqe *entry
 
 	if (!qp || entry->flags & VB_CQE_RECEIVE || entry->released != &qp->sq.released)
 		return 0;
-	wqe = send_queue_at(&qp->sq, entry->release_to - 1);
+	wqe = send_queue_at(&qp->sq, entry->release_to + qp->sq.own_completed - 1);
 	if (wqe->origin != VB_WQE_VERBS)
 		return wqe->opcode;
 	return entry->wc.opcode == IBV_WC_DRIVER3 ? MLX5_OPCODE_MMO : opcodes[wqe->op];

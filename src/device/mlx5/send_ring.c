@@ -123,14 +123,14 @@ static bool fetch(struct mlx5_qp *mlx5)
 	struct vb_send_queue *sq = &qp->sq;
 	uint32_t rung;
 
-	while (qp_state(qp) >= IBV_QPS_RTS && sq->built - sq->completed < sq->capacity &&
+	while (qp_state(qp) >= IBV_QPS_RTS && sq->built - send_queue_finished(sq) < sq->max_wr &&
 	       (rung = blocks_rung(mlx5)))
 		fetch_wqe(mlx5, rung);
-	if (sq->built == sq->posted)
+	if (sq->built == sq->committed)
 		return false;
-	sq->posted = sq->built;
+	send_queue_publish(sq);
 	requester_run(qp);
-	vb_store(&sq->released, sq->completed);
+	vb_store(&sq->released, send_queue_finished(sq));
 	return true;
 }
 
@@ -171,8 +171,8 @@ void send_ring_account(struct vb_qp *qp)
 
 	if (!mlx5->rings.send_blocks || blocks_rung(mlx5))
 		return;
-	for (uint32_t index = qp->sq.posted; index != qp->sq.built; index++) {
-		send_queue_at(&qp->sq, index)->cookie = vb_load(&mlx5->fetched);
+	for (uint32_t number = qp->sq.committed; number != qp->sq.built; number++) {
+		send_queue_draft(&qp->sq, number)->cookie = vb_load(&mlx5->fetched);
 		vb_bump(&mlx5->fetched, 1);
 	}
 	doorbell_write(mlx5->rings.doorbell + MLX5_SND_DBR, vb_load(&mlx5->fetched));
@@ -257,7 +257,7 @@ static int attach(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings rings)
 	}
 	vb_lock(&qp->lock);
 	mlx5->rings = rings;
-	vb_store(&mlx5->fetched, qp->sq.posted);
+	vb_store(&mlx5->fetched, qp->sq.committed);
 	if (own)
 		doorbell_write(rings.doorbell + MLX5_SND_DBR, vb_load(&mlx5->fetched));
 	if (recv_ring)

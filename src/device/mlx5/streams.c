@@ -111,7 +111,7 @@ static int cancel(struct vb_qp *qp, uint64_t wr_id)
 	for (uint32_t index = qp->req.started; index != qp->sq.posted; index++) {
 		struct vb_wqe *wqe = send_queue_at(&qp->sq, index);
 
-		if (wqe->wr_id != wr_id)
+		if (wqe->wr_id != wr_id || wqe->internal)
 			continue;
 		wqe_release(wqe);
 		wqe->op = VB_WR_NOP;

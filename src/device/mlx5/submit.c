@@ -14,7 +14,7 @@ enum {
 
 static struct vb_wqe *last_request(struct vb_qp *qp)
 {
-	return send_queue_at(&qp->sq, qp->sq.built - 1);
+	return send_queue_draft(&qp->sq, qp->sq.built - 1);
 }
 
 void submit_malformed(struct vb_qp *qp, const char *why)
@@ -38,22 +38,26 @@ static bool widen(struct vb_qp *qp)
 	/* It is the device's own memory, which does not count as pinned. */
 	struct vb_grant grant = { .pdn = qp->pdn,
 				  .access = IBV_ACCESS_ON_DEMAND,
-				  .length = (uint64_t)(sq->mask + 1) * stride };
-	struct vb_buffer ring;
+				  .length = send_queue_slots(sq) * stride };
+	struct vb_send_queue wide = { .mask = sq->mask,
+				      .stride = stride,
+				      .first_draft = sq->first_draft,
+				      .draft_mask = sq->draft_mask };
 
-	if (vb_buffer_alloc(&ring, grant.length, NULL, VB_BUFFER_QP))
+	if (vb_buffer_alloc(&wide.ring, grant.length, NULL, VB_BUFFER_QP))
 		return false;
-	grant.address = (uintptr_t)ring.memory;
+	grant.address = (uintptr_t)wide.ring.memory;
 	if (vb_key_create(VB_KEY_REGION, &grant, &sq->mlx5->inline_key)) {
-		vb_buffer_free(&ring);
+		vb_buffer_free(&wide.ring);
 		return false;
 	}
-	for (uint32_t index = sq->completed; index != sq->built; index++)
-		memcpy((char *)ring.memory + (size_t)(index & sq->mask) * stride,
-		       send_queue_at(sq, index), sq->stride);
+	for (uint32_t index = sq->completed; index != sq->posted; index++)
+		memcpy(send_queue_at(&wide, index), send_queue_at(sq, index), sq->stride);
+	for (uint32_t number = sq->committed; number != sq->built; number++)
+		memcpy(send_queue_draft(&wide, number), send_queue_draft(sq, number), sq->stride);
 	/* It may be a parent domain's, whose callback must not run under our locks. */
 	sq->mlx5->narrow_queue = sq->ring;
-	sq->ring = ring;
+	sq->ring = wide.ring;
 	sq->stride = stride;
 	return true;
 }

@@ -45,7 +45,8 @@ static struct work *describe(struct vb_qp *qp, uint32_t index)
 	    !(work = work_alloc(wqe->num_sge, 0, wqe->wr_id, *poster)))
 		return NULL;
 	work->name = vb_wr_name(wqe->op);
-	work->index = index;
+	/* As the program counts: the device may have requests of its own in the queue. */
+	work->index = qp->sq.committed - (qp->sq.posted - index);
 	work->signaled = wqe->flags & IBV_SEND_SIGNALED;
 	for (int i = 0; i < wqe->num_sge; i++) {
 		struct span *span = &work->spans[work->count];
@@ -192,11 +193,13 @@ static void verify(struct work *work, bool sent)
 /* Needs the QP's lock too. */
 static void verify_unsent(const struct queue *queue)
 {
+	const uint32_t started = queue->sender->req.started - queue->sender->sq.own_completed;
+
 	for (struct vb_list *link = queue->posted.prev; link != &queue->posted; link = link->prev) {
 		struct work *work = container_of(link, struct work, link);
 
 		if ((int32_t)(work->index - queue->first_held) < 0 ||
-		    (int32_t)(work->index - queue->sender->req.started) < 0)
+		    (int32_t)(work->index - started) < 0)
 			break;
 		verify(work, false);
 	}
