@@ -217,7 +217,7 @@ TEST(devx_builds_both_ends, ALSO_ETHERNET)
 	add_remote(&wqe, ep->local.addr, ep->local.rkey);
 	add_inline(&wqe, "dynamic", 8);
 	expect_cqe(&cq.ring, MLX5_CQE_REQ, ring_send(&dci.ring, wqe));
-	assert_string_equal(ep->buf, "dynamic");
+	assert_string_equal((char *)ep->buf, "dynamic");
 
 	channel = subscribed_channel(ep->context, dct, EVENT_DCT_DRAINED, 3);
 	command = mailbox_of(DRAIN_DCT, number_in(&made));

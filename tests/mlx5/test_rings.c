@@ -132,7 +132,7 @@ TEST(a_datagram_carries_its_address, ALSO_ETHERNET)
 		assert_int_equal(be32toh(cqe.good.byte_cnt), GRH_SIZE + 6);
 		assert_int_equal(be32toh(cqe.good.flags_rqpn) & 0xffffff, ep->remote.qpn);
 		assert_true(be32toh(cqe.good.flags_rqpn) >> 28 & 3);
-		assert_string_equal(ep->buf + GRH_SIZE, "hello");
+		assert_string_equal((char *)ep->buf + GRH_SIZE, "hello");
 		return;
 	}
 	add_address(&wqe, ep->ah, ep->remote.qpn, (uint64_t)QKEY << 32);
@@ -314,8 +314,8 @@ TEST(a_raw_wqe_mixes_with_ordinary_posts)
 	assert_ok(ibv_wr_complete(ex));
 	assert_int_equal(expect_wc(ep->cq, 1, IBV_WC_SUCCESS).opcode, IBV_WC_RDMA_WRITE);
 	assert_int_equal(expect_wc(ep->cq, 2, IBV_WC_SUCCESS).opcode, MLX5DV_WC_RAW_WQE);
-	assert_string_equal(ep->buf, "raw");
-	assert_string_equal(ep->buf + 100, "plain");
+	assert_string_equal((char *)ep->buf, "raw");
+	assert_string_equal((char *)ep->buf + 100, "plain");
 }
 
 TEST(an_srq_follows_its_links)

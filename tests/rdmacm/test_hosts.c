@@ -49,7 +49,8 @@ TEST(a_rejection_crosses)
 	if (is_peer())
 		assert_ok(rdma_reject(id, "no", 3));
 	else
-		assert_string_equal(expect_cm(id->channel, REJECTED, CONSUMER_REJECTED).data, "no");
+		assert_string_equal(
+			(char *)expect_cm(id->channel, REJECTED, CONSUMER_REJECTED).data, "no");
 }
 
 TEST(disconnecting_tells_both_hosts)
