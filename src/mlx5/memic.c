@@ -27,16 +27,16 @@ static struct window {
 	const struct driver_data *owner;
 } windows[MAX_WINDOWS];
 
-#define OPERATE(type)                                                                              \
-	(move->stores ? window->operation == MEMIC_INCREMENT                                       \
-				? __atomic_fetch_add((type *)word, move->value, __ATOMIC_SEQ_CST)  \
-				: __atomic_exchange_n((type *)word, move->value, __ATOMIC_SEQ_CST) \
-		      : __atomic_fetch_or((type *)word, set, __ATOMIC_SEQ_CST))
+#define OPERATE(type)                                                     \
+	(adds ? __atomic_fetch_add((type *)word, value, __ATOMIC_SEQ_CST) \
+	      : __atomic_exchange_n((type *)word, value, __ATOMIC_SEQ_CST))
 
 /* Returns what the word held before. */
 static uint64_t operate(const struct window *window, void *word, const struct move *move)
 {
-	uint64_t set = window->operation == MEMIC_TEST_AND_SET ? UINT64_MAX : 0;
+	const bool adds = window->operation == MEMIC_INCREMENT;
+	const uint64_t of_a_load = adds ? 0 : 1;
+	const uint64_t value = move->stores ? move->value : of_a_load;
 
 	switch (move->size) {
 	case 1:

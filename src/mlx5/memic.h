@@ -5,7 +5,7 @@
 
 enum memic_operation {
 	MEMIC_INCREMENT,    /* a store adds its value */
-	MEMIC_TEST_AND_SET, /* a load sets all the bits that it has read */
+	MEMIC_TEST_AND_SET, /* a load leaves 1 in place of what it has read */
 };
 
 /* The capabilities, as masks. The accesses are emulated, which is done for x86-64 alone. */

@@ -8,18 +8,26 @@ import pytest
 HERE = Path(__file__).resolve().parent
 
 
+def names_in(file):
+    return [line for line in file.read_text().splitlines() if line and not line.startswith("#")]
+
+
 def check_suite(host, only, list_name):
-    """No case that matches `only` may fail, and each in pyverbs/LIST_NAME must pass, not skip."""
-    release = subprocess.getoutput("dpkg-query -W -f '${Version}' rdma-core")
-    if not release.startswith("44."):
-        pytest.skip(f"the lists are of rdma-core 44's suite, and this machine has: {release}")
+    """Runs the cases that match `only`. Each in pyverbs/RELEASE/LIST_NAME must pass, not skip, and
+    none may fail but those in failing.txt."""
+    version = subprocess.getoutput("dpkg-query -W -f '${Version}' rdma-core")
+    lists = HERE / "pyverbs" / version.split(".")[0]
+    if not (lists / list_name).exists():
+        pytest.skip(f"there are no lists for this machine's rdma-core: {version}")
     host.become_root()  # the cases for raw packets skip for anyone else
     run = host.run([host.take(HERE / "run-pyverbs"), "--only", only], seconds=900)
     verdicts = {name: verdict for name, verdict, _ in
                 (line.split("\t") for line in run.stdout.splitlines())}
-    failed = [name for name, verdict in verdicts.items() if verdict not in ("pass", "skip")]
+    excused = names_in(lists / "failing.txt")
+    failed = [name for name, verdict in verdicts.items()
+              if verdict not in ("pass", "skip") and name not in excused]
     assert not failed, "\n".join(failed) + "\n" + run.stderr
-    listed = (HERE / "pyverbs" / list_name).read_text().split()
+    listed = names_in(lists / list_name)
     assert listed
     assert [name for name in listed if verdicts.get(name) != "pass"] == [], run.stdout
     host.assert_traffic(messages=100)

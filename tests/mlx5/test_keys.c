@@ -151,7 +151,7 @@ TEST(an_interleaving_repeats_with_strides)
 	mlx5dv_wr_mr_interleaved(rig.dv, rig.key, ACCESS_ALL, 3, 2, entries);
 	finish(&rig, IBV_WC_SUCCESS);
 	transfer(&rig, IBV_WR_RDMA_READ, 12, IBV_WC_SUCCESS);
-	assert_string_equal(buf + FAR, "abc1def2ghi3");
+	assert_string_equal((char *)buf + FAR, "abc1def2ghi3");
 }
 
 TEST(a_umr_can_be_written_by_hand)
@@ -421,10 +421,10 @@ TEST(device_memory_adds_and_tests_and_sets)
 	*(volatile uint64_t *)add = -1;
 	*(volatile uint16_t *)(add + 8) = 0x1234;
 	assert_int_equal(*(volatile uint8_t *)(lock + 9), 0x12);
-	assert_int_equal(*(volatile int8_t *)(lock + 9), -1);
+	assert_int_equal(*(volatile int8_t *)(lock + 9), 1);
 	assert_int_equal(*(volatile uint32_t *)(lock + 12), 0);
 	assert_ok(ibv_memcpy_from_dm(words, dm, 0, sizeof(words)));
 	assert_int_equal(words[0], 42);
-	assert_int_equal(words[1], 0xffffffff0000ff34);
+	assert_int_equal(words[1], 0x0000000100000134);
 	assert_ok(munmap(add, 64) | munmap(lock, 64));
 }
