@@ -4,14 +4,14 @@
  * EOPNOTSUPP in its own convention. They ignore their arguments, so they are declared with none.
  */
 #include <errno.h>
+#include <string.h>
 
 #include "util/explain.h"
 
-static int absent(const char *call, const char *feature)
+static void absent(const char *call, const char *feature)
 {
 	VB_CALL_NAMED(call);
 	errno = -vb_refuse(EOPNOTSUPP, "the device does not support %s", feature);
-	return EOPNOTSUPP;
 }
 
 #define ABSENT(type, name, result)      \
@@ -22,11 +22,13 @@ static int absent(const char *call, const char *feature)
 	}
 #define RETURNS_POINTER(name) ABSENT(void *, name, NULL)
 #define RETURNS_ERRNO(name) ABSENT(int, name, EOPNOTSUPP)
+#define RETURNS_NEGATIVE_ERRNO(name) ABSENT(int, name, -EOPNOTSUPP)
+#define RETURNS_DESCRIPTOR(name) ABSENT(int, name, -1)
 #define RETURNS_VOID(name) ABSENT(void, name, )
 
 #define FEATURE "flow steering"
 RETURNS_POINTER(__mlx5dv_create_flow)
-RETURNS_ERRNO(mlx5dv_create_flow)
+RETURNS_POINTER(mlx5dv_create_flow)
 RETURNS_POINTER(mlx5dv_create_flow_action_esp)
 RETURNS_POINTER(mlx5dv_create_flow_action_modify_header)
 RETURNS_POINTER(mlx5dv_create_flow_action_packet_reformat)
@@ -69,10 +71,10 @@ RETURNS_POINTER(mlx5dv_dr_rule_create)
 RETURNS_ERRNO(mlx5dv_dr_rule_destroy)
 RETURNS_POINTER(mlx5dv_dr_table_create)
 RETURNS_ERRNO(mlx5dv_dr_table_destroy)
-RETURNS_ERRNO(mlx5dv_dump_dr_domain)
-RETURNS_ERRNO(mlx5dv_dump_dr_matcher)
-RETURNS_ERRNO(mlx5dv_dump_dr_rule)
-RETURNS_ERRNO(mlx5dv_dump_dr_table)
+RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_domain)
+RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_matcher)
+RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_rule)
+RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_table)
 #undef FEATURE
 
 #define FEATURE "encryption"
@@ -93,7 +95,7 @@ RETURNS_POINTER(mlx5dv_devx_create_eq)
 RETURNS_ERRNO(mlx5dv_devx_destroy_eq)
 RETURNS_ERRNO(mlx5dv_devx_free_msi_vector)
 RETURNS_POINTER(mlx5dv_get_vfio_device_list)
-RETURNS_ERRNO(mlx5dv_vfio_get_events_fd)
+RETURNS_DESCRIPTOR(mlx5dv_vfio_get_events_fd)
 RETURNS_ERRNO(mlx5dv_vfio_process_events)
 #undef FEATURE
 
@@ -115,7 +117,12 @@ RETURNS_ERRNO(mlx5dv_query_qp_lag_port)
 #undef FEATURE
 
 #define FEATURE "sharing DEVX objects"
-RETURNS_VOID(_mlx5dv_get_export_sizes)
+/* It cannot fail, and its caller allocates as much as it says. */
+void _mlx5dv_get_export_sizes(void *sizes, size_t length)
+{
+	memset(sizes, 0, length);
+}
+
 RETURNS_ERRNO(mlx5dv_devx_obj_export)
 RETURNS_POINTER(mlx5dv_devx_obj_import)
 RETURNS_VOID(mlx5dv_devx_obj_unimport)
@@ -128,7 +135,7 @@ RETURNS_VOID(mlx5dv_var_unimport)
 #undef FEATURE
 
 #define FEATURE "dma-buf"
-RETURNS_ERRNO(mlx5dv_devx_uar_export_dmabuf_fd)
+RETURNS_DESCRIPTOR(mlx5dv_devx_uar_export_dmabuf_fd)
 RETURNS_ERRNO(mlx5dv_get_data_direct_sysfs_path)
 RETURNS_POINTER(mlx5dv_reg_dmabuf_mr)
 #undef FEATURE

@@ -26,8 +26,6 @@ ABSENT("dma-buf support", return_minus_one, int, ibv_dm_export_dmabuf_fd, struct
 ABSENT("DMA handles", return_null, struct ibv_dmah *, ibv_alloc_dmah, struct ibv_context *context,
        struct ibv_dmah_init_attr *attr)
 ABSENT("DMA handles", return_errno, int, ibv_dealloc_dmah, struct ibv_dmah *dmah)
-ABSENT(COUNTER, return_errno, int, _ibv_query_comp_cntr_caps, struct ibv_context *context,
-       struct ibv_comp_cntr_caps *caps, size_t caps_size)
 ABSENT(COUNTER, return_null, struct ibv_comp_cntr *, ibv_create_comp_cntr,
        struct ibv_context *context, struct ibv_comp_cntr_init_attr *attr)
 ABSENT(COUNTER, return_errno, int, ibv_destroy_comp_cntr, struct ibv_comp_cntr *counter)
@@ -44,6 +42,14 @@ ABSENT(COUNTER, return_errno, int, ibv_read_err_comp_cntr, struct ibv_comp_cntr 
        uint64_t *value)
 ABSENT(COUNTER, return_errno, int, ibv_qp_attach_comp_cntr, struct ibv_qp *qp,
        struct ibv_comp_cntr *counter, struct ibv_qp_attach_comp_cntr_attr *attr)
+
+int _ibv_query_comp_cntr_caps(struct ibv_context *context, struct ibv_comp_cntr_caps *caps,
+			      size_t caps_size)
+{
+	if (caps)
+		memset(caps, 0, caps_size);
+	return return_errno(absent("ibv_query_comp_cntr_caps", COUNTER));
+}
 
 /* For providers of the oldest kind. There is one device, and it needs none. */
 void register_driver(const char *name, void *init_function)

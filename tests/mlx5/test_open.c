@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* mlx5dv_open_device(), its permission tokens, and what a context tells about the device. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -241,6 +242,42 @@ TEST(reserved_numbers_are_nobody_elses)
 	assert_int_not_equal(open_endpoint()->qp->qp_num, first);
 	assert_ok(mlx5dv_reserved_qpn_dealloc(context, first));
 	assert_int_equal(mlx5dv_reserved_qpn_dealloc(context, first), EINVAL);
+}
+
+/* The oldest supported header declares few of the newer calls. None reads an argument. */
+#define call_absent(type, name) ((type(*)(void))dlsym(RTLD_DEFAULT, name))()
+
+#define assert_no_descriptor(call)                   \
+	do {                                         \
+		errno = 0;                           \
+		assert_int_equal(call, -1);          \
+		assert_int_equal(errno, EOPNOTSUPP); \
+	} while (0)
+
+TEST(absent_calls_fail_in_their_own_conventions)
+{
+	assert_refused(call_absent(void *, "mlx5dv_create_flow"), EOPNOTSUPP);
+	assert_refused(call_absent(void *, "__mlx5dv_create_flow"), EOPNOTSUPP);
+	assert_no_descriptor(call_absent(int, "mlx5dv_devx_uar_export_dmabuf_fd"));
+	assert_no_descriptor(call_absent(int, "mlx5dv_vfio_get_events_fd"));
+	assert_no_descriptor(call_absent(int, "ibv_dm_export_dmabuf_fd"));
+	assert_int_equal(call_absent(int, "ibv_dealloc_dmah"), EOPNOTSUPP);
+	assert_int_equal(mlx5dv_dump_dr_domain(stderr, NULL), -EOPNOTSUPP);
+	assert_int_equal(mlx5dv_dump_dr_table(stderr, NULL), -EOPNOTSUPP);
+	assert_int_equal(mlx5dv_dump_dr_matcher(stderr, NULL), -EOPNOTSUPP);
+	assert_int_equal(mlx5dv_dump_dr_rule(stderr, NULL), -EOPNOTSUPP);
+}
+
+TEST(absent_features_have_sizes_and_capabilities_of_zero)
+{
+	void (*get_sizes)(void *, size_t) = dlsym(RTLD_DEFAULT, "_mlx5dv_get_export_sizes");
+	int (*query)(void *, void *, size_t) = dlsym(RTLD_DEFAULT, "_ibv_query_comp_cntr_caps");
+	uint64_t sizes[2] = { -1, -1 }, caps[2] = { -1, -1 };
+
+	get_sizes(sizes, sizeof(sizes));
+	assert_zero(sizes, sizeof(sizes));
+	assert_int_equal(query(open_context(), caps, sizeof(caps)), EOPNOTSUPP);
+	assert_zero(caps, sizeof(caps));
 }
 
 TEST(absent_calls_say_so)
