@@ -9,6 +9,8 @@
 enum {
 	ATOMIC_OPERATIONS = 0xf, /* compare and swap, fetch and add, and both under masks */
 	ATOMIC_SIZES = 4 | 8,
+	L3_CAP_IPV4 = 1 << 1,
+	L3_CAP_IPV6 = 1 << 2,
 	ROCE_V2 = 2,
 	ROCE_PORT = 4791,
 };
@@ -94,7 +96,7 @@ static void atomic_caps(uint8_t *cap)
 
 static void roce_caps(uint8_t *cap)
 {
-	set(cap, roce_cap_l3_type, 3); /* IPv4 and IPv6 */
+	set(cap, roce_cap_l3_type, L3_CAP_IPV4 | L3_CAP_IPV6);
 	set(cap, roce_cap_roce_version, 1 << ROCE_V2);
 	set(cap, roce_cap_r_roce_dest_udp_port, ROCE_PORT);
 	set(cap, roce_cap_roce_address_table_size, VB_GID_TABLE_LENGTH);

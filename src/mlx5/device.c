@@ -5,6 +5,7 @@
 
 #include "device/identity.h"
 #include "device/mlx5/mkey.h"
+#include "mlx5/compat.h"
 #include "mlx5/context.h"
 #include "sysfs/tree.h"
 #include "util/clock.h"
@@ -13,25 +14,6 @@
 
 enum {
 	MAX_TOKENS = UINT16_MAX / sizeof(int)
-};
-
-/* These are newer than the oldest supported header. */
-enum {
-	CONTEXT_ATTR_FD_ARRAY = 1 << 0,
-	CONTEXT_FLAGS_BLUEFLAME = 1 << 8,
-	CONTEXT_MASK_MAX_DC_RD_ATOM = 1 << 14,
-};
-
-/* struct mlx5dv_context_attr since rdma-core 57. Older callers' ends before @fds. */
-struct context_attr {
-	uint32_t flags;
-	uint64_t comp_mask;
-	const struct vb_fd_arr *fds;
-};
-
-/* What follows crypto_caps in a newer caller's struct mlx5dv_context. */
-struct dc_limits {
-	uint64_t max_dc_rd_atom, max_dc_init_rd_atom;
 };
 
 bool mlx5dv_is_supported(struct ibv_device *device)
@@ -92,10 +74,10 @@ struct ibv_context *mlx5dv_open_device(struct ibv_device *device, struct mlx5dv_
 
 static void answer_dc_limits(struct mlx5dv_context *out, const struct ibv_device_attr *device)
 {
-	const struct dc_limits limits = { device->max_qp_rd_atom, device->max_qp_init_rd_atom };
-	const size_t end = offsetof(struct mlx5dv_context, crypto_caps) + sizeof(out->crypto_caps);
+	struct context_answer *newer = (void *)out;
 
-	memcpy((char *)out + vb_align(end, _Alignof(struct dc_limits)), &limits, sizeof(limits));
+	newer->max_dc_rd_atom = device->max_qp_rd_atom;
+	newer->max_dc_init_rd_atom = device->max_qp_init_rd_atom;
 	out->comp_mask |= CONTEXT_MASK_MAX_DC_RD_ATOM;
 }
 

@@ -14,6 +14,7 @@ enum {
 	EQE_BYTES = 64,
 	MAX_EVENTS_AT_ONCE = 16,
 	CQ_OVERRUN = 1,
+	QUEUE_TYPE_DCT = 6,
 	PORT_DOWN = 1,
 	PORT_ACTIVE = 4,
 };
@@ -77,6 +78,8 @@ void raise_event(struct object *object, enum event_type type)
 	} else {
 		set(record.eqe, eqe_object_number, object->number);
 	}
+	if (object->kind == KIND_DCT && type != EVENT_DCT_DRAINED)
+		set(record.eqe, eqe_queue_type, QUEUE_TYPE_DCT);
 	deliver(object->context, &object->subscriptions, &record);
 }
 

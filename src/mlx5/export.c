@@ -3,11 +3,8 @@
 #include <stdlib.h>
 
 #include "device/mlx5/address.h"
+#include "mlx5/compat.h"
 #include "mlx5/context.h"
-
-enum {
-	OBJ_DEVX = 1 << 7 /* newer than the oldest supported header */
-};
 
 /* What an address handle is given. */
 struct exported_ah {

@@ -2,6 +2,9 @@
 /*
  * The layouts of DEVX mailboxes. Each field is declared here once, by its first bit and its width,
  * counted from the most significant bit of its structure's first byte.
+ *
+ * They are those of mlx5_ifc.h, in rdma-core and in Linux. UCX's copy adds cap_2, and has the LIDs
+ * of hca_vport a word too early.
  */
 #ifndef VB_MLX5_PRM_H
 #define VB_MLX5_PRM_H
@@ -192,12 +195,13 @@ FIELD(atomic_cap, atomic_operations, 0x90, 16);
 FIELD(atomic_cap, atomic_size_qp, 0xb0, 16);
 FIELD(atomic_cap, atomic_size_dc, 0xd0, 16);
 
-FIELD(roce_cap, l3_type, 0x6c, 4);
-FIELD(roce_cap, roce_version, 0x78, 8);
-FIELD(roce_cap, r_roce_dest_udp_port, 0x90, 16);
-FIELD(roce_cap, roce_address_table_size, 0xd0, 16);
+FIELD(roce_cap, l3_type, 0x8c, 4);
+FIELD(roce_cap, roce_version, 0x98, 8);
+FIELD(roce_cap, r_roce_dest_udp_port, 0xb0, 16);
+FIELD(roce_cap, roce_address_table_size, 0xf0, 16);
 
 FIELD(memory_cap, memic, 0x00, 1);
+/* No header has these two. rdma-core's tests read them. */
 FIELD(memory_cap, increment_sizes, 0x20, 8);
 FIELD(memory_cap, test_and_set_sizes, 0x30, 8);
 FIELD(memory_cap, max_memic_size, 0xa0, 32);
@@ -212,10 +216,10 @@ FIELD(hca_vport, system_image_guid, 0x140, 64);
 FIELD(hca_vport, port_guid, 0x180, 64);
 FIELD(hca_vport, node_guid, 0x1c0, 64);
 FIELD(hca_vport, cap_mask1, 0x200, 32);
-FIELD(hca_vport, lid, 0x2e0, 16);
-FIELD(hca_vport, lmc, 0x2f8, 3);
-FIELD(hca_vport, subnet_timeout, 0x2fb, 5);
-FIELD(hca_vport, sm_lid, 0x300, 16);
+FIELD(hca_vport, lid, 0x300, 16);
+FIELD(hca_vport, lmc, 0x318, 3);
+FIELD(hca_vport, subnet_timeout, 0x31b, 5);
+FIELD(hca_vport, sm_lid, 0x320, 16);
 
 FIELD(nic_vport, roce_en, 0x1f, 1);
 FIELD(nic_vport, mtu, 0x130, 16);
@@ -295,9 +299,9 @@ FIELD(qpc, log_sra_max, 0x388, 3);
 FIELD(qpc, retry_count, 0x38d, 3);
 FIELD(qpc, rnr_retry, 0x390, 3);
 FIELD(qpc, next_send_psn, 0x3c8, 24);
-FIELD(qpc, log_num_dci_stream_channels, 0x3e4, 4);
+FIELD(qpc, log_num_dci_stream_channels, 0x3e3, 5);
 FIELD(qpc, cqn_snd, 0x3e8, 24);
-FIELD(qpc, log_num_dci_errored_streams, 0x404, 4);
+FIELD(qpc, log_num_dci_errored_streams, 0x403, 5);
 FIELD(qpc, log_rra_max, 0x488, 3);
 FIELD(qpc, rre, 0x490, 1);
 FIELD(qpc, rwe, 0x491, 1);
@@ -398,9 +402,11 @@ enum event_type {
 
 FIELD(eqe, type, 0x08, 8);
 FIELD(eqe, sub_type, 0x18, 8);
-FIELD(eqe, failed_cqn, 0x28, 24);
-FIELD(eqe, port, 0x60, 4);
-FIELD(eqe, cq_syndrome, 0x78, 8);
-FIELD(eqe, object_number, 0xe8, 24);
+/* Its data, whose form depends on the type. */
+FIELD(eqe, failed_cqn, 0x108, 24);
+FIELD(eqe, port, 0x140, 4);
+FIELD(eqe, cq_syndrome, 0x158, 8);
+FIELD(eqe, queue_type, 0x1a0, 8);
+FIELD(eqe, object_number, 0x1c8, 24);
 
 #endif

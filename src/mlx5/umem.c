@@ -5,11 +5,8 @@
 
 #include "device/identity.h"
 #include "device/key.h"
+#include "mlx5/compat.h"
 #include "mlx5/context.h"
-
-enum {
-	UAR_NC_DEDICATED = 1U << 31 /* newer than the oldest supported header */
-};
 
 static int check_umem(const struct mlx5dv_devx_umem_in *in)
 {

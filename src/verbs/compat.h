@@ -2,6 +2,7 @@
 /*
  * What releases of rdma-core after 44 added to the ABI, under names of our own, so that one build
  * serves programs built against 44 to 65, whichever of those headers it was itself built with.
+ * tests/clients/test_layouts.py has the compiler compare them with the headers that have them.
  */
 #ifndef VB_VERBS_COMPAT_H
 #define VB_VERBS_COMPAT_H
@@ -54,8 +55,15 @@ enum {
 
 #define VB_END_OF(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 
-/* struct ibv_port_attr ended with port_cap_flags2, until active_speed_ex followed it. */
-#define VB_PORT_ATTR_SPEED_EX VB_END_OF(struct ibv_port_attr, port_cap_flags2)
+/* struct ibv_port_attr, with what follows port_cap_flags2. */
+union vb_port_attr {
+	struct ibv_port_attr attr;
+	struct {
+		char older[VB_END_OF(struct ibv_port_attr, port_cap_flags2)];
+		uint32_t active_speed_ex;
+	} newer;
+};
+
 /* The exported ibv_query_port() serves programs whose struct ended still earlier. */
 #define VB_PORT_ATTR_OLDEST VB_END_OF(struct ibv_port_attr, flags)
 

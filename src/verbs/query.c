@@ -55,16 +55,12 @@ static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_
 {
 	VB_CALL_NAMED("ibv_query_port");
 	const int error = require(context, attr) ?: admit_user_port(port_num);
-	union {
-		struct ibv_port_attr attr;
-		char bytes[VB_PORT_ATTR_SPEED_EX + sizeof(uint32_t)];
-	} whole;
+	union vb_port_attr whole = { .newer = { { 0 } } };
 
 	if (error)
 		return return_errno(error);
 	vb_query_port(&whole.attr);
-	memcpy(whole.bytes + VB_PORT_ATTR_SPEED_EX, &(uint32_t){ whole.attr.active_speed },
-	       sizeof(uint32_t));
+	whole.newer.active_speed_ex = whole.attr.active_speed;
 	copy_sized(attr, attr_size, &whole, sizeof(whole));
 	return 0;
 }

@@ -106,7 +106,7 @@ struct mailbox transition_command(enum opcode opcode, uint32_t qpn, const struct
 	set(qpc, qpc_next_rcv_psn, remote->psn);
 	set(qpc, qpc_rlid, remote->lid);
 	set(qpc, qpc_hop_limit, 64);
-	memcpy(qpc + qpc_rgid_prefix.bit / 8, remote->gid.raw, sizeof(remote->gid));
+	memcpy(qpc + qpc_rgid_rip.bit / 8, remote->gid.raw, sizeof(remote->gid));
 	set(qpc, qpc_log_rra_max, 4);
 	set(qpc, qpc_log_sra_max, 4);
 	set(qpc, qpc_min_rnr_nak, 1);

@@ -119,15 +119,25 @@ struct mlx5dv_devx_event_channel *subscribed_channel(struct ibv_context *context
 	return channel;
 }
 
+struct eqe await_eqe(struct mlx5dv_devx_event_channel *channel, uint64_t cookie, uint8_t type)
+{
+	struct {
+		uint64_t cookie;
+		struct eqe eqe;
+	} event;
+
+	assert_true(is_readable(channel->fd, DEADLINE_MS));
+	assert_int_equal(mlx5dv_devx_get_event(channel, (void *)&event, sizeof(event)),
+			 sizeof(event));
+	assert_int_equal(event.cookie, cookie);
+	assert_int_equal(get(event.eqe.bytes, eqe_event_type), type);
+	return event.eqe;
+}
+
 void expect_devx_event(struct mlx5dv_devx_event_channel *channel, uint64_t cookie, uint8_t type,
 		       uint32_t number)
 {
-	uint64_t event[9];
+	const struct eqe eqe = await_eqe(channel, cookie, type);
 
-	assert_true(is_readable(channel->fd, DEADLINE_MS));
-	assert_int_equal(mlx5dv_devx_get_event(channel, (void *)event, sizeof(event)),
-			 sizeof(event));
-	assert_int_equal(event[0], cookie);
-	assert_int_equal(get((uint8_t *)&event[1], eqe_type), type);
-	assert_int_equal(get((uint8_t *)&event[1], eqe_object_number), number);
+	assert_int_equal(get(eqe.bytes, eqe_qpn_rqn_sqn), number);
 }

@@ -3,11 +3,15 @@
 #ifndef VB_TESTS_MLX5_DEVX_H
 #define VB_TESTS_MLX5_DEVX_H
 
-#include "mlx5/prm.h"
+#include "layouts.h"
 #include "rings.h"
 
 struct mailbox {
 	uint8_t in[0x200], out[0x1010];
+};
+
+struct eqe {
+	uint8_t bytes[64];
 };
 
 struct umem {
@@ -66,6 +70,8 @@ void connect_devx(const struct devx_qp *qp, const struct address *remote);
 struct mlx5dv_devx_event_channel *subscribed_channel(struct ibv_context *context,
 						     struct mlx5dv_devx_obj *object, uint16_t type,
 						     uint64_t cookie);
+struct eqe await_eqe(struct mlx5dv_devx_event_channel *channel, uint64_t cookie, uint8_t type);
+/* For the events that carry the number of their object. */
 void expect_devx_event(struct mlx5dv_devx_event_channel *channel, uint64_t cookie, uint8_t type,
 		       uint32_t number);
 

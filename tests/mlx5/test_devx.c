@@ -168,13 +168,16 @@ TEST(a_cq_holds_as_many_entries_as_its_ring)
 	struct devx_qp qp = connected_qp(&rig, rig_qp_command(&rig));
 	struct mlx5dv_devx_event_channel *channel =
 		subscribed_channel(rig.ep->context, rig.cq.object, EVENT_CQ_ERROR, 9);
+	struct eqe eqe;
 
 	rig.cq.ring.hides_index = true;
 	for (int i = 0; i < 4; i++)
 		expect_cqe(&rig.cq.ring, MLX5_CQE_REQ, nop(&qp));
 	assert_false(is_readable(channel->fd, QUIET_MS));
 	nop(&qp);
-	expect_devx_event(channel, 9, EVENT_CQ_ERROR, 0);
+	eqe = await_eqe(channel, 9, EVENT_CQ_ERROR);
+	assert_int_equal(get(eqe.bytes, eqe_cqn), rig.cq.ring.dv.cqn);
+	assert_int_equal(get(eqe.bytes, eqe_syndrome), CQ_ERROR_OVERRUN);
 }
 
 TEST(a_resize_ends_the_old_ring_with_an_entry)

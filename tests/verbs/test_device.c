@@ -130,6 +130,20 @@ TEST(the_port_is_active, ALSO_ETHERNET | ALSO_GENERIC)
 	assert_int_not_equal(port.active_speed, 0);
 }
 
+TEST(a_newer_caller_finds_the_speed_twice, ALSO_ETHERNET)
+{
+	/* Their struct has 56 bytes, and the last four are active_speed_ex. */
+	union {
+		struct ibv_port_attr attr;
+		uint32_t words[14];
+	} port;
+	struct ibv_context *context = open_context();
+
+	memset(&port, 0x5a, sizeof(port));
+	assert_ok(verbs_get_ctx(context)->query_port(context, PORT, &port.attr, sizeof(port)));
+	assert_int_equal(port.words[13], port.attr.active_speed);
+}
+
 TEST(an_infiniband_port_has_a_lid_and_a_link_local_gid)
 {
 	struct ibv_context *context = open_context();

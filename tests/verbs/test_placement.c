@@ -3,8 +3,16 @@
 #include "support/harness.h"
 
 /* These came after the oldest header that the project is built with. */
-#include "verbs/compat.h"
+struct newer_qp {
+	char older[offsetof(struct ibv_qp_ex, wr_abort) + sizeof(void *)];
+	void (*wr_atomic_write)(struct ibv_qp_ex *, uint32_t, uint64_t, const void *);
+	void (*wr_flush)(struct ibv_qp_ex *, uint32_t, uint64_t, size_t, uint8_t, uint8_t);
+};
 
+enum {
+	WITH_FLUSH = 1 << 11,
+	WITH_ATOMIC_WRITE = 1 << 12
+};
 enum {
 	ACCESS_FLUSH_GLOBAL = 1 << 8,
 	ACCESS_FLUSH_PERSISTENT = 1 << 9
@@ -29,17 +37,17 @@ static struct endpoint *pair_with(unsigned int mr_access)
 	return connected_pair(.wr_api = true, .size = SIZE, .mr_access = mr_access,
 			      .qp_access =
 				      ACCESS_REMOTE | ACCESS_FLUSH_GLOBAL | ACCESS_FLUSH_PERSISTENT,
-			      .more_send_ops = VB_QP_EX_WITH_ATOMIC_WRITE | VB_QP_EX_WITH_FLUSH);
+			      .more_send_ops = WITH_ATOMIC_WRITE | WITH_FLUSH);
 }
 
-static union vb_qp_ex *start(struct endpoint *ep)
+static struct ibv_qp_ex *start(struct endpoint *ep)
 {
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(ep->qp);
 
 	ibv_wr_start(qp);
 	qp->wr_id = 1;
 	qp->wr_flags = IBV_SEND_SIGNALED;
-	return (union vb_qp_ex *)qp;
+	return qp;
 }
 
 static const struct {
@@ -70,12 +78,13 @@ TEST_EACH(an_atomic_write_places_eight_bytes, atomic_writes)
 		return;
 	}
 
-	union vb_qp_ex *qp = start(ep);
+	struct ibv_qp_ex *qp = start(ep);
 
 	fill_pattern(&value, 8, 1);
-	qp->newer.wr_atomic_write(&qp->ex, ep->remote.rkey, ep->remote.addr + row->offset, &value);
+	((struct newer_qp *)qp)
+		->wr_atomic_write(qp, ep->remote.rkey, ep->remote.addr + row->offset, &value);
 	value = 0;
-	assert_ok(ibv_wr_complete(&qp->ex));
+	assert_ok(ibv_wr_complete(qp));
 
 	struct ibv_wc wc = expect_wc(ep->cq, 1, row->status);
 
@@ -108,11 +117,12 @@ TEST_EACH(a_flush_completes_after_earlier_writes_are_placed, flushes)
 		fill_pattern(ep->buf, SIZE, 1);
 		post_send(ep, IBV_WR_RDMA_WRITE, .length = SIZE, .unsignaled = true);
 
-		union vb_qp_ex *qp = start(ep);
+		struct ibv_qp_ex *qp = start(ep);
 
-		qp->newer.wr_flush(&qp->ex, ep->remote.rkey, ep->remote.addr, row->length,
+		((struct newer_qp *)qp)
+			->wr_flush(qp, ep->remote.rkey, ep->remote.addr, row->length,
 				   row->placement, row->selectivity);
-		assert_ok(ibv_wr_complete(&qp->ex));
+		assert_ok(ibv_wr_complete(qp));
 
 		struct ibv_wc wc = expect_wc(ep->cq, 1, row->status);
 

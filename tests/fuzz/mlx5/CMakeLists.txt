@@ -8,7 +8,8 @@ if(NOT CLANG OR VERBATIM_SANITIZE)
 endif()
 
 set(root ${PROJECT_SOURCE_DIR})
-file(GLOB headers ${root}/src/mlx5/*.h ${root}/src/device/*.h ${root}/src/device/mlx5/*.h)
+file(GLOB headers ${root}/src/mlx5/*.h ${root}/src/device/*.h ${root}/src/device/mlx5/*.h
+	${root}/tests/mlx5/*.h)
 
 function(mlx5_fuzzer name runs)
 	add_custom_command(OUTPUT fuzz_${name}
