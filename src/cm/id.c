@@ -121,19 +121,16 @@ void vb_cm_query(struct vb_cm_id *id, struct vb_cm_route *route)
 
 static int bind_id(struct vb_cm_id *id, const union cm_address *address)
 {
-	bool wildcard = cm_address_is_wildcard(address);
-
 	if (id->state != ID_IDLE)
 		return id_refuse_state(id, id_states[ID_IDLE]);
-	if (!wildcard && !route_is_local(address))
-		return vb_refuse(EADDRNOTAVAIL, "%s is not an address of this host",
-				 vb_cm_address_text(address).text);
 
+	int error = route_check_source(address);
+
+	if (error)
+		return error;
 	id->binding.address = *address;
 	id->binding.service_id = id_service(id, address);
-
-	int error = port_bind(&id->binding);
-
+	error = port_bind(&id->binding);
 	if (error)
 		return error;
 	id->state = ID_BOUND;
@@ -142,7 +139,7 @@ static int bind_id(struct vb_cm_id *id, const union cm_address *address)
 		id->source.ib.sib_sid = htobe64(id->binding.service_id);
 		id->source.ib.sib_sid_mask = htobe64(UINT64_MAX);
 	}
-	if (!wildcard) {
+	if (route_names_device(address)) {
 		id->has_device = true;
 		id->path.sgid = route_local_gid(address);
 	}

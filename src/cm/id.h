@@ -34,6 +34,8 @@ struct vb_cm_id {
 	bool has_tos, has_ack_timeout;
 };
 
+#define ID_WITH_DEVICE "resolved, or bound to the device's address, which no wildcard is"
+
 /* Returns an explained -EINVAL: the call needs an id that is @needed. */
 int id_refuse_state(const struct vb_cm_id *id, const char *needed);
 

@@ -64,7 +64,7 @@ int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *address, struct rdma_
 		return vb_refuse(EINVAL,
 				 "only an id of type UD, as of RDMA_PS_UDP, can join a group");
 	if (!id->has_device || (id->state != ID_BOUND && id->state != ID_ADDR_RESOLVED))
-		return id_refuse_state(id, "bound or resolved to an address that is no wildcard");
+		return id_refuse_state(id, ID_WITH_DEVICE);
 	/* InfiniBand makes a group of any IP address, where Ethernet needs a multicast one. */
 	if (!cm_address_is_multicast(&group) &&
 	    (vb_is_ethernet() || (group.family == AF_IB && !cm_address_is_wildcard(&group))))

@@ -61,7 +61,7 @@ int vb_cm_init_qp_attr(struct vb_cm_id *id, struct ibv_qp_attr *attr, int *mask)
 	bool initial = state == IBV_QPS_INIT || id->qp_type == IBV_QPT_UD;
 
 	if (!id->has_device)
-		return id_refuse_state(id, "tied to the device by an address that is no wildcard");
+		return id_refuse_state(id, ID_WITH_DEVICE);
 	if (!initial && state != IBV_QPS_RTR && state != IBV_QPS_RTS)
 		return vb_refuse(EINVAL, "qp_state is %d, not INIT, RTR or RTS", state);
 	if (!initial &&

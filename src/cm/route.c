@@ -22,13 +22,26 @@ enum {
 /* Listing the interfaces takes longer than making a connection, so a hit is trusted this long. */
 #define HIT_LIFETIME (100 * VB_MSEC)
 
-static bool an_interface_has(const union ibv_gid *wanted)
+static bool same_gid(const void *a, const void *b)
 {
+	return memcmp(a, b, sizeof(union ibv_gid)) == 0;
+}
+
+/* Returns 1 or 0, or an explained negative errno. */
+static int an_interface_has(const union ibv_gid *wanted)
+{
+	static union ibv_gid hit;
+	static uint64_t hit_expires;
 	struct ifaddrs *list;
 	bool found = false;
 
-	if (getifaddrs(&list))
-		return false;
+	if (same_gid(wanted, &hit) && vb_now() < hit_expires)
+		return 1;
+	if (getifaddrs(&list)) {
+		const int error = errno;
+
+		return vb_refuse(error, "cannot list this host's addresses: %s", strerror(error));
+	}
 	for (const struct ifaddrs *at = list; at && !found; at = at->ifa_next) {
 		union cm_address address = {};
 
@@ -38,29 +51,51 @@ static bool an_interface_has(const union ibv_gid *wanted)
 
 		union ibv_gid gid = cm_address_gid(&address);
 
-		found = memcmp(&gid, wanted, sizeof(gid)) == 0;
+		found = same_gid(&gid, wanted);
 	}
 	freeifaddrs(list);
+	if (found) {
+		hit = *wanted;
+		hit_expires = vb_now() + HIT_LIFETIME;
+	}
 	return found;
 }
 
-bool route_is_local(const union cm_address *address)
+/* Whether @address is this host's by its form alone. */
+static bool is_plainly_local(const union cm_address *address)
 {
-	static union ibv_gid hit;
-	static uint64_t hit_expires;
 	union ibv_gid gid = cm_address_gid(address);
 
-	if (cm_address_is_loopback(address) || vb_find_gid(&gid) >= 0)
-		return true;
-	if (address->family == AF_IB)
-		return false;
-	if (memcmp(&gid, &hit, sizeof(gid)) == 0 && vb_now() < hit_expires)
-		return true;
-	if (!an_interface_has(&gid))
-		return false;
-	hit = gid;
-	hit_expires = vb_now() + HIT_LIFETIME;
-	return true;
+	return cm_address_is_loopback(address) || vb_find_gid(&gid) >= 0;
+}
+
+int route_check_source(const union cm_address *address)
+{
+	if (cm_address_is_wildcard(address) || is_plainly_local(address))
+		return 0;
+
+	union ibv_gid gid = cm_address_gid(address);
+	int found = address->family == AF_IB ? 0 : an_interface_has(&gid);
+
+	if (!found)
+		return vb_refuse(EADDRNOTAVAIL, "%s is not an address of this host",
+				 vb_cm_address_text(address).text);
+	/* As on Linux for an interface that is no RDMA device's. */
+	if (found > 0 && vb_address())
+		return vb_refuse(ENODEV, "%s is this host's, but the device has only its --address",
+				 vb_cm_address_text(address).text);
+	return found < 0 ? found : 0;
+}
+
+/*
+ * Linux takes loopback for a wildcard (cma_any_addr). But without --address the device's interface
+ * is lo, and programs such as rdma-core's tests bind to the address that they find there.
+ */
+bool route_names_device(const union cm_address *address)
+{
+	union ibv_gid gid = cm_address_gid(address);
+
+	return vb_address() ? same_gid(&gid, vb_address()) : !cm_address_is_wildcard(address);
 }
 
 union ibv_gid route_local_gid(const union cm_address *address)
@@ -76,11 +111,6 @@ union ibv_gid route_local_gid(const union cm_address *address)
 			return entry.gid;
 	vb_query_gid(0, &entry);
 	return entry.gid;
-}
-
-static bool same_gid(const void *a, const void *b)
-{
-	return memcmp(a, b, sizeof(union ibv_gid)) == 0;
 }
 
 bool route_network_address(union cm_address *address)
@@ -159,6 +189,20 @@ static int refuse_unreachable(const union cm_address *destination)
 	return -EHOSTUNREACH;
 }
 
+/* For a @destination that is no other host's. */
+static int check_destination(const union cm_address *destination)
+{
+	if (is_plainly_local(destination))
+		return 0;
+
+	union ibv_gid gid = cm_address_gid(destination);
+	int found = destination->family == AF_IB || vb_address() ? 0 : an_interface_has(&gid);
+
+	if (!found)
+		return refuse_unreachable(destination);
+	return found < 0 ? found : 0;
+}
+
 int route_resolve(union cm_address *source, union cm_address *destination, uint64_t service_id,
 		  union ibv_gid *gid)
 {
@@ -171,8 +215,11 @@ int route_resolve(union cm_address *source, union cm_address *destination, uint6
 		cm_address_set_host(destination, &host);
 	} else if (!cm_address_is_multicast(destination)) {
 		remote = is_other_host(destination, service_id);
-		if (!remote && !route_is_local(destination))
-			return refuse_unreachable(destination);
+
+		int error = remote ? 0 : check_destination(destination);
+
+		if (error)
+			return error;
 	}
 
 	if (cm_address_is_wildcard(source)) {

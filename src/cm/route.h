@@ -19,8 +19,11 @@ struct cm_peer {
 	uint8_t gid_index; /* ours */
 };
 
-/* Whether the device answers to @address, which is not a wildcard. */
-bool route_is_local(const union cm_address *address);
+/* Returns 0 if an id may bind to @address, or an explained negative errno. */
+int route_check_source(const union cm_address *address);
+
+/* Whether an id that binds to @address is thereby tied to the device. */
+bool route_names_device(const union cm_address *address);
 
 /* The address that --address names, with port 0. Returns false if there is none. */
 bool route_network_address(union cm_address *address);
@@ -30,7 +33,7 @@ union ibv_gid route_local_gid(const union cm_address *address);
 
 /*
  * Finds the GID of @destination, and fills in the host part of @source if it is a wildcard. A
- * wildcard @destination becomes this host. Returns 0 or an explained -EHOSTUNREACH.
+ * wildcard @destination becomes this host. Returns 0 or an explained negative errno.
  */
 int route_resolve(union cm_address *source, union cm_address *destination, uint64_t service_id,
 		  union ibv_gid *gid);

@@ -96,7 +96,7 @@ static int admit_on_device(struct rdma_cm_id *id, const void *attr)
 	if (!id->verbs)
 		return vb_refuse(
 			EINVAL,
-			"the id has no device until it is bound or resolved to an address that is no wildcard");
+			"the id has no device until it is resolved, or bound to the device's address, which no wildcard is");
 	return attr ? 0 : vb_refuse(EINVAL, "the attributes are NULL");
 }
 

@@ -150,6 +150,30 @@ TEST(every_address_of_the_host_is_the_devices, ALSO_ETHERNET)
 	assert_true(tried > 0);
 }
 
+static const struct {
+	const char *name, *host;
+} loopbacks[] = { { "ipv4", "127.0.0.1" }, { "ipv6", "::1" } };
+
+/* Linux's rdma_bind_addr() takes a device unless cma_any_addr(), and resolving takes one anyway. */
+TEST_EACH(beside_an_address_loopback_gives_no_device_until_resolved, loopbacks)
+{
+	const char *own = loopback_address(getpid(), 0);
+
+	setenv("VERBATIM_ADDRESS", own, 1);
+	assert_non_null(try_claim((struct claim){ own, 0 }, 0)->verbs);
+	assert_null(try_claim((struct claim){ loopback_address(getpid(), 1), 0 }, 0)->verbs);
+
+	struct rdma_cm_id *id = try_claim((struct claim){ row->host, UDP }, 0);
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_UD };
+
+	assert_address(rdma_get_local_addr(id), row->host, -1);
+	assert_null(id->verbs);
+	assert_fails(rdma_create_qp(id, NULL, &attr), EINVAL);
+	assert_fails(rdma_join_multicast(id, address("239.1.2.3", 0), NULL), EINVAL);
+	assert_ok(rdma_resolve_addr(id, NULL, address(row->host, SERVICE), 1000));
+	assert_non_null(id->verbs);
+}
+
 TEST(a_wildcard_destination_is_this_host)
 {
 	struct rdma_cm_id *id = route_to("0.0.0.0", SERVICE, RDMA_PS_TCP);
