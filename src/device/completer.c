@@ -131,6 +131,8 @@ static VB_COLD void on_stray(struct vb_qp *qp, const struct vb_header *header, i
 	const bool is_ack = header->op == VB_OP_ACK && !(header->syndrome & VB_SYNDROME_KIND);
 	struct vb_reason why;
 
+	if (is_ack && ahead == -1)
+		retry_invited(qp);
 	/* An ACK or NAK that is merely late says nothing; on a lossless link no NAK is. */
 	if (header->op != VB_OP_ACK || (ahead < 0 && (is_ack || !qp->req.route.channel->lossless)))
 		return;

@@ -164,6 +164,7 @@ void qp_enter_error(struct vb_qp *qp)
 {
 	vb_store(&qp->state, IBV_QPS_ERR);
 	direct_withdraw(qp);
+	host_window_leave(qp);
 	responder_settle(qp);
 }
 
@@ -276,6 +277,8 @@ int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, 
 					 : refuse_receive(qp);
 	if (unlikely(qp_state(qp) == IBV_QPS_ERR))
 		flush_receives(qp);
+	else if (unlikely(qp->resp.nak_sent) && !err)
+		response_invite(qp);
 	vb_unlock(&qp->lock);
 	return err;
 }

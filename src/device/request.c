@@ -36,13 +36,16 @@ bool request_check_unsent(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason
 	return readable;
 }
 
-/* Responses have no flow control of their own, so under a window a READ is asked for in parts. */
-static uint32_t read_part(const struct vb_channel *channel, const struct vb_wqe *wqe,
-			  uint32_t offset)
+/*
+ * Responses have no flow control of their own, so under a window a READ is asked for in parts.
+ * A duplicate must lie within its original, so the parts always end at the same offsets.
+ */
+static uint32_t read_part(const struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset)
 {
-	const uint32_t part = channel->window / 2;
+	const uint32_t window = qp->req.route.channel->window;
+	const uint32_t part = qp->req.probing ? qp_mtu(qp) : window / 2;
 
-	return part ? vb_min(wqe->length - offset, part - offset % part) : wqe->length - offset;
+	return window ? vb_min(wqe->length - offset, part - offset % part) : wqe->length - offset;
 }
 
 static uint32_t window_of(const struct vb_qp *qp)
@@ -50,6 +53,7 @@ static uint32_t window_of(const struct vb_qp *qp)
 	return qp->req.route.channel->window >> qp->req.halvings;
 }
 
+/* The QP's own. */
 static bool window_is_open(const struct vb_qp *qp, const struct vb_channel *channel, uint32_t span)
 {
 	const uint32_t in_flight = qp->req.send_psn - qp->req.acked_psn;
@@ -78,7 +82,7 @@ static uint32_t describe(const struct vb_qp *qp, const struct vb_wqe *wqe, uint3
 		return header->length;
 	case VB_OP_READ:
 		header->va += offset;
-		header->total = read_part(channel, wqe, offset);
+		header->total = read_part(qp, wqe, offset);
 		return header->total;
 	case VB_OP_FLUSH:
 		header->total = wqe->flush.length;
@@ -103,7 +107,10 @@ static uint8_t extra_flags(const struct vb_qp *qp, const struct vb_wqe *wqe,
 	if (header->flags & VB_LAST)
 		return flags | VB_ACK_REQUEST | wqe_last_flags(wqe);
 	/* Within a long message, often enough to keep the window open. */
-	return !quarter_window || qp->req.probing || header->psn % quarter_window < span
+	if (!quarter_window || qp->req.probing || header->psn % quarter_window < span)
+		return flags | VB_ACK_REQUEST;
+	/* And before any pause, or the host's window would stay taken. */
+	return host_window_is_spent(qp) || !window_is_open(qp, qp->req.route.channel, span + 1)
 		       ? flags | VB_ACK_REQUEST
 		       : flags;
 }
@@ -127,19 +134,22 @@ enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *w
 		.key = rule->op == VB_OP_SEND ? 0 : wqe->rkey,
 		.total = wqe->length,
 	};
-	const uint32_t span = qp_psn_span(qp, describe(qp, wqe, offset, &header));
+	const uint32_t bytes = describe(qp, wqe, offset, &header), span = qp_psn_span(qp, bytes);
 	void *payload;
 
 	if (unlikely(qp->type == VB_QP_XRC_SEND))
 		header.srqn = wqe->target;
 	else if (unlikely(qp->type == VB_QP_DCI))
 		header.dc_key = wqe->dc_key;
-	header.flags |= extra_flags(qp, wqe, &header, span);
 
 	/* A card takes a max_rd_atomic of 0 for 1. */
 	if ((rule->answered && req->reads >= (qp->attr.max_rd_atomic ?: 1U)) ||
 	    !window_is_open(qp, channel, span))
 		return STEP_WAIT;
+	if (unlikely(channel->window) && qp_rules[qp->type].reliable &&
+	    !host_window_take(qp, bytes))
+		return STEP_WAIT;
+	header.flags |= extra_flags(qp, wqe, &header, span);
 	payload = vb_channel_reserve(channel, header.length, false);
 	if (unlikely(!payload))
 		return STEP_NO_ROOM;

@@ -45,6 +45,7 @@ void requester_start(struct vb_qp *qp, uint32_t psn)
 
 	if (qp->type == VB_QP_DCI)
 		psn = next_dc_psn(qp);
+	host_window_leave(qp);
 	free(req->why_unheard);
 	free(req->why_failed);
 	*req = (struct vb_requester){
@@ -330,18 +331,22 @@ void requester_run(struct vb_qp *qp)
 {
 	struct vb_requester *req = &qp->req;
 	enum step step = STEP_SENT;
+	bool goes_on = false;
 	struct turn turn;
 
 	if (unlikely(!qp_sending(qp))) {
 		flush_sends(qp);
 		return;
 	}
+	if (unlikely(req->share.channel))
+		host_window_begin_run(qp);
 	turn.open = false;
 	turn.budget = BYTES_PER_TURN;
 	while (step == STEP_SENT && req->next != qp->sq.posted && !req->rnr_waiting) {
 		/* Other QPs get their turn, and a large post returns. */
 		if (unlikely(turn.budget <= 0)) {
 			vb_task_schedule(&qp->work);
+			goes_on = true;
 			break;
 		}
 		turn.budget -= PACKET_COST;
@@ -358,7 +363,9 @@ void requester_run(struct vb_qp *qp)
 	close_route(qp, &turn);
 	requester_retire(qp);
 	tally_soon();
-	if (unlikely(!req->timer_set) && qp->sq.completed != req->started &&
-	    qp_rules[qp->type].reliable)
+	if (unlikely(req->share.channel) && host_window_end_run(qp, goes_on))
+		retry_pause(qp);
+	else if (unlikely(!req->timer_set) && qp->sq.completed != req->started &&
+		 qp_rules[qp->type].reliable)
 		retry_watch(qp);
 }

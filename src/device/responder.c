@@ -123,7 +123,7 @@ static VB_COLD void on_duplicate(struct vb_qp *qp, const struct vb_header *heade
 
 		if ((header->flags & (VB_ACK_REQUEST | VB_LAST)) && supersedes)
 			response_acknowledge(qp, VB_SYNDROME_ACK, psn, NULL);
-	} else if (!response_replay(qp, header->psn)) {
+	} else if (!response_replay(qp, header)) {
 		response_ignore(resp->route.channel, header,
 				"QP %#x expects PSN %#x, not %#x: its rq_psn must be our sq_psn",
 				qp->qpn, resp->psn & VB_PSN_MASK, header->psn & VB_PSN_MASK);

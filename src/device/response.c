@@ -31,17 +31,20 @@ struct vb_response *response_next(struct vb_qp *qp)
 }
 
 /* Only the one that is asked for: a requester that goes back asks for each later one too. */
-bool response_replay(struct vb_qp *qp, uint32_t psn)
+bool response_replay(struct vb_qp *qp, const struct vb_header *duplicate)
 {
 	struct vb_responder *resp = &qp->resp;
 
 	for (uint32_t age = 1; age <= vb_min(resp->accepted, RESPONSES); age++) {
 		struct vb_response *response = response_at(resp, resp->accepted - age);
-		const int32_t into = vb_psn_diff(psn, response->psn);
+		const int32_t into = vb_psn_diff(duplicate->psn, response->psn);
+		uint32_t left;
 
 		if (into < 0 || (uint32_t)into >= qp_psn_span(qp, response->length))
 			continue;
 		response->start = response->sent = (uint32_t)into << qp->mtu_shift;
+		left = response->length - response->start;
+		response->unasked = left - vb_min(left, duplicate->total);
 		response->done = false;
 		if (age > resp->accepted - resp->answered)
 			resp->answered = resp->accepted - age;
@@ -130,6 +133,7 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 	struct vb_responder *resp = &qp->resp;
 	struct vb_channel *channel = resp->route.channel;
 	struct vb_response *response = response_at(resp, resp->answered);
+	const uint32_t end = response->length - response->unasked;
 	struct vb_header header =
 		header_for(qp, response->op, response->psn + (response->sent >> qp->mtu_shift));
 	const struct access access = {
@@ -138,7 +142,7 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 		.qpn = qp->qpn,
 		.rights = IBV_ACCESS_REMOTE_READ,
 		.iova = response->va + response->sent,
-		.length = vb_min(response->length - response->sent, qp_max_payload(qp, channel)),
+		.length = vb_min(end - response->sent, qp_max_payload(qp, channel)),
 	};
 	void *payload = vb_channel_reserve(channel, access.length, false);
 
@@ -150,7 +154,7 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 	header.va = response->op == VB_OP_ATOMIC_ACK ? response->va : 0;
 	header.flags = response->sent == response->start ? VB_FIRST : 0;
 	response->sent += header.length;
-	if (response->sent == response->length) {
+	if (response->sent == end) {
 		header.flags |= VB_LAST;
 		response->done = true;
 	}
@@ -217,6 +221,21 @@ void responses_send(struct vb_qp *qp)
 {
 	if (qp->resp.answered != qp->resp.accepted || (qp->resp.ack_due && !leave_receipt(qp)))
 		send_in_order(qp, true);
+}
+
+/*
+ * Another host's requester may be waiting far longer than its RNR NAK asked. An unsolicited ACK,
+ * with which a card would send new credits, tells it to try now.
+ */
+void response_invite(struct vb_qp *qp)
+{
+	struct vb_responder *resp = &qp->resp;
+
+	if ((resp->syndrome & VB_SYNDROME_KIND) != VB_SYNDROME_RNR || resp->ack_due ||
+	    resp->route.channel->member || !qp_receiving(qp))
+		return;
+	response_acknowledge(qp, VB_SYNDROME_ACK, resp->psn - 1, NULL);
+	responses_send(qp);
 }
 
 /* Another host's channel is never full, so the acknowledgement need not be left behind them. */

@@ -9,8 +9,8 @@
  * On a lossy link a lost last packet would cost a whole timeout, which programs set far too long.
  * So after two round trips of silence a probe goes out, which spends no retry. The wait doubles
  * until a round trip has passed with nothing sent twice, lest probes bury a slow peer.
- * Each loss halves the QP's window, and each such round trip doubles it: that keeps many QPs
- * from overrunning one socket, and leaves less to send again.
+ * Each loss halves the QP's window, and each such round trip doubles it: that leaves less to send
+ * again. To another host, every retry begins as a probe does, with one packet.
  */
 #include <stdio.h>
 
@@ -22,7 +22,8 @@
 
 enum {
 	INFINITE_RNR_RETRY = 7,
-	LEAST_WINDOW = 32 << 10
+	LEAST_WINDOW = 32 << 10,
+	RNR_DOUBLINGS = 24 /* from a microsecond */
 };
 
 /* The longest that a dead peer goes unnoticed, and then the longest that each retry takes. */
@@ -67,7 +68,8 @@ static uint64_t next_probe(const struct vb_qp *qp)
 
 	if (!link_is_lossy(qp) || !qp->attr.retry_cnt || !qp->attr.timeout || qp->req.retries)
 		return VB_NEVER;
-	return vb_max(least, 2 * qp->req.round_trip) << qp->req.probes;
+	return vb_max(least, 2 * vb_max(qp->req.round_trip, host_window_round_trip(qp)))
+	       << qp->req.probes;
 }
 
 static void set_timer(struct vb_qp *qp, uint64_t now)
@@ -98,6 +100,13 @@ void retry_watch(struct vb_qp *qp)
 		req->timed_since = req->watched_since;
 	}
 	set_timer(qp, req->watched_since);
+}
+
+/* The clock starts anew when it sends. A probe is no try: that of the last one runs on. */
+void retry_pause(struct vb_qp *qp)
+{
+	if (!qp->req.probing)
+		qp->req.timer_set = false;
 }
 
 void retry_rewind(struct vb_qp *qp)
@@ -132,6 +141,8 @@ void retry_progress(struct vb_qp *qp)
 		end_timing(req);
 	if (unlikely((int32_t)(req->send_psn - req->acked_psn) < 0))
 		retry_rewind(qp);
+	if (unlikely(req->share.channel))
+		host_window_answered(qp);
 }
 
 void retry_unheard(struct vb_qp *qp, const char *why)
@@ -171,10 +182,17 @@ static void give_up(struct vb_qp *qp)
 	requester_fail(qp, IBV_WC_RETRY_EXC_ERR, why.text);
 }
 
+static void send_again(struct vb_qp *qp, bool as_probe)
+{
+	qp->req.probing |= as_probe;
+	retry_rewind(qp);
+	host_window_unanswered(qp);
+}
+
 static void spend_retry(struct vb_qp *qp)
 {
 	if (qp->req.retries++ < qp->attr.retry_cnt)
-		retry_rewind(qp);
+		send_again(qp, qp->req.share.channel);
 	else
 		give_up(qp);
 }
@@ -187,6 +205,7 @@ static void go_back(struct vb_qp *qp)
 	qp->req.probes = 0;
 	halve_window(&qp->req);
 	retry_rewind(qp);
+	host_window_lost(qp);
 }
 
 void retry_after_nak(struct vb_qp *qp)
@@ -216,20 +235,30 @@ static uint64_t rnr_delay(unsigned int code)
 	return (code % 2 ? 15 * VB_USEC : 10 * VB_USEC) << code / 2;
 }
 
+/* A card retries for free. We would keep a core from the receiver, the more so with many QPs. */
+static uint64_t rnr_backoff(struct vb_qp *qp)
+{
+	const uint64_t doubled = VB_USEC << qp->req.rnr_retries;
+
+	qp->req.rnr_retries = vb_min(qp->req.rnr_retries + 1, RNR_DOUBLINGS);
+	if (doubled < LONGEST_RNR_BACKOFF)
+		return doubled;
+	return vb_max(LONGEST_RNR_BACKOFF, host_window_pace_rnr(qp, doubled));
+}
+
 void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
 {
 	struct vb_requester *req = &qp->req;
-	uint64_t delay = rnr_delay(timer_code);
+	const uint64_t now = vb_now();
+	uint64_t backoff = 0;
 	struct vb_reason why;
 
 	if (req->rnr_waiting)
 		return;
 	vb_count(VB_COUNT_RNR_NAKS, 1);
-	note_stuck(req, vb_now());
+	note_stuck(req, now);
 	if (qp->attr.rnr_retry == INFINITE_RNR_RETRY) {
-		/* A card retries for free. We would keep a core from the receiver. */
-		delay = vb_max(delay, vb_min(VB_USEC << req->rnr_retries, LONGEST_RNR_BACKOFF));
-		req->rnr_retries = vb_min(req->rnr_retries + 1, 16);
+		backoff = rnr_backoff(qp);
 	} else if (req->rnr_retries++ == qp->attr.rnr_retry) {
 		vb_reason_set(
 			&why,
@@ -239,10 +268,19 @@ void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
 		return;
 	}
 	retry_rewind(qp);
+	host_window_answered(qp);
 	req->retries = req->probes = 0;
-	req->unheard = req->probing = false;
+	req->unheard = false;
+	req->probing = req->share.channel;
 	req->rnr_waiting = req->one_at_a_time = req->timer_set = true;
-	vb_task_schedule_at(&qp->timer, vb_now() + delay);
+	req->rnr_ends = now + rnr_delay(timer_code);
+	vb_task_schedule_at(&qp->timer, vb_max(req->rnr_ends, now + backoff));
+}
+
+void retry_invited(struct vb_qp *qp)
+{
+	if (qp->req.rnr_waiting)
+		vb_task_schedule_at(&qp->timer, qp->req.rnr_ends);
 }
 
 /* Whether the peer lives, and has yet to read what we sent. It is woken, in case it can. */
@@ -274,9 +312,10 @@ static void on_silence(struct vb_qp *qp, uint64_t now)
 		retry_watch(qp);
 	} else if (waited < timeout(qp)) {
 		req->probes++;
-		req->probing = true;
-		halve_window(req);
-		retry_rewind(qp);
+		if (host_window_wants_probe(qp)) {
+			halve_window(req);
+			send_again(qp, true);
+		}
 		set_timer(qp, now);
 	} else if (silence_counts(qp)) {
 		vb_count(VB_COUNT_TIMEOUTS, 1);
@@ -291,6 +330,8 @@ void retry_timer(struct vb_qp *qp)
 {
 	struct vb_requester *req = &qp->req;
 
+	if (!req->timer_set)
+		return;
 	req->timer_set = false;
 	if (!qp_sending(qp))
 		return;

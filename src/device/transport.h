@@ -4,11 +4,12 @@
  * and every function here needs it unless it says otherwise. Locks are taken in this order:
  *
  *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
- *     a tag list; an SRQ; a CQ; a channel's tx_lock; the keys; a queue of tasks
+ *     a tag list; an SRQ; a CQ; a channel's tx_lock; the keys; a host's window; a queue of tasks
  */
 #ifndef VB_DEVICE_TRANSPORT_H
 #define VB_DEVICE_TRANSPORT_H
 
+#include "device/host_window.h"
 #include "device/identity.h"
 #include "device/qp.h"
 #include "link/channel.h"
@@ -42,6 +43,7 @@ struct vb_requester {
 	uint8_t halvings; /* of the channel's window, after losses */
 	uint32_t timed_psn;
 	uint64_t timed_since, round_trip; /* 0 while nothing is being timed; smoothed */
+	uint64_t rnr_ends; /* the responder's timer: the wait may be longer, but no shorter */
 	uint32_t watched_psn;
 	uint64_t watched_since;
 	uint32_t stuck_psn; /* for `verbatim status`: acked_psn has been this since that time */
@@ -51,6 +53,8 @@ struct vb_requester {
 	/* The direct path. */
 	uint64_t direct_ended, direct_took;
 	uint8_t direct_run;
+
+	struct window_share share;
 };
 
 /* A READ, atomic or flush that was accepted. It is kept after its answer, for duplicates. */
@@ -61,6 +65,7 @@ struct vb_response {
 	uint32_t key, pdn;
 	uint32_t length;
 	uint32_t start, sent; /* offsets */
+	uint32_t unasked;     /* bytes at its end that a duplicate has left out */
 	uint64_t va;	      /* or an atomic's original value */
 };
 
@@ -267,6 +272,8 @@ void completer_receive(struct vb_qp *qp, const struct vb_packet *packet);
 /* retry.c */
 /* Has the timer watch the requests in flight. */
 void retry_watch(struct vb_qp *qp);
+/* For a QP that waits for a host's window, with nothing in flight. */
+void retry_pause(struct vb_qp *qp);
 void retry_timer(struct vb_qp *qp);
 void retry_progress(struct vb_qp *qp);
 /* Moves the next packet back, or forward, to the oldest that is not acknowledged. */
@@ -275,6 +282,8 @@ void retry_rewind(struct vb_qp *qp);
 void retry_after_nak(struct vb_qp *qp);
 void retry_after_gap(struct vb_qp *qp);
 void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code);
+/* The responder has said that it has a receive now. */
+void retry_invited(struct vb_qp *qp);
 void retry_unheard(struct vb_qp *qp, const char *why);
 
 /* direct.c */
@@ -296,12 +305,14 @@ void responder_fail(struct vb_qp *qp, uint8_t nak, uint32_t psn, enum ibv_event_
 /* Room for one more response, or NULL. It counts once resp.accepted is raised. */
 struct vb_response *response_next(struct vb_qp *qp);
 /* Sends the response to a duplicate again. False if it is no longer known. */
-bool response_replay(struct vb_qp *qp, uint32_t psn);
+bool response_replay(struct vb_qp *qp, const struct vb_header *duplicate);
 /* The PSN of the first request after @psn that has a response; or else the one expected next. */
 uint32_t response_psn_after(struct vb_qp *qp, uint32_t psn);
 /* Queues an ACK or a NAK, in place of one that is not yet sent. */
 void response_acknowledge(struct vb_qp *qp, uint8_t syndrome, uint32_t psn, const char *why);
 void responses_send(struct vb_qp *qp);
+/* For a receive that is posted after a NAK. */
+VB_COLD void response_invite(struct vb_qp *qp);
 /* Sends the acknowledgement, and shows the completions that waited for it. */
 void responder_settle(struct vb_qp *qp);
 /* Tells a requester why it will hear nothing. Needs no QP, but the channel's rx_lock. */

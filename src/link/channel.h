@@ -13,6 +13,7 @@
 #ifndef VB_LINK_CHANNEL_H
 #define VB_LINK_CHANNEL_H
 
+#include "link/host_window.h"
 #include "link/packet.h"
 #include "util/lock.h"
 
@@ -48,8 +49,8 @@ struct vb_channel {
 	const struct vb_channel_ops *ops;
 	_Atomic uint32_t generation; /* changes under tx_lock when the peer goes */
 	uint32_t member;	     /* of our fabric, or 0 for another host */
-	uint32_t max_payload; /* for connected packets, a multiple of every MTU; 0 for one MTU */
-	uint32_t window;      /* bytes that one QP may leave unacknowledged, a power of two; or 0 */
+	uint32_t max_payload;  /* for connected packets, a multiple of every MTU; 0 for one MTU */
+	uint32_t window;       /* bytes that may be left unacknowledged, a power of two; or 0 */
 	_Atomic bool lossless; /* a fault at either end clears it, for as long as the peer lasts */
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;
@@ -63,6 +64,8 @@ struct vb_channel {
 	VB_CACHE_ALIGNED struct vb_lock rx_lock;
 	struct vb_traffic received;
 	void *rx_tap;
+
+	VB_CACHE_ALIGNED struct vb_host_window shared; /* if it has a window */
 };
 
 /* A channel, for as long as it leads to the same peer. A zeroed route leads nowhere. */

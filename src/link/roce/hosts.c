@@ -47,6 +47,7 @@ static struct host *create(const struct in6_addr *address, const struct vb_chann
 		.channel = { .ops = ops, .window = choose_window() },
 		.flow = { *vb_address(), *address, socket_port(roce.sender) },
 	};
+	vb_host_window_init(&host->channel.shared);
 	if (channel_register(&host->channel))
 		return host;
 	free(host);

@@ -19,6 +19,7 @@ enum {
 	/* A silent port is read at every few polls, which keeps shared memory fast. */
 	SILENT_READS = 4096,
 	POLLS_PER_SILENT_READ = 16,
+	MAX_READS_PER_POLL = 64,
 	MAX_DRAIN = 1024,
 };
 
@@ -32,6 +33,7 @@ static VB_THREAD_LOCAL unsigned int silence;
 static struct {
 	struct vb_lock lock;
 	uint8_t *bytes;
+	unsigned int streak; /* of reads that found something */
 } reader;
 
 static struct {
@@ -75,8 +77,11 @@ static bool read_port(int port)
 	struct train train = { .bytes = reader.bytes };
 	struct roce_flow flow;
 
-	if (!socket_receive(port, &flow, &train))
+	if (!socket_receive(port, &flow, &train)) {
+		reader.streak = 0;
 		return false;
+	}
+	reader.streak += reader.streak < 2 * MAX_READS_PER_POLL;
 	if (receive_train(&flow, &train) && on_service_thread)
 		alarm_bell.vigil_until = vb_now() + VIGIL;
 	return true;
@@ -92,6 +97,9 @@ bool roce_poll(void)
 	    !vb_trylock(&reader.lock))
 		return false;
 	worked = read_port(port);
+	/* A backlog goes before retries, or they would add to it: its answers seem to be lost. */
+	for (unsigned int reads = reader.streak / 2; reads > 1 && read_port(port); reads--)
+		;
 	vb_unlock(&reader.lock);
 	if (worked)
 		silence = 0;
