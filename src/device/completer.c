@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "device/access.h"
+#include "device/dc.h"
 #include "device/transport.h"
 #include "link/counters.h"
 
@@ -151,6 +152,8 @@ static VB_NOINLINE void on_answer(struct vb_qp *qp, const struct vb_packet *pack
 
 	if (packet->header.op == VB_OP_IGNORED)
 		retry_unheard(qp, reason_in(packet, &why));
+	else if (packet->header.syndrome == VB_NAK_NOT_CONNECTED && qp->type == VB_QP_DCI)
+		dci_not_connected(qp, psn);
 	else if (!acknowledge_before(qp, psn))
 		return;
 	else if (packet->header.op == VB_OP_ACK)
@@ -166,8 +169,7 @@ void completer_receive(struct vb_qp *qp, const struct vb_packet *packet)
 	const int32_t ahead = vb_psn_diff(header->psn, req->acked_psn);
 	const uint32_t psn = req->acked_psn + ahead;
 
-	/* A QP with no route has sent nothing: this is for an earlier connection of it. */
-	if (unlikely(!qp_sending(qp) || req->acked_psn == req->free_psn || !req->route.channel))
+	if (unlikely(!qp_sending(qp) || req->acked_psn == req->free_psn))
 		return;
 	if (unlikely(ahead < 0 || (uint32_t)ahead >= req->free_psn - req->acked_psn))
 		on_stray(qp, header, ahead);

@@ -197,3 +197,15 @@ void flush_receives(struct vb_qp *qp)
 	}
 	qp->resp.in_message = false;
 }
+
+/* A tag that has matched cannot be unmatched, nor an unexpected message be uncounted. */
+void return_receive(struct vb_qp *qp)
+{
+	struct vb_responder *resp = &qp->resp;
+
+	if (resp->holding && qp->srq && !resp->match && srq_take_back(qp->srq, resp->receive))
+		resp->holding = false;
+	if (qp->srq)
+		flush_receives(qp);
+	resp->in_message = false;
+}

@@ -40,7 +40,7 @@ static void member_gone(uint32_t member)
 {
 	struct vb_observer *observer;
 
-	guests_drop_departed();
+	guests_review();
 	vb_lock(&observers_lock);
 	vb_list_for_each(observer, &observers, link)
 		if (observer->member_gone)
@@ -63,7 +63,6 @@ static void reset_tables(void)
 	vb_tasks_reset();
 	numbers_reset();
 	keys_reset();
-	guests_reset();
 	xrc_reset();
 	multicast_reset();
 	flows_reset();
@@ -113,6 +112,7 @@ static int start(void)
 		return err;
 	store_start();
 	tally_start();
+	guests_start();
 	err = numbers_start() ?: keys_start();
 	if (!err) {
 		faults_start();
@@ -131,7 +131,7 @@ static int start(void)
 static void stop(void)
 {
 	progress_stop();
-	guests_drop_all();
+	guests_stop();
 	faults_say_last_words();
 	faults_stop();
 	capture_finish();

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Hands each packet that a link delivers to its QP. A run of packets for one QP locks it once. */
+#include "device/dc.h"
 #include "device/express.h"
 #include "device/fault/fault.h"
 #include "device/frames.h"
@@ -8,12 +9,17 @@
 #include "device/path.h"
 #include "device/tags.h"
 #include "device/transport.h"
+#include "device/xrc_guest.h"
 #include "link/counters.h"
 
 static bool same_conversation(const struct vb_header *a, const struct vb_header *b)
 {
-	return a->dest_qpn == b->dest_qpn && a->src_qpn == b->src_qpn && a->service == b->service &&
-	       (a->service == VB_SERVICE_RC || vb_is_response(a) == vb_is_response(b));
+	if (a->dest_qpn != b->dest_qpn || a->src_qpn != b->src_qpn || a->service != b->service)
+		return false;
+	return a->service == VB_SERVICE_RC ||
+	       (vb_is_response(a) == vb_is_response(b) &&
+		(a->service != VB_SERVICE_DC ||
+		 (a->connection == b->connection && !vb_is_control(b))));
 }
 
 static VB_COLD void on_stranger(struct vb_channel *channel, const struct vb_header *header,
@@ -30,8 +36,8 @@ static VB_COLD void on_stranger(struct vb_channel *channel, const struct vb_head
 				header->dest_qpn);
 }
 
-/* Returns the QP, or NULL if the packet is dealt with. */
-static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet *packet)
+/* Returns the QP locked, or NULL if the packet is dealt with. */
+static struct vb_qp *open_qp(struct vb_channel *channel, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
 	struct vb_qp *qp;
@@ -45,26 +51,46 @@ static struct vb_qp *find_qp(struct vb_channel *channel, const struct vb_packet 
 			multicast_deliver(packet);
 			return NULL;
 		}
-		if ((header->service == VB_SERVICE_XRC || header->service == VB_SERVICE_DC) &&
-		    !vb_is_response(header))
-			return guest_find(channel, header);
+		if (header->service == VB_SERVICE_XRC && !vb_is_response(header))
+			return xrc_open_guest(channel, header);
+		if (header->service == VB_SERVICE_DC && !vb_is_response(header))
+			return dct_open_guest(channel, header);
 	}
 	qp = number_find(header->dest_qpn, NUMBER_QP);
-	if (likely(qp && qp_rules[qp->type].service == header->service))
-		return qp;
-	on_stranger(channel, header, qp);
-	return NULL;
+	if (unlikely(!qp || qp_rules[qp->type].service != header->service)) {
+		on_stranger(channel, header, qp);
+		return NULL;
+	}
+	vb_lock(&qp->lock);
+	return qp;
 }
 
-/* A connected QP hears only its peer. A link that does not name the source QP names the host. */
-static bool is_from(const struct vb_qp *qp, const struct vb_channel *channel,
-		    const struct vb_header *header, uint32_t peer_qpn)
+/* A connected QP hears only its peer, on its peer's host. RoCE does not name the source QP. */
+static bool is_from_peer(const struct vb_qp *qp, const struct vb_channel *channel,
+			 const struct vb_header *header)
 {
 	if (likely(channel->member))
-		return header->src_qpn == peer_qpn && !qp->peer_is_remote;
+		return header->src_qpn == qp->attr.dest_qp_num && !qp->peer_is_remote;
 	if (qp->guest)
 		return qp->type == VB_QP_DCT || path_leads_to(&qp->attr.ah_attr, channel);
 	return channel == qp->req.route.channel;
+}
+
+/* An answer comes back the way that its request went. */
+static bool is_answer(const struct vb_qp *qp, const struct vb_channel *channel,
+		      const struct vb_header *header)
+{
+	return channel == qp->req.route.channel &&
+	       (!channel->member || header->src_qpn == qp->req.peer_qpn) &&
+	       (qp->type != VB_QP_DCI || header->connection == qp->req.dc.number);
+}
+
+/* Of DC, those have not come this far. */
+static VB_COLD void take_control(struct vb_qp *qp, const struct vb_channel *channel,
+				 const struct vb_header *header)
+{
+	if (qp->xrc && header->op == VB_OP_DISCONNECT && is_from_peer(qp, channel, header))
+		guest_abandon(qp);
 }
 
 static void take_request(struct vb_qp *qp, struct vb_channel *channel,
@@ -72,14 +98,17 @@ static void take_request(struct vb_qp *qp, struct vb_channel *channel,
 {
 	const struct vb_header *header = &packet->header;
 
-	if (unlikely(!qp_receiving(qp))) {
+	if (unlikely(vb_is_control(header))) {
+		take_control(qp, channel, header);
+	} else if (unlikely(!qp_receiving(qp))) {
 		response_ignore(channel, header, "QP %#x is in %s, not ready to receive", qp->qpn,
 				state_name(qp_state(qp)));
 	} else if (qp->type == VB_QP_UD) {
 		datagram_receive(qp, packet);
-	} else if (unlikely(!is_from(qp, channel, header, qp->attr.dest_qp_num))) {
-		response_ignore(channel, header, "QP %#x is connected to QP %#x, not to this one",
-				qp->qpn, qp->attr.dest_qp_num);
+	} else if (unlikely(!is_from_peer(qp, channel, header))) {
+		response_ignore(channel, header, "QP %#x is connected to QP %#x%s, not to this one",
+				qp->qpn, qp->attr.dest_qp_num,
+				qp->peer_is_remote ? " of another host" : "");
 	} else if (unlikely(!qp->path_works) && qp_rules[qp->type].reliable) {
 		response_ignore(channel, header,
 				"QP %#x cannot answer: the LID or GID in its own address is wrong",
@@ -94,7 +123,7 @@ static void take_response(struct vb_qp *qp, struct vb_channel *channel,
 			  const struct vb_packet *packet)
 {
 	if (likely(packet->header.op < VB_OPS && qp_rules[qp->type].reliable &&
-		   is_from(qp, channel, &packet->header, qp->req.peer_qpn)))
+		   is_answer(qp, channel, &packet->header)))
 		completer_receive(qp, packet);
 	else
 		vb_count(VB_COUNT_RX_ERRORS, 1);
@@ -111,14 +140,15 @@ static VB_NOINLINE const struct vb_packet *take_requests(struct vb_qp *qp,
 
 	staging.count = 0;
 	qp->resp.staging = &staging;
-	if (unlikely(qp->guest))
-		guest_refresh(qp);
 	do
 		take_request(qp, channel, packet++);
 	while (packet != end && !vb_is_response(&packet->header) &&
 	       same_conversation(first, &packet->header));
 	responder_settle(qp);
 	qp->resp.staging = NULL;
+	/* The CQ fails its other QPs by itself. */
+	if (unlikely(qp->xrc) && qp->srq && qp_receiving(qp) && vb_load(&qp->recv_cq->overrun))
+		xrc_guest_fail(qp, IBV_EVENT_QP_FATAL);
 	if (unlikely(qp->resp.match))
 		tags_settled(qp);
 	if (unlikely(qp->resp.answered != qp->resp.accepted))
@@ -146,13 +176,12 @@ void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsign
 
 	while (packet != end) {
 		const struct vb_header *first = &packet->header;
-		struct vb_qp *qp = find_qp(channel, packet);
+		struct vb_qp *qp = open_qp(channel, packet);
 
 		if (unlikely(!qp)) {
 			packet++;
 			continue;
 		}
-		vb_lock(&qp->lock);
 		do
 			packet = take(qp, channel, packet, end);
 		while (packet != end && same_conversation(first, &packet->header));

@@ -156,7 +156,8 @@ static bool take_message(struct vb_qp *qp, const struct vb_packet *packet, bool 
 	struct vb_cqe *entry = cq_next_plain(qp->recv_cq);
 	const struct vb_rqe *receive;
 
-	if (unlikely(!entry || rq->mlx5 || recv_queue_depth(rq) <= (srq ? srq->limit : 0)))
+	if (unlikely(!entry || rq->mlx5 || recv_queue_depth(rq) <= (srq ? srq->limit : 0) ||
+		     (srq && srq->returned)))
 		return false;
 	receive = recv_queue_at(rq, rq->claimed);
 	if (header->op == VB_OP_WRITE

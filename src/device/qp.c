@@ -6,10 +6,10 @@
 #include <stdlib.h>
 
 #include "device/auditor.h"
+#include "device/dc.h"
 #include "device/device.h"
 #include "device/fault/fault.h"
 #include "device/frames.h"
-#include "device/guest.h"
 #include "device/mlx5/send_ring.h"
 #include "device/numbers.h"
 #include "device/progress.h"
@@ -17,7 +17,7 @@
 #include "device/tags.h"
 #include "device/transport.h"
 #include "device/xrc.h"
-#include "link/direct.h"
+#include "device/xrc_guest.h"
 #include "link/link.h"
 
 static void work(struct vb_task *task)
@@ -50,6 +50,7 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 	qp->epoch = vb_epoch;
 	qp->resp.receive = (struct vb_rqe *)(qp + 1);
 	qp_set_mtu(qp, vb_active_mtu());
+	vb_list_init(&qp->guests);
 	vb_task_init(&qp->work, VB_DATA_TASKS, work);
 	vb_task_init(&qp->timer, VB_DATA_TASKS, timer);
 	return qp;
@@ -62,7 +63,7 @@ void qp_free(struct vb_qp *qp)
 	/* In RESET, neither task schedules the other. */
 	vb_task_cancel(&qp->work);
 	vb_task_cancel(&qp->timer);
-	xrc_target_close(qp->xrc);
+	xrc_target_put(qp->xrc);
 	vb_buffer_free(&qp->sq.ring);
 	recv_queue_destroy(&qp->rq);
 	free(qp->rss);
@@ -165,6 +166,7 @@ void qp_enter_error(struct vb_qp *qp)
 	vb_store(&qp->state, IBV_QPS_ERR);
 	direct_withdraw(qp);
 	host_window_leave(qp);
+	requester_disconnect(qp);
 	responder_settle(qp);
 }
 
@@ -172,6 +174,8 @@ void qp_flush(struct vb_qp *qp)
 {
 	flush_sends(qp);
 	flush_receives(qp);
+	if (qp->type == VB_QP_DCT)
+		dct_end_guests(qp);
 	/* The event promises that the last completion is there. */
 	responder_settle(qp);
 	if (qp->srq)
@@ -196,10 +200,11 @@ void qp_reset(struct vb_qp *qp)
 	qp->resp.holding = false;
 	faults_forget_qp(qp->qpn);
 	responder_start(qp, 0);
+	requester_disconnect(qp);
 	flush_sends(qp);
 	requester_start(qp, 0);
-	if (qp->guest)
-		return;
+	if (qp->type == VB_QP_DCT)
+		dct_end_guests(qp);
 	if (qp->send_cq)
 		cq_purge(qp->send_cq, qp->owner.object);
 	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
@@ -219,7 +224,11 @@ int vb_qp_destroy(struct vb_qp *qp)
 	if (vb_load(&qp->attachments))
 		return vb_refuse(EBUSY, "QP %#x is still attached to a multicast group or a flow",
 				 qp->qpn);
-	if (!qp->xrc) {
+	if (qp->xrc) {
+		progress_catch_up();
+		xrc_target_close(qp);
+		xrc_guest_update(qp->qpn);
+	} else {
 		vb_qp_modify(qp, qp_state(qp), &reset, IBV_QP_STATE);
 		number_publish(qp->qpn, NULL);
 		vb_channels_quiesce();

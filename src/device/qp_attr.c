@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "device/guest.h"
 #include "device/path.h"
 #include "device/progress.h"
 #include "device/transport.h"
 #include "device/xrc.h"
+#include "device/xrc_guest.h"
 
 #define FIELD(bit, name)                                                                         \
 	{                                                                                        \
@@ -155,17 +155,17 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 
 	if (err)
 		return err;
-	if (qp->xrc)
-		return xrc_target_modify(qp->xrc, from, attr, mask);
-
 	progress_catch_up();
+	if (qp->xrc) {
+		err = xrc_target_modify(qp->xrc, from, attr, mask);
+		xrc_guest_update(qp->qpn);
+		return err;
+	}
 	vb_lock(&qp->lock);
 	direct_withdraw(qp);
 	err = change(qp, from, attr, mask);
 	direct_publish(qp);
 	vb_unlock(&qp->lock);
-	if (qp->type == VB_QP_DCT && !qp_receiving(qp))
-		guests_drop_of_target(qp);
 	return err;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "device/access.h"
+#include "device/dc.h"
 #include "device/transport.h"
 
 bool request_gather(struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset, void *to,
@@ -139,8 +140,6 @@ enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *w
 
 	if (unlikely(qp->type == VB_QP_XRC_SEND))
 		header.srqn = wqe->target;
-	else if (unlikely(qp->type == VB_QP_DCI))
-		header.dc_key = wqe->dc_key;
 
 	/* A card takes a max_rd_atomic of 0 for 1. */
 	if ((rule->answered && req->reads >= (qp->attr.max_rd_atomic ?: 1U)) ||
@@ -150,6 +149,8 @@ enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *w
 	    !host_window_take(qp, bytes))
 		return STEP_WAIT;
 	header.flags |= extra_flags(qp, wqe, &header, span);
+	if (unlikely(qp->type == VB_QP_DCI) && !dci_announce(qp, &header, span))
+		return STEP_NO_ROOM;
 	payload = vb_channel_reserve(channel, header.length, false);
 	if (unlikely(!payload))
 		return STEP_NO_ROOM;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "device/access.h"
+#include "device/dc.h"
 #include "device/fault/fault.h"
 #include "device/mlx5/send_ring.h"
 #include "device/path.h"
@@ -23,19 +24,36 @@ struct turn {
 	struct vb_reason why;
 };
 
-/*
- * A DCT remembers each initiator by its number. So a DCI carries on where every DCI of this
- * process left off, and its requests never look like duplicates of an earlier one's.
- */
-static uint32_t next_dc_psn(const struct vb_qp *qp)
+/* An XRC responder keeps nothing but a receive, and a real adapter would not know the packet. */
+static bool responder_must_be_told(const struct vb_qp *qp)
 {
-	static _Atomic uint32_t latest;
-	uint32_t psn = vb_load(&latest);
+	const struct vb_requester *req = &qp->req;
 
-	while (qp->req.free_psn - qp->req.first_psn && (int32_t)(qp->req.free_psn - psn) > 0)
-		if (atomic_compare_exchange_weak(&latest, &psn, qp->req.free_psn))
-			return qp->req.free_psn;
-	return psn;
+	if (qp->type == VB_QP_XRC_SEND)
+		return req->acked_psn != req->free_psn && req->route.channel &&
+		       req->route.channel->member;
+	return req->dc.opened;
+}
+
+void requester_disconnect(struct vb_qp *qp)
+{
+	struct vb_requester *req = &qp->req;
+	const struct vb_header header = {
+		.op = VB_OP_DISCONNECT,
+		.service = qp_rules[qp->type].service,
+		.flags = VB_FIRST | VB_LAST,
+		.dest_qpn = req->peer_qpn,
+		.src_qpn = qp->qpn,
+		.psn = req->send_psn,
+		.connection = req->dc.number,
+	};
+
+	if (responder_must_be_told(qp) && vb_route_open(&req->route)) {
+		if (vb_channel_reserve(req->route.channel, 0, true))
+			vb_channel_commit(req->route.channel, &header);
+		vb_route_close(&req->route);
+	}
+	req->dc = (struct vb_dc_connection){ 0 };
 }
 
 void requester_start(struct vb_qp *qp, uint32_t psn)
@@ -43,8 +61,6 @@ void requester_start(struct vb_qp *qp, uint32_t psn)
 	struct vb_requester *req = &qp->req;
 	const bool connected = qp_state(qp) != IBV_QPS_RESET;
 
-	if (qp->type == VB_QP_DCI)
-		psn = next_dc_psn(qp);
 	host_window_leave(qp);
 	free(req->why_unheard);
 	free(req->why_failed);
@@ -188,14 +204,17 @@ static bool choose_peer(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 	if (!dc && route.channel && !route.channel->member)
 		srq_block = wqe->target >> VB_BLOCK_BITS;
 	if (vb_route_equal(&route, &req->route) && peer_qpn == req->peer_qpn &&
-	    srq_block == req->srq_block)
+	    srq_block == req->srq_block && (!dc || dci_is_connected(qp, wqe)))
 		return true;
 	if (!all_earlier_complete(qp, turn))
 		return false;
 	req->route = route;
 	req->peer_qpn = peer_qpn;
 	req->srq_block = srq_block;
-	req->skipped = dc || req->free_psn != req->first_psn;
+	if (dc)
+		dci_connect(qp, wqe->dc_key);
+	else
+		req->skipped = req->free_psn != req->first_psn;
 	return true;
 }
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The responder of a connected QP: checks each request's packet, and answers for its outcome. */
 #include "device/access.h"
+#include "device/dc.h"
 #include "device/execute.h"
-#include "device/guest.h"
+#include "device/xrc_guest.h"
 #include "link/counters.h"
 
 /* What a failure does. The event is raised only if there is no receive to complete. */
@@ -95,11 +96,10 @@ static enum verdict check_target(struct vb_qp *qp, const struct vb_header *heade
 	if (likely(!qp->guest))
 		return ACCEPTED;
 	if (qp->type == VB_QP_DCT)
-		return header->dc_key == qp->dc_key
-			       ? ACCEPTED
-			       : fail(DENIED, why, "the DC access key is not that of DCT %#x",
-				      qp->qpn);
-	return guest_select_srq(qp, header->srqn, why) ? ACCEPTED : INVALID;
+		return dct_admits(qp) ? ACCEPTED
+				      : fail(DENIED, why,
+					     "the DC access key is not that of DCT %#x", qp->qpn);
+	return xrc_guest_select_srq(qp, header->srqn, why) ? ACCEPTED : INVALID;
 }
 
 static enum verdict check_packet(struct vb_qp *qp, const struct vb_header *header,
@@ -142,14 +142,14 @@ static bool check_psn(struct vb_qp *qp, const struct vb_header *header)
 		resp->psn = header->psn;
 		return resp->in_message || (header->flags & VB_FIRST);
 	}
-	if (likely(!ahead))
-		return true;
 	/* Compared in all 32 bits, because any number of PSNs may have gone elsewhere. */
-	if ((header->flags & VB_SKIP) && resp->psn - header->psn > VB_PSN_MASK / 2) {
+	if (unlikely(header->flags & VB_SKIP) && resp->psn - header->psn > VB_PSN_MASK / 2) {
+		return_receive(qp);
 		resp->psn = header->psn;
-		resp->in_message = false;
 		return true;
 	}
+	if (likely(!ahead))
+		return true;
 	if (ahead < 0) {
 		on_duplicate(qp, header);
 	} else if (!resp->nak_sent) {
@@ -167,8 +167,13 @@ void responder_fail(struct vb_qp *qp, uint8_t nak, uint32_t psn, enum ibv_event_
 		response_acknowledge(qp, nak, psn, why);
 	qp->resp.nak_sent = true;
 	qp->resp.in_message = false;
+	if (qp->xrc) {
+		xrc_guest_fail(qp, event);
+		return;
+	}
+	/* A DCT goes on: only the initiator fails. */
 	if (qp->guest) {
-		guest_fail(qp, event);
+		flush_receives(qp);
 		return;
 	}
 	qp_enter_error(qp);

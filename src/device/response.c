@@ -92,6 +92,7 @@ static struct vb_header header_for(const struct vb_qp *qp, enum vb_op op, uint32
 		.psn = psn,
 		.imm = qp->resp.msn,
 		.key = qp->attr.path_mtu,
+		.connection = qp->resp.connection,
 	};
 }
 
@@ -277,29 +278,46 @@ void responder_settle(struct vb_qp *qp)
 		cq_notify(cq);
 }
 
-void response_ignore(struct vb_channel *channel, const struct vb_header *request,
-		     const char *format, ...)
+static void answer_stranger(struct vb_channel *channel, const struct vb_header *request,
+			    enum vb_op op, uint8_t syndrome, const char *text)
 {
 	const struct vb_route route = vb_route_of(channel);
-	const bool reliable = request->service == VB_SERVICE_RC ||
-			      request->service == VB_SERVICE_XRC ||
-			      request->service == VB_SERVICE_DC;
 	struct vb_header header = {
-		.op = VB_OP_IGNORED,
+		.op = op,
 		.service = request->service,
+		.flags = VB_FIRST | VB_LAST,
+		.syndrome = syndrome,
 		.dest_qpn = request->src_qpn,
 		.src_qpn = request->dest_qpn,
 		.psn = request->psn,
+		.connection = request->service == VB_SERVICE_DC ? request->connection : 0,
 	};
+
+	if (!vb_route_open(&route))
+		return;
+	send_with_text(channel, &header, text);
+	vb_route_close(&route);
+}
+
+void response_refuse(struct vb_channel *channel, const struct vb_header *request, uint8_t nak)
+{
+	answer_stranger(channel, request, VB_OP_ACK, nak, NULL);
+}
+
+void response_ignore(struct vb_channel *channel, const struct vb_header *request,
+		     const char *format, ...)
+{
+	const bool reliable = request->service == VB_SERVICE_RC ||
+			      request->service == VB_SERVICE_XRC ||
+			      request->service == VB_SERVICE_DC;
 	struct vb_reason why;
 	va_list args;
 
 	vb_count(VB_COUNT_RX_ERRORS, 1);
-	if (!reliable || vb_is_response(request) || !channel->member || !vb_route_open(&route))
+	if (!reliable || vb_is_response(request) || !channel->member)
 		return;
 	va_start(args, format);
 	vsnprintf(why.text, sizeof(why.text), format, args);
 	va_end(args);
-	send_with_text(channel, &header, why.text);
-	vb_route_close(&route);
+	answer_stranger(channel, request, VB_OP_IGNORED, 0, why.text);
 }

@@ -14,6 +14,7 @@
  */
 #include <stdio.h>
 
+#include "device/dc.h"
 #include "device/transport.h"
 #include "link/counters.h"
 #include "link/fabric.h"
@@ -238,7 +239,9 @@ static uint64_t rnr_delay(unsigned int code)
 /* A card retries for free. We would keep a core from the receiver, the more so with many QPs. */
 static uint64_t rnr_backoff(struct vb_qp *qp)
 {
-	const uint64_t doubled = VB_USEC << qp->req.rnr_retries;
+	/* A DCT would forget a DCI that stayed away. */
+	const uint64_t longest = qp->type == VB_QP_DCI ? DC_LEAST_LEASE / 2 : VB_NEVER;
+	const uint64_t doubled = vb_min(VB_USEC << qp->req.rnr_retries, longest);
 
 	qp->req.rnr_retries = vb_min(qp->req.rnr_retries + 1, RNR_DOUBLINGS);
 	if (doubled < LONGEST_RNR_BACKOFF)

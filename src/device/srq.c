@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "device/auditor.h"
 #include "device/device.h"
@@ -15,6 +16,12 @@
 #include "device/store.h"
 #include "device/tag_list.h"
 #include "link/link.h"
+
+/* The ring may be the program's, which has no way to put a receive back. */
+struct returned_receive {
+	struct returned_receive *next;
+	uint64_t rqe[];
+};
 
 static int check_size(uint32_t max_wr)
 {
@@ -30,8 +37,18 @@ static uint32_t round_up(uint32_t count)
 	return vb_roundup_pow2(count + 1) - 1;
 }
 
+static void drop_returned(struct vb_srq *srq)
+{
+	struct returned_receive *first = srq->returned;
+
+	srq->returned = first->next;
+	free(first);
+}
+
 static void srq_free(struct vb_srq *srq)
 {
+	while (srq->returned)
+		drop_returned(srq);
 	free(srq->tags);
 	recv_queue_destroy(&srq->rq);
 	store_free(srq);
@@ -170,12 +187,36 @@ int vb_srq_post(struct vb_srq *srq, uint64_t wr_id, const struct ibv_sge *sg, in
 	return err;
 }
 
+bool srq_take_back(struct vb_srq *srq, const struct vb_rqe *receive)
+{
+	struct returned_receive *returned = malloc(sizeof(*returned) + rqe_size(receive->num_sge));
+
+	if (!returned)
+		return false;
+	memcpy(returned->rqe, receive, rqe_size(receive->num_sge));
+	vb_lock(&srq->lock);
+	returned->next = srq->returned;
+	srq->returned = returned;
+	vb_unlock(&srq->lock);
+	return true;
+}
+
+static VB_COLD bool claim_returned(struct vb_srq *srq, struct vb_rqe *to)
+{
+	const struct vb_rqe *receive = (const struct vb_rqe *)srq->returned->rqe;
+
+	memcpy(to, receive, rqe_size(receive->num_sge));
+	drop_returned(srq);
+	return true;
+}
+
 bool srq_claim(struct vb_srq *srq, struct vb_rqe *to)
 {
 	bool claimed;
 
 	vb_lock(&srq->lock);
-	claimed = recv_queue_claim(&srq->rq, to);
+	claimed =
+		unlikely(srq->returned) ? claim_returned(srq, to) : recv_queue_claim(&srq->rq, to);
 	if (unlikely(srq->limit) && claimed && recv_queue_depth(&srq->rq) < srq->limit) {
 		srq->limit = 0;
 		vb_raise(&srq->owner, IBV_EVENT_SRQ_LIMIT_REACHED);

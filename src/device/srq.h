@@ -23,7 +23,8 @@ struct vb_srq_init {
 struct vb_srq {
 	struct vb_lock lock;
 	struct vb_recv_queue rq;
-	uint32_t limit; /* 0 while the limit event is not armed */
+	struct returned_receive *returned; /* claimed again before those of the queue */
+	uint32_t limit;			   /* 0 while the limit event is not armed */
 	unsigned int epoch;
 	_Atomic bool serves_unreliable; /* or did once */
 	enum ibv_srq_type type;
@@ -47,5 +48,7 @@ int vb_srq_post_tag_op(struct vb_srq *srq, struct ibv_ops_wr *op);
 
 /* For the responder: recv_queue_claim(), with the lock and the limit event. */
 bool srq_claim(struct vb_srq *srq, struct vb_rqe *to);
+/* Undoes a claim. False if there is no memory. */
+bool srq_take_back(struct vb_srq *srq, const struct vb_rqe *receive);
 
 #endif

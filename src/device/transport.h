@@ -4,7 +4,8 @@
  * and every function here needs it unless it says otherwise. Locks are taken in this order:
  *
  *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
- *     a tag list; an SRQ; a CQ; a channel's tx_lock; the keys; a host's window; a queue of tasks
+ *     the table of guests; a guest; a tag list; an SRQ; a CQ; a channel's tx_lock; the keys;
+ *     a host's window; a queue of tasks
  */
 #ifndef VB_DEVICE_TRANSPORT_H
 #define VB_DEVICE_TRANSPORT_H
@@ -13,6 +14,18 @@
 #include "device/identity.h"
 #include "device/qp.h"
 #include "link/channel.h"
+
+/* What a DCI has with the DCT that it is sending to: see dci.c. */
+struct vb_dc_connection {
+	uint64_t number; /* 0 if there is none */
+	uint64_t key;
+	uint64_t lease;
+	uint64_t opened, used; /* when its first and its latest packet left */
+	uint32_t first_psn;
+	uint32_t fresh_psn;  /* the first that has never been sent */
+	uint32_t recent_psn; /* none from here on was sent before this time: */
+	uint64_t recent_since;
+};
 
 struct vb_requester {
 	/* Requests: sq.completed <= next <= started <= sq.posted. */
@@ -49,6 +62,8 @@ struct vb_requester {
 	uint32_t stuck_psn; /* for `verbatim status`: acked_psn has been this since that time */
 	uint64_t stuck_since;
 	char *why_unheard, *why_failed; /* see reason_keep() */
+
+	struct vb_dc_connection dc;
 
 	/* The direct path. */
 	uint64_t direct_ended, direct_took;
@@ -104,6 +119,7 @@ struct vb_responder {
 
 	/* What is still to be sent: responses first, and then one ACK or NAK. */
 	struct vb_route route;
+	uint64_t connection; /* of DC */
 	uint32_t accepted, answered;
 	bool ack_due;
 	uint8_t syndrome;
@@ -134,9 +150,11 @@ struct vb_qp {
 	struct vb_task work, timer;
 	_Atomic uint32_t attachments; /* to multicast groups and flows */
 	uint64_t dc_key;
-	struct xrc_target *xrc; /* of an XRC_RECV, or of its guest */
+	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its guest */
+	struct vb_list xrc_handles; /* its link among that target's handles in this process */
 	struct rss *rss;
-	struct guest *guest; /* if it is one */
+	struct guest *guest;   /* if it is one */
+	struct vb_list guests; /* of a DCT */
 };
 
 /* What each type of QP is. */
@@ -240,11 +258,15 @@ void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why);
 void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry);
 void flush_sends(struct vb_qp *qp);
 void flush_receives(struct vb_qp *qp);
+/* Ends a message that will never be whole. Its receive, if any, goes back to the SRQ. */
+void return_receive(struct vb_qp *qp);
 /* Has the responder hold a receive. False if there is none. */
 bool claim_receive(struct vb_qp *qp);
 
 /* requester.c */
 void requester_start(struct vb_qp *qp, uint32_t psn);
+/* Has the responder of a DCI or an XRC QP let go of what it keeps for it. Needs no route open. */
+void requester_disconnect(struct vb_qp *qp);
 /* Sends what can be sent, and completes what that finishes. */
 void requester_run(struct vb_qp *qp);
 /* Completes the requests that are acknowledged. */
@@ -315,6 +337,9 @@ void responses_send(struct vb_qp *qp);
 VB_COLD void response_invite(struct vb_qp *qp);
 /* Sends the acknowledgement, and shows the completions that waited for it. */
 void responder_settle(struct vb_qp *qp);
+/* NAKs a request that has no responder. Needs no QP, but the channel's rx_lock. */
+VB_COLD void response_refuse(struct vb_channel *channel, const struct vb_header *request,
+			     uint8_t nak);
 /* Tells a requester why it will hear nothing. Needs no QP, but the channel's rx_lock. */
 VB_COLD VB_PRINTF(3, 4) void response_ignore(struct vb_channel *channel,
 					     const struct vb_header *request, const char *format,

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* XRC domains and targets. Each lasts as long as some member belongs to its group. */
+/*
+ * XRC targets. A process with a handle belongs to two groups: that of the target's number, which
+ * keeps its file, and that of its life, which no later target with the same number shares.
+ */
 #include "device/xrc.h"
 
 #include <errno.h>
@@ -8,112 +11,46 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "device/numbers.h"
 #include "device/transport.h"
 #include "util/descriptor.h"
 #include "util/random.h"
 
-struct vb_xrcd {
-	struct vb_list link;
-	uint64_t key;
-	int fd; /* keeps the inode's number from being used again; or -1 */
-};
-
 struct target_file {
+	_Atomic uint64_t life; /* written last */
 	uint64_t domain;
 	_Atomic uint32_t revision, connection;
 	_Atomic enum ibv_qp_state state;
 	struct ibv_qp_attr attr;
 };
 
+/* A mapping of that file. All handles of this process share one. */
 struct xrc_target {
-	struct vb_list link; /* among the handles, if it is one */
+	struct vb_hash_entry entry; /* by number, while it has handles */
+	struct vb_list handles;
+	_Atomic bool held;
+	_Atomic unsigned int views;
 	struct target_file *file;
+	uint64_t life;
 	uint32_t qpn;
 	bool owns_number;
-	const struct vb_owner *owner; /* NULL for a view */
 };
 
-/* This process's handles. A member's claim does not nest, so the last of a kind releases it. */
 static struct {
-	struct vb_lock lock;
-	struct vb_list domains, targets;
-} opened = { .domains = VB_LIST_INIT(opened.domains), .targets = VB_LIST_INIT(opened.targets) };
+	struct vb_lock lock; /* taken under a QP's */
+	struct vb_hash_table targets;
+} opened;
 
 void xrc_reset(void)
 {
-	opened.lock = (struct vb_lock){ 0 };
-	vb_list_init(&opened.domains);
-	vb_list_init(&opened.targets);
-}
-
-static int join_domain(struct vb_xrcd *xrcd, int fd, int oflags)
-{
-	struct stat status;
-	bool exists;
-	int err;
-
-	if (fd == -1) {
-		xrcd->key = vb_random();
-		return oflags & O_CREAT ? 0
-					: vb_refuse(EINVAL, "a domain with no file needs O_CREAT");
-	}
-	if (fstat(fd, &status))
-		return vb_refuse(EBADF, "descriptor %d is not open", fd);
-	xrcd->key =
-		vb_claim_key((uint64_t[]){ status.st_dev, status.st_ino }, 2 * sizeof(uint64_t));
-	exists = vb_group_next(VB_CLAIM_XRC_DOMAIN, xrcd->key, 0);
-	if (!exists && !(oflags & O_CREAT))
-		return vb_refuse(EAGAIN, "the file has no XRC domain, and O_CREAT is not set");
-	if (exists && (oflags & O_EXCL))
-		return vb_refuse(EINVAL, "the file already has an XRC domain, and O_EXCL is set");
-	xrcd->fd = vb_fd_keep(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-	err = xrcd->fd < 0 ? -errno : vb_group_join(VB_CLAIM_XRC_DOMAIN, xrcd->key);
-	return err ? vb_refuse(-err, "cannot join the XRC domain: %s", strerror(-err)) : 0;
-}
-
-int vb_xrcd_open(int fd, int oflags, struct vb_xrcd **created)
-{
-	struct vb_xrcd *xrcd = malloc(sizeof(*xrcd));
-	int err;
-
-	if (!xrcd)
-		return vb_refuse(ENOMEM, "no memory for an XRC domain");
-	xrcd->fd = -1;
-	vb_lock(&opened.lock);
-	err = join_domain(xrcd, fd, oflags);
-	if (!err)
-		vb_list_append(&opened.domains, &xrcd->link);
-	vb_unlock(&opened.lock);
-	if (err) {
-		vb_fd_close(&xrcd->fd);
-		free(xrcd);
-		return err;
-	}
-	*created = xrcd;
-	return 0;
-}
-
-void vb_xrcd_close(struct vb_xrcd *xrcd)
-{
-	const struct vb_xrcd *other;
-	bool last = true;
-
-	vb_lock(&opened.lock);
-	vb_list_remove(&xrcd->link);
-	vb_list_for_each(other, &opened.domains, link)
-		last &= other->key != xrcd->key;
-	if (last)
-		vb_release(VB_CLAIM_XRC_DOMAIN, xrcd->key);
-	vb_unlock(&opened.lock);
-	vb_fd_close(&xrcd->fd);
-	free(xrcd);
+	memset(&opened, 0, sizeof(opened));
+	xrcd_reset();
 }
 
 /* Returns NULL, with errno, if it fails. */
-static struct xrc_target *map_target(uint32_t qpn, int flags)
+static struct xrc_target *map_target(uint32_t qpn, bool create)
 {
 	struct xrc_target *target = calloc(1, sizeof(*target));
 	char name[VB_CLAIM_FILE_BYTES];
@@ -123,8 +60,12 @@ static struct xrc_target *map_target(uint32_t qpn, int flags)
 		return NULL;
 	vb_claim_file(VB_CLAIM_XRC_TARGET, qpn, name);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	fd = openat(vb_fabric_dir(), name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
-	if (fd >= 0 && (!flags || !(errno = -vb_file_reserve(fd, 0, sizeof(*target->file)))))
+	/* A killed process may have left one, of which others still have views. */
+	if (create)
+		unlinkat(vb_fabric_dir(), name, 0);
+	fd = openat(vb_fabric_dir(), name,
+		    O_RDWR | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT | O_EXCL : 0), 0600);
+	if (fd >= 0 && (!create || !(errno = -vb_file_reserve(fd, 0, sizeof(*target->file)))))
 		target->file =
 			vb_shared_map(fd, sizeof(*target->file), PROT_READ | PROT_WRITE, NULL);
 	vb_fd_close(&fd);
@@ -134,73 +75,148 @@ static struct xrc_target *map_target(uint32_t qpn, int flags)
 		return NULL;
 	}
 	target->qpn = qpn;
-	vb_list_init(&target->link);
+	/* Its life, before the rest of the file. */
+	target->life = vb_load_acquire(&target->file->life);
+	vb_store(&target->views, 1);
+	vb_list_init(&target->handles);
 	return target;
 }
 
-static void unmap_target(struct xrc_target *target)
+void xrc_target_put(struct xrc_target *target)
 {
+	if (!target || atomic_fetch_sub(&target->views, 1) > 1)
+		return;
 	munmap(target->file, sizeof(*target->file));
 	free(target);
 }
 
+/* Needs the lock. */
+static struct xrc_target *find_held(uint32_t qpn)
+{
+	struct vb_hash_entry *entry = vb_hash_find(&opened.targets, qpn);
+
+	return entry ? container_of(entry, struct xrc_target, entry) : NULL;
+}
+
+/* The same, with a view for the caller. */
+static struct xrc_target *view_held(uint32_t qpn)
+{
+	struct xrc_target *target = find_held(qpn);
+
+	if (target)
+		atomic_fetch_add(&target->views, 1);
+	return target;
+}
+
 struct xrc_target *xrc_target_view(uint32_t qpn)
 {
-	return vb_group_next(VB_CLAIM_XRC_TARGET, qpn, 0) ? map_target(qpn, 0) : NULL;
+	struct xrc_target *target;
+
+	vb_lock(&opened.lock);
+	target = view_held(qpn);
+	vb_unlock(&opened.lock);
+	if (!target && vb_group_next(VB_CLAIM_XRC_TARGET, qpn, 0))
+		target = map_target(qpn, false);
+	return target;
+}
+
+bool xrc_target_lives(struct xrc_target *target)
+{
+	return vb_load(&target->held) || vb_group_next(VB_CLAIM_XRC_TARGET, target->life, 0);
 }
 
 /* A target can outlive the process that made it, whose numbers then pass to another. */
-static int unused_target_number(void)
+static int claim_number(void)
 {
-	int qpn;
+	for (;;) {
+		const int qpn = number_alloc(NUMBER_RESERVED);
+		const int err = qpn < 0 ? 0 : vb_group_found(VB_CLAIM_XRC_TARGET, qpn);
 
-	while ((qpn = number_alloc(NUMBER_RESERVED)) > 0 &&
-	       vb_group_next(VB_CLAIM_XRC_TARGET, qpn, 0))
+		if (!err)
+			return qpn;
 		number_free(qpn);
-	return qpn;
+		if (err != -EEXIST)
+			return vb_refuse(-err, "cannot claim the XRC target's number: %s",
+					 strerror(-err));
+	}
 }
 
 static int create_target(const struct vb_xrcd *xrcd, struct xrc_target **created)
 {
-	const int qpn = unused_target_number();
-	struct xrc_target *target = NULL;
+	const uint64_t life = vb_random() | UINT64_C(1) << 63; /* unlike any number */
+	const int qpn = claim_number();
+	struct xrc_target *target;
 	int err;
 
 	if (qpn < 0)
 		return qpn;
-	err = vb_group_join(VB_CLAIM_XRC_TARGET, qpn);
-	if (!err && !(target = map_target(qpn, O_CREAT)))
-		err = -errno;
-	if (!target) {
+	target = map_target(qpn, true);
+	err = target ? vb_group_join(VB_CLAIM_XRC_TARGET, life) : -errno;
+	if (!target || err) {
+		xrc_target_put(target);
 		vb_claim_file_remove(VB_CLAIM_XRC_TARGET, qpn);
 		number_free(qpn);
 		return vb_refuse(-err, "cannot make the XRC target's file in the fabric: %s",
 				 strerror(-err));
 	}
-	*target->file = (struct target_file){ .domain = xrcd->key,
+	*target->file = (struct target_file){ .domain = xrcd->entry.key,
 					      .revision = 1,
 					      .attr.path_mtu = IBV_MTU_4096 };
+	vb_store_release(&target->file->life, life);
+	target->life = life;
 	target->owns_number = true;
 	*created = target;
 	return 0;
 }
 
+/* Needs the lock. Returns 0, or an unexplained negative errno. */
+static int join_groups(const struct vb_xrcd *xrcd, uint32_t qpn, struct xrc_target **joined)
+{
+	int err = vb_group_join_existing(VB_CLAIM_XRC_TARGET, qpn);
+
+	if (err)
+		return err;
+	*joined = map_target(qpn, false);
+	if (!*joined)
+		err = -errno;
+	else if (!(*joined)->life || (*joined)->file->domain != xrcd->entry.key)
+		err = -ENOENT;
+	else
+		err = vb_group_join_existing(VB_CLAIM_XRC_TARGET, (*joined)->life);
+	if (err)
+		vb_claim_file_remove(VB_CLAIM_XRC_TARGET, qpn);
+	return err;
+}
+
+/* Needs the lock. */
 static int join_target(const struct vb_xrcd *xrcd, uint32_t qpn, struct xrc_target **joined)
 {
-	struct xrc_target *target;
+	int err;
 
-	errno = 0;
-	target = xrc_target_view(qpn);
-	if (!target && errno == ENOMEM)
-		return vb_refuse(ENOMEM, "no memory for a handle on an XRC target");
-	if (target && target->file->domain == xrcd->key &&
-	    !vb_group_join(VB_CLAIM_XRC_TARGET, qpn)) {
-		*joined = target;
+	*joined = view_held(qpn);
+	if (*joined)
+		err = (*joined)->file->domain == xrcd->entry.key ? 0 : -ENOENT;
+	else
+		err = join_groups(xrcd, qpn, joined);
+	if (!err)
 		return 0;
-	}
-	if (target)
-		unmap_target(target);
-	return vb_refuse(EINVAL, "the XRC domain has no target QP %#x", qpn);
+	xrc_target_put(*joined);
+	*joined = NULL;
+	if (err == -ENOENT || err == -EPROTO)
+		return vb_refuse(EINVAL, "the XRC domain has no target QP %#x", qpn);
+	return vb_refuse(-err, "cannot open the file of XRC target QP %#x: %s", qpn,
+			 strerror(-err));
+}
+
+/* Needs the lock. The QP takes over the caller's view. */
+static void add_handle(struct xrc_target *target, struct vb_qp *qp)
+{
+	if (vb_list_empty(&target->handles))
+		vb_hash_add(&opened.targets, &target->entry, target->qpn);
+	vb_list_append(&target->handles, &qp->xrc_handles);
+	vb_store(&target->held, true);
+	qp->xrc = target;
+	qp->qpn = target->qpn;
 }
 
 int xrc_target_open(struct vb_qp *qp, const struct vb_xrcd *xrcd, uint32_t qpn)
@@ -215,41 +231,29 @@ int xrc_target_open(struct vb_qp *qp, const struct vb_xrcd *xrcd, uint32_t qpn)
 	vb_lock(&opened.lock);
 	if (qpn)
 		err = join_target(xrcd, qpn, &target);
-	if (target) {
-		target->owner = &qp->owner;
-		vb_list_append(&opened.targets, &target->link);
-		qp->xrc = target;
-		qp->qpn = target->qpn;
-	}
+	if (target)
+		add_handle(target, qp);
 	vb_unlock(&opened.lock);
 	return err;
 }
 
-static void close_handle(struct xrc_target *target)
+void xrc_target_close(struct vb_qp *qp)
 {
-	const struct xrc_target *other;
-	bool last = true;
+	struct xrc_target *target = qp->xrc;
+	bool last;
 
 	vb_lock(&opened.lock);
-	vb_list_remove(&target->link);
-	vb_list_for_each(other, &opened.targets, link)
-		last &= other->qpn != target->qpn;
-	if (last)
+	vb_list_remove(&qp->xrc_handles);
+	last = vb_list_empty(&target->handles);
+	if (last) {
+		vb_hash_remove(&opened.targets, &target->entry);
+		vb_store(&target->held, false);
+		vb_release(VB_CLAIM_XRC_TARGET, target->life);
 		vb_claim_file_remove(VB_CLAIM_XRC_TARGET, target->qpn);
-	if (last && !vb_group_next(VB_CLAIM_XRC_TARGET, target->qpn, 0))
-		vb_store(&target->file->revision, 0);
+	}
 	vb_unlock(&opened.lock);
-	if (target->owns_number)
+	if (last && target->owns_number)
 		number_free(target->qpn);
-}
-
-void xrc_target_close(struct xrc_target *target)
-{
-	if (!target)
-		return;
-	if (target->owner)
-		close_handle(target);
-	unmap_target(target);
 }
 
 static void set_state(struct target_file *file, enum ibv_qp_state state)
@@ -304,17 +308,19 @@ uint32_t xrc_target_connection(struct xrc_target *target)
 
 bool xrc_target_serves(const struct xrc_target *target, const struct vb_srq *srq)
 {
-	return srq->xrcd && srq->xrcd->key == target->file->domain;
+	return srq->xrcd && srq->xrcd->entry.key == target->file->domain;
 }
 
 void xrc_target_fail(struct xrc_target *target, enum ibv_event_type event)
 {
-	const struct xrc_target *handle;
+	struct xrc_target *held;
+	struct vb_qp *handle;
 
 	vb_lock(&opened.lock);
 	set_state(target->file, IBV_QPS_ERR);
-	vb_list_for_each(handle, &opened.targets, link)
-		if (handle->qpn == target->qpn && event != NO_EVENT)
-			vb_raise(handle->owner, event);
+	held = event == NO_EVENT ? NULL : find_held(target->qpn);
+	if (held)
+		vb_list_for_each(handle, &held->handles, xrc_handles)
+			vb_raise(&handle->owner, event);
 	vb_unlock(&opened.lock);
 }

@@ -9,7 +9,7 @@
 
 /* Covers all that members share: this file, rings, packets and published tables. */
 enum {
-	FABRIC_VERSION = 2
+	FABRIC_VERSION = 3
 };
 
 #define FABRIC_FILE "fabric"

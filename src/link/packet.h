@@ -25,7 +25,9 @@ enum vb_op {
 	VB_OP_MASKED_CMP_SWAP,
 	VB_OP_MASKED_FETCH_ADD,
 	VB_OP_ATOMIC_WRITE,
-	VB_OP_FLUSH,	     /* imm has the placement types, and the selectivity above them */
+	VB_OP_FLUSH,	  /* imm has the placement types, and the selectivity above them */
+	VB_OP_CONNECT,	  /* of DC: va has the access key, and total the lease in ms */
+	VB_OP_DISCONNECT, /* of DC or XRC: the initiator will send no more. Neither takes a PSN. */
 	VB_OP_READ_RESPONSE, /* answers a flush too, with no bytes */
 	VB_OP_ATOMIC_ACK,    /* va has the original value */
 	VB_OP_ACK,	     /* a NAK may carry its reason as text */
@@ -57,6 +59,7 @@ enum {
 	VB_NAK_INVALID_REQUEST,
 	VB_NAK_ACCESS,
 	VB_NAK_OPERATION,
+	VB_NAK_NOT_CONNECTED, /* of DC. It alone does not acknowledge the PSNs before it. */
 };
 
 enum {
@@ -89,7 +92,7 @@ struct vb_header {
 	uint32_t total; /* of the message, in its first packet; may be 0 for a SEND */
 	union {
 		uint32_t srqn;
-		uint64_t dc_key;
+		uint64_t connection; /* of DC, in both directions */
 	};
 };
 
@@ -108,6 +111,11 @@ struct vb_packet {
 static inline bool vb_is_response(const struct vb_header *header)
 {
 	return header->op >= VB_OP_READ_RESPONSE;
+}
+
+static inline bool vb_is_control(const struct vb_header *header)
+{
+	return header->op == VB_OP_CONNECT || header->op == VB_OP_DISCONNECT;
 }
 
 /* How far @a is ahead of @b. */

@@ -1,113 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* DC initiators and targets: addresses, keys and streams. */
+#include "dc.h"
 #include "devx.h"
-
-#define DC_KEY UINT64_C(0x1122334455667788)
-
-struct dci {
-	struct endpoint *ep;
-	struct ibv_qp_ex *ex;
-	struct mlx5dv_qp_ex *dv;
-};
-
-static struct ibv_qp *create_dc(struct endpoint *ep, struct mlx5dv_qp_init_attr dv)
-{
-	struct ibv_qp_init_attr_ex init = { .qp_type = IBV_QPT_DRIVER,
-					    .send_cq = ep->cq,
-					    .recv_cq = ep->cq,
-					    .srq = ep->options.srq,
-					    .comp_mask = IBV_QP_INIT_ATTR_PD,
-					    .pd = ep->pd };
-
-	if (dv.dc_init_attr.dc_type == MLX5DV_DCTYPE_DCI) {
-		init.cap = (struct ibv_qp_cap){ .max_send_wr = 32, .max_send_sge = 1 };
-		init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-		init.send_ops_flags =
-			IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
-	}
-	dv.comp_mask |= MLX5DV_QP_INIT_ATTR_MASK_DC;
-	ep->remote = ep->local;
-	return owned(mlx5dv_create_qp(ep->context, &init, &dv));
-}
-
-static void step(struct endpoint *ep, enum ibv_qp_state state, int mask)
-{
-	struct ibv_qp_attr attr = { .qp_state = state,
-				    .port_num = PORT,
-				    .qp_access_flags = ACCESS_REMOTE,
-				    .path_mtu = IBV_MTU_1024,
-				    .ah_attr = path_to_remote(ep),
-				    .min_rnr_timer = 1,
-				    .timeout = 14,
-				    .retry_cnt = 7,
-				    .rnr_retry = 7,
-				    .max_rd_atomic = 4 };
-
-	assert_ok(ibv_modify_qp(ep->qp, &attr, mask | IBV_QP_STATE));
-}
-
-static struct endpoint *open_dct(void)
-{
-	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
-	struct ibv_srq *srq =
-		owned(ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 64, 4, 0 } }));
-	struct endpoint *ep = open_endpoint(.pd = pd, .srq = srq);
-
-	ep->qp = create_dc(
-		ep, (struct mlx5dv_qp_init_attr){
-			    .dc_init_attr = { MLX5DV_DCTYPE_DCT, .dct_access_key = DC_KEY } });
-	step(ep, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-	step(ep, IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER);
-	ep->local.qpn = ep->qp->qp_num;
-	return ep;
-}
-
-static struct dci open_dci(uint8_t log_streams, uint8_t log_errored)
-{
-	struct endpoint *ep = open_endpoint();
-	struct ibv_ah_attr path;
-
-	ep->qp = create_dc(
-		ep, (struct mlx5dv_qp_init_attr){
-			    .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DCI_STREAMS,
-			    .dc_init_attr = { MLX5DV_DCTYPE_DCI,
-					      .dci_streams = { log_streams, log_errored } } });
-	step(ep, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT);
-	step(ep, IBV_QPS_RTR, IBV_QP_PATH_MTU);
-	step(ep, IBV_QPS_RTS,
-	     IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-		     IBV_QP_MAX_QP_RD_ATOMIC);
-	path = path_to_remote(ep);
-	ep->ah = owned(ibv_create_ah(ep->pd, &path));
-	return (struct dci){ ep, ibv_qp_to_qp_ex(ep->qp),
-			     mlx5dv_qp_ex_from_ibv_qp_ex(ibv_qp_to_qp_ex(ep->qp)) };
-}
-
-struct message {
-	struct address to;
-	bool writes;
-	uint16_t stream;
-	uint64_t key_change;
-	uint32_t lkey_change;
-};
-
-#define post_dc(dci, id, ...) post_message(dci, id, &(struct message){ __VA_ARGS__ })
-
-static void post_message(const struct dci *dci, uint64_t id, const struct message *message)
-{
-	ibv_wr_start(dci->ex);
-	dci->ex->wr_id = id;
-	dci->ex->wr_flags = IBV_SEND_SIGNALED;
-	if (message->writes)
-		ibv_wr_rdma_write(dci->ex, message->to.rkey, message->to.addr);
-	else
-		ibv_wr_send(dci->ex);
-	mlx5dv_wr_set_dc_addr_stream(dci->dv, dci->ep->ah, message->to.qpn,
-				     DC_KEY ^ message->key_change, message->stream);
-	ibv_wr_set_sge(dci->ex, dci->ep->mr->lkey ^ message->lkey_change, (uintptr_t)dci->ep->buf,
-		       100);
-	assert_ok(ibv_wr_complete(dci->ex));
-}
 
 TEST(one_initiator_reaches_targets_in_two_processes, ALSO_ETHERNET)
 {
@@ -116,7 +10,7 @@ TEST(one_initiator_reaches_targets_in_two_processes, ALSO_ETHERNET)
 
 	start_peers(2);
 	if (is_peer()) {
-		struct endpoint *ep = open_dct();
+		struct endpoint *ep = open_dct(4 * KIB);
 
 		tell(ep->local);
 		for (uint64_t i = 0; i < 10; i++) {
@@ -127,7 +21,7 @@ TEST(one_initiator_reaches_targets_in_two_processes, ALSO_ETHERNET)
 		}
 		return;
 	}
-	dci = open_dci(0, 0);
+	dci = add_dci(open_endpoint(), 0, 0);
 	fill_pattern(dci.ep->buf, 100, 4);
 	for (int rank = 1; rank <= 2; rank++) {
 		talk_to(rank);
@@ -141,8 +35,8 @@ TEST(one_initiator_reaches_targets_in_two_processes, ALSO_ETHERNET)
 
 TEST(a_wrong_key_changes_nothing_and_the_target_lives_on)
 {
-	struct endpoint *target = open_dct();
-	struct dci bad = open_dci(0, 0), good = open_dci(0, 0);
+	struct endpoint *target = open_dct(4 * KIB);
+	struct dci bad = add_dci(open_endpoint(), 0, 0), good = add_dci(open_endpoint(), 0, 0);
 
 	fill_pattern(bad.ep->buf, 100, 1);
 	post_dc(&bad, 1, .to = target->local, .writes = true, .key_change = 1);
@@ -164,8 +58,8 @@ static const struct {
 
 TEST_EACH(an_error_stops_only_its_stream, errors)
 {
-	struct address to = open_dct()->local, bad = to;
-	struct dci dci = open_dci(2, 1);
+	struct address to = open_dct(4 * KIB)->local, bad = to;
+	struct dci dci = add_dci(open_endpoint(), 2, 1);
 	struct ibv_cq *cq = dci.ep->cq;
 
 	bad.rkey ^= row->rkey_change;

@@ -7,7 +7,7 @@ target_sources(roce-helpers PRIVATE ${codec})
 # The tests of the verbs once more, between two hosts: those that hold on a link which can lose
 # packets, and does not wait for a stopped peer.
 foreach(test verbs/atomics verbs/cq_events verbs/drain verbs/errors verbs/opcodes verbs/ordering
-	verbs/placement verbs/srq verbs/tag_matching verbs/windows verbs/words verbs/xrc mlx5/dc mlx5/rings)
+	verbs/placement verbs/srq verbs/tag_matching verbs/windows verbs/words verbs/xrc verbs/xrc_lives mlx5/dc mlx5/dc_lives mlx5/rings)
 	string(REPLACE "/" "_" target ${test})
 	vb_add_test(roce/${target} $<TARGET_FILE:${target}>)
 	set_tests_properties(roce/${target} PROPERTIES ENVIRONMENT TEST_APART=1)

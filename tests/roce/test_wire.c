@@ -105,8 +105,8 @@ TEST(whatever_decodes_is_encoded_to_the_same_meaning)
 		opcodes += !seen[bytes[0]];
 		seen[bytes[0]] = true;
 	}
-	/* RC, XRC and DC; UC; UD. */
-	assert_int_equal(opcodes, 3 * 27 + 12 + 2);
+	/* RC, XRC and DC; those of DC alone; UC; UD. */
+	assert_int_equal(opcodes, 3 * 27 + 2 + 12 + 2);
 }
 
 static const struct {

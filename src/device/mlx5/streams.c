@@ -79,8 +79,8 @@ bool mlx5_fail_stream(struct vb_qp *qp, enum ibv_wc_status status, const char *w
 		return false;
 	complete_send(qp, status, why);
 	/* The next request connects anew, whichever target it is for. */
-	requester_start(qp, 0);
-	qp->req.peer_qpn = 0;
+	requester_disconnect(qp);
+	requester_start(qp, qp->req.free_psn);
 	vb_task_schedule(&qp->work);
 	return true;
 }

@@ -85,6 +85,8 @@ static const struct operation {
 	[0x14] = { VB_OP_FETCH_ADD, ONLY, HAS(ATOMICETH) },
 	[0x16] = { VB_OP_SEND, VB_LAST | VB_INVALIDATE, HAS(IETH) | PAYLOAD },
 	[0x17] = { VB_OP_SEND, ONLY | VB_INVALIDATE, HAS(IETH) | PAYLOAD },
+	[0x18] = { VB_OP_CONNECT, ONLY, HAS(DCETH) | HAS(RETH) },
+	[0x19] = { VB_OP_DISCONNECT, ONLY, HAS(DCETH) },
 	[0x1c] = { VB_OP_FLUSH, ONLY, HAS(FETH) | HAS(RETH) },
 	[0x1d] = { VB_OP_ATOMIC_WRITE, ONLY, HAS(RETH) | PAYLOAD },
 	[FIRST_MASKED] = { VB_OP_MASKED_CMP_SWAP, ONLY, HAS(ATOMICETH) | HAS(MASKETH) },
@@ -92,17 +94,19 @@ static const struct operation {
 };
 
 #define SPAN(first, last) ((UINT32_C(2) << (last)) - (UINT32_C(1) << (first)))
+#define OF_DC SPAN(0x18, 0x19)
 
 static const struct service {
 	uint8_t first_opcode;
 	uint16_t request_parts;
 	uint32_t operations;
+	uint16_t response_parts;
 } services[] = {
-	[VB_SERVICE_RC] = { 0x00, 0, UINT32_MAX },
+	[VB_SERVICE_RC] = { 0x00, 0, ~OF_DC },
 	[VB_SERVICE_UC] = { 0x20, 0, SPAN(0x00, 0x0b) },
 	[VB_SERVICE_UD] = { 0x60, HAS(DETH), SPAN(0x04, 0x05) },
-	[VB_SERVICE_XRC] = { 0xa0, HAS(XRCETH), UINT32_MAX },
-	[VB_SERVICE_DC] = { 0xc0, HAS(DCETH), UINT32_MAX },
+	[VB_SERVICE_XRC] = { 0xa0, HAS(XRCETH), ~OF_DC },
+	[VB_SERVICE_DC] = { 0xc0, HAS(DCETH), UINT32_MAX, HAS(DCETH) },
 };
 
 struct opcode {
@@ -121,7 +125,8 @@ static unsigned int parts_of(struct opcode code)
 	const struct operation *operation = &operations[code.operation];
 
 	return operation->parts |
-	       (operation->op < VB_OP_READ_RESPONSE ? services[code.service].request_parts : 0);
+	       (operation->op < VB_OP_READ_RESPONSE ? services[code.service].request_parts
+						    : services[code.service].response_parts);
 }
 
 static size_t header_bytes(unsigned int parts)
@@ -207,8 +212,8 @@ static void put_extension(enum extension extension, const struct vb_header *head
 		put32(at, psn_top | (header->srqn & LOW_24));
 		break;
 	case DCETH:
-		put32(at, psn_top | (header->src_qpn & LOW_24));
-		put64(at + 4, header->dc_key);
+		put32(at, header->src_qpn & LOW_24);
+		put64(at + 4, header->connection);
 		break;
 	case FETH:
 		put32(at, header->imm & FETH_FIELDS);
@@ -259,9 +264,8 @@ static void get_extension(enum extension extension, const uint8_t *at, struct vb
 		header->srqn = word & LOW_24;
 		break;
 	case DCETH:
-		header->psn |= psn_top;
 		header->src_qpn = word & LOW_24;
-		header->dc_key = get64(at + 4);
+		header->connection = get64(at + 4);
 		break;
 	case FETH:
 		header->imm = word & FETH_FIELDS;
@@ -302,7 +306,7 @@ static void get_extension(enum extension extension, const uint8_t *at, struct vb
 
 static bool can_skip(unsigned int parts)
 {
-	return parts & (HAS(XRCETH) | HAS(DCETH));
+	return parts & HAS(XRCETH);
 }
 
 static void put_bth(const struct vb_header *header, struct opcode code, unsigned int pad,

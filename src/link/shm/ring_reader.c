@@ -12,7 +12,7 @@ enum {
 
 static void expand(const struct ring_slot *slot, struct vb_packet *packet)
 {
-	packet->header.va = packet->header.dc_key = packet->header.key = 0;
+	packet->header.va = packet->header.connection = packet->header.key = 0;
 	packet->header.total = packet->header.length;
 	packet->payload = slot->compact_data;
 }

@@ -144,7 +144,7 @@ static VB_INLINE void write_header(struct vb_header *to, const struct vb_header 
 	to->va = from->va;
 	to->key = from->key;
 	to->total = from->total;
-	to->dc_key = from->dc_key;
+	to->connection = from->connection;
 }
 
 VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *header,

@@ -186,6 +186,6 @@ void receives_abandoned(struct vb_qp *qp)
 	    (work = find(&queue->posted, qp->resp.receive->cookie, qp->resp.receive->wr_id)))
 		work_drop(work);
 	vb_list_for_each_safe(work, &queue->landed, link)
-		if (!qp->guest && work->owner == qp->owner.object)
+		if (work->owner == qp->owner.object)
 			work_drop(work);
 }

@@ -33,6 +33,7 @@ enum help {
 enum {
 	MTU = 256,
 	REGION = 1024,
+	DCI = 0x123,
 	FIRST_PSN = 0xfffffe,
 	QKEY = 0x1234,
 	PDN = 1,
@@ -52,6 +53,7 @@ static struct {
 static struct vb_qp *qps[ARRAY_SIZE(types)];
 static struct vb_srq *srqs[ARRAY_SIZE(types)];
 static struct vb_cq *cq;
+static uint64_t connection; /* of DC */
 static uint32_t writable_key, read_only_key;
 static struct roce_flow flow;
 
@@ -198,6 +200,8 @@ static void aim(struct vb_header *header, unsigned int help)
 		header->dest_qpn = header->src_qpn = WIRE_GSI_QPN;
 	else
 		header->dest_qpn = vb_qp_number(qps[header->service]);
+	if (header->service == VB_SERVICE_DC)
+		header->src_qpn = DCI;
 	header->psn = FIRST_PSN + (header->psn & 8 ? header->psn % 8 : 0);
 	if (help & WRITABLE_KEY)
 		header->key = header->service == VB_SERVICE_UD ? QKEY : writable_key;
@@ -206,7 +210,7 @@ static void aim(struct vb_header *header, unsigned int help)
 	if (help & NEAR_REGION) {
 		header->va = (uintptr_t)&memory + header->va % sizeof(memory);
 		header->total %= 2 * REGION;
-		header->dc_key = 0;
+		header->connection = connection;
 		if (header->service == VB_SERVICE_XRC)
 			header->srqn = srqs[VB_SERVICE_XRC]->number;
 	}
@@ -229,18 +233,46 @@ static void repair(uint8_t *bytes, size_t length, struct vb_packet *packet,
 	}
 }
 
+static void deliver(const uint8_t *bytes, size_t length, unsigned int copies)
+{
+	/* Of its exact size, so that reading past it shows. */
+	const struct train train = { malloc(copies * length ?: 1), copies * length, length };
+
+	for (size_t at = 0; at < train.length; at += length)
+		memcpy(train.bytes + at, bytes, length);
+	receive_train(&flow, &train);
+	free(train.bytes);
+}
+
+static void connect_to_dct(void)
+{
+	const struct vb_header header = { VB_OP_CONNECT,
+					  VB_SERVICE_DC,
+					  VB_FIRST | VB_LAST,
+					  .dest_qpn = vb_qp_number(qps[VB_SERVICE_DC]),
+					  .src_qpn = DCI,
+					  .psn = FIRST_PSN,
+					  .connection = ++connection };
+	uint8_t bytes[ROCE_MAX_PACKET];
+	const size_t length = roce_encode(&header, NULL, bytes);
+
+	roce_seal(&flow, 0, bytes, length);
+	deliver(bytes, length, 1);
+}
+
 static void feed(unsigned int help, const uint8_t *record, size_t length, unsigned int *renewed)
 {
 	uint8_t bytes[ROCE_MAX_PACKET] = { 0 };
 	struct vb_atomic_operands operands;
 	struct vb_packet packet;
-	struct train train;
 
 	memcpy(bytes, record, length);
 	if (help & AIM) {
 		repair(bytes, length, &packet, &operands);
 		if (!(*renewed & 1 << packet.header.service))
 			renew(packet.header.service);
+		if (packet.header.service == VB_SERVICE_DC && !(*renewed & 1 << VB_SERVICE_DC))
+			connect_to_dct();
 		*renewed |= 1 << packet.header.service;
 		aim(&packet.header, help);
 		length = roce_encode(&packet.header, packet.payload, bytes);
@@ -248,14 +280,7 @@ static void feed(unsigned int help, const uint8_t *record, size_t length, unsign
 	}
 	if (!(help & UNSEALED) && length >= ROCE_BTH_BYTES + ROCE_ICRC_BYTES)
 		roce_seal(&flow, help, bytes, length);
-
-	/* Of its exact size, so that reading past it shows. */
-	train = (struct train){ NULL, help & AGAIN ? 2 * length : length, length };
-	train.bytes = malloc(train.length ?: 1);
-	for (size_t at = 0; at < train.length; at += length)
-		memcpy(train.bytes + at, bytes, length);
-	receive_train(&flow, &train);
-	free(train.bytes);
+	deliver(bytes, length, help & AGAIN ? 2 : 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
