@@ -67,7 +67,9 @@ static void describe(const struct ifaddrs *entry)
 	snprintf(interface.name, sizeof(interface.name), "%s", entry->ifa_name);
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", entry->ifa_name);
 	interface.index = if_nametoindex(entry->ifa_name);
-	interface.loopback = entry->ifa_flags & IFF_LOOPBACK;
+	/* From the kernel: the preloaded getifaddrs() lists the port's address without this flag. */
+	if (!ioctl(fd, SIOCGIFFLAGS, &request))
+		interface.loopback = request.ifr_flags & IFF_LOOPBACK;
 	if (!ioctl(fd, SIOCGIFMTU, &request))
 		interface.mtu = request.ifr_mtu;
 	vb_fd_close(&fd);
