@@ -39,18 +39,11 @@ static void sort_out(struct vb_channel *channel, const struct vb_packet *packets
 	}
 }
 
-static void member_gone(uint32_t member)
-{
-	roce_member_gone();
-	device->member_gone(member);
-}
-
 static int start_network(void)
 {
 	device = link_client;
 	go_between = *device;
 	go_between.deliver = sort_out;
-	go_between.member_gone = member_gone;
 	link_client = &go_between;
 	networked = true;
 	return roce_start();
@@ -111,6 +104,15 @@ void vb_link_tap(void)
 {
 	shm_show_tapped();
 	vb_store(&channels_tapped, true);
+}
+
+int vb_link_claim_block(void)
+{
+	const int block = vb_fabric_claim_block();
+
+	if (block >= 0 && networked)
+		roce_add_block(block);
+	return block;
 }
 
 int vb_link_route(uint32_t number, struct vb_route *route)

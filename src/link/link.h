@@ -17,6 +17,8 @@ void vb_link_after_fork(bool in_child);
 /* From now on every packet passes the taps of vb_link_client, and peers take no short cut. */
 void vb_link_tap(void);
 
+/* vb_fabric_claim_block(), with other hosts' packets for the block steered to this member. */
+int vb_link_claim_block(void);
 /* The route to the member that has this QP or SRQ number. Returns 0 or negative errno. */
 int vb_link_route(uint32_t number, struct vb_route *route);
 

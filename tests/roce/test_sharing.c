@@ -3,6 +3,9 @@
 #include "support/harness.h"
 
 #include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 static void start_hosts(int peers)
 {
@@ -10,7 +13,7 @@ static void start_hosts(int peers)
 	start_peers(peers);
 }
 
-/* In the order of their ranks, so that rank 1 is the first to hold the port. */
+/* In the order of their ranks, so that their sockets are in that order too. */
 static void connect_all(int peers, struct endpoint **eps)
 {
 	for (int rank = 1; rank <= peers; rank++) {
@@ -40,7 +43,7 @@ static const struct {
 	bool killed;
 } endings[] = { { "exits", false }, { "is killed", true } };
 
-TEST_EACH(the_others_live_on_when_one_holder_after_another, endings)
+TEST_EACH(the_others_live_on_when_one_after_another, endings)
 {
 	enum {
 		PEERS = 4
@@ -73,7 +76,7 @@ TEST_EACH(the_others_live_on_when_one_holder_after_another, endings)
 	barrier();
 }
 
-TEST(the_others_live_on_when_the_holder_closes_the_device)
+TEST(the_others_live_on_when_the_first_closes_the_device)
 {
 	struct endpoint *eps[3] = { 0 };
 
@@ -118,24 +121,159 @@ TEST(a_forked_child_does_not_keep_the_port)
 	}
 }
 
-TEST(the_last_of_a_long_exchange_is_acknowledged_though_its_receiver_stops_polling)
+static void stop_all_but(int peers, int running, int gone)
 {
-	start_hosts(1);
-
-	struct endpoint *ep = connected_endpoint(.retry_cnt = 0, .timeout = 20);
-	struct ibv_wc wc;
-
-	post_recv(ep, .id = 1);
-	barrier();
-	for (int round = 0; round < 1000; round++) {
-		if (is_peer() || round)
-			while (ibv_poll_cq(ep->cq, 1, &wc) != 1 || wc.wr_id != 1)
-				;
-		post_recv(ep, .id = 1);
-		post_send(ep, IBV_WR_SEND, .id = round < 999 ? 2 : 3);
+	for (int rank = 1; rank <= peers; rank++) {
+		talk_to(rank);
+		if (rank != running && rank != gone)
+			stop_peer();
 	}
-	do
-		wc = next_wc(ep->cq);
-	while (wc.status == IBV_WC_SUCCESS && wc.wr_id != (is_peer() ? 3 : 1));
-	assert_int_equal(wc.status, IBV_WC_SUCCESS);
+}
+
+static void continue_all_but(int peers, int running, int gone)
+{
+	for (int rank = 1; rank <= peers; rank++) {
+		talk_to(rank);
+		if (rank != running && rank != gone)
+			continue_peer();
+	}
+}
+
+TEST(each_hears_other_hosts_while_all_the_others_are_stopped)
+{
+	enum {
+		PEERS = 3
+	};
+	struct endpoint *eps[PEERS + 1] = { 0 };
+
+	start_hosts(PEERS);
+	connect_all(PEERS, eps);
+	for (int running = 1; !is_peer() && running <= PEERS; running++) {
+		stop_all_but(PEERS, running, 0);
+		/* Their sockets fill up, beside the one that is read. */
+		for (int rank = 1; rank <= PEERS; rank++)
+			if (rank != running)
+				post_send(eps[rank], IBV_WR_RDMA_WRITE, .length = MIB);
+		write_and_read_back(eps[running], running);
+		continue_all_but(PEERS, running, 0);
+		for (int rank = 1; rank <= PEERS; rank++)
+			if (rank != running)
+				expect_wc(eps[rank]->cq, 0, IBV_WC_SUCCESS);
+	}
+}
+
+/* The last socket takes the index of one that closes, and nobody is there to pass packets on. */
+TEST(the_last_hears_on_when_the_first_is_killed_and_the_rest_are_stopped)
+{
+	enum {
+		PEERS = MAX_RANKS - 1
+	};
+	struct endpoint *eps[PEERS + 1] = { 0 };
+
+	start_hosts(PEERS);
+	connect_all(PEERS, eps);
+	if (is_peer())
+		return;
+	/* Until the checks that follow a start are over. */
+	sleep_ms(400);
+	stop_all_but(PEERS, PEERS, 1);
+	talk_to(1);
+	kill_peer();
+	write_and_read_back(eps[PEERS], 1);
+	continue_all_but(PEERS, PEERS, 1);
+	for (int rank = 2; rank <= PEERS; rank++)
+		write_and_read_back(eps[rank], rank);
+}
+
+TEST(one_that_was_stopped_as_its_socket_moved_hears_again)
+{
+	enum {
+		PEERS = 4
+	};
+	struct endpoint *eps[PEERS + 1] = { 0 };
+
+	start_hosts(PEERS);
+	connect_all(PEERS, eps);
+	if (is_peer())
+		return;
+	stop_all_but(PEERS, 0, 1);
+	talk_to(1);
+	kill_peer();
+	talk_to(PEERS);
+	continue_peer();
+	write_and_read_back(eps[PEERS], 1);
+	continue_all_but(PEERS, PEERS, 1);
+}
+
+/* Runs @child until it has bound a socket or set an option. False at its end. */
+static bool step_to_socket_call(pid_t child)
+{
+	struct __ptrace_syscall_info call = { 0 };
+	bool inside = false;
+	int status;
+
+	do {
+		assert_ok(ptrace(PTRACE_SYSCALL, child, 0, 0));
+		assert_int_equal(waitpid(child, &status, 0), child);
+		if (WIFEXITED(status)) {
+			assert_ok(WEXITSTATUS(status));
+			return false;
+		}
+		assert_true(ptrace(PTRACE_GET_SYSCALL_INFO, child, sizeof(call), &call) > 0);
+		if (call.op == PTRACE_SYSCALL_INFO_ENTRY)
+			inside = call.entry.nr == SYS_bind || call.entry.nr == SYS_setsockopt;
+	} while (!inside || call.op != PTRACE_SYSCALL_INFO_EXIT);
+	return true;
+}
+
+static _Noreturn void open_and_exit(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	_exit(!devices || !ibv_open_device(devices[0]));
+}
+
+TEST(a_process_that_is_stopped_as_it_takes_the_port_keeps_no_other_out)
+{
+	int steps = 0;
+	pid_t traced;
+
+	setenv("VERBATIM_ADDRESS", loopback_address(getpid(), 0), 1);
+	traced = fork_bound();
+	if (!traced) {
+		if (ptrace(PTRACE_TRACEME, 0, 0, 0))
+			_exit(EXIT_FAILURE);
+		raise(SIGSTOP);
+		open_and_exit();
+	}
+	assert_int_equal(waitpid(traced, NULL, 0), traced);
+	assert_ok(ptrace(PTRACE_SETOPTIONS, traced, 0, PTRACE_O_TRACESYSGOOD));
+	for (; step_to_socket_call(traced); steps++) {
+		const pid_t other = fork_bound();
+
+		if (!other)
+			open_and_exit();
+		await_child(other);
+	}
+	assert_true(steps > 2);
+}
+
+TEST(another_fabric_cannot_share_the_port)
+{
+	struct ibv_device **devices;
+
+	start_peer();
+	setenv("VERBATIM_ADDRESS", loopback_address(is_peer() ? getppid() : getpid(), 0), 1);
+	if (!is_peer())
+		open_context();
+	barrier();
+	if (!is_peer())
+		return;
+	setenv("VERBATIM_FABRIC", owned_directory(), 1);
+	capture_stderr();
+	devices = ibv_get_device_list(NULL);
+	assert_non_null(devices);
+	assert_refused(ibv_open_device(devices[0]), EADDRINUSE);
+	assert_contains(captured_stderr(), "is in use");
+	ibv_free_device_list(devices);
 }

@@ -21,13 +21,13 @@ struct host {
 	struct train trains[MAX_TRAINS];
 	unsigned int train_count;
 	uint32_t used;
+	uint32_t block; /* that the last train is for */
 
 	uint8_t outgoing[];
 };
 
 struct roce_state {
-	int sender;	    /* every member sends from a socket of its own */
-	_Atomic int port;   /* the socket on ROCE_PORT, if we hold it; else -1 */
+	int sender, port;   /* our sockets: one on any port, and one on ROCE_PORT */
 	_Atomic bool split; /* the kernel takes trains */
 	struct host *datagrams;
 };
@@ -44,6 +44,18 @@ static inline uint32_t own_gsi_qpn(void)
 	return vb_fabric_member() << VB_BLOCK_BITS | VB_GSI_INDEX;
 }
 
+static inline bool is_xrc_request(const struct vb_header *header)
+{
+	return header->service == VB_SERVICE_XRC && !vb_is_response(header);
+}
+
+/* The block of numbers whose owner a connected packet is for. */
+static inline uint32_t destination_block(const struct vb_header *header)
+{
+	return (unlikely(is_xrc_request(header)) ? header->srqn : header->dest_qpn) >>
+	       VB_BLOCK_BITS;
+}
+
 /* hosts.c */
 int hosts_start(void);
 void hosts_stop(void);
@@ -57,13 +69,19 @@ extern const struct vb_channel_ops host_channel_ops, datagram_channel_ops;
 /* receive.c. Returns whether a packet came that no poll of this program waits for. */
 bool receive_train(const struct roce_flow *flow, const struct train *train);
 
-/* holder.c */
-int holder_start(void);
-void holder_stop(bool forked);
+/* port.c. A start that fails has said why. */
+int port_start(void);
+void port_stop(bool forked);
+/* Returns whether it was one. */
+bool port_take_roll_call(const struct roce_flow *flow, const struct train *train);
+/* Has the service thread check our steering, now and a few times more. */
+void port_check_soon(void);
+/* The same, unless it is at it already: for a packet that went to another member. */
+void port_suspect_steering(void);
 
 /* steer.c */
-/* A key of VB_CLAIM_ADDRESS for the port. Fabrics that are named may span several addresses. */
-uint64_t port_claim_key(void);
+/* A key of VB_CLAIM_ADDRESS, which shows that a socket on the port is a member's. */
+uint64_t socket_claim_key(uint64_t inode);
 /* The route to the next member that should have the packet. Start with *@turn at 0. */
 bool steer(const struct vb_packet *packet, uint32_t *turn, struct vb_route *route);
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Receiving. The holder of the port checks each packet, delivers its own, and passes the others'
- * on through shared memory: a struct roce_flow and then the packet, as VB_SERVICE_RELAY.
+ * Receiving. A member checks each packet that comes to its socket, and delivers its own. One that
+ * the kernel could not steer is passed on through shared memory: a struct roce_flow and then the
+ * packet, as VB_SERVICE_RELAY.
  */
 #include <string.h>
 
@@ -200,4 +201,5 @@ void roce_take_relayed(struct vb_channel *from, const struct vb_packet *relayed,
 			take_relayed(&batch, &relayed[i]);
 	}
 	finish(&batch);
+	port_suspect_steering();
 }

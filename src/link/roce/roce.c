@@ -11,6 +11,7 @@
 
 #include "link/reactor.h"
 #include "link/roce/host.h"
+#include "link/roce/steering.h"
 #include "util/clock.h"
 #include "util/crc.h"
 #include "util/descriptor.h"
@@ -47,23 +48,26 @@ static struct {
 int roce_start(void)
 {
 	struct vb_reason why;
+	int err;
 
 	vb_crc_prepare();
-	roce.sender = socket_open(0, &why);
-	if (roce.sender < 0) {
+	roce.sender = socket_open();
+	err = roce.sender < 0 ? roce.sender : socket_bind(roce.sender, 0);
+	if (err) {
+		socket_explain(err, &why);
 		vb_say("%s", why.text);
-		return roce.sender;
+		return err;
 	}
 	vb_store(&roce.split, socket_can_split(roce.sender));
 	reader.bytes = malloc(RECEIVE_BYTES);
 	if (!reader.bytes || hosts_start())
 		return vb_refuse(ENOMEM, "there is no memory for the RoCE link");
-	return holder_start();
+	return port_start();
 }
 
 void roce_stop(bool forked)
 {
-	holder_stop(forked);
+	port_stop(forked);
 	hosts_stop();
 	vb_fd_close(&roce.sender);
 	free(reader.bytes);
@@ -72,33 +76,32 @@ void roce_stop(bool forked)
 }
 
 /* Needs the reader's lock. */
-static bool read_port(int port)
+static bool read_port(void)
 {
 	struct train train = { .bytes = reader.bytes };
 	struct roce_flow flow;
 
-	if (!socket_receive(port, &flow, &train)) {
+	if (!socket_receive(roce.port, &flow, &train)) {
 		reader.streak = 0;
 		return false;
 	}
 	reader.streak += reader.streak < 2 * MAX_READS_PER_POLL;
-	if (receive_train(&flow, &train) && on_service_thread)
+	if (!port_take_roll_call(&flow, &train) && receive_train(&flow, &train) &&
+	    on_service_thread)
 		alarm_bell.vigil_until = vb_now() + VIGIL;
 	return true;
 }
 
 bool roce_poll(void)
 {
-	const int port = vb_load_acquire(&roce.port);
 	bool worked;
 
-	if (port < 0 ||
-	    (++silence > SILENT_READS && silence % POLLS_PER_SILENT_READ && !on_service_thread) ||
+	if ((++silence > SILENT_READS && silence % POLLS_PER_SILENT_READ && !on_service_thread) ||
 	    !vb_trylock(&reader.lock))
 		return false;
-	worked = read_port(port);
+	worked = read_port();
 	/* A backlog goes before retries, or they would add to it: its answers seem to be lost. */
-	for (unsigned int reads = reader.streak / 2; reads > 1 && read_port(port); reads--)
+	for (unsigned int reads = reader.streak / 2; reads > 1 && read_port(); reads--)
 		;
 	vb_unlock(&reader.lock);
 	if (worked)
@@ -108,26 +111,24 @@ bool roce_poll(void)
 
 void roce_drain(void)
 {
-	const int port = vb_load_acquire(&roce.port);
+	vb_lock(&reader.lock);
+	for (int i = 0; i < MAX_DRAIN && read_port(); i++)
+		;
+	vb_unlock(&reader.lock);
+}
 
-	if (port >= 0) {
-		vb_lock(&reader.lock);
-		for (int i = 0; i < MAX_DRAIN && read_port(port); i++)
-			;
-		vb_unlock(&reader.lock);
-	}
+void roce_add_block(uint32_t block)
+{
+	steering_add_block(block);
 }
 
 static void set_alarm(bool or_vigil)
 {
-	const int port = vb_load_acquire(&roce.port);
 	bool wanted;
 
-	if (port < 0)
-		return;
 	vb_lock(&alarm_bell.lock);
 	wanted = vb_load(&alarm_bell.wanted) || or_vigil;
-	alarm_bell.watch.fd = port;
+	alarm_bell.watch.fd = roce.port;
 	if (wanted && !alarm_bell.armed) {
 		alarm_bell.armed = !reactor_add(&alarm_bell.watch);
 	} else if (!wanted && alarm_bell.armed) {

@@ -13,7 +13,7 @@ bool roce_poll(void);
 void roce_drain(void);
 void roce_want_wakeups(bool wanted);
 void roce_before_sleep(void);
-void roce_member_gone(void);
+void roce_add_block(uint32_t block);
 /* Takes packets of VB_SERVICE_RELAY, under the rx_lock of the channel that brought them. */
 void roce_take_relayed(struct vb_channel *from, const struct vb_packet *relayed,
 		       unsigned int count);

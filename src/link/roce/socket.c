@@ -6,6 +6,7 @@
 #include "link/roce/socket.h"
 
 #include <errno.h>
+#include <linux/filter.h>
 #include <netinet/udp.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -80,40 +81,72 @@ static int configure(int fd, const struct ip_version *ip)
 	return set_option(fd, ip->level, ip->mtu_discover, ip->never_fragment);
 }
 
-static int explain(int error, struct vb_reason *why)
+void socket_explain(int err, struct vb_reason *why)
 {
 	const struct vb_address_text address = vb_address_text(vb_address());
 
-	if (error == EADDRNOTAVAIL)
+	if (err == -EADDRNOTAVAIL)
 		vb_reason_set(
 			why,
 			"%s is not an address of this host: give --address one that `ip address` lists, or one such as 127.0.0.2",
 			address.text);
-	else if (error == EADDRINUSE)
+	else if (err == -EADDRINUSE)
 		vb_reason_set(
 			why,
 			"UDP port %d of %s is in use, by Soft-RoCE, another fabric or another user: end that, join its --fabric, or choose another --address",
 			ROCE_PORT, address.text);
 	else
 		vb_reason_set(why, "cannot open a UDP socket on --address %s: %s", address.text,
-			      strerror(error));
-	return -error;
+			      strerror(-err));
 }
 
-int socket_open(uint16_t port, struct vb_reason *why)
+/* Of a call that returns 0, or else sets errno, which gets its old value back. */
+static int outcome(int result, int errno_before)
+{
+	result = result ? -errno : 0;
+	errno = errno_before;
+	return result;
+}
+
+int socket_open(void)
 {
 	const struct ip_version *ip = version_of(vb_address());
-	const union roce_endpoint endpoint = endpoint_of(vb_address(), port);
 	const int errno_before = errno;
 	int fd = vb_fd_keep(socket(ip->family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+	const int err = outcome(fd < 0 || configure(fd, ip), errno_before);
 
-	if (fd < 0 || configure(fd, ip) || bind(fd, &endpoint.any, ip->endpoint_bytes)) {
+	if (err)
 		vb_fd_close(&fd);
-		/* A link-local address that no interface has lacks a scope. */
-		fd = explain(errno == EINVAL ? EADDRNOTAVAIL : errno, why);
-	}
+	return err ?: fd;
+}
+
+int socket_bind(int fd, uint16_t port)
+{
+	const union roce_endpoint endpoint = endpoint_of(vb_address(), port);
+	const int errno_before = errno;
+	const int err = outcome(bind(fd, &endpoint.any, version_of(vb_address())->endpoint_bytes),
+				errno_before);
+
+	/* A link-local address that no interface has lacks a scope. */
+	return err == -EINVAL ? -EADDRNOTAVAIL : err;
+}
+
+int socket_bind_shared(int fd)
+{
+	const int errno_before = errno;
+
+	return outcome(set_option(fd, SOL_SOCKET, SO_REUSEPORT, true), errno_before)
+		       ?: socket_bind(fd, ROCE_PORT);
+}
+
+void socket_steer(int fd, void *instructions, size_t bytes)
+{
+	const struct sock_fprog program = { bytes / sizeof(*program.filter), instructions };
+	const int errno_before = errno;
+
+	if (vb_fds_intact())
+		setsockopt(fd, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &program, sizeof(program));
 	errno = errno_before;
-	return fd;
 }
 
 uint16_t socket_port(int fd)

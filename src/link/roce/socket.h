@@ -30,8 +30,15 @@ struct train {
 
 struct in6_addr endpoint_address(const union roce_endpoint *endpoint);
 
-/* Binds to @port, or to any for 0. Returns the socket, or negative errno and the mend. */
-int socket_open(uint16_t port, struct vb_reason *why);
+/* Returns the socket, or negative errno. */
+int socket_open(void);
+/* To @port, or to any for 0; and to ROCE_PORT, beside this user's others. 0 or negative errno. */
+int socket_bind(int fd, uint16_t port);
+int socket_bind_shared(int fd);
+/* Gives the mend for an error of those. */
+void socket_explain(int err, struct vb_reason *why);
+/* Has a classic BPF program choose among the port's sockets. If that fails, the last one stays. */
+void socket_steer(int fd, void *instructions, size_t bytes);
 uint16_t socket_port(int fd);
 size_t socket_receive_room(int fd);
 bool socket_can_split(int fd);

@@ -1,49 +1,38 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which member of the fabric a packet from another host is for. */
+/*
+ * Which member of the fabric a packet from another host is for. The kernel has nearly always
+ * chosen the same (steering.c), but this is the rule.
+ */
 #include <endian.h>
 #include <string.h>
 
 #include "link/fabric.h"
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
+#include "link/roce/steering.h"
 #include "link/shm/shm.h"
 
-/* As much of the connection manager's messages as it takes to find their receiver. */
-enum {
-	MAD_BYTES = 256,
-	MAD_ATTRIBUTE = 16,
-	MAD_DATA = 24,
-	ATTRIBUTE_REQ = 0x10,
-	ATTRIBUTE_REJ = 0x12,
-	ATTRIBUTE_SIDR_REQ = 0x17,
-	ATTRIBUTE_SIDR_REP = 0x18,
-	SERVICE_ID = MAD_DATA + 8,
-	RECEIVER_ID = MAD_DATA + 4,
-	SIDR_REQUEST_ID = MAD_DATA,
-	BLOCK_BYTES = 2, /* at the start of an id */
-};
-
 enum subject {
-	PORT,
+	SOCKET,
 	MANAGERS,
 	SERVICE
 };
 
 #define LAST_TURN UINT32_MAX
 
-static uint64_t key_of(enum subject subject, uint64_t service_id)
+static uint64_t key_of(enum subject subject, uint64_t number)
 {
 	const struct {
 		struct in6_addr address;
-		uint64_t subject, service_id;
-	} name = { *vb_address(), subject, service_id };
+		uint64_t subject, number;
+	} name = { *vb_address(), subject, number };
 
 	return vb_claim_key(&name, sizeof(name));
 }
 
-uint64_t port_claim_key(void)
+uint64_t socket_claim_key(uint64_t inode)
 {
-	return key_of(PORT, 0);
+	return key_of(SOCKET, inode);
 }
 
 int vb_managers_join(void)
@@ -59,13 +48,22 @@ void vb_managers_leave(void)
 
 int vb_service_claim(uint64_t service_id)
 {
-	return vb_address() ? vb_claim(VB_CLAIM_ADDRESS, key_of(SERVICE, service_id)) : 0;
+	int err;
+
+	if (!vb_address())
+		return 0;
+	err = vb_claim(VB_CLAIM_ADDRESS, key_of(SERVICE, service_id));
+	if (!err)
+		steering_add_service(service_id);
+	return err;
 }
 
 void vb_service_release(uint64_t service_id)
 {
-	if (vb_address())
-		vb_release(VB_CLAIM_ADDRESS, key_of(SERVICE, service_id));
+	if (!vb_address())
+		return;
+	steering_remove_service(service_id);
+	vb_release(VB_CLAIM_ADDRESS, key_of(SERVICE, service_id));
 }
 
 static uint64_t big_endian(const uint8_t *bytes, size_t length)
@@ -86,11 +84,18 @@ static uint32_t block_for_message(const uint8_t *mad, unsigned int attribute)
 			  BLOCK_BYTES);
 }
 
+static bool we_manage(void)
+{
+	return vb_group_next(VB_CLAIM_ADDRESS, key_of(MANAGERS, 0), vb_fabric_member() - 1) ==
+	       vb_fabric_member();
+}
+
 /* Any manager can refuse a message. A requester that gives up early names none, so all hear it. */
 static bool steer_message(const struct vb_packet *packet, uint32_t *turn, struct vb_route *route)
 {
 	uint32_t member = *turn, block;
 	unsigned int attribute;
+	bool for_all;
 
 	if (packet->header.length != MAD_BYTES || packet->header.src_qpn != WIRE_GSI_QPN)
 		return false;
@@ -99,10 +104,14 @@ static bool steer_message(const struct vb_packet *packet, uint32_t *turn, struct
 	*turn = LAST_TURN;
 	if (block && !shm_route(block, route))
 		return true;
+	for_all = !block && attribute == ATTRIBUTE_REJ;
+	/* Another may be stopped. */
+	if (!for_all && we_manage())
+		return !shm_route(vb_fabric_member(), route);
 	do
 		member = vb_group_next(VB_CLAIM_ADDRESS, key_of(MANAGERS, 0), member);
 	while (member && shm_route(member, route));
-	if (!block && attribute == ATTRIBUTE_REJ)
+	if (for_all)
 		*turn = member;
 	return member;
 }
@@ -117,8 +126,6 @@ bool steer(const struct vb_packet *packet, uint32_t *turn, struct vb_route *rout
 		return steer_message(packet, turn, route);
 	*turn = LAST_TURN;
 	/* An SRQ that nobody has is for the target's process to refuse. */
-	if (unlikely(header->service == VB_SERVICE_XRC) && !vb_is_response(header) &&
-	    !shm_route(header->srqn >> VB_BLOCK_BITS, route))
-		return true;
-	return !shm_route(header->dest_qpn >> VB_BLOCK_BITS, route);
+	return !shm_route(destination_block(header), route) ||
+	       (is_xrc_request(header) && !shm_route(header->dest_qpn >> VB_BLOCK_BITS, route));
 }

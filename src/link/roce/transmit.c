@@ -86,8 +86,11 @@ static void append(struct host *host, const struct roce_flow *flow, const struct
 
 	if (unlikely(!length))
 		return;
-	if (!host->train_count || !can_join(&host->trains[host->train_count - 1], length))
+	/* A train goes whole to the socket of its first packet. */
+	if (!host->train_count || host->block != destination_block(header) ||
+	    !can_join(&host->trains[host->train_count - 1], length))
 		host->trains[host->train_count++] = (struct train){ packet, 0, length };
+	host->block = destination_block(header);
 	train = &host->trains[host->train_count - 1];
 	roce_seal(flow, packets_in(train), packet, length);
 	train->length += length;
