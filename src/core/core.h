@@ -11,6 +11,7 @@
 #include "device/identity.h"
 #include "device/key.h"
 #include "util/explain.h"
+#include "util/hash_table.h"
 
 enum {
 	MAX_FAST_REG_ENTRIES = 1 << 16
@@ -108,6 +109,7 @@ struct core_qp {
 	struct ib_qp_init_attr init;
 	pthread_mutex_t changing; /* over modifications, and the groups */
 	struct vb_list groups;
+	struct vb_hash_table groups_by_gid;
 	struct vb_list uncounted; /* linked while it holds no use counts */
 	struct drain_marker send_marker, recv_marker;
 	_Atomic bool last_wqe_reached;

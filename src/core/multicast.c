@@ -1,22 +1,28 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The multicast groups that a queue pair is attached to. */
 #include "core/core.h"
+#include "util/hash.h"
 
 struct membership {
 	struct vb_list link;
+	struct vb_hash_entry entry;
 	union ibv_gid gid;
 	u16 lid;
 };
+
+static uint64_t key_of(const union ibv_gid *gid)
+{
+	return vb_hash_word(gid->global.subnet_prefix) ^ gid->global.interface_id;
+}
 
 static struct membership *find_membership(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
 {
 	struct membership *group;
 
 	/* Ethernet has no LIDs. */
-	vb_list_for_each(group, &qp->groups, link)
-		if (!memcmp(&group->gid, gid, sizeof(*gid)) &&
-		    (group->lid == lid || vb_is_ethernet()))
-			return group;
+	vb_hash_for_key(group, &qp->groups_by_gid, key_of(gid),
+			entry) if (!memcmp(&group->gid, gid, sizeof(*gid)) &&
+				   (group->lid == lid || vb_is_ethernet())) return group;
 	return NULL;
 }
 
@@ -35,6 +41,7 @@ static int join(struct core_qp *qp, const union ibv_gid *gid, u16 lid)
 	}
 	*group = (struct membership){ .gid = *gid, .lid = lid };
 	vb_list_append(&qp->groups, &group->link);
+	vb_hash_add(&qp->groups_by_gid, &group->entry, key_of(gid));
 	atomic_inc(&qp->ib.usecnt);
 	return 0;
 }
@@ -45,9 +52,10 @@ static void drop_membership(struct core_qp *qp, struct membership *group)
 	const struct membership *other;
 
 	vb_list_remove(&group->link);
+	vb_hash_remove(&qp->groups_by_gid, &group->entry);
 	/* The device knows a group by its GID alone. */
-	vb_list_for_each(other, &qp->groups, link)
-		still_wanted |= !memcmp(&other->gid, &group->gid, sizeof(other->gid));
+	vb_hash_for_key(other, &qp->groups_by_gid, key_of(&group->gid), entry) still_wanted |=
+		!memcmp(&other->gid, &group->gid, sizeof(other->gid));
 	if (!still_wanted && !inherited(&qp->ib.res))
 		vb_mcast_detach(qp->ib.hw, &group->gid, group->lid);
 	atomic_dec(&qp->ib.usecnt);

@@ -5,19 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/frames.h"
+#include "device/flow_table.h"
 #include "device/progress.h"
 #include "device/transport.h"
 #include "link/fabric.h"
 
 struct vb_flow {
-	struct vb_list link;
+	struct flow_rule rule;
 	struct vb_qp *qp;
-	uint32_t rank; /* the lowest goes first */
-	bool traps;    /* it keeps the frame from flows of a later rank */
 	bool drops;
 	uint32_t tag;
-	struct frame_fields value, mask;
 };
 
 /* Where a field of a specification lies, and where the same field of a frame does. */
@@ -81,13 +78,13 @@ static const uint32_t type_ranks[] = {
 
 static struct {
 	struct vb_lock lock;
-	struct vb_list by_rank;
-} flows = { .by_rank = VB_LIST_INIT(flows.by_rank) };
+	struct flow_table table;
+} flows = { .table.masks = VB_LIST_INIT(flows.table.masks) };
 
 void flows_reset(void)
 {
-	flows.lock = (struct vb_lock){ 0 };
-	vb_list_init(&flows.by_rank);
+	memset(&flows, 0, sizeof(flows));
+	vb_list_init(&flows.table.masks);
 }
 
 static void compile_spec(struct vb_flow *flow, const struct spec_rule *rule, const uint8_t *spec)
@@ -95,16 +92,17 @@ static void compile_spec(struct vb_flow *flow, const struct spec_rule *rule, con
 	for (size_t i = 0; i < ARRAY_SIZE(rule->fields); i++) {
 		const struct spec_field *field = &rule->fields[i];
 
-		memcpy((uint8_t *)&flow->value + field->frame, spec + field->value, field->size);
-		memcpy((uint8_t *)&flow->mask + field->frame, spec + field->mask, field->size);
+		memcpy((uint8_t *)&flow->rule.value + field->frame, spec + field->value,
+		       field->size);
+		memcpy((uint8_t *)&flow->rule.mask + field->frame, spec + field->mask, field->size);
 	}
 	if (rule->ip_version) {
-		flow->value.ip_version = rule->ip_version;
-		flow->mask.ip_version = UINT8_MAX;
+		flow->rule.value.ip_version = rule->ip_version;
+		flow->rule.mask.ip_version = UINT8_MAX;
 	}
 	if (rule->ports_of) {
-		flow->value.ports_of = rule->ports_of;
-		flow->mask.ports_of = UINT8_MAX;
+		flow->rule.value.ports_of = rule->ports_of;
+		flow->rule.mask.ports_of = UINT8_MAX;
 	}
 	if (rule->type == IBV_FLOW_SPEC_ACTION_TAG)
 		memcpy(&flow->tag, spec + offsetof(struct ibv_flow_spec_action_tag, tag_id),
@@ -151,25 +149,31 @@ static int compile(struct vb_flow *flow, const struct ibv_flow_attr *attr)
 		return vb_refuse(
 			EOPNOTSUPP,
 			"of a flow's flags the device has only IBV_FLOW_ATTR_FLAGS_DONT_TRAP");
-	flow->rank = type_ranks[attr->type] << 16 | attr->priority;
-	flow->traps = attr->type != IBV_FLOW_ATTR_SNIFFER && !attr->flags;
+	flow->rule.rank = type_ranks[attr->type] << 16 | attr->priority;
+	flow->rule.traps = attr->type != IBV_FLOW_ATTR_SNIFFER && !attr->flags;
 	if (attr->type == IBV_FLOW_ATTR_MC_DEFAULT)
-		flow->value.destination_mac[0] = flow->mask.destination_mac[0] = 1;
+		flow->rule.value.destination_mac[0] = flow->rule.mask.destination_mac[0] = 1;
 	return compile_specs(flow, attr);
+}
+
+/* A process gets the fabric's frames while it has flows. */
+static void leave_if_unused(void)
+{
+	if (vb_list_empty(&flows.table.masks))
+		vb_release(VB_CLAIM_FRAMES, 0);
 }
 
 static int insert(struct vb_flow *flow)
 {
-	struct vb_list *before = flows.by_rank.next;
 	const int err = vb_group_join(VB_CLAIM_FRAMES, 0);
 
 	if (err)
 		return vb_refuse(-err, "cannot listen for frames in the fabric: %s",
 				 strerror(-err));
-	while (before != &flows.by_rank &&
-	       container_of(before, struct vb_flow, link)->rank <= flow->rank)
-		before = before->next;
-	vb_list_append(before, &flow->link);
+	if (!flow_table_add(&flows.table, &flow->rule)) {
+		leave_if_unused();
+		return vb_refuse(ENOMEM, "no memory for a flow");
+	}
 	atomic_fetch_add(&flow->qp->attachments, 1);
 	return 0;
 }
@@ -200,52 +204,34 @@ void vb_flow_destroy(struct vb_flow *flow)
 {
 	progress_catch_up();
 	vb_lock(&flows.lock);
-	vb_list_remove(&flow->link);
-	if (vb_list_empty(&flows.by_rank))
-		vb_release(VB_CLAIM_FRAMES, 0);
+	flow_table_remove(&flows.table, &flow->rule);
+	leave_if_unused();
 	vb_unlock(&flows.lock);
 	atomic_fetch_sub(&flow->qp->attachments, 1);
 	free(flow);
 }
 
-static bool matches(const struct vb_flow *flow, const struct frame_fields *fields)
-{
-	const uint8_t *frame = (const uint8_t *)fields, *value = (const uint8_t *)&flow->value,
-		      *mask = (const uint8_t *)&flow->mask;
-
-	for (size_t i = 0; i < sizeof(*fields); i++)
-		if ((frame[i] ^ value[i]) & mask[i])
-			return false;
-	return true;
-}
-
-static void steer(const struct vb_flow *flow, const struct frame_fields *fields,
+static void steer(const struct flow_rule *rule, const struct frame_fields *fields,
 		  const struct vb_packet *packet)
 {
+	const struct vb_flow *flow = container_of(rule, struct vb_flow, rule);
 	struct vb_qp *qp = flow->qp->rss ? rss_select(flow->qp->rss, fields) : flow->qp;
 	struct vb_cqe entry = { .mark = flow->tag };
 
 	vb_lock(&qp->lock);
-	if (qp_receiving(qp))
+	if (!flow->drops && qp_receiving(qp))
 		datagram_place(qp, packet->payload, packet->header.length, 0, &entry);
 	vb_unlock(&qp->lock);
 }
 
 void frames_deliver(const struct vb_packet *packet)
 {
-	uint32_t trapped_at = UINT32_MAX;
 	struct frame_fields fields;
-	const struct vb_flow *flow;
 
 	frame_parse(packet->payload, packet->header.length, &fields);
 	vb_lock(&flows.lock);
-	vb_list_for_each(flow, &flows.by_rank, link) {
-		if (flow->rank > trapped_at || !matches(flow, &fields))
-			continue;
-		if (!flow->drops)
-			steer(flow, &fields, packet);
-		if (flow->traps)
-			trapped_at = flow->rank;
-	}
+	for (const struct flow_rule *rule = flow_table_match(&flows.table, &fields); rule;
+	     rule = rule->next_taker)
+		steer(rule, &fields, packet);
 	vb_unlock(&flows.lock);
 }

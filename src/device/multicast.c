@@ -9,9 +9,10 @@
 #include "device/transport.h"
 #include "link/counters.h"
 #include "link/fabric.h"
+#include "util/hash_table.h"
 
 struct group {
-	struct vb_list link;
+	struct vb_hash_entry entry;
 	union ibv_gid gid;
 	unsigned int count;
 	struct vb_qp *qps[VB_MAX_MCAST_QPS];
@@ -19,15 +20,12 @@ struct group {
 
 static struct {
 	struct vb_lock lock;
-	unsigned int count;
-	struct vb_list all;
-} groups = { .all = VB_LIST_INIT(groups.all) };
+	struct vb_hash_table all;
+} groups;
 
 void multicast_reset(void)
 {
-	groups.lock = (struct vb_lock){ 0 };
-	groups.count = 0;
-	vb_list_init(&groups.all);
+	memset(&groups, 0, sizeof(groups));
 }
 
 static uint64_t key_of(const union ibv_gid *gid)
@@ -39,9 +37,8 @@ static struct group *find_group(const union ibv_gid *gid)
 {
 	struct group *group;
 
-	vb_list_for_each(group, &groups.all, link)
-		if (!memcmp(&group->gid, gid, sizeof(*gid)))
-			return group;
+	vb_hash_for_key(group, &groups.all, key_of(gid),
+			entry) if (!memcmp(&group->gid, gid, sizeof(*gid))) return group;
 	return NULL;
 }
 
@@ -71,7 +68,7 @@ static int create_group(const union ibv_gid *gid, struct group **created)
 	struct group *group;
 	int err;
 
-	if (groups.count == VB_MAX_MCAST_GROUPS)
+	if (groups.all.count == VB_MAX_MCAST_GROUPS)
 		return vb_refuse(ENOMEM, "all %d multicast groups are in use", VB_MAX_MCAST_GROUPS);
 	group = calloc(1, sizeof(*group));
 	err = group ? vb_group_join(VB_CLAIM_MULTICAST, key_of(gid)) : -ENOMEM;
@@ -80,8 +77,7 @@ static int create_group(const union ibv_gid *gid, struct group **created)
 		return vb_refuse(-err, "cannot join the multicast group: %s", strerror(-err));
 	}
 	group->gid = *gid;
-	vb_list_append(&groups.all, &group->link);
-	groups.count++;
+	vb_hash_add(&groups.all, &group->entry, key_of(gid));
 	*created = group;
 	return 0;
 }
@@ -111,8 +107,7 @@ static int detach(struct vb_qp *qp, const union ibv_gid *gid)
 	atomic_fetch_sub(&qp->attachments, 1);
 	if (!group->count) {
 		vb_release(VB_CLAIM_MULTICAST, key_of(gid));
-		vb_list_remove(&group->link);
-		groups.count--;
+		vb_hash_remove(&groups.all, &group->entry);
 		free(group);
 	}
 	return 0;

@@ -137,6 +137,26 @@ TEST(bad_attachments_are_refused_and_a_member_is_busy)
 	detach(ep);
 }
 
+TEST(a_group_is_told_from_many_others)
+{
+	struct endpoint *ep = open_member(), *other = open_member();
+	union ibv_gid gids[300];
+
+	for (size_t i = 0; i < ARRAY_SIZE(gids); i++) {
+		gids[i] = group;
+		gids[i].raw[2 + i % 14] ^= 1 + i / 14;
+		assert_ok(ibv_attach_mcast(other->qp, &gids[i], GROUP_LID));
+	}
+	attach(ep);
+	announce(other, 1);
+	expect_announcement(ep, 1);
+	expect_no_wc(other->cq);
+	assert_int_equal(ibv_detach_mcast(other->qp, &group, GROUP_LID), EINVAL);
+	for (size_t i = 0; i < ARRAY_SIZE(gids); i++)
+		assert_ok(ibv_detach_mcast(other->qp, &gids[i], GROUP_LID));
+	detach(ep);
+}
+
 TEST(a_datagram_to_a_group_gives_no_way_back, ALSO_ETHERNET)
 {
 	struct endpoint *ep = open_member();

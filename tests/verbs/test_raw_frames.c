@@ -137,6 +137,71 @@ TEST(the_first_flow_traps_a_frame_unless_told_not_to)
 	expect_frame(second, udp_frame(7));
 }
 
+enum {
+	RANDOM_FLOWS = 24,
+	TAKERS = 4
+};
+
+struct random_flow {
+	struct ibv_flow *flow;
+	struct rule rule;
+	int taker;
+};
+
+static bool takes(const struct random_flow *flow, uint16_t port, int last_priority)
+{
+	const struct ibv_flow_spec_tcp_udp *spec = &flow->rule.spec.tcp_udp;
+
+	return flow->flow && flow->rule.attr.priority <= last_priority &&
+	       !((htons(port) ^ spec->val.dst_port) & spec->mask.dst_port);
+}
+
+static void expect_steering(const struct random_flow *flows, struct endpoint **takers,
+			    uint16_t port)
+{
+	int last_priority = UINT16_MAX;
+
+	for (const struct random_flow *flow = flows; flow < flows + RANDOM_FLOWS; flow++)
+		if (takes(flow, port, last_priority) && !flow->rule.attr.flags)
+			last_priority = flow->rule.attr.priority;
+	for (const struct random_flow *flow = flows; flow < flows + RANDOM_FLOWS; flow++) {
+		if (takes(flow, port, last_priority)) {
+			expect_frame(takers[flow->taker], udp_frame(port));
+			post_recv(takers[flow->taker], .id = 1, .length = KIB);
+		}
+	}
+	for (int i = 0; i < TAKERS; i++)
+		assert_int_equal(ibv_poll_cq(takers[i]->cq, 1, &(struct ibv_wc){ 0 }), 0);
+}
+
+TEST(priorities_hold_among_flows_of_many_masks)
+{
+	struct endpoint *sender = raw_endpoint(), *takers[TAKERS];
+	struct random_flow flows[RANDOM_FLOWS] = { 0 };
+	struct random random = random_stream(0);
+
+	for (int i = 0; i < TAKERS; i++) {
+		takers[i] = raw_endpoint();
+		for (int k = 0; k < RANDOM_FLOWS; k++)
+			post_recv(takers[i], .id = 1, .length = KIB);
+	}
+	for (int step = 0; step < 2000; step++) {
+		struct random_flow *flow = &flows[random_between(&random, 0, RANDOM_FLOWS - 1)];
+		const uint16_t port = random_between(&random, 0, 7);
+		const uint16_t priority = random_between(&random, 0, 5);
+		const bool traps = !random_between(&random, 0, 2);
+
+		if (flow->flow)
+			destroy(flow->flow);
+		flow->rule = port_rule(port, priority, traps ? 0 : IBV_FLOW_ATTR_FLAGS_DONT_TRAP);
+		flow->rule.spec.tcp_udp.mask.dst_port = htons(random_between(&random, 0, 4));
+		flow->taker = (int)random_between(&random, 0, TAKERS - 1);
+		flow->flow = step % 3 ? add_flow(takers[flow->taker]->qp, flow->rule) : NULL;
+		send_frame(sender, udp_frame(step % 8));
+		expect_steering(flows, takers, step % 8);
+	}
+}
+
 TEST(a_sniffer_sees_all_and_a_default_the_rest)
 {
 	struct endpoint *sender = raw_endpoint(), *sniffer = raw_endpoint(), *rest = raw_endpoint();
