@@ -50,7 +50,7 @@ static int close_context(struct ib_uobject *uobject)
 	struct direct_context *direct = container_of(uobject, struct direct_context, uobject);
 
 	for (int kind = 0; kind < KINDS; kind++)
-		if (!vb_list_empty(&direct->objects[kind]))
+		if (direct->objects[kind].count)
 			return -EBUSY;
 	if (!inherited(direct)) {
 		if (direct->observing)
@@ -72,8 +72,6 @@ static struct direct_context *create_context(struct ib_ucontext *ucontext)
 	if (!direct)
 		return NULL;
 	direct->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	for (int kind = 0; kind < KINDS; kind++)
-		vb_list_init(&direct->objects[kind]);
 	vb_list_init(&direct->port_subscriptions);
 	direct->uobject.internal = true;
 	vb_uobject_add(ucontext, &direct->uobject, close_context);
@@ -140,7 +138,6 @@ struct object *object_new(struct direct_context *direct, enum kind kind)
 	}
 	object->kind = kind;
 	object->context = direct;
-	vb_list_init(&object->link);
 	vb_list_init(&object->subscriptions);
 	return object;
 }
@@ -175,7 +172,8 @@ void object_discard(struct object *object)
 		close(object->handle.channel.fd);
 		close(object->writer);
 	}
-	vb_list_remove(&object->link);
+	if (object->entry.link)
+		vb_hash_remove(&object->context->objects[object->kind], &object->entry);
 	free(object->description);
 	free(object);
 }
@@ -221,7 +219,7 @@ void object_publish(struct object *object, uint32_t number, int (*destroy)(struc
 
 	object->number = number;
 	object->destroy = destroy;
-	vb_list_append(&direct->objects[object->kind], &object->link);
+	vb_hash_add(&direct->objects[object->kind], &object->entry, number);
 	vb_uobject_add(direct->uobject.context, &object->uobject, destroy_at_close);
 }
 
@@ -242,17 +240,11 @@ struct object *channel_publish(struct direct_context *direct, const int ends[2])
 
 struct object *object_find(struct direct_context *direct, enum kind kind, uint32_t number)
 {
-	const struct vb_list *head = &direct->objects[kind];
+	struct object *object;
 
-	/* Newest first: a command mostly names what was made just before it. */
-	for (struct vb_list *link = head->prev; link != head; link = link->prev) {
-		struct object *object = container_of(link, struct object, link);
-
-		if (kind == KIND_PD && object->verbs_pd && !object->verbs_pd->core)
-			continue;
-		if (object->number == number)
-			return object;
-	}
+	vb_hash_for_key(object, &direct->objects[kind], number,
+			entry) if (kind != KIND_PD || !object->verbs_pd ||
+				   object->verbs_pd->core) return object;
 	return NULL;
 }
 
@@ -278,7 +270,7 @@ struct object *object_adopt(struct direct_context *direct, enum kind kind, uint3
 		return NULL;
 	object->number = number;
 	object->driver.release = release_adopted;
-	vb_list_append(&direct->objects[kind], &object->link);
+	vb_hash_add(&direct->objects[kind], &object->entry, number);
 	*slot = &object->driver;
 	return object;
 }

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "device/mlx5/rings.h"
+#include "util/hash_table.h"
 #include "verbs/driver.h"
 
 enum kind {
@@ -25,9 +26,9 @@ enum kind {
 
 struct direct_context {
 	struct ib_uobject uobject;
-	pthread_mutex_t lock; /* recursive; held through each control call */
-	struct vb_list objects[KINDS];
-	uint32_t last_number; /* of the kinds that the device does not number */
+	pthread_mutex_t lock;		     /* recursive; held through each control call */
+	struct vb_hash_table objects[KINDS]; /* by number */
+	uint32_t last_number;		     /* of the kinds that the device does not number */
 	struct vb_key *null_key;
 
 	struct vb_lock events_lock; /* taken under the device's locks */
@@ -47,9 +48,9 @@ struct object {
 	enum kind kind;
 	uint32_t number;
 	struct direct_context *context;
-	struct vb_list link;
-	struct ib_uobject uobject; /* unless verbs made the object */
-	struct driver_data driver; /* if verbs did, and have given out its number */
+	struct vb_hash_entry entry; /* zeroed until the object has its number */
+	struct ib_uobject uobject;  /* unless verbs made the object */
+	struct driver_data driver;  /* if verbs did, and have given out its number */
 	/* Destroys what is behind the object. Not called in a forked child. May be NULL. */
 	int (*destroy)(struct object *self);
 
@@ -65,6 +66,7 @@ struct object {
 		struct ib_cq *cq;
 		struct ib_qp *qp;
 		struct ib_srq *srq;
+		struct vb_mlx5_uar *uar;
 		struct {
 			struct vb_key *key;
 			struct ib_pd *key_pd;
