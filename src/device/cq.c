@@ -86,6 +86,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 		.notify = init->notify,
 		.allocator = queue_allocator(init->allocator, VB_BUFFER_CQ),
 	};
+	vb_list_init(&cq->senders);
 	vb_task_init(&cq->fail_users, VB_DATA_TASKS, fail_users);
 	err = alloc_ring(&cq->ring, capacity, cq->allocator);
 	if (err) {
@@ -105,34 +106,60 @@ void vb_cq_destroy(struct vb_cq *cq)
 	store_free(cq);
 }
 
-struct census {
-	const struct vb_cq *cq;
-	uint32_t coming;
-};
-
-static void count_coming(struct vb_qp *qp, void *argument)
+void cq_add_sender(struct vb_qp *qp)
 {
-	struct census *census = argument;
+	vb_lock(&qp->send_cq->lock);
+	vb_list_append(&qp->send_cq->senders, &qp->sq.sender);
+	vb_unlock(&qp->send_cq->lock);
+	qp->sq.is_sender = true;
+}
 
-	if (qp->send_cq != census->cq)
-		return;
-	vb_lock(&qp->lock);
-	census->coming += requester_completions_coming(qp);
-	vb_unlock(&qp->lock);
+void cq_forget_sender(struct vb_qp *qp)
+{
+	struct vb_cq *cq = qp->send_cq;
+
+	vb_lock(&cq->census);
+	vb_lock(&cq->lock);
+	if (qp->sq.is_sender)
+		vb_list_remove(&qp->sq.sender);
+	vb_unlock(&cq->lock);
+	vb_unlock(&cq->census);
+}
+
+/* Idle senders are dropped here, which spares the data path that work. */
+static uint32_t count_coming(struct vb_cq *cq)
+{
+	struct vb_list senders = VB_LIST_INIT(senders);
+	uint32_t coming = 0;
+	struct vb_qp *qp;
+
+	vb_lock(&cq->census);
+	vb_lock(&cq->lock);
+	vb_list_splice(&senders, &cq->senders);
+	vb_unlock(&cq->lock);
+	vb_list_for_each_safe(qp, &senders, sq.sender) {
+		vb_lock(&qp->lock);
+		coming += requester_completions_coming(qp);
+		qp->sq.is_sender = false;
+		if (qp->sq.completed != qp->sq.posted)
+			cq_add_sender(qp);
+		vb_unlock(&qp->lock);
+	}
+	vb_unlock(&cq->census);
+	return coming;
 }
 
 /* The entries that are there, and those of posted work that nothing holds up. */
 static uint32_t entries_owed(struct vb_cq *cq)
 {
-	struct census census = { .cq = cq };
-	uint32_t produced;
+	uint32_t produced, coming;
 	int32_t owed;
 
 	progress_catch_up();
 	/* Read first, so that work which completes during the census is not counted twice. */
 	produced = vb_load_acquire(&cq->produced);
-	numbers_for_each_qp(count_coming, &census);
-	owed = (int32_t)(produced + census.coming - vb_load(&cq->consumed));
+	coming = count_coming(cq);
+	owed = (int32_t)(produced + coming - vb_load(&cq->consumed));
 	return owed > 0 ? owed : 0;
 }
 

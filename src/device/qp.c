@@ -60,6 +60,8 @@ void qp_free(struct vb_qp *qp)
 {
 	if (qp->sq.mlx5)
 		mlx5_qp_free(qp);
+	if (qp->sq.max_wr && qp->send_cq)
+		cq_forget_sender(qp);
 	/* In RESET, neither task schedules the other. */
 	vb_task_cancel(&qp->work);
 	vb_task_cancel(&qp->timer);
@@ -176,6 +178,8 @@ void qp_flush(struct vb_qp *qp)
 	flush_receives(qp);
 	if (qp->type == VB_QP_DCT)
 		dct_end_guests(qp);
+	if (qp->sq.mlx5)
+		mlx5_qp_failed(qp);
 	/* The event promises that the last completion is there. */
 	responder_settle(qp);
 	if (qp->srq)

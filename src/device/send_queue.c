@@ -79,8 +79,12 @@ static VB_NOINLINE void copy_drafts(struct vb_send_queue *sq)
 		       sq->stride);
 }
 
-VB_INLINE void send_queue_publish(struct vb_send_queue *sq)
+VB_INLINE void send_queue_publish(struct vb_qp *qp)
 {
+	struct vb_send_queue *sq = &qp->sq;
+
+	if (unlikely(!sq->is_sender))
+		cq_add_sender(qp);
 	if (unlikely(sq->first_draft))
 		copy_drafts(sq);
 	sq->posted += sq->built - sq->committed;
@@ -190,7 +194,7 @@ void vb_sq_commit(struct vb_qp *qp)
 	if (unlikely(qp->sq.mlx5))
 		send_ring_account(qp);
 	first = qp->sq.posted;
-	send_queue_publish(&qp->sq);
+	send_queue_publish(qp);
 	vb_unlock(&qp->sq.poster);
 	if (unlikely(!express_send(qp)) && !(vb_auditor && vb_auditor->posted(qp, first)))
 		requester_run(qp);

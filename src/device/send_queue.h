@@ -14,6 +14,7 @@
 
 #include "device/wqe.h"
 #include "util/buffer.h"
+#include "util/list.h"
 #include "util/lock.h"
 
 /*
@@ -39,6 +40,8 @@ struct vb_send_queue {
 	_Atomic uint32_t released;	/* by polling */
 	_Atomic(struct mlx5_qp *) mlx5; /* once a program has asked for something of the card's */
 	const struct vb_allocator *allocator;
+	bool is_sender; /* under the QP's lock: whether it is among its CQ's senders */
+	struct vb_list sender;
 };
 
 static inline struct vb_wqe *send_queue_slot(const struct vb_send_queue *sq, size_t slot)
@@ -127,7 +130,7 @@ void vb_sq_abort(struct vb_qp *qp);
 int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t own,
 		    const struct vb_allocator *allocator);
 /* Under both locks: gives the requester what has been built. */
-void send_queue_publish(struct vb_send_queue *sq);
+void send_queue_publish(struct vb_qp *qp);
 /* Under the QP's lock: one of those @own, to be filled in. It goes to tags_request_done(). */
 struct vb_wqe *send_queue_post_own(struct vb_send_queue *sq, enum vb_wr_op op, uint64_t wr_id,
 				   unsigned int flags);

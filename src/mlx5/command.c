@@ -150,7 +150,8 @@ int require_memory(struct command *command, const struct umem_range *range, void
 	return 0;
 }
 
-int require_uar(struct command *command, const uint8_t *structure, struct field field, void **uar)
+int require_uar(struct command *command, const uint8_t *structure, struct field field,
+		struct vb_mlx5_uar **uar)
 {
 	struct object *page;
 	int err = require_object(command, structure, field, KIND_UAR, &page);
@@ -158,7 +159,7 @@ int require_uar(struct command *command, const uint8_t *structure, struct field 
 	if (err)
 		return err;
 	object_use(command->object, page);
-	*uar = page->memory;
+	*uar = page->uar;
 	return 0;
 }
 

@@ -35,7 +35,8 @@ struct umem_range {
 
 int require_memory(struct command *command, const struct umem_range *range, void **memory);
 /* A UAR, which the command's object then uses. */
-int require_uar(struct command *command, const uint8_t *structure, struct field field, void **uar);
+int require_uar(struct command *command, const uint8_t *structure, struct field field,
+		struct vb_mlx5_uar **uar);
 /* Fails the command unless the context was opened with the token @token. */
 int require_token(struct command *command, int token, const char *for_what);
 

@@ -26,7 +26,7 @@ static int export_qp(struct ibv_qp *qp, struct mlx5dv_qp *out)
 	out->rq.buf = rings.recv_entries;
 	out->rq.wqe_cnt = rings.recv_count;
 	out->rq.stride = rings.recv_stride;
-	out->bf.reg = (char *)rings.uar + VB_MLX5_BLUEFLAME_AT;
+	out->bf.reg = (char *)vb_mlx5_uar_page(rings.uar) + VB_MLX5_BLUEFLAME_AT;
 	out->bf.size = VB_MLX5_BLUEFLAME_BYTES;
 	out->comp_mask = 0;
 	return 0;
@@ -49,7 +49,7 @@ static int export_cq(struct direct_context *direct, struct user_cq *cq, struct m
 		.dbrec = ring.doorbell,
 		.cqe_cnt = ring.count,
 		.cqe_size = ring.entry_size,
-		.cq_uar = ring.uar,
+		.cq_uar = vb_mlx5_uar_page(ring.uar),
 		.cqn = object->number,
 	};
 	return 0;

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What DEVX queues are built from: registered memory, doorbell pages and event queue numbers. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "device/identity.h"
@@ -93,29 +92,31 @@ int mlx5dv_devx_umem_dereg(struct mlx5dv_devx_umem *umem)
 
 static int free_uar(struct object *uar)
 {
-	free(uar->memory);
+	vb_mlx5_uar_put(uar->uar);
 	return 0;
 }
 
 static int allocate_uar(struct direct_context *direct, uint32_t flags, struct object **result)
 {
 	struct object *uar;
+	char *page;
+	int err;
 
 	if (flags & ~(MLX5DV_UAR_ALLOC_TYPE_NC | UAR_NC_DEDICATED))
 		return vb_refuse(EOPNOTSUPP, "flags %#x has unknown bits", flags);
 	uar = object_new(direct, KIND_UAR);
 	if (!uar)
 		return -ENOMEM;
-	uar->memory = aligned_alloc(VB_MLX5_UAR_BYTES, VB_MLX5_UAR_BYTES);
-	if (!uar->memory) {
+	err = vb_mlx5_uar_create(&uar->uar);
+	if (err) {
 		object_discard(uar);
-		return vb_refuse(ENOMEM, "no memory for a UAR");
+		return err;
 	}
-	memset(uar->memory, 0, VB_MLX5_UAR_BYTES);
+	page = vb_mlx5_uar_page(uar->uar);
 	object_publish(uar, ++direct->last_number & 0xffffff, free_uar);
 	uar->handle.uar = (struct mlx5dv_devx_uar){
-		.reg_addr = uar->memory + VB_MLX5_BLUEFLAME_AT,
-		.base_addr = uar->memory,
+		.reg_addr = page + VB_MLX5_BLUEFLAME_AT,
+		.base_addr = page,
 		.page_id = uar->number,
 	};
 	*result = uar;

@@ -110,7 +110,7 @@ void write_record(__be32 *record, uint32_t value)
 	__atomic_store_n(record, htobe32(value), __ATOMIC_RELEASE);
 }
 
-uint16_t ring_sealed(struct ring_qp *qp, const struct wqe *wqe)
+uint16_t record_sealed(struct ring_qp *qp, const struct wqe *wqe)
 {
 	uint16_t counter = qp->sent;
 
@@ -119,6 +119,13 @@ uint16_t ring_sealed(struct ring_qp *qp, const struct wqe *wqe)
 			       (size_t)(qp->sent++ % qp->dv.sq.wqe_cnt) * MLX5_SEND_WQE_BB,
 		       wqe->bytes + done, MLX5_SEND_WQE_BB);
 	write_record(&qp->dv.dbrec[MLX5_SND_DBR], qp->sent);
+	return counter;
+}
+
+uint16_t ring_sealed(struct ring_qp *qp, const struct wqe *wqe)
+{
+	const uint16_t counter = record_sealed(qp, wqe);
+
 	memcpy(qp->dv.bf.reg, wqe->bytes, sizeof(uint64_t));
 	return counter;
 }

@@ -59,7 +59,8 @@ struct wqe send_of(struct ibv_sge sge);
 
 /* Fills in the control segment's index, QP number and size. */
 void seal(const struct ring_qp *qp, struct wqe *wqe);
-/* Both return the WQE's counter. The first takes the WQE as it is. */
+/* These return the WQE's counter. Two take it as it is, and the first makes no store to the UAR. */
+uint16_t record_sealed(struct ring_qp *qp, const struct wqe *wqe);
 uint16_t ring_sealed(struct ring_qp *qp, const struct wqe *wqe);
 uint16_t ring_send(struct ring_qp *qp, struct wqe wqe);
 uint16_t ring_recv(struct ring_qp *qp, struct ibv_sge sge);

@@ -176,6 +176,29 @@ TEST_EACH(work_just_posted_counts_as_unpolled, posted_work, ALSO_WITHOUT_PROCESS
 		expect_wc(ep->cq, i, IBV_WC_SUCCESS);
 }
 
+TEST(work_counts_again_after_its_qp_was_idle)
+{
+	ep = connected_pair();
+	for (int i = 0; is_peer() && i < 9; i++)
+		post_recv(ep, .length = 8);
+	barrier();
+	if (is_peer())
+		return;
+	for (int round = 0; round < 3; round++) {
+		stop_peer();
+		/* A SEND waits for the peer, where a WRITE might not. */
+		for (int i = 0; i < 3; i++)
+			post_send(ep, IBV_WR_SEND, .id = i);
+		for (int attempt = 0; attempt < 2; attempt++)
+			assert_int_equal(ibv_resize_cq(ep->cq, 2), EINVAL);
+		continue_peer();
+		for (int i = 0; i < 3; i++)
+			expect_wc(ep->cq, i, IBV_WC_SUCCESS);
+		assert_ok(ibv_resize_cq(ep->cq, 2));
+		assert_ok(ibv_resize_cq(ep->cq, 10));
+	}
+}
+
 TEST(messages_that_have_been_sent_count_as_unpolled)
 {
 	ep = connected_pair(.type = IBV_QPT_UD);

@@ -14,7 +14,7 @@
 #include "device/mlx5/cqe.h"
 #include "device/mlx5/ring_memory.h"
 #include "device/mlx5/rings.h"
-#include "device/mlx5/watcher.h"
+#include "device/mlx5/uar.h"
 #include "util/guarded_copy.h"
 
 enum {
@@ -28,11 +28,11 @@ enum {
 struct cq_ring {
 	struct vb_mlx5_cq_ring shape;
 	struct vb_cq *cq;
-	struct vb_buffer memory, page; /* of a mirror */
+	struct vb_buffer memory, records; /* of a mirror */
 	uint32_t produced;
 	uint32_t solicited_end; /* just past the last solicited entry */
-	uint32_t last_request;
-	struct watch watch;
+	_Atomic uint32_t last_request;
+	struct uar_client client;
 };
 
 uint32_t vb_mlx5_default_cqe_size(void)
@@ -44,7 +44,7 @@ uint32_t vb_mlx5_default_cqe_size(void)
 
 static bool is_mirror(const struct cq_ring *ring)
 {
-	return ring->page.memory;
+	return ring->records.memory;
 }
 
 uint32_t cq_ring_capacity(const struct vb_cq *cq)
@@ -109,20 +109,14 @@ void cq_ring_publish(struct vb_cq *cq)
 		       (cq->mlx5->produced - cq_unpolled(cq)) & INDEX_MASK);
 }
 
-/* The record holds the whole of a request; only a first one of all zeros needs the UAR's word. */
+/* The record holds the whole of a request; only a first one of all zeros needs the UAR. */
 static bool take_request(struct cq_ring *ring, uint32_t *request)
 {
-	uint32_t rung_for = 0;
-
 	if (!doorbell_read(ring->shape.doorbell + ARMING_RECORD, request) ||
-	    *request == ring->last_request)
+	    *request == vb_load(&ring->last_request) ||
+	    (!*request && !uar_was_rung(ring->shape.uar, UAR_ARM)))
 		return false;
-	if (!*request)
-		doorbell_read((__be32 *)((char *)ring->shape.uar + MLX5_CQ_DOORBELL) + 1,
-			      &rung_for);
-	if (!*request && !rung_for)
-		return false;
-	ring->last_request = *request;
+	vb_store(&ring->last_request, *request);
 	return true;
 }
 
@@ -180,9 +174,9 @@ bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry)
 	return cq_fires(cq, entry) || due;
 }
 
-static bool look(struct watch *watch)
+static bool take_doorbell(struct uar_client *client)
 {
-	struct cq_ring *ring = container_of(watch, struct cq_ring, watch);
+	struct cq_ring *ring = container_of(client, struct cq_ring, client);
 	bool due;
 
 	vb_lock(&ring->cq->lock);
@@ -251,14 +245,16 @@ int vb_mlx5_cq_switch(struct vb_cq *cq, void *entries, uint32_t count, uint32_t 
 
 static void ring_free(struct cq_ring *ring)
 {
+	if (is_mirror(ring) && ring->shape.uar)
+		vb_mlx5_uar_put(ring->shape.uar);
 	vb_buffer_free(&ring->memory);
-	vb_buffer_free(&ring->page);
+	vb_buffer_free(&ring->records);
 	free(ring);
 }
 
 void cq_ring_free(struct vb_cq *cq)
 {
-	watch_stop(&cq->mlx5->watch);
+	uar_disconnect(&cq->mlx5->client);
 	ring_free(cq->mlx5);
 }
 
@@ -270,12 +266,22 @@ static int alloc_mirror(struct cq_ring *ring)
 
 	if (!cq->cqe_size)
 		cq->cqe_size = vb_mlx5_default_cqe_size() == 128 ? 128 : 64;
-	err = page_alloc(&ring->page, &shape->uar, &shape->doorbell)
+	err = doorbell_alloc(&ring->records, &shape->doorbell) ?: uar_get_shared(&shape->uar)
 		      ?: cq_ring_alloc(cq, cq->capacity, &ring->memory);
 	shape->entries = ring->memory.memory;
 	shape->count = cq->capacity + 1;
 	shape->entry_size = cq->cqe_size;
 	return err;
+}
+
+static int connect_doorbell(struct cq_ring *ring)
+{
+	__be32 *record = ring->shape.doorbell + ARMING_RECORD;
+
+	/* CQs may share a UAR, where one's request hides another's. So the record must tell. */
+	doorbell_write(record, NO_REQUEST);
+	ring->client = (struct uar_client){ UAR_ARM, record, &ring->last_request, take_doorbell };
+	return uar_connect(&ring->client, ring->shape.uar, ring->cq->number);
 }
 
 static int attach(struct vb_cq *cq, const struct vb_mlx5_cq_ring *shape)
@@ -286,15 +292,11 @@ static int attach(struct vb_cq *cq, const struct vb_mlx5_cq_ring *shape)
 	if (!ring)
 		return vb_refuse(ENOMEM, "no memory for the CQ's ring");
 	*ring = (struct cq_ring){ .shape = *shape, .cq = cq, .last_request = NO_REQUEST };
-	err = shape->doorbell ? 0 : alloc_mirror(ring);
+	err = (shape->doorbell ? 0 : alloc_mirror(ring)) ?: connect_doorbell(ring);
 	if (err) {
 		ring_free(ring);
 		return err;
 	}
-	/* CQs may share a UAR, where one's request hides another's. So the record must tell. */
-	if (!is_mirror(ring))
-		doorbell_write(shape->doorbell + ARMING_RECORD, NO_REQUEST);
-
 	vb_lock(&cq->lock);
 	cq->cqe_size = ring->shape.entry_size;
 	cq->mlx5 = ring;
@@ -304,7 +306,6 @@ static int attach(struct vb_cq *cq, const struct vb_mlx5_cq_ring *shape)
 	if (is_mirror(ring))
 		cq_ring_publish(cq);
 	vb_unlock(&cq->lock);
-	watch_start(&ring->watch, look);
 	return 0;
 }
 
@@ -322,7 +323,7 @@ void vb_mlx5_cq_query(struct vb_cq *cq, struct vb_mlx5_cq_state *state)
 	struct cq_ring *ring = cq->mlx5;
 
 	if (ring)
-		look(&ring->watch);
+		take_doorbell(&ring->client);
 	vb_lock(&cq->lock);
 	*state = (struct vb_mlx5_cq_state){
 		.count = ring ? ring->shape.count : cq->capacity + 1,

@@ -24,9 +24,9 @@ struct posting {
 
 struct recv_ring {
 	struct vb_mlx5_recv_ring shape;
-	struct vb_buffer memory, page; /* if the device allocated them */
-	uint32_t next;		       /* of a linked list: the WQE that the next message takes */
-	struct posting *postings;      /* for each WQE of a ring that verbs can post to */
+	struct vb_buffer memory, records; /* if the device allocated them */
+	uint32_t next;		  /* of a linked list: the WQE that the next message takes */
+	struct posting *postings; /* for each WQE of a ring that verbs can post to */
 };
 
 union recv_wqe {
@@ -56,7 +56,7 @@ void recv_ring_free(struct recv_ring *ring)
 	if (!ring)
 		return;
 	vb_buffer_free(&ring->memory);
-	vb_buffer_free(&ring->page);
+	vb_buffer_free(&ring->records);
 	free(ring->postings);
 	free(ring);
 }
@@ -66,7 +66,6 @@ static int alloc_entries(struct recv_ring *ring, const struct vb_recv_queue *rq,
 			 const struct vb_allocator *allocator)
 {
 	struct vb_mlx5_recv_ring *shape = &ring->shape;
-	void *uar;
 	int err;
 
 	shape->stride = vb_roundup_pow2(vb_max(rq->max_sge, 1) + shape->has_header) * SEGMENT;
@@ -81,7 +80,7 @@ static int alloc_entries(struct recv_ring *ring, const struct vb_recv_queue *rq,
 	shape->entries = ring->memory.memory;
 	for (uint32_t index = 0; !err && shape->linked && index < shape->tail; index++)
 		link_to(ring, index, index + 1);
-	return err || shape->doorbell ? err : page_alloc(&ring->page, &uar, &shape->doorbell);
+	return err || shape->doorbell ? err : doorbell_alloc(&ring->records, &shape->doorbell);
 }
 
 int recv_ring_create(const struct vb_recv_queue *rq, const struct vb_mlx5_recv_ring *shape,

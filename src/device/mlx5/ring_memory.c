@@ -2,12 +2,8 @@
 /* The memory of rings and doorbells. */
 #include "device/mlx5/ring_memory.h"
 
-#include "device/mlx5/rings.h"
+#include "util/barrier.h"
 #include "util/guarded_copy.h"
-
-enum {
-	DOORBELL_AT = 0x400
-};
 
 struct word {
 	_Atomic uint32_t *record;
@@ -43,13 +39,10 @@ void doorbell_write(__be32 *record, uint32_t value)
 	vb_guarded(store, &(struct word){ (_Atomic uint32_t *)record, htobe32(value) });
 }
 
-int page_alloc(struct vb_buffer *page, void **uar, __be32 **doorbell)
+int doorbell_alloc(struct vb_buffer *memory, __be32 **doorbell)
 {
-	int err = vb_buffer_alloc_pages(page, VB_MLX5_UAR_BYTES, NULL, VB_BUFFER_QP);
+	const int err = vb_buffer_alloc(memory, VB_CACHE_LINE, NULL, VB_BUFFER_QP);
 
-	if (err)
-		return err;
-	*uar = page->memory;
-	*doorbell = (__be32 *)((char *)page->memory + DOORBELL_AT);
-	return 0;
+	*doorbell = memory->memory;
+	return err;
 }

@@ -13,7 +13,7 @@ bool doorbell_read(const __be32 *record, uint32_t *value);
 /* Releases what was written before it. */
 void doorbell_write(__be32 *record, uint32_t value);
 
-/* A page that is a queue's own UAR, with its doorbell record in a part that a UAR leaves idle. */
-int page_alloc(struct vb_buffer *page, void **uar, __be32 **doorbell);
+/* The doorbell records of a queue of verbs. */
+int doorbell_alloc(struct vb_buffer *memory, __be32 **doorbell);
 
 #endif

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Rings in the card's format, laid over the device's own queues. A program that has them makes no
- * call on the data path: a watcher reads its doorbell records and parses send WQEs into the send
- * queue, a receive WQE is fetched when a message needs one, and completions are written as CQEs.
+ * call on the data path: a store to a UAR has its send WQEs parsed into the send queue, a receive
+ * WQE is fetched when a message needs one, and completions are written as CQEs.
  *
  * Each vb_mlx5_*_attach() takes memory of the program's, or allocates it if the doorbell record is
  * NULL, and fills in the whole description. A second call describes what the first attached.
@@ -23,10 +23,17 @@ enum {
 	VB_MLX5_LOG_MAX_STREAMS = 4,
 };
 
+struct vb_mlx5_uar;
+
+int vb_mlx5_uar_create(struct vb_mlx5_uar **uar);
+void *vb_mlx5_uar_page(const struct vb_mlx5_uar *uar);
+/* Its creator's call must come after the end of the queues that were given it. */
+void vb_mlx5_uar_put(struct vb_mlx5_uar *uar);
+
 struct vb_mlx5_cq_ring {
 	void *entries;
 	__be32 *doorbell; /* the consumer index, and the request for an event */
-	void *uar;
+	struct vb_mlx5_uar *uar;
 	uint32_t count, entry_size;
 	bool collapsed; /* every CQE goes to the first entry */
 };
@@ -73,7 +80,7 @@ struct vb_mlx5_qp_options {
 
 struct vb_mlx5_qp_rings {
 	__be32 *doorbell; /* of the receive queue, then of the send queue */
-	void *uar;
+	struct vb_mlx5_uar *uar;
 	void *send_entries;
 	uint32_t send_blocks;
 	void *recv_entries;

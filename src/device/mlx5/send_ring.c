@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The rings of a QP, and fetching WQEs from the send ring when its doorbell record moves. */
+/* The rings of a QP, and fetching WQEs from the send ring when the program has rung. */
 #include "device/mlx5/send_ring.h"
 
 #include <errno.h>
@@ -117,51 +117,98 @@ static uint16_t blocks_rung(const struct mlx5_qp *mlx5)
 }
 
 /* The ring's slots are the program's to manage, so the device's are free once they complete. */
-static bool fetch(struct mlx5_qp *mlx5)
+static bool may_fetch(struct vb_qp *qp)
+{
+	return qp_state(qp) >= IBV_QPS_RTS &&
+	       qp->sq.built - send_queue_finished(&qp->sq) < qp->sq.max_wr;
+}
+
+static bool fetch(struct mlx5_qp *mlx5, bool *backlog)
 {
 	struct vb_qp *qp = mlx5->qp;
 	struct vb_send_queue *sq = &qp->sq;
 	uint32_t rung;
 
-	while (qp_state(qp) >= IBV_QPS_RTS && sq->built - send_queue_finished(sq) < sq->max_wr &&
-	       (rung = blocks_rung(mlx5)))
+	while ((rung = blocks_rung(mlx5)) && may_fetch(qp))
 		fetch_wqe(mlx5, rung);
+	*backlog = rung;
 	if (sq->built == sq->committed)
 		return false;
-	send_queue_publish(sq);
+	send_queue_publish(qp);
 	requester_run(qp);
 	vb_store(&sq->released, send_queue_finished(sq));
 	return true;
 }
 
-static bool look(struct watch *watch)
+/* Returns whether it fetched any WQE. */
+static bool try_fetch(struct mlx5_qp *mlx5, bool *backlog)
 {
-	struct mlx5_qp *mlx5 = container_of(watch, struct mlx5_qp, watch);
 	struct vb_qp *qp = mlx5->qp;
-	bool fetched = false;
+	bool fetched;
 
+	*backlog = vb_load_acquire(&mlx5->attached) && blocks_rung(mlx5);
 	/* The program may be holding the poster's lock, between two calls. */
-	if (blocks_rung(mlx5) && vb_trylock(&qp->sq.poster)) {
-		vb_lock(&qp->lock);
-		fetched = fetch(mlx5);
-		vb_unlock(&qp->lock);
-		vb_unlock(&qp->sq.poster);
-	}
-	if (qp_state(qp) == IBV_QPS_ERR && mlx5->rings.recv_count) {
-		vb_lock(&qp->lock);
-		if (qp_state(qp) == IBV_QPS_ERR)
-			flush_receives(qp);
-		vb_unlock(&qp->lock);
-	}
+	if (!*backlog || !vb_trylock(&qp->sq.poster))
+		return false;
+	vb_lock(&qp->lock);
+	fetched = fetch(mlx5, backlog);
+	vb_unlock(&qp->lock);
+	vb_unlock(&qp->sq.poster);
 	return fetched;
+}
+
+static bool owes_flushes(struct mlx5_qp *mlx5)
+{
+	return qp_state(mlx5->qp) == IBV_QPS_ERR && mlx5->rings.recv_count;
+}
+
+static bool look_at_records(struct watch *watch)
+{
+	struct mlx5_qp *mlx5 = container_of(watch, struct mlx5_qp, records_watch);
+	struct vb_qp *qp = mlx5->qp;
+	bool found = mlx5->backlog && try_fetch(mlx5, &mlx5->backlog);
+
+	vb_lock(&qp->lock);
+	if (owes_flushes(mlx5) && claim_receive(qp)) {
+		flush_receives(qp);
+		found = true;
+	}
+	vb_unlock(&qp->lock);
+	if (!found && !mlx5->backlog && !owes_flushes(mlx5))
+		watch_stop(watch);
+	return found;
+}
+
+static bool take_doorbell(struct uar_client *client)
+{
+	struct mlx5_qp *mlx5 = container_of(client, struct mlx5_qp, client);
+	const bool fetched = try_fetch(mlx5, &mlx5->backlog);
+
+	if (mlx5->backlog)
+		watch_start(&mlx5->records_watch, WATCH_RECORD, look_at_records);
+	return fetched;
+}
+
+/* A task, because a QP fails under its own lock. */
+static void watch_records(struct vb_task *task)
+{
+	watcher_lock();
+	watch_start(&container_of(task, struct mlx5_qp, watch_records)->records_watch, WATCH_RECORD,
+		    look_at_records);
+	watcher_unlock();
+}
+
+void mlx5_qp_failed(struct vb_qp *qp)
+{
+	if (owes_flushes(qp->sq.mlx5))
+		vb_task_schedule(&qp->sq.mlx5->watch_records);
 }
 
 void send_ring_poll(struct vb_qp *qp)
 {
-	struct mlx5_qp *mlx5 = qp->sq.mlx5;
+	bool backlog;
 
-	if (vb_load_acquire(&mlx5->attached))
-		look(&mlx5->watch);
+	try_fetch(qp->sq.mlx5, &backlog);
 }
 
 /* Each counts as one block, and leaves the ring's memory as it is. */
@@ -175,10 +222,10 @@ void send_ring_account(struct vb_qp *qp)
 		send_queue_draft(&qp->sq, number)->cookie = vb_load(&mlx5->fetched);
 		vb_bump(&mlx5->fetched, 1);
 	}
-	doorbell_write(mlx5->rings.doorbell + MLX5_SND_DBR, vb_load(&mlx5->fetched));
+	doorbell_write(mlx5->rings.doorbell + MLX5_SND_DBR, (uint16_t)vb_load(&mlx5->fetched));
 }
 
-/* A card waits for its next doorbell; we have only the record, so it must not stay as it was. */
+/* A card waits for this QP's next doorbell. Here another's would do, so the record must change. */
 void mlx5_qp_reset(struct vb_qp *qp)
 {
 	struct mlx5_qp *mlx5 = qp->sq.mlx5;
@@ -192,16 +239,29 @@ void mlx5_qp_reset(struct vb_qp *qp)
 		recv_ring_reset(&qp->rq);
 }
 
+static void free_send_ring(struct mlx5_qp *mlx5, struct vb_mlx5_uar *uar)
+{
+	if (mlx5->records.memory && uar)
+		vb_mlx5_uar_put(uar);
+	vb_buffer_free(&mlx5->memory);
+	vb_buffer_free(&mlx5->records);
+}
+
 void mlx5_qp_free(struct vb_qp *qp)
 {
 	struct mlx5_qp *mlx5 = qp->sq.mlx5;
 
-	watch_stop(&mlx5->watch);
+	if (vb_load(&mlx5->attached)) {
+		uar_disconnect(&mlx5->client);
+		vb_task_cancel(&mlx5->watch_records);
+		watcher_lock();
+		watch_stop(&mlx5->records_watch);
+		watcher_unlock();
+	}
 	if (mlx5->inline_key)
 		vb_key_destroy(mlx5->inline_key);
 	vb_buffer_free(&mlx5->narrow_queue);
-	vb_buffer_free(&mlx5->memory);
-	vb_buffer_free(&mlx5->page);
+	free_send_ring(mlx5, mlx5->rings.uar);
 	free(mlx5);
 }
 
@@ -213,7 +273,7 @@ static int alloc_send_ring(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings *rings)
 	int err;
 
 	rings->send_blocks = vb_mlx5_send_blocks(qp->type, &cap);
-	err = page_alloc(&mlx5->page, &rings->uar, &rings->doorbell)
+	err = doorbell_alloc(&mlx5->records, &rings->doorbell) ?: uar_get_shared(&rings->uar)
 		      ?: vb_buffer_alloc_pages(&mlx5->memory, (size_t)rings->send_blocks * BLOCK,
 					       qp->sq.allocator, VB_BUFFER_QP);
 	rings->send_entries = mlx5->memory.memory;
@@ -241,6 +301,13 @@ static int create_recv_ring(struct vb_qp *qp, struct vb_mlx5_qp_rings *rings,
 	return 0;
 }
 
+static int connect_doorbell(struct mlx5_qp *mlx5, const struct vb_mlx5_qp_rings *rings)
+{
+	mlx5->client = (struct uar_client){ UAR_SEND, rings->doorbell + MLX5_SND_DBR,
+					    &mlx5->fetched, take_doorbell };
+	return uar_connect(&mlx5->client, rings->uar, mlx5->qp->qpn);
+}
+
 static int attach(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings rings)
 {
 	struct vb_qp *qp = mlx5->qp;
@@ -250,24 +317,27 @@ static int attach(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings rings)
 
 	if (!err)
 		err = create_recv_ring(qp, &rings, &recv_ring);
+	if (!err && rings.send_blocks)
+		err = connect_doorbell(mlx5, &rings);
 	if (err) {
-		vb_buffer_free(&mlx5->memory);
-		vb_buffer_free(&mlx5->page);
+		recv_ring_free(recv_ring);
+		free_send_ring(mlx5, rings.uar);
 		return err;
 	}
+	vb_task_init(&mlx5->watch_records, VB_SERVICE_TASKS, watch_records);
 	vb_lock(&qp->lock);
 	mlx5->rings = rings;
 	vb_store(&mlx5->fetched, qp->sq.committed);
 	if (own)
-		doorbell_write(rings.doorbell + MLX5_SND_DBR, vb_load(&mlx5->fetched));
+		doorbell_write(rings.doorbell + MLX5_SND_DBR, (uint16_t)vb_load(&mlx5->fetched));
 	if (recv_ring)
 		recv_ring_install(&qp->rq, recv_ring);
 	/* A program that has taken its rings expects them to start at 0 after a reset. */
 	if (own && qp_state(qp) == IBV_QPS_RESET)
 		mlx5_qp_reset(qp);
+	mlx5_qp_failed(qp);
 	vb_unlock(&qp->lock);
 	vb_store_release(&mlx5->attached, true);
-	watch_start(&mlx5->watch, look);
 	return 0;
 }
 

@@ -4,7 +4,7 @@
 #define VB_DEVICE_MLX5_SEND_RING_H
 
 #include "device/mlx5/recv_ring.h"
-#include "device/mlx5/watcher.h"
+#include "device/mlx5/uar.h"
 
 enum {
 	WATCHED_KEYS = 8
@@ -15,11 +15,16 @@ struct mlx5_qp {
 	struct vb_qp *qp;
 	struct vb_mlx5_qp_options options;
 
-	struct vb_mlx5_qp_rings rings; /* zeroed until they are attached */
-	struct vb_buffer memory, page; /* if the device allocated them */
-	_Atomic uint16_t fetched;      /* counts blocks of the send ring */
+	struct vb_mlx5_qp_rings rings;	  /* zeroed until they are attached */
+	struct vb_buffer memory, records; /* if the device allocated them */
+	_Atomic uint32_t fetched;	  /* blocks of the send ring; 16 bits count */
 	_Atomic bool attached;
-	struct watch watch;
+
+	/* Under the watcher's lock. The records are polled only while no doorbell is to come. */
+	struct uar_client client;
+	struct watch records_watch;
+	struct vb_task watch_records;
+	bool backlog; /* what was rung for has not all been fetched */
 
 	struct vb_buffer narrow_queue;
 	struct vb_key *inline_key; /* over the device's send queue, once that has been widened */
@@ -35,6 +40,8 @@ struct mlx5_qp {
 void send_ring_poll(struct vb_qp *qp);
 /* Gives the requests that verbs are committing their places in the ring. */
 void send_ring_account(struct vb_qp *qp);
+/* In ERR a receive is flushed as soon as its record shows it. */
+void mlx5_qp_failed(struct vb_qp *qp);
 void mlx5_qp_reset(struct vb_qp *qp);
 /* Hold no lock. */
 void mlx5_qp_free(struct vb_qp *qp);

@@ -16,41 +16,37 @@
 #define LONGEST_PAUSE (10 * VB_MSEC)
 /* A pause is this fraction of the time since the last doorbell. */
 #define BACK_OFF 8
-/* With very many rings the longest pause grows, to so many times what a look at them all takes. */
-#define DUTY 200
+/* Beyond the recent ones, a look takes in so many watches of each kind, however many there are. */
+#define WATCHES_PER_LOOK 64
 
 static struct {
 	struct vb_lock lock;
-	struct vb_list watches; /* zeroed until first used */
-	struct vb_task task;
+	struct rota rotas[WATCH_KINDS];
+	struct vb_task task; /* zeroed until first used */
 	uint64_t last_activity;
 	_Atomic bool stirred, dozing;
 } watcher;
 
-static bool look_at_all(void)
+static bool has_watches(void)
 {
-	struct watch *watch;
-	bool rung = false;
-
-	vb_list_for_each(watch, &watcher.watches, link)
-		rung |= watch->look(watch);
-	return rung;
+	return !rota_is_empty(&watcher.rotas[WATCH_UAR]) ||
+	       !rota_is_empty(&watcher.rotas[WATCH_RECORD]);
 }
 
 static void run(struct vb_task *task)
 {
-	uint64_t start = vb_now(), now, pause;
 	bool active = atomic_exchange(&watcher.stirred, false);
+	uint64_t now, pause;
 
 	vb_lock(&watcher.lock);
-	active |= look_at_all();
+	for (int kind = 0; kind < WATCH_KINDS; kind++)
+		active |= rota_look(&watcher.rotas[kind], WATCHES_PER_LOOK);
 	now = vb_now();
 	if (active)
 		watcher.last_activity = now;
-	pause = vb_min((now - watcher.last_activity) / BACK_OFF,
-		       vb_max(LONGEST_PAUSE, vb_min((now - start) * DUTY, 10 * LONGEST_PAUSE)));
+	pause = vb_min((now - watcher.last_activity) / BACK_OFF, LONGEST_PAUSE);
 	pause = vb_max(pause, SHORTEST_PAUSE);
-	if (!vb_list_empty(&watcher.watches)) {
+	if (has_watches()) {
 		vb_task_schedule_at(task, now + pause);
 		/* Sequentially consistent: this sees a stir, or the stir sees this. */
 		atomic_store(&watcher.dozing, pause > SHORTEST_PAUSE);
@@ -84,36 +80,42 @@ static void prepare(void)
 	pthread_atfork(NULL, NULL, forget_parent);
 }
 
-void watch_start(struct watch *watch, bool (*look)(struct watch *))
+void watcher_lock(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, prepare);
 	vb_lock(&watcher.lock);
-	if (!watcher.watches.next) {
-		vb_list_init(&watcher.watches);
-		vb_task_init(&watcher.task, VB_SERVICE_TASKS, run);
-	}
-	if (!watch->look) {
-		watch->look = look;
-		vb_list_append(&watcher.watches, &watch->link);
-	}
+	if (watcher.task.run)
+		return;
+	for (int kind = 0; kind < WATCH_KINDS; kind++)
+		rota_init(&watcher.rotas[kind]);
+	vb_task_init(&watcher.task, VB_SERVICE_TASKS, run);
+}
+
+void watcher_unlock(void)
+{
+	vb_unlock(&watcher.lock);
+}
+
+void watch_start(struct watch *watch, enum watch_kind kind, bool (*look)(struct watch *))
+{
+	if (watch->rota)
+		return;
+	watch->look = look;
+	rota_add(&watcher.rotas[kind], watch);
 	watcher.last_activity = vb_now();
 	vb_task_schedule_at(&watcher.task, watcher.last_activity + SHORTEST_PAUSE);
-	vb_unlock(&watcher.lock);
 }
 
 void watch_stop(struct watch *watch)
 {
-	if (!watch->look)
+	if (!watch->rota)
 		return;
-	vb_lock(&watcher.lock);
-	vb_list_remove(&watch->link);
-	watch->look = NULL;
-	if (vb_list_empty(&watcher.watches)) {
+	rota_remove(watch);
+	if (!has_watches()) {
 		vb_store(&watcher.dozing, false);
 		vb_store(&watcher.stirred, false);
 		vb_task_withdraw(&watcher.task);
 	}
-	vb_unlock(&watcher.lock);
 }

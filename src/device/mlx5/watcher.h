@@ -1,18 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Looking at doorbell records, for programs that ring them and make no call. */
+/* Looking at doorbells, for programs that ring them and make no call. */
 #ifndef VB_DEVICE_MLX5_WATCHER_H
 #define VB_DEVICE_MLX5_WATCHER_H
 
-#include "util/list.h"
+#include "device/mlx5/rota.h"
 
-struct watch {
-	/* Runs on the service thread. Returns whether the program had rung. */
-	bool (*look)(struct watch *self);
-	struct vb_list link;
+/* Each kind has its own turns, so that many of one do not delay the other. */
+enum watch_kind {
+	WATCH_UAR,
+	WATCH_RECORD,
+	WATCH_KINDS
 };
 
-/* Hold no lock. After watch_stop() no look is under way; it is safe on a zeroed watch. */
-void watch_start(struct watch *watch, bool (*look)(struct watch *));
+/* Looks run on the service thread, under this lock. It comes before all of the data path's. */
+void watcher_lock(void);
+void watcher_unlock(void);
+
+/* Both need it, and do nothing if the watch is so already. A zeroed watch is stopped. */
+void watch_start(struct watch *watch, enum watch_kind kind, bool (*look)(struct watch *));
 void watch_stop(struct watch *watch);
 
 /* A program has been shown something that it may soon answer. May be called under any lock. */

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* UARs: the pages in which a program rings for its queues. Hold no lock, unless it says so. */
+#ifndef VB_DEVICE_MLX5_UAR_H
+#define VB_DEVICE_MLX5_UAR_H
+
+#include "device/mlx5/rings.h"
+#include "device/mlx5/watcher.h"
+#include "util/hash_table.h"
+
+enum uar_register {
+	UAR_SEND,
+	UAR_ARM,
+	UAR_REGISTERS
+};
+
+/* A queue at a register. It has work to do only while its record differs from its own count. */
+struct uar_client {
+	enum uar_register reg;
+	const __be32 *record;
+	const _Atomic uint32_t *count;
+	/* Runs under the watcher's lock. Returns whether it found work. */
+	bool (*serve)(struct uar_client *self);
+
+	struct vb_mlx5_uar *uar; /* NULL until it is connected */
+	struct vb_hash_entry entry;
+	uint32_t slot;
+};
+
+/* One of those that the queues of verbs share. Give it back with vb_mlx5_uar_put(). */
+int uar_get_shared(struct vb_mlx5_uar **uar);
+
+/*
+ * After any store to its register the client is served: at once if the store names @number, and
+ * otherwise soon. Never after uar_disconnect(), which also takes a zeroed client.
+ */
+int uar_connect(struct uar_client *client, struct vb_mlx5_uar *uar, uint32_t number);
+void uar_disconnect(struct uar_client *client);
+
+/* Whether there has ever been such a store. May be called under any lock. */
+bool uar_was_rung(const struct vb_mlx5_uar *uar, enum uar_register reg);
+
+#endif
