@@ -2,6 +2,7 @@
 """Programs that connect through librdmacm: its own utilities, perftest, qperf and fio."""
 import random
 import re
+import struct
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ import pytest
 from harness import free_port, listening
 
 LISTENERS, MULTICAST = 2, 3  # enum vb_claim_space
-SPACE_SHIFT = 57
+# As in src/link/claim_table.h: where the slots begin, the fields of one, and CLAIM_HELD.
+FIRST_SLOT, SLOT, HELD = 4096 + 128, "<IBB18x", 4
 
 both_link_layers = pytest.mark.parametrize("link_layer", ["infiniband", "ethernet"])
 
@@ -18,9 +20,12 @@ def claimed(host, space=LISTENERS):
     """A condition: the fabric has a claim in this space. Connecting would use up a server."""
     def condition():
         file = host.fabric / "fabric"
-        locks = Path("/proc/locks").read_text()
-        starts = re.findall(rf":{file.stat().st_ino} (\d+) ", locks) if file.exists() else []
-        return any(int(start) >> SPACE_SHIFT == space for start in starts)
+        if not file.exists():
+            return False
+        locks = re.findall(rf":{file.stat().st_ino} (\d+) ", Path("/proc/locks").read_text())
+        living = {int(start) & 0xffffffff for start in locks}
+        slots = struct.iter_unpack(SLOT, file.read_bytes()[FIRST_SLOT:])
+        return any(slot[0] in living and slot[1:] == (space, HELD) for slot in slots)
     return condition
 
 

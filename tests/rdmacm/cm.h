@@ -12,6 +12,13 @@
 
 #define SERVICE 7471
 
+/* As <rdma/rdma_cma.h> numbers them in releases after the oldest supported one. */
+enum {
+	CM_EVENT_ADDRINFO_RESOLVED = 16,
+	CM_EVENT_ADDRINFO_ERROR = 17,
+	CM_EVENT_USER = 18,
+};
+
 enum {
 	NO_LISTENER = 8,
 	CONSUMER_REJECTED = 28,

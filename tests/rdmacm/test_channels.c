@@ -114,7 +114,7 @@ TEST(each_of_many_waiting_threads_gets_one_event)
 		assert_ok(pthread_create(&threads[i], NULL, fetch, channel));
 	sleep_ms(QUIET_MS);
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		assert_ok(rdma_write_cm_event(id, (int)VB_CM_EVENT_USER, 9, 1 << i));
+		assert_ok(rdma_write_cm_event(id, (int)CM_EVENT_USER, 9, 1 << i));
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
 		struct rdma_cm_event *event;
 

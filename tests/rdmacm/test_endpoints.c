@@ -155,9 +155,9 @@ TEST(names_resolve_by_event_too)
 
 	assert_fails(rdma_query_addrinfo(id, &info), ENOENT);
 	assert_ok(rdma_resolve_addrinfo(id, "no number", "1", &hints));
-	await_cm_event(id->channel, VB_CM_EVENT_ADDRINFO_ERROR, -ENOENT);
+	await_cm_event(id->channel, CM_EVENT_ADDRINFO_ERROR, -ENOENT);
 	assert_ok(rdma_resolve_addrinfo(id, "127.0.0.1", "1", &hints));
-	await_cm_event(id->channel, VB_CM_EVENT_ADDRINFO_RESOLVED, 0);
+	await_cm_event(id->channel, CM_EVENT_ADDRINFO_RESOLVED, 0);
 	assert_fails(rdma_resolve_addrinfo(id, "127.0.0.1", "2", &hints), EBUSY);
 	assert_ok(rdma_query_addrinfo(id, &info));
 	assert_address(info->ai_dst_addr, "127.0.0.1", 1);
