@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The time for 1,000 connections between two processes, set up and torn down, by rdma_cm with a
- * QP on each side or by TCP on loopback. They are made one by one, or all at once.
+ * The time for many connections between two processes, set up and torn down, by rdma_cm with a QP
+ * on each side or by TCP on loopback. They are made one by one, or all at once.
  */
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 #include "process.h"
 
 enum {
-	CONNECTIONS = 1000,
+	MAX_CONNECTIONS = 10000,
 	WARM_UP = 10,
 };
 
@@ -26,13 +26,13 @@ static void tcp_listen(void)
 	socklen_t length = sizeof(server);
 
 	listener = socket(AF_INET, SOCK_STREAM, 0);
-	MUST(!bind(listener, (struct sockaddr *)&server, length) && !listen(listener, CONNECTIONS));
+	MUST(!bind(listener, (struct sockaddr *)&server, length) && !listen(listener, SOMAXCONN));
 	MUST(!getsockname(listener, (struct sockaddr *)&server, &length));
 }
 
 static void tcp_serve(int count)
 {
-	int fds[CONNECTIONS];
+	int fds[MAX_CONNECTIONS];
 	char byte;
 
 	for (int i = 0; i < count; i++)
@@ -43,7 +43,7 @@ static void tcp_serve(int count)
 
 static void tcp_connect(int count)
 {
-	int fds[CONNECTIONS];
+	int fds[MAX_CONNECTIONS];
 
 	for (int i = 0; i < count; i++) {
 		fds[i] = socket(AF_INET, SOCK_STREAM, 0);
@@ -115,7 +115,7 @@ static void cm_listen(void)
 {
 	struct rdma_cm_id *id = create_id();
 
-	MUST(!rdma_bind_addr(id, (struct sockaddr *)&server) && !rdma_listen(id, CONNECTIONS));
+	MUST(!rdma_bind_addr(id, (struct sockaddr *)&server) && !rdma_listen(id, SOMAXCONN));
 	server.sin_port = rdma_get_src_port(id);
 }
 
@@ -126,7 +126,7 @@ static void cm_serve(int count)
 
 static void cm_connect(int count)
 {
-	struct rdma_cm_id *ids[CONNECTIONS];
+	struct rdma_cm_id *ids[MAX_CONNECTIONS];
 
 	for (int i = 0; i < count; i++) {
 		ids[i] = create_id();
@@ -144,12 +144,12 @@ static const struct transport {
 	void (*connect)(int count);
 } tcp = { tcp_listen, tcp_serve, tcp_connect }, cm = { cm_listen, cm_serve, cm_connect };
 
-static int serve(const struct transport *transport, int batch, int report)
+static int serve(const struct transport *transport, int count, int batch, int report)
 {
 	transport->listen();
 	MUST(write(report, &server, sizeof(server)) == sizeof(server));
 	transport->serve(WARM_UP);
-	for (int done = 0; done < CONNECTIONS; done += batch)
+	for (int done = 0; done < count; done += batch)
 		transport->serve(batch);
 	MUST(write(report, "", 1) == 1);
 	return 0;
@@ -160,26 +160,33 @@ int main(int argc, char **argv)
 	struct rlimit files;
 	int ends[2], status;
 	char finished;
+	const int count = argc == 4 ? (int)strtol(argv[3], NULL, 10) : 0;
 
-	if (argc != 3)
-		errx(2, "usage: connect rdma_cm|tcp one_by_one|at_once");
+	if (count < 1 || count > MAX_CONNECTIONS)
+		errx(2, "usage: connect rdma_cm|hosts|tcp one_by_one|at_once COUNT");
 
+	const bool apart = strcmp(argv[1], "hosts") == 0;
 	const struct transport *transport = strcmp(argv[1], "tcp") == 0 ? &tcp : &cm;
-	int batch = strcmp(argv[2], "at_once") == 0 ? CONNECTIONS : 1;
+	int batch = strcmp(argv[2], "at_once") == 0 ? count : 1;
 
 	MUST(!getrlimit(RLIMIT_NOFILE, &files) && !pipe(ends));
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
-	server.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-	if (fork() == 0)
-		return serve(transport, batch, ends[1]);
+	inet_pton(AF_INET, apart ? "127.0.0.2" : "127.0.0.1", &server.sin_addr);
+
+	const bool serving = fork() == 0;
+
+	if (apart)
+		setenv("VERBATIM_ADDRESS", serving ? "127.0.0.2" : "127.0.0.3", 1);
+	if (serving)
+		return serve(transport, count, batch, ends[1]);
 	close(ends[1]);
 	MUST(read(ends[0], &server, sizeof(server)) == sizeof(server));
 	transport->connect(WARM_UP);
 
 	double start = now();
 
-	for (int done = 0; done < CONNECTIONS; done += batch)
+	for (int done = 0; done < count; done += batch)
 		transport->connect(batch);
 	MUST(read(ends[0], &finished, 1) == 1);
 	printf("%s_%s %.2f ms\n", argv[1], argv[2], (now() - start) * 1e3);

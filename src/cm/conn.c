@@ -17,7 +17,6 @@ enum {
 	/* A communication id is the member's number, then the connection's slot. */
 	SLOT_BITS = 16,
 	SLOTS = 1 << SLOT_BITS,
-	PASSIVE_BUCKETS = 4096,
 	MAX_TIMEWAIT = 22, /* 17 s, whatever a peer says of its path */
 };
 
@@ -26,20 +25,23 @@ enum {
  * early, and back off until we are there.
  */
 #define FIRST_PAUSE (32 * VB_MSEC)
+/* After an MRA: the question has arrived, and only its answer can be lost. */
+#define PATIENT_PAUSE (FIRST_PAUSE << 4)
 /* The pause after the fifth resending, at which another host has been silent for a second. */
 #define SILENT_PAUSE (FIRST_PAUSE << 5)
-/* One look at all timers serves those that expire this close together. */
+/* One wake-up serves the timers that expire this close together. */
 #define TIMER_SLACK (8 * VB_MSEC)
 
 const struct cm_conn_user *conn_user;
 
 static struct {
 	struct cm_conn **slots;
-	struct cm_conn **passive; /* by the peer's id */
+	struct vb_hash_table passive;
 	uint16_t next_slot;
 	uint64_t next_transaction;
-	struct vb_list timed;
-	uint64_t timer;
+	struct cm_timers timers;
+	uint64_t wake_up;
+	unsigned int awaited_from_hosts;
 	bool leaving;
 } table;
 
@@ -47,44 +49,42 @@ int conn_reset(const struct cm_conn_user *user)
 {
 	conn_user = user;
 	vb_cm_disown(&table, sizeof(table));
-	table.slots = calloc(SLOTS + PASSIVE_BUCKETS, sizeof(struct cm_conn *));
-	if (!table.slots)
+	remotes_reset();
+	table.slots = calloc(SLOTS, sizeof(struct cm_conn *));
+	table.timers.heap = calloc(SLOTS + 1, sizeof(*table.timers.heap));
+	if (!table.slots || !table.timers.heap) {
+		conn_undo_reset();
 		return vb_refuse(ENOMEM, "no memory for the table of connections");
-	table.passive = table.slots + SLOTS;
+	}
 	table.next_slot = vb_random();
 	table.next_transaction = vb_random();
-	table.timer = VB_NEVER;
-	vb_list_init(&table.timed);
+	table.wake_up = VB_NEVER;
 	return 0;
 }
 
 void conn_undo_reset(void)
 {
 	free(table.slots);
+	free(table.timers.heap);
 	memset(&table, 0, sizeof(table));
-}
-
-static struct cm_conn **passive_bucket(uint32_t remote_id)
-{
-	return &table.passive[(remote_id ^ remote_id >> SLOT_BITS) % PASSIVE_BUCKETS];
 }
 
 void conn_add_passive(struct cm_conn *conn)
 {
 	conn->passive = true;
-	conn->next_passive = *passive_bucket(conn->remote_id);
-	*passive_bucket(conn->remote_id) = conn;
+	vb_hash_add(&table.passive, &conn->by_remote_id, conn->remote_id);
 }
 
-static void remove_passive(struct cm_conn *conn)
+static bool is_remote(const struct cm_conn *conn)
 {
-	for (struct cm_conn **at = passive_bucket(conn->remote_id); *at;
-	     at = &(*at)->next_passive) {
-		if (*at == conn) {
-			*at = conn->next_passive;
-			return;
-		}
-	}
+	return conn->peer.qpn == CM_REMOTE_QPN;
+}
+
+static void free_conn(struct cm_conn *conn)
+{
+	table.slots[conn->local_id % SLOTS] = NULL;
+	remote_leave(&conn->to);
+	free(conn);
 }
 
 struct cm_conn *conn_create(const struct cm_peer *peer)
@@ -100,13 +100,14 @@ struct cm_conn *conn_create(const struct cm_peer *peer)
 			continue;
 
 		conn = calloc(1, sizeof(*conn));
-		if (!conn)
+		if (!conn || !remote_join(&conn->to, peer)) {
+			free(conn);
 			return NULL;
+		}
 		conn->peer = *peer;
 		conn->local_id = vb_fabric_member() << SLOT_BITS | slot;
 		conn->response_time = conn->ack_timeout = CM_RESPONSE_TIME;
 		conn->max_retries = CM_MAX_RETRIES;
-		vb_list_init(&conn->timed);
 		return table.slots[slot] = conn;
 	}
 	return NULL;
@@ -126,11 +127,11 @@ struct cm_conn *conn_find(uint32_t local_id, const struct cm_peer *peer)
 
 struct cm_conn *conn_find_passive(uint32_t remote_id, const struct cm_peer *peer)
 {
-	struct cm_conn *conn = *passive_bucket(remote_id);
+	struct cm_conn *conn;
 
-	while (conn && !(conn->remote_id == remote_id && same_peer(&conn->peer, peer)))
-		conn = conn->next_passive;
-	return conn;
+	vb_hash_for_key(conn, &table.passive, remote_id,
+			by_remote_id) if (same_peer(&conn->peer, peer)) return conn;
+	return NULL;
 }
 
 static uint64_t duration(uint8_t exponent)
@@ -140,28 +141,45 @@ static uint64_t duration(uint8_t exponent)
 
 static void start_timer(struct cm_conn *conn, uint64_t due)
 {
-	conn->due = due;
-	if (vb_list_empty(&conn->timed))
-		vb_list_append(&table.timed, &conn->timed);
-	if (due < table.timer)
-		conn_user->set_timer(table.timer = due);
+	timers_set(&table.timers, &conn->timer, due);
+	if (due < table.wake_up)
+		conn_user->set_timer(table.wake_up = due);
+}
+
+static void fill_window(struct cm_window *window)
+{
+	struct cm_remote_link *link;
+
+	while ((link = window_admit(window))) {
+		struct cm_conn *conn = container_of(link, struct cm_conn, to);
+		const uint64_t now = vb_now();
+
+		gsi_send(&conn->peer, conn->last_sent);
+		conn->give_up = now + (conn->max_retries + 1) * duration(conn->response_time);
+		start_timer(conn, now + conn->pause);
+	}
+}
+
+static void leave_window(struct cm_conn *conn)
+{
+	struct cm_window *window = conn->to.window;
+
+	remote_drop_question(&conn->to);
+	if (window)
+		fill_window(window);
 }
 
 void conn_enter(struct cm_conn *conn, enum cm_state state)
 {
+	if (is_remote(conn))
+		table.awaited_from_hosts += (state == CM_DREQ_SENT) - (conn->state == CM_DREQ_SENT);
+	if (conn->passive && state == CM_CLOSED && conn->state != CM_CLOSED)
+		vb_hash_remove(&table.passive, &conn->by_remote_id);
 	conn->state = state;
-	vb_list_remove(&conn->timed);
+	timers_stop(&table.timers, &conn->timer);
+	leave_window(conn);
 
 	switch (state) {
-	case CM_REQ_SENT:
-	case CM_REP_SENT:
-	case CM_DREQ_SENT:
-	case CM_SIDR_SENT:
-		conn->pause = FIRST_PAUSE;
-		conn->extensions = 0;
-		conn->give_up = vb_now() + (conn->max_retries + 1) * duration(conn->response_time);
-		start_timer(conn, vb_now() + conn->pause);
-		break;
 	case CM_TIMEWAIT:
 		start_timer(conn, vb_now() + duration(vb_min(conn->ack_timeout, MAX_TIMEWAIT)));
 		break;
@@ -170,12 +188,8 @@ void conn_enter(struct cm_conn *conn, enum cm_state state)
 		start_timer(conn, vb_now() + 2 * duration(CM_RESPONSE_TIME));
 		break;
 	case CM_CLOSED:
-		if (conn->passive)
-			remove_passive(conn);
-		if (!conn->owner) {
-			table.slots[conn->local_id % SLOTS] = NULL;
-			free(conn);
-		}
+		if (!conn->owner)
+			free_conn(conn);
 		break;
 	default:
 		break;
@@ -184,15 +198,19 @@ void conn_enter(struct cm_conn *conn, enum cm_state state)
 
 void conn_extend(struct cm_conn *conn, uint8_t service_time)
 {
-	if (conn->extensions > conn->max_retries)
+	/* One whose timer is stopped has yet to send its question. */
+	if (conn->extensions > conn->max_retries || !conn->timer.place)
 		return;
 	conn->extensions++;
 	conn->give_up += duration(vb_min(service_time, CM_SERVICE_TIME));
+	conn->pause = vb_max(conn->pause, PATIENT_PAUSE);
+	start_timer(conn, vb_min(vb_now() + conn->pause, conn->give_up));
+	leave_window(conn);
 }
 
-static bool is_remote(const struct cm_conn *conn)
+bool conn_is_left(const struct cm_conn *conn)
 {
-	return conn->peer.qpn == CM_REMOTE_QPN;
+	return table.leaving && is_remote(conn);
 }
 
 void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,
@@ -201,25 +219,44 @@ void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,
 	if (type == RDMA_CM_EVENT_DISCONNECTED && conn->told_disconnected)
 		return;
 	conn->told_disconnected |= type == RDMA_CM_EVENT_DISCONNECTED;
-	if (conn->owner && !(table.leaving && is_remote(conn)))
+	if (conn->owner && !conn_is_left(conn))
 		conn_user->event(conn->owner, type, status, message);
 }
 
-static void send_message(struct cm_conn *conn, struct cm_message *message)
+static void compose(struct cm_conn *conn, struct cm_message *message)
 {
 	message->transaction = conn->transaction;
 	message->local_id = conn->local_id;
 	message->remote_id = conn->remote_id;
 	cm_encode(message, conn->last_sent);
+}
+
+static void send_message(struct cm_conn *conn, struct cm_message *message)
+{
+	compose(conn, message);
 	gsi_send(&conn->peer, conn->last_sent);
+}
+
+/* Sends @message in its turn, and then again for as long as the connection stays in @state. */
+static void ask(struct cm_conn *conn, struct cm_message *message, enum cm_state state)
+{
+	const enum cm_question kind = state == CM_REP_SENT    ? CM_ASK_REP
+				      : state == CM_DREQ_SENT ? CM_ASK_DREQ
+							      : CM_ASK_REQ;
+
+	conn_enter(conn, state);
+	compose(conn, message);
+	conn->pause = FIRST_PAUSE;
+	conn->extensions = 0;
+	fill_window(remote_add_question(&conn->to, kind));
 }
 
 int conn_request(const struct cm_peer *peer, enum ibv_qp_type qp_type, struct cm_message *message,
 		 void *owner, struct cm_conn **result)
 {
 	struct cm_conn *conn = conn_create(peer);
+	enum cm_state state = message->type == CM_REQ ? CM_REQ_SENT : CM_SIDR_SENT;
 	struct cm_fate fate;
-	bool struck;
 
 	if (!conn)
 		return vb_refuse(ENOMEM, "no room for a connection: a process has at most %d",
@@ -245,14 +282,13 @@ int conn_request(const struct cm_peer *peer, enum ibv_qp_type qp_type, struct cm
 		message->extended_transport = CM_EXTENDED_XRC;
 		message->responder_resources = message->srq = 0;
 	}
-	struck = fault_on_own_request(&conn->transaction, &fate);
-	if (!struck)
-		send_message(conn, message);
-	conn_enter(conn, message->type == CM_REQ ? CM_REQ_SENT : CM_SIDR_SENT);
-	if (struck) {
+	if (fault_on_own_request(&conn->transaction, &fate)) {
+		conn_enter(conn, state);
 		conn->doom = fate.reason;
 		conn->give_up = vb_now() + fate.wait;
 		start_timer(conn, conn->give_up);
+	} else {
+		ask(conn, message, state);
 	}
 	*result = conn;
 	return 0;
@@ -276,8 +312,7 @@ void conn_accept(struct cm_conn *conn, struct cm_message *message)
 		message->qpn = message->initiator_depth = message->flow_control = 0;
 		message->srq = 1;
 	}
-	send_message(conn, message);
-	conn_enter(conn, CM_REP_SENT);
+	ask(conn, message, CM_REP_SENT);
 }
 
 void conn_reject(struct cm_conn *conn, enum cm_reject_reason reason, const void *data,
@@ -322,9 +357,8 @@ void conn_disconnect(struct cm_conn *conn)
 {
 	if (conn->state == CM_ESTABLISHED) {
 		conn->transaction = table.next_transaction++;
-		send_message(conn,
-			     &(struct cm_message){ .type = CM_DREQ, .qpn = conn->remote_qpn });
-		conn_enter(conn, CM_DREQ_SENT);
+		ask(conn, &(struct cm_message){ .type = CM_DREQ, .qpn = conn->remote_qpn },
+		    CM_DREQ_SENT);
 	} else if (conn->state == CM_DREQ_RECEIVED) {
 		conn_enter(conn, CM_TIMEWAIT);
 	} else if (conn->state == CM_REP_SENT) {
@@ -366,20 +400,17 @@ void conn_release(struct cm_conn *conn)
 
 void conn_leave_hosts(void)
 {
+	if (table.leaving)
+		return;
 	table.leaving = true;
 	for (size_t slot = 0; slot < SLOTS; slot++)
 		if (table.slots[slot] && is_remote(table.slots[slot]))
 			take_leave(table.slots[slot]);
 }
 
-bool conn_awaits_host(void)
+unsigned int conn_awaited_from_hosts(void)
 {
-	struct cm_conn *conn;
-
-	vb_list_for_each(conn, &table.timed, timed)
-		if (conn->state == CM_DREQ_SENT && is_remote(conn))
-			return true;
-	return false;
+	return table.awaited_from_hosts;
 }
 
 /* A process that dies cannot say goodbye, so we act on what its kernel would have sent. */
@@ -412,18 +443,42 @@ static void lose_peer(struct cm_conn *conn)
 
 void conn_peer_gone(uint32_t qpn)
 {
-	for (size_t slot = 0; slot < SLOTS; slot++)
-		if (table.slots[slot] && table.slots[slot]->peer.qpn == qpn)
-			lose_peer(table.slots[slot]);
+	struct cm_remote *remote = remote_find_member(qpn);
+	struct cm_conn *conn;
+
+	if (!remote)
+		return;
+	/* Or each place that comes free would have a question sent to nobody. */
+	vb_list_for_each(conn, &remote->conns, to.link)
+		remote_drop_question(&conn->to);
+	/* This frees none: those that it closes have an owner. */
+	vb_list_for_each(conn, &remote->conns, to.link)
+		lose_peer(conn);
 }
 
 /* A host whose last process has gone has no kernel to answer for it, so this is no rare case. */
-static void notice_silence(struct cm_conn *conn)
+static void notice_silence(struct cm_conn *conn, uint64_t now)
 {
 	if (conn->state == CM_DREQ_SENT)
 		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, 0, NULL);
-	else if (conn->owner && !conn->passive && !conn->extensions)
+	else if (conn->owner && !conn->passive && now > conn->to.remote->last_heard + PATIENT_PAUSE)
 		conn_user->silence(conn->owner);
+}
+
+static void repeat(struct cm_conn *conn, uint64_t now)
+{
+	gsi_send(&conn->peer, conn->last_sent);
+	conn->pause = vb_min(2 * conn->pause, duration(CM_RESPONSE_TIME));
+	start_timer(conn, vb_min(now + conn->pause, conn->give_up));
+
+	const bool ignored = conn->pause == SILENT_PAUSE && !conn->extensions;
+
+	if (ignored && is_remote(conn))
+		notice_silence(conn, now);
+	if (ignored && conn->to.window)
+		conn->to.window->stalled = true;
+	if (conn->to.window && conn->to.window->stalled)
+		leave_window(conn);
 }
 
 static void expire(struct cm_conn *conn, uint64_t now)
@@ -436,11 +491,7 @@ static void expire(struct cm_conn *conn, uint64_t now)
 		/* It left before we had spoken, so nobody told us. */
 		lose_peer(conn);
 	} else if (now < conn->give_up) {
-		gsi_send(&conn->peer, conn->last_sent);
-		conn->pause = vb_min(2 * conn->pause, duration(CM_RESPONSE_TIME));
-		start_timer(conn, vb_min(now + conn->pause, conn->give_up));
-		if (conn->pause == SILENT_PAUSE && is_remote(conn))
-			notice_silence(conn);
+		repeat(conn, now);
 	} else if (conn->state == CM_DREQ_SENT) {
 		conn_notify(conn, RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT, NULL);
 		conn_enter(conn, CM_TIMEWAIT);
@@ -458,16 +509,13 @@ static void expire(struct cm_conn *conn, uint64_t now)
 
 void conn_expire(uint64_t now)
 {
-	uint64_t next = VB_NEVER;
-	struct cm_conn *conn;
+	struct cm_deadline first;
 
-	vb_list_for_each_safe(conn, &table.timed, timed)
-		if (conn->due <= now)
-			expire(conn, now);
-	vb_list_for_each(conn, &table.timed, timed)
-		next = vb_min(next, conn->due);
+	/* Each stops its timer, or sets it to later than now. */
+	while ((first = timers_first(&table.timers)).due <= now)
+		expire(container_of(first.timer, struct cm_conn, timer), now);
 
-	table.timer = vb_max(next, now + TIMER_SLACK);
-	if (table.timer != VB_NEVER)
-		conn_user->set_timer(table.timer);
+	table.wake_up = vb_max(first.due, now + TIMER_SLACK);
+	if (table.wake_up != VB_NEVER)
+		conn_user->set_timer(table.wake_up);
 }

@@ -9,8 +9,8 @@
 #include <rdma/rdma_cma.h>
 
 #include "cm/mad.h"
-#include "cm/route.h"
-#include "util/list.h"
+#include "cm/remote.h"
+#include "cm/timers.h"
 
 enum cm_state {
 	CM_REQ_SENT,
@@ -53,10 +53,10 @@ struct cm_conn {
 
 	uint8_t last_sent[CM_MAD_SIZE];
 	uint8_t response_time, max_retries, extensions;
-	uint64_t due, pause, give_up;
-
-	struct vb_list timed;
-	struct cm_conn *next_passive;
+	uint64_t pause, give_up;
+	struct cm_timer timer;
+	struct cm_remote_link to;
+	struct vb_hash_entry by_remote_id; /* of a passive one, until it is closed */
 };
 
 /* How the protocol reaches the layer above. */
@@ -99,8 +99,8 @@ void conn_expire(uint64_t now);
 void conn_peer_gone(uint32_t qpn);
 /* The process is exiting: ends its connections to other hosts, and tells their owners nothing. */
 void conn_leave_hosts(void);
-/* Whether another host has yet to answer a DREQ. */
-bool conn_awaits_host(void);
+/* The number of DREQs that other hosts have yet to answer. */
+unsigned int conn_awaited_from_hosts(void);
 
 /* For the handlers of messages. */
 extern const struct cm_conn_user *conn_user;
@@ -111,6 +111,8 @@ struct cm_conn *conn_find(uint32_t local_id, const struct cm_peer *peer);
 struct cm_conn *conn_find_passive(uint32_t remote_id, const struct cm_peer *peer);
 void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,
 		 const struct cm_message *message);
+/* Whether the process is exiting, and takes no more requests from @conn's peer. */
+bool conn_is_left(const struct cm_conn *conn);
 /* Stops the timer, or starts the one of @state. CM_CLOSED frees a connection that has no owner. */
 void conn_enter(struct cm_conn *conn, enum cm_state state);
 /* The peer has asked for more time. */

@@ -5,23 +5,27 @@
  * Whether two bindings of a port conflict depends on their addresses. Each therefore leaves marks,
  * by joining groups of the fabric, and a new one looks for the marks that it cannot live with.
  * The port's guard, an exclusive claim, makes looking and marking one step. A port that we choose
- * ourselves needs no marks: it keeps its guard, which is cheaper.
+ * ourselves needs no marks: it keeps its guard, which is cheaper. It gets them only once it
+ * listens, or has a neighbour in this process.
  */
 #include "cm/port.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "cm/cm.h"
 #include "cm/route.h"
 #include "link/fabric.h"
 #include "link/roce/roce.h"
+#include "util/hash_table.h"
 #include "util/random.h"
 
 enum {
 	FIRST_EPHEMERAL = 32768,
 	EPHEMERAL_PORTS = 28232, /* Linux's default range */
-	BUCKETS = 1024,
+	/* Their number is 8 times this prime, so every odd stride below it visits them all. */
+	STRIDES = 3529,
 	GUARD_TRIES = 10,
 	GUARD_PAUSE_US = 1000,
 	MAX_KEYS = 12,
@@ -47,20 +51,41 @@ struct keys {
 	size_t count;
 };
 
+/* A port that this member has bound. */
+struct cm_port {
+	struct vb_hash_entry by_service;
+	struct vb_list bindings;
+	struct cm_binding *keeper; /* of the guard: the binding for which we chose the port */
+};
+
+/* A group that this member is in. */
+struct mark {
+	struct vb_hash_entry by_key;
+	unsigned int bindings;
+	struct cm_binding *listener;
+};
+
 static struct {
-	struct cm_binding *buckets[BUCKETS];
-	uint32_t next_ephemeral;
-} ports;
+	struct vb_hash_table ports, marks;
+} own;
 
 void port_reset(void)
 {
-	vb_cm_disown(&ports, sizeof(ports));
-	ports.next_ephemeral = vb_random() % EPHEMERAL_PORTS;
+	vb_cm_disown(&own, sizeof(own));
 }
 
-static struct cm_binding **bucket(uint64_t service_id)
+static struct cm_port *find_port(uint64_t service_id)
 {
-	return &ports.buckets[service_id % BUCKETS];
+	struct vb_hash_entry *entry = vb_hash_find(&own.ports, service_id);
+
+	return entry ? container_of(entry, struct cm_port, by_service) : NULL;
+}
+
+static struct mark *find_mark(uint64_t key)
+{
+	struct vb_hash_entry *entry = vb_hash_find(&own.marks, key);
+
+	return entry ? container_of(entry, struct mark, by_key) : NULL;
 }
 
 static enum family family_of(const union cm_address *address)
@@ -167,26 +192,62 @@ static bool contains(const struct keys *keys, uint64_t key)
 	return false;
 }
 
-/* Whether a binding of ours other than @binding has the mark @key. */
-static bool marked_here(const struct cm_binding *binding, uint64_t key)
+static void drop_marks(const struct keys *keys, size_t count)
 {
-	for (const struct cm_binding *at = *bucket(binding->service_id); at; at = at->next) {
-		if (at == binding || at->service_id != binding->service_id)
+	for (size_t i = 0; i < count; i++) {
+		struct mark *mark = find_mark(keys->key[i]);
+
+		if (--mark->bindings)
 			continue;
-
-		struct keys marks = marks_of(at);
-
-		if (contains(&marks, key))
-			return true;
+		vb_release(VB_CLAIM_PORT, keys->key[i]);
+		vb_hash_remove(&own.marks, &mark->by_key);
+		free(mark);
 	}
-	return false;
 }
 
-static bool marked(const struct cm_binding *binding, uint64_t key)
+static int add_mark(uint64_t key)
 {
-	if (marked_here(binding, key))
-		return true;
+	struct mark *mark = find_mark(key);
 
+	if (!mark) {
+		mark = calloc(1, sizeof(*mark));
+
+		int error = mark ? vb_group_join(VB_CLAIM_PORT, key) : -ENOMEM;
+
+		if (error) {
+			free(mark);
+			return error;
+		}
+		vb_hash_add(&own.marks, &mark->by_key, key);
+	}
+	mark->bindings++;
+	return 0;
+}
+
+static int add_marks(const struct keys *keys)
+{
+	for (size_t i = 0; i < keys->count; i++) {
+		int error = add_mark(keys->key[i]);
+
+		if (error) {
+			drop_marks(keys, i);
+			return error;
+		}
+	}
+	return 0;
+}
+
+static int ensure_marked(struct cm_binding *binding)
+{
+	struct keys marks = marks_of(binding);
+	int error = binding->marked ? 0 : add_marks(&marks);
+
+	binding->marked = !error;
+	return error;
+}
+
+static bool marked_elsewhere(uint64_t key)
+{
 	uint32_t member = vb_group_next(VB_CLAIM_PORT, key, 0);
 
 	if (member == vb_fabric_member())
@@ -194,47 +255,26 @@ static bool marked(const struct cm_binding *binding, uint64_t key)
 	return member != 0;
 }
 
-/* Whether a binding of ours other than @binding keeps the port's guard. */
-static bool guarded_here(const struct cm_binding *binding)
-{
-	for (const struct cm_binding *at = *bucket(binding->service_id); at; at = at->next)
-		if (at != binding && at->service_id == binding->service_id && at->ephemeral)
-			return true;
-	return false;
-}
-
-static void unmark(const struct cm_binding *binding, const struct keys *keep)
-{
-	struct keys marks = marks_of(binding);
-
-	for (size_t i = 0; i < marks.count; i++)
-		if (!(keep && contains(keep, marks.key[i])) && !marked_here(binding, marks.key[i]))
-			vb_release(VB_CLAIM_PORT, marks.key[i]);
-}
-
-static int check_conflicts(const struct cm_binding *binding)
+/* @held are the marks that @binding itself has left so far. */
+static int check_conflicts(const struct cm_binding *binding, const struct keys *held)
 {
 	struct keys conflicts = conflicts_of(binding);
 
-	for (size_t i = 0; i < conflicts.count; i++)
-		if (marked(binding, conflicts.key[i]))
+	for (size_t i = 0; i < conflicts.count; i++) {
+		const uint64_t key = conflicts.key[i];
+		const struct mark *mark = find_mark(key);
+
+		if ((mark && mark->bindings > contains(held, key)) || marked_elsewhere(key))
 			return -EADDRINUSE;
+	}
 	return 0;
 }
 
-static int mark(const struct cm_binding *binding)
-{
-	struct keys marks = marks_of(binding);
-	int error = check_conflicts(binding);
-
-	for (size_t i = 0; i < marks.count && !error; i++)
-		error = vb_group_join(VB_CLAIM_PORT, marks.key[i]);
-	return error;
-}
-
-static int mark_under_guard(const struct cm_binding *binding)
+/* Replaces the marks @held by those of @binding, unless it conflicts with another. */
+static int mark_under_guard(const struct cm_binding *binding, const struct keys *held)
 {
 	uint64_t guard = port_key(binding->service_id, GUARD);
+	struct keys marks = marks_of(binding);
 	int error = vb_claim(VB_CLAIM_PORT, guard);
 
 	/* Its holder is either binding just now, or keeps it. */
@@ -244,8 +284,12 @@ static int mark_under_guard(const struct cm_binding *binding)
 	}
 	if (error)
 		return error;
-	error = mark(binding);
-	if (!binding->ephemeral && !guarded_here(binding))
+	error = check_conflicts(binding, held);
+	if (!error)
+		error = add_marks(&marks);
+	if (!error)
+		drop_marks(held, held->count);
+	if (!binding->port->keeper)
 		vb_release(VB_CLAIM_PORT, guard);
 	return error;
 }
@@ -258,70 +302,93 @@ static int refuse(int error, const struct cm_binding *binding)
 	return vb_refuse(-error, "cannot claim a port in the fabric: %s", strerror(-error));
 }
 
+static int enter_port(struct cm_binding *binding)
+{
+	struct cm_port *port = find_port(binding->service_id);
+
+	if (!port) {
+		port = calloc(1, sizeof(*port));
+		if (!port)
+			return -ENOMEM;
+		vb_list_init(&port->bindings);
+		vb_hash_add(&own.ports, &port->by_service, binding->service_id);
+	}
+	vb_list_append(&port->bindings, &binding->link);
+	binding->port = port;
+	return 0;
+}
+
+/* Returns 0, -EADDRINUSE if anybody has the port, or another negative errno. */
+static int keep_port(struct cm_binding *binding)
+{
+	uint64_t guard = port_key(binding->service_id, GUARD);
+	int error = find_port(binding->service_id) ? -EADDRINUSE : vb_claim(VB_CLAIM_PORT, guard);
+
+	if (error)
+		return error;
+	error = marked_elsewhere(port_key(binding->service_id, IN_USE)) ? -EADDRINUSE
+									: enter_port(binding);
+	if (error)
+		vb_release(VB_CLAIM_PORT, guard);
+	else
+		binding->port->keeper = binding;
+	return error;
+}
+
+/* Ports that are taken one after the other would form runs, which each search would have to walk.
+ */
 static int bind_ephemeral(struct cm_binding *binding)
 {
-	uint64_t space = binding->service_id;
+	const uint64_t space = binding->service_id, random = vb_random();
+	const uint32_t stride = (random >> 32) % (STRIDES - 1) | 1;
+	uint32_t at = (uint32_t)random % EPHEMERAL_PORTS;
 
 	for (int tries = 0; tries < EPHEMERAL_PORTS; tries++) {
-		ports.next_ephemeral = (ports.next_ephemeral + 1) % EPHEMERAL_PORTS;
-		binding->service_id = space | (FIRST_EPHEMERAL + ports.next_ephemeral);
+		binding->service_id = space | (FIRST_EPHEMERAL + at);
 
-		uint64_t guard = port_key(binding->service_id, GUARD);
-		int error = guarded_here(binding) ? -EADDRINUSE : vb_claim(VB_CLAIM_PORT, guard);
+		int error = keep_port(binding);
 
-		if (error == -EADDRINUSE)
-			continue;
-		if (error)
-			return refuse(error, binding);
-		if (!marked(binding, port_key(binding->service_id, IN_USE)))
-			return 0;
-		vb_release(VB_CLAIM_PORT, guard);
+		if (error != -EADDRINUSE)
+			return error ? refuse(error, binding) : 0;
+		at = (at + stride) % EPHEMERAL_PORTS;
 	}
 	return vb_refuse(EADDRNOTAVAIL, "all %d ephemeral ports are in use", EPHEMERAL_PORTS);
 }
 
 static int bind_chosen(struct cm_binding *binding)
 {
-	int error = mark_under_guard(binding);
+	int error = enter_port(binding);
 
+	if (!error && binding->port->keeper)
+		error = ensure_marked(binding->port->keeper);
+	if (!error)
+		error = mark_under_guard(binding, &(struct keys){});
+	binding->marked = !error;
 	if (!error)
 		return 0;
-	unmark(binding, NULL);
+	port_unbind(binding);
 	return refuse(error, binding);
 }
 
 int port_bind(struct cm_binding *binding)
 {
-	binding->ephemeral = !(uint16_t)binding->service_id;
+	int error = (uint16_t)binding->service_id ? bind_chosen(binding) : bind_ephemeral(binding);
 
-	int error = binding->ephemeral ? bind_ephemeral(binding) : bind_chosen(binding);
-
-	if (error)
-		return error;
-	cm_address_set_port(&binding->address, (uint16_t)binding->service_id);
-	binding->bound = true;
-	binding->next = *bucket(binding->service_id);
-	*bucket(binding->service_id) = binding;
-	return 0;
+	if (!error)
+		cm_address_set_port(&binding->address, (uint16_t)binding->service_id);
+	return error;
 }
 
 /* A listener shares its port with nobody. */
 static int stop_sharing(struct cm_binding *binding)
 {
-	struct cm_binding shared = *binding;
-	struct keys shared_marks = marks_of(binding);
+	struct keys shared = marks_of(binding);
 
 	binding->reusable = false;
 
-	struct keys sole_marks = marks_of(binding);
-	int error = binding->ephemeral ? check_conflicts(binding) : mark_under_guard(binding);
+	int error = mark_under_guard(binding, &shared);
 
-	if (error) {
-		unmark(binding, &shared_marks);
-		binding->reusable = true;
-	} else {
-		unmark(&shared, &sole_marks);
-	}
+	binding->reusable = error;
 	return error;
 }
 
@@ -352,11 +419,26 @@ static void release_listener_keys(const struct cm_binding *binding)
 		vb_release(VB_CLAIM_LISTENER, keys.key[i]);
 }
 
+/* A listener's keys are among its marks. */
+static void set_listening(struct cm_binding *binding, bool listening)
+{
+	struct keys keys = listener_keys_of(binding);
+
+	for (size_t i = 0; i < keys.count; i++) {
+		struct mark *mark = find_mark(keys.key[i]);
+
+		mark->listener = listening ? binding : NULL;
+	}
+	binding->listening = listening;
+}
+
 int port_listen(struct cm_binding *binding)
 {
 	struct keys keys = listener_keys_of(binding);
-	int error = binding->reusable ? stop_sharing(binding) : 0;
+	int error = ensure_marked(binding);
 
+	if (!error && binding->reusable)
+		error = stop_sharing(binding);
 	if (error)
 		return refuse(error, binding);
 	for (size_t i = 0; i < keys.count && !error; i++)
@@ -367,33 +449,38 @@ int port_listen(struct cm_binding *binding)
 		release_listener_keys(binding);
 		return refuse(error, binding);
 	}
-	binding->listening = true;
+	set_listening(binding, true);
 	return 0;
 }
 
 void port_unbind(struct cm_binding *binding)
 {
-	if (!binding->bound)
+	struct cm_port *port = binding->port;
+
+	if (!port)
 		return;
-
-	if (binding->listening)
+	if (binding->listening) {
 		release_listener_keys(binding);
-	if (binding->listening && serves_other_hosts(binding))
-		vb_service_release(binding->service_id);
-	/* A neighbour that has gone may have left its marks for the keeper of the guard. */
-	if (!binding->ephemeral || binding->had_neighbour)
-		unmark(binding, NULL);
-	if (binding->ephemeral)
+		if (serves_other_hosts(binding))
+			vb_service_release(binding->service_id);
+		set_listening(binding, false);
+	}
+	if (binding->marked) {
+		struct keys marks = marks_of(binding);
+
+		drop_marks(&marks, marks.count);
+	}
+	if (port->keeper == binding) {
 		vb_release(VB_CLAIM_PORT, port_key(binding->service_id, GUARD));
-
-	struct cm_binding **link = bucket(binding->service_id);
-
-	for (; *link != binding; link = &(*link)->next)
-		;
-	*link = binding->next;
-	for (struct cm_binding *at = *bucket(binding->service_id); at; at = at->next)
-		at->had_neighbour |= at->service_id == binding->service_id;
-	binding->bound = binding->listening = false;
+		port->keeper = NULL;
+	}
+	vb_list_remove(&binding->link);
+	if (vb_list_empty(&port->bindings)) {
+		vb_hash_remove(&own.ports, &port->by_service);
+		free(port);
+	}
+	binding->port = NULL;
+	binding->marked = false;
 }
 
 uint32_t port_listening_member(uint64_t service_id, const union cm_address *address)
@@ -415,18 +502,20 @@ uint32_t port_holding_member(uint64_t service_id)
 
 struct cm_binding *port_find_holder(uint64_t service_id)
 {
-	struct cm_binding *at = *bucket(service_id);
+	struct cm_port *port = find_port(service_id);
 
-	while (at && at->service_id != service_id)
-		at = at->next;
-	return at;
+	return port ? container_of(port->bindings.prev, struct cm_binding, link) : NULL;
 }
 
 struct cm_binding *port_find_listener(uint64_t service_id, const union cm_address *address)
 {
-	for (struct cm_binding *at = *bucket(service_id); at; at = at->next)
-		if (at->listening && at->service_id == service_id &&
-		    takes_requests_for(at, address))
-			return at;
+	struct keys keys = listener_keys_for(service_id, address);
+
+	for (size_t i = 0; i < keys.count; i++) {
+		const struct mark *mark = find_mark(keys.key[i]);
+
+		if (mark && mark->listener)
+			return mark->listener;
+	}
 	return NULL;
 }

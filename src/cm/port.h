@@ -7,6 +7,7 @@
 #define VB_CM_PORT_H
 
 #include "cm/address.h"
+#include "util/list.h"
 
 struct cm_binding {
 	/* Set by the caller. Port 0 in the service id asks for a free one. */
@@ -15,8 +16,9 @@ struct cm_binding {
 	bool reusable; /* others may bind it too, if they also say so and none listens */
 	bool af_only;  /* a wildcard covers its own family alone */
 
-	bool bound, ephemeral, listening, had_neighbour;
-	struct cm_binding *next;
+	struct cm_port *port; /* NULL unless it is bound */
+	struct vb_list link;
+	bool marked, listening;
 };
 
 void port_reset(void);

@@ -6,6 +6,7 @@
 #include "cm/conn.h"
 #include "cm/faults.h"
 #include "cm/gsi.h"
+#include "util/clock.h"
 #include "util/random.h"
 
 /* Bounds on how long a requester may have us wait for its RTU, each time: 67 ms to 17 s. */
@@ -57,6 +58,7 @@ static struct cm_conn *addressee(const struct cm_message *message, const struct 
 
 	if (!conn)
 		return NULL;
+	conn->to.remote->last_heard = vb_now();
 	if (conn->state == CM_REQ_SENT || conn->state == CM_SIDR_SENT)
 		return conn->transaction == message->transaction ? conn : NULL;
 	return conn->remote_id == message->local_id ? conn : NULL;
@@ -138,7 +140,9 @@ static void receive_request(const struct cm_message *message, const struct cm_pe
 	struct cm_fate fate;
 	int verdict = CM_REJ_INVALID_TRANSPORT;
 
-	if (fault_on_peer_request(message->transaction, &fate))
+	if (conn_is_left(conn))
+		verdict = CM_REJ_CONSUMER;
+	else if (fault_on_peer_request(message->transaction, &fate))
 		verdict = (int)fate.reason ?: -EAGAIN;
 	else if (conn->qp_type)
 		verdict = conn_user->request(conn, message);

@@ -2,6 +2,7 @@
 /* Starts the manager, and runs its messages, timers and news of deaths as service tasks. */
 #include "cm/service.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,7 +16,8 @@
 #include "util/barrier.h"
 #include "util/clock.h"
 
-/* How long an exit waits for other hosts: a DREQ is sent four times within it. */
+/* How long an exit waits for the next answer of another host: a DREQ is sent four times within it.
+ */
 #define FAREWELL_TIME (250 * VB_MSEC)
 #define FAREWELL_PAUSE_US 500
 
@@ -129,18 +131,22 @@ void vb_cm_bid_farewell(void)
 	if (!service.started || !vb_address())
 		return;
 
-	const uint64_t deadline = vb_now() + FAREWELL_TIME;
+	uint64_t deadline = vb_now() + FAREWELL_TIME;
+	unsigned int awaited = UINT_MAX;
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	for (bool waiting = true; waiting && vb_now() < deadline;) {
+	while (awaited && vb_now() < deadline) {
 		if (!pthread_mutex_trylock(&lock)) {
 			cm_catch_up();
 			conn_leave_hosts();
-			waiting = conn_awaits_host();
+			if (conn_awaited_from_hosts() < awaited) {
+				awaited = conn_awaited_from_hosts();
+				deadline = vb_now() + FAREWELL_TIME;
+			}
 			pthread_mutex_unlock(&lock);
 		}
-		if (waiting)
+		if (awaited)
 			usleep(FAREWELL_PAUSE_US);
 	}
 	pthread_setcancelstate(cancel_state, NULL);

@@ -34,7 +34,7 @@ int channel_create(struct channel **result)
 	}
 	channel->epoch = vb_epoch;
 	vb_list_init(&channel->events);
-	vb_list_init(&channel->ids);
+	vb_list_init(&channel->live_ids);
 	*result = channel;
 	return 0;
 }
@@ -52,7 +52,7 @@ static void free_if_unused(struct channel *channel)
 	if (channel->base.fd >= 0)
 		close(channel->base.fd);
 	channel->base.fd = -1;
-	if (vb_list_empty(&channel->ids) && channel != last_destroyed)
+	if (!channel->ids && channel != last_destroyed)
 		free(channel);
 }
 
@@ -81,7 +81,14 @@ static void clear_if_empty(struct channel *channel)
 void channel_add_event(struct channel *channel, struct event *event)
 {
 	vb_list_append(&channel->events, &event->link);
+	vb_list_append(&event->owner->events, &event->owner_link);
 	make_readable(channel);
+}
+
+static void unlink_event(struct event *event)
+{
+	vb_list_remove(&event->link);
+	vb_list_remove(&event->owner_link);
 }
 
 static bool is_request(const struct event *event)
@@ -96,10 +103,12 @@ static struct event *pop(struct channel *channel)
 
 	struct event *event = vb_list_first(&channel->events, struct event, link);
 
-	vb_list_remove(&event->link);
+	unlink_event(event);
 	event->owner->unacknowledged++;
-	if (event->group)
+	if (event->group) {
+		event->group->event = NULL;
 		event->group->unacknowledged++;
+	}
 	if (is_request(event))
 		event->owner->waiting_requests--;
 	return event;
@@ -190,22 +199,26 @@ int channel_take(struct channel *channel, struct event **event)
 	return -EINTR;
 }
 
-void channel_withdraw(struct cm_id *id, const struct group *group, struct vb_list *taken)
+void channel_withdraw_event(struct event *event)
+{
+	unlink_event(event);
+	clear_if_empty(event->owner->channel);
+}
+
+void channel_withdraw(struct cm_id *id, struct vb_list *taken)
 {
 	struct event *event;
 
-	vb_list_for_each_safe(event, &id->channel->events, link) {
-		if (event->owner != id || (group && event->group != group))
-			continue;
-		vb_list_remove(&event->link);
+	vb_list_for_each_safe(event, &id->events, owner_link) {
+		channel_withdraw_event(event);
 		vb_list_append(taken, &event->link);
 	}
-	clear_if_empty(id->channel);
 }
 
 void channel_remove(struct cm_id *id)
 {
 	vb_list_remove(&id->link);
+	id->channel->ids--;
 	free_if_unused(id->channel);
 	id->channel = NULL;
 }
@@ -214,10 +227,11 @@ void channel_remove(struct cm_id *id)
 static void move_id(struct channel *channel, struct cm_id *id, struct vb_list *moved)
 {
 	if (id->channel) {
-		channel_withdraw(id, NULL, moved);
+		channel_withdraw(id, moved);
 		channel_remove(id);
 	}
-	vb_list_append(&channel->ids, &id->link);
+	vb_list_append(&channel->live_ids, &id->link);
+	channel->ids++;
 	id->channel = channel;
 	id->base.channel = &channel->base;
 }
@@ -240,12 +254,10 @@ void channel_adopt(struct channel *channel, struct cm_id *id)
 static struct cm_id *first_live_id(struct channel *channel)
 {
 	EDGE_LOCKED();
-	struct cm_id *id;
 
-	vb_list_for_each(id, &channel->ids, link)
-		if (id->cm)
-			return id;
-	return NULL;
+	if (vb_list_empty(&channel->live_ids))
+		return NULL;
+	return vb_list_first(&channel->live_ids, struct cm_id, link);
 }
 
 static void close_channel(struct channel *channel, bool by_program)

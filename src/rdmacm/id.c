@@ -31,6 +31,7 @@ struct cm_id *id_alloc(void *context, enum rdma_port_space ps, enum ibv_qp_type 
 	id->base.ps = ps;
 	id->base.qp_type = qp_type;
 	id->epoch = vb_epoch;
+	vb_list_init(&id->events);
 	vb_list_init(&id->groups);
 	return id;
 }
@@ -80,18 +81,17 @@ static void silence(struct cm_id *id, struct vb_list *taken)
 	EDGE_LOCKED();
 
 	id->cm = NULL;
-	channel_withdraw(id, NULL, taken);
+	vb_list_remove(&id->link);
+	channel_withdraw(id, taken);
 }
 
 static void free_id(struct cm_id *id)
 {
 	EDGE_LOCKED();
-	struct group *group;
 
 	await_acknowledgements(&id->unacknowledged);
 	channel_remove(id);
-	vb_list_for_each_safe(group, &id->groups, link)
-		free(group);
+	groups_free(id);
 	rdma_freeaddrinfo(id->addrinfo);
 	free(id);
 }

@@ -2,6 +2,7 @@
 /* Joining and leaving multicast groups. The id's QP is attached when the event is fetched. */
 #include <stdlib.h>
 
+#include "link/fabric.h"
 #include "rdmacm/objects.h"
 
 int group_attach(struct cm_id *id, struct group *group)
@@ -30,11 +31,28 @@ void groups_detach(struct cm_id *id)
 		group_detach(id, group);
 }
 
+void groups_free(struct cm_id *id)
+{
+	struct group *group;
+
+	vb_hash_forget(&id->groups_by_address);
+	vb_list_for_each_safe(group, &id->groups, link)
+		free(group);
+}
+
+/* What follows the address itself is zeros. */
+static uint64_t key_of(const union cm_address *address)
+{
+	return vb_claim_key(address, sizeof(*address));
+}
+
 static void add_group(struct cm_id *id, struct group *group, struct event *event)
 {
 	EDGE_LOCKED();
 
+	group->event = event;
 	vb_list_append(&id->groups, &group->link);
+	vb_hash_add(&id->groups_by_address, &group->by_address, key_of(&group->address));
 	channel_add_event(id->channel, event);
 }
 
@@ -109,16 +127,18 @@ int rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex
 static struct group *remove_group(struct cm_id *id, const union cm_address *address)
 {
 	EDGE_LOCKED();
-	struct vb_list taken = VB_LIST_INIT(taken);
 	struct group *group;
 
-	vb_list_for_each(group, &id->groups, link) {
+	vb_hash_for_key(group, &id->groups_by_address, key_of(address), by_address)
+	{
 		if (memcmp(&group->address, address, vb_cm_address_length(&address->generic)) != 0)
 			continue;
+		vb_hash_remove(&id->groups_by_address, &group->by_address);
 		vb_list_remove(&group->link);
-		channel_withdraw(id, group, &taken);
-		if (!vb_list_empty(&taken))
-			free(vb_list_first(&taken, struct event, link));
+		if (group->event) {
+			channel_withdraw_event(group->event);
+			free(group->event);
+		}
 		await_acknowledgements(&group->unacknowledged);
 		return group;
 	}

@@ -12,14 +12,16 @@
 #include "cm/cm.h"
 #include "rdmacm/compat.h"
 #include "util/explain.h"
+#include "util/hash_table.h"
 #include "util/list.h"
 
 struct channel {
 	struct rdma_event_channel base;
 	unsigned int epoch;
 	/* Under the lock. */
-	struct vb_list events, ids;
-	unsigned int sleepers;
+	struct vb_list events;
+	struct vb_list live_ids; /* those that have their part in the manager */
+	unsigned int ids, sleepers;
 	bool maybe_readable, closed, closed_blocking;
 	pthread_t closer;
 };
@@ -34,8 +36,10 @@ struct cm_id {
 	/* Under the lock. */
 	struct channel *channel;
 	struct vb_list link;
+	struct vb_list events; /* those of the channel's that it owns */
 	unsigned int unacknowledged, waiting_requests;
 	struct vb_list groups;
+	struct vb_hash_table groups_by_address;
 	struct rdma_addrinfo *addrinfo;
 
 	struct ibv_sa_path_rec path;
@@ -49,6 +53,8 @@ struct cm_id {
 
 struct group {
 	struct vb_list link;
+	struct vb_hash_entry by_address;
+	struct event *event; /* of the join, until it is fetched */
 	union cm_address address;
 	union ibv_gid gid;
 	uint16_t lid;
@@ -58,7 +64,7 @@ struct group {
 
 struct event {
 	struct rdma_cm_event base;
-	struct vb_list link;
+	struct vb_list link, owner_link;
 	struct cm_id *owner; /* must outlive the event: of a request, it is the listener */
 	struct group *group;
 	unsigned int epoch;
@@ -126,8 +132,9 @@ int channel_take(struct channel *channel, struct event **event);
 void channel_add_event(struct channel *channel, struct event *event);
 /* Moves @id, with its events and its waiting requests. */
 void channel_adopt(struct channel *channel, struct cm_id *id);
-/* Takes the events of @id, or only those of its @group, off the channel and onto @taken. */
-void channel_withdraw(struct cm_id *id, const struct group *group, struct vb_list *taken);
+void channel_withdraw_event(struct event *event);
+/* Takes the events of @id off the channel and onto @taken. */
+void channel_withdraw(struct cm_id *id, struct vb_list *taken);
 void channel_remove(struct cm_id *id);
 
 /* event.c */
@@ -164,5 +171,6 @@ int complete_connection(struct cm_id *id, const struct ibv_ece *ece);
 /* multicast.c */
 int group_attach(struct cm_id *id, struct group *group);
 void groups_detach(struct cm_id *id);
+void groups_free(struct cm_id *id);
 
 #endif

@@ -407,7 +407,7 @@ TEST(gids_are_addresses_too, ALSO_ETHERNET)
 			    sizeof(gid));
 }
 
-/* More than a listener's backlog and than QP 1's receive queue, so that some must be sent again. */
+/* More than a listener's backlog and than QP 1's receive queue. */
 TEST(a_flood_of_requests_is_served)
 {
 	enum {

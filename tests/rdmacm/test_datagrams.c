@@ -139,3 +139,18 @@ TEST(leaving_withdraws_the_event_of_the_join)
 	assert_ok(rdma_leave_multicast(id, address("239.1.2.3", 0)));
 	assert_false(is_readable(id->channel->fd, 0));
 }
+
+TEST(each_join_of_a_group_is_left_by_itself)
+{
+	struct rdma_cm_id *id = new_id(new_channel(), RDMA_PS_UDP);
+
+	assert_ok(rdma_bind_addr(id, address("127.0.0.1", 0)));
+	for (int i = 0; i < 2; i++)
+		assert_ok(rdma_join_multicast(id, address("239.1.2.3", 0), NULL));
+	assert_ok(rdma_join_multicast(id, address("239.1.2.4", 0), id));
+	for (int i = 0; i < 2; i++)
+		assert_ok(rdma_leave_multicast(id, address("239.1.2.3", 0)));
+	assert_fails(rdma_leave_multicast(id, address("239.1.2.3", 0)), EADDRNOTAVAIL);
+	assert_ptr_equal(expect_cm(id->channel, MULTICAST_JOIN, 0).event.param.ud.private_data, id);
+	expect_no_cm(id->channel);
+}

@@ -72,6 +72,41 @@ TEST(exiting_disconnects)
 	await_peer_exit();
 }
 
+/* More than are sent at once. */
+TEST(exiting_disconnects_every_connection)
+{
+	enum {
+		COUNT = 400
+	};
+	struct rdma_conn_param param = { .qp_num = 2 };
+	const pid_t test = getpid();
+	struct rdma_event_channel *channel = listener_on_other_host()->channel;
+
+	for (int i = 0; i < COUNT; i++) {
+		if (is_peer()) {
+			assert_ok(rdma_accept(expect_cm(channel, CONNECT_REQUEST, 0).event.id,
+					      &param));
+			expect_cm(channel, ESTABLISHED, 0);
+		} else {
+			struct rdma_cm_id *id = new_id(channel, RDMA_PS_TCP);
+
+			assert_ok(rdma_resolve_addr(
+				id, NULL, address(loopback_address(test, 1), SERVICE), 1));
+			expect_cm(channel, ADDR_RESOLVED, 0);
+			assert_ok(rdma_resolve_route(id, 1));
+			expect_cm(channel, ROUTE_RESOLVED, 0);
+			assert_ok(rdma_connect(id, &param));
+			expect_cm(channel, CONNECT_RESPONSE, 0);
+			assert_ok(rdma_establish(id));
+		}
+	}
+	if (is_peer())
+		exit(0);
+	for (int i = 0; i < COUNT; i++)
+		expect_cm(channel, DISCONNECTED, 0);
+	await_peer_exit();
+}
+
 TEST(exiting_rejects_what_has_no_answer)
 {
 	struct rdma_cm_id *id = open_request();

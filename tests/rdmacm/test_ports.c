@@ -119,6 +119,49 @@ TEST(a_chosen_port_is_held_like_any_other)
 	assert_non_null(try_claim(loopback, port));
 }
 
+TEST(a_chosen_port_takes_neighbours_and_outlasts_them)
+{
+	struct rdma_cm_id *first = try_claim((struct claim){ "127.0.0.1", REUSE }, 0);
+	const uint16_t port = ntohs(rdma_get_src_port(first));
+	struct rdma_cm_id *sharer = try_claim((struct claim){ "127.0.0.1", REUSE }, port);
+	struct rdma_cm_id *other = try_claim((struct claim){ "127.0.0.2", LISTEN }, port);
+
+	assert_true(sharer && other);
+	assert_fails(rdma_listen(first, 0), EADDRINUSE);
+	destroy(sharer);
+	assert_ok(rdma_listen(first, 0));
+	assert_null(try_claim((struct claim){ "127.0.0.1", REUSE }, port));
+	destroy(first);
+	assert_null(try_claim((struct claim){ "0.0.0.0", 0 }, port));
+	destroy(other);
+	assert_non_null(try_claim((struct claim){ "0.0.0.0", LISTEN }, port));
+}
+
+TEST(the_last_free_port_is_found)
+{
+	enum {
+		PORTS = 60999 - 32768 + 1 /* net.ipv4.ip_local_port_range, by default */
+	};
+	static struct rdma_cm_id *ids[PORTS];
+	struct rdma_event_channel *channel = new_channel();
+	struct rdma_cm_id *late = new_id(channel, RDMA_PS_TCP);
+	struct sockaddr any = *address("0.0.0.0", 0);
+
+	for (int i = 0; i < PORTS; i++) {
+		assert_ok(rdma_create_id(channel, &ids[i], NULL, RDMA_PS_TCP));
+		assert_ok(rdma_bind_addr(ids[i], &any));
+	}
+	assert_fails(rdma_bind_addr(late, &any), EADDRNOTAVAIL);
+
+	const __be16 freed = rdma_get_src_port(ids[0]);
+
+	assert_ok(rdma_destroy_id(ids[0]));
+	assert_ok(rdma_bind_addr(late, &any));
+	assert_int_equal(rdma_get_src_port(late), freed);
+	for (int i = 1; i < PORTS; i++)
+		assert_ok(rdma_destroy_id(ids[i]));
+}
+
 TEST(every_address_of_the_host_is_the_devices, ALSO_ETHERNET)
 {
 	struct rdma_cm_id *listener = listen_on("::", SERVICE, RDMA_PS_TCP);

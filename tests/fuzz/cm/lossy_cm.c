@@ -240,6 +240,114 @@ static void a_bad_request_is_rejected_with_its_reason(void **state)
 	}
 }
 
+enum {
+	BURST = 2000
+};
+
+static struct vb_cm_id *requesters[BURST], *requests[BURST];
+static int request_count;
+
+static int keep_request(void *context, const struct vb_cm_event *event)
+{
+	if (event->request) {
+		requests[request_count++] = event->request;
+		*event->request_context = context;
+	}
+	return note(context, &(struct vb_cm_event){ .type = event->type });
+}
+
+static void begin_burst(void)
+{
+	world_begin(true);
+	client = server = (struct side){};
+	request_count = 0;
+	listener = world_listen(RDMA_PS_TCP, keep_request, &server);
+	for (int i = 0; i < BURST; i++)
+		requesters[i] = world_connect(RDMA_PS_TCP, note, &client, &param);
+}
+
+static void end_burst(void)
+{
+	for (int i = 0; i < BURST; i++)
+		vb_cm_destroy_id(requesters[i]);
+	while (request_count)
+		vb_cm_destroy_id(requests[--request_count]);
+	vb_cm_destroy_id(listener);
+	world_end();
+}
+
+/* The wire holds 256 messages, and no time passes in which one could be repeated. */
+static void a_burst_loses_nothing(void **state)
+{
+	(void)state;
+	begin_burst();
+	for (int i = 0; i < BURST; i++) {
+		deliver_all();
+		assert_true(i < request_count);
+		assert_int_equal(vb_cm_accept(requests[i], &param, &(struct ibv_ece){}), 0);
+		deliver_all();
+		assert_int_equal(vb_cm_establish(requesters[i]), 0);
+	}
+	deliver_all();
+	assert_int_equal(HAD(server, ESTABLISHED), BURST);
+	for (int i = 0; i < BURST; i++)
+		assert_int_equal(vb_cm_disconnect(requesters[i]), 1);
+	deliver_all();
+	assert_int_equal(HAD(client, DISCONNECTED) + HAD(server, DISCONNECTED), 2 * BURST);
+	end_burst();
+}
+
+static void a_listener_may_gather_all_requests_before_it_answers(void **state)
+{
+	(void)state;
+	begin_burst();
+	for (int ms = 0; ms < 1000; ms++) {
+		deliver_all();
+		world_wait(VB_MSEC);
+	}
+	assert_int_equal(request_count, BURST);
+	end_burst();
+}
+
+static void a_burst_into_silence_times_out_together(void **state)
+{
+	(void)state;
+	begin_burst();
+	world_wait(60 * VB_SEC);
+	assert_int_equal(HAD(client, UNREACHABLE), 0);
+	world_wait(15 * VB_SEC);
+	assert_int_equal(HAD(client, UNREACHABLE), BURST);
+	end_burst();
+}
+
+static void the_first_timer_is_the_earliest(void **state)
+{
+	struct cm_timer timers[100] = {};
+	struct cm_deadline heap[ARRAY_SIZE(timers) + 1];
+	struct cm_timers all = { .heap = heap };
+	uint64_t due[ARRAY_SIZE(timers)];
+	unsigned int seed = 1;
+
+	(void)state;
+	memset(due, 0xff, sizeof(due));
+	for (int step = 0; step < 20000; step++) {
+		struct cm_timer *first = timers_first(&all).timer;
+		size_t which = first && step % 5 == 0 ? (size_t)(first - timers)
+						      : rand_r(&seed) % ARRAY_SIZE(timers);
+		uint64_t earliest = VB_NEVER;
+
+		due[which] = rand_r(&seed) % 3 ? (uint64_t)rand_r(&seed) % 1000 : VB_NEVER;
+		if (due[which] == VB_NEVER)
+			timers_stop(&all, &timers[which]);
+		else
+			timers_set(&all, &timers[which], due[which]);
+		for (size_t i = 0; i < ARRAY_SIZE(due); i++)
+			earliest = vb_min(earliest, due[i]);
+		assert_int_equal(timers_first(&all).due, earliest);
+		assert_true(!all.count || due[timers_first(&all).timer - timers] == earliest);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -250,6 +358,10 @@ int main(void)
 		cmocka_unit_test(a_slow_listener_is_given_more_time_but_not_all),
 		cmocka_unit_test(an_unanswered_disconnect_ends_too),
 		cmocka_unit_test(a_bad_request_is_rejected_with_its_reason),
+		cmocka_unit_test(a_burst_loses_nothing),
+		cmocka_unit_test(a_listener_may_gather_all_requests_before_it_answers),
+		cmocka_unit_test(a_burst_into_silence_times_out_together),
+		cmocka_unit_test(the_first_timer_is_the_earliest),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
