@@ -142,6 +142,9 @@ void retry_progress(struct vb_qp *qp)
 		end_timing(req);
 	if (unlikely((int32_t)(req->send_psn - req->acked_psn) < 0))
 		retry_rewind(qp);
+	/* One answer may have served a READ that was asked for again in several parts. */
+	if (req->send_psn == req->acked_psn)
+		req->reads = 0;
 	if (unlikely(req->share.channel))
 		host_window_answered(qp);
 }

@@ -121,6 +121,21 @@ TEST_EACH(a_fenced_send_carries_what_a_read_fetched, sizes, ALSO_WITHOUT_PROCESS
 	expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
 }
 
+/* Between hosts the READ is asked for again meanwhile, in other parts than at first. */
+TEST(a_fence_opens_after_a_read_that_was_slow)
+{
+	struct endpoint *ep = connected_pair();
+
+	for (int round = 0; !is_peer() && round < 3; round++) {
+		stop_peer();
+		post_send(ep, IBV_WR_RDMA_READ, .length = 60 * KIB, .unsignaled = true);
+		post_send(ep, IBV_WR_RDMA_WRITE, .flags = IBV_SEND_FENCE);
+		expect_no_wc(ep->cq);
+		continue_peer();
+		expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
+	}
+}
+
 TEST_EACH(a_fenced_write_does_not_spoil_a_read, sizes)
 {
 	struct endpoint *ep = connected_pair(.size = row->length + 8);
