@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The short form of `make stress`.
 
-vb_program(soak supervisor.c worker.c sender.c receiver.c)
+vb_program(soak supervisor.c worker.c qps.c sender.c receiver.c inboxes.c)
 # TSan cannot follow the workers' forks and execs, nor the order that their peers give their memory.
 if(NOT VERBATIM_SANITIZE STREQUAL "thread")
 	foreach(link shm roce)

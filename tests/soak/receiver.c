@@ -12,6 +12,7 @@ struct receiver {
 		uint8_t slots[DEPTH][MAX_MESSAGE];
 	} * memory;
 	struct ibv_mr *mr, *victim;
+	struct inboxes *inboxes;
 
 	struct ibv_qp *qp;
 	uint32_t connection, received;
@@ -32,6 +33,42 @@ static void post(struct receiver *receiver, uint64_t slot)
 	check(!ibv_post_recv(receiver->qp, &wr, &bad));
 }
 
+static void count_message(struct receiver *receiver, uint32_t length)
+{
+	check(length == message_length(receiver->connection, receiver->received));
+	receiver->received++;
+	receiver->edge->messages[transport_of(receiver->connection)]++;
+	receiver->edge->bytes += length;
+}
+
+static void receive_by_rc(struct receiver *receiver, const struct ibv_wc *wc)
+{
+	if (wc->status) {
+		check(wc->status == IBV_WC_WR_FLUSH_ERR && !receiver->victim);
+		receiver->failed = true;
+		return;
+	}
+	check(!receiver->failed && holds(receiver->memory->slots[wc->wr_id], wc->byte_len,
+					 name_of(receiver->connection, receiver->received)));
+	count_message(receiver, wc->byte_len);
+	post(receiver, wc->wr_id);
+}
+
+static void receive_by_srq(struct receiver *receiver, const struct ibv_wc *wc)
+{
+	struct delivery delivery;
+	uint32_t connection;
+
+	if (!inboxes_take(receiver->inboxes, wc, &delivery))
+		return;
+	connection = delivery.name >> 32;
+	/* Nothing keeps what a dead DCI had sent from coming late. */
+	if (transport_of(connection) == DC && connection < receiver->connection)
+		return;
+	check(delivery.name == name_of(receiver->connection, receiver->received));
+	count_message(receiver, delivery.length);
+}
+
 /* Returns whether there was a completion. */
 static bool receive(struct receiver *receiver)
 {
@@ -39,22 +76,9 @@ static bool receive(struct receiver *receiver)
 	const int polled = ibv_poll_cq(receiver->worker->recv_cq, 1, &wc);
 
 	check(polled >= 0);
-	if (!polled)
-		return false;
-	if (wc.status) {
-		check(wc.status == IBV_WC_WR_FLUSH_ERR && !receiver->victim);
-		receiver->failed = true;
-		return true;
-	}
-	check(!receiver->failed &&
-	      wc.byte_len == message_length(receiver->connection, receiver->received));
-	check(holds(receiver->memory->slots[wc.wr_id], wc.byte_len,
-		    (uint64_t)receiver->connection << 32 | receiver->received));
-	receiver->received++;
-	receiver->edge->messages++;
-	receiver->edge->bytes += wc.byte_len;
-	post(receiver, wc.wr_id);
-	return true;
+	if (polled)
+		(wc.wr_id < DEPTH ? receive_by_rc : receive_by_srq)(receiver, &wc);
+	return polled;
 }
 
 static void watch_victim(struct receiver *receiver)
@@ -72,21 +96,46 @@ static void watch_victim(struct receiver *receiver)
 
 static void accept_offer(struct receiver *receiver)
 {
+	const enum transport transport = transport_of(receiver->connection);
 	struct window *window = &receiver->memory->window;
 	struct greeting *answer = &receiver->edge->answer;
 
 	receiver->received = receiver->failed = 0;
 	window->counter = window->victim[0] = 0;
+	/* Anew each time, since the DCT stays. */
+	check((receiver->mr = ibv_reg_mr(receiver->worker->pd, receiver->memory,
+					 sizeof(*receiver->memory), ALL_ACCESS)));
 	check((receiver->victim = ibv_reg_mr(receiver->worker->pd, window->victim,
 					     sizeof(window->victim), ALL_ACCESS)));
-	receiver->qp = worker_qp(receiver->worker, receiver->worker->recv_cq, answer);
-	for (int slot = 0; slot < DEPTH; slot++)
+	receiver->qp = transport == RC
+			       ? create_rc(receiver->worker, receiver->worker->recv_cq, NULL)
+			       : inboxes_attach(receiver->inboxes, transport, &answer->srqn);
+	introduce(receiver->qp, answer);
+	for (int slot = 0; transport == RC && slot < DEPTH; slot++)
 		post(receiver, slot);
-	worker_connect(receiver->qp, &receiver->edge->offer, receiver->connection);
+	if (transport != DC)
+		connect_to(receiver->qp, &receiver->edge->offer, receiver->connection);
 	answer->window = (uintptr_t)window;
 	answer->rkey = receiver->mr->rkey;
 	answer->victim_rkey = receiver->victim->rkey;
 	answer->connection = receiver->connection;
+}
+
+static void end_connection(struct receiver *receiver)
+{
+	const enum transport transport = transport_of(receiver->connection);
+	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
+
+	if (transport == RC) {
+		check(!ibv_destroy_qp(receiver->qp));
+	} else {
+		check(transport == DC || !ibv_modify_qp(receiver->qp, &error, IBV_QP_STATE));
+		while (receive(receiver))
+			;
+		inboxes_detach(receiver->inboxes, receiver->qp);
+	}
+	check(!receiver->victim || !ibv_dereg_mr(receiver->victim));
+	check(!ibv_dereg_mr(receiver->mr));
 }
 
 static void serve_connection(struct receiver *receiver)
@@ -108,8 +157,7 @@ static void serve_connection(struct receiver *receiver)
 		;
 	check(completed >> 32 != receiver->connection || receiver->received >= (uint32_t)completed);
 	watch_victim(receiver);
-	check(!ibv_destroy_qp(receiver->qp));
-	check(!receiver->victim || !ibv_dereg_mr(receiver->victim));
+	end_connection(receiver);
 }
 
 void *receiver_thread(void *argument)
@@ -121,8 +169,7 @@ void *receiver_thread(void *argument)
 	unsigned int idle = 0;
 
 	check((receiver.memory = malloc(sizeof(*receiver.memory))));
-	check((receiver.mr = ibv_reg_mr(worker->pd, receiver.memory, sizeof(*receiver.memory),
-					ALL_ACCESS)));
+	receiver.inboxes = inboxes_open(worker);
 	while (!soak->over) {
 		/* An offer that a predecessor of ours has answered ends by that one's death. */
 		receiver.connection = receiver.edge->offer.connection;
@@ -133,7 +180,7 @@ void *receiver_thread(void *argument)
 		accept_offer(&receiver);
 		serve_connection(&receiver);
 	}
-	check(!ibv_dereg_mr(receiver.mr));
+	inboxes_close(receiver.inboxes);
 	free(receiver.memory);
 	return NULL;
 }

@@ -17,6 +17,35 @@ enum {
 	REMEMBERED = 256, /* connections whose counts are kept */
 };
 
+/* Connections take turns. All but RC feed an SRQ that outlives them, as the DCT does. */
+enum transport {
+	RC,
+	XRC,
+	DC,
+	TAGGED, /* RC with tag matching */
+	TRANSPORTS
+};
+
+static inline enum transport transport_of(uint32_t connection)
+{
+	return connection % TRANSPORTS;
+}
+
+/* A message for an SRQ starts with its name, and one with tags has their header before that. */
+enum {
+	NAME_BYTES = sizeof(uint64_t),
+	SLOT_BYTES = MAX_MESSAGE + 64,
+	CQ_ENTRIES = 8 * DEPTH,
+	DC_KEY = 0x50a4
+};
+
+#define EXPECTED_TAG (UINT64_C(1) << 63) /* the bit that all posted tags look for */
+
+static inline uint64_t name_of(uint32_t connection, uint32_t sequence)
+{
+	return (uint64_t)connection << 32 | sequence;
+}
+
 /* What a receiver lets its sender reach. */
 struct window {
 	uint64_t counter;
@@ -27,7 +56,7 @@ struct window {
 /* One end of a connection. Its number is written last. */
 struct greeting {
 	_Atomic uint32_t connection;
-	uint32_t qpn, rkey, victim_rkey;
+	uint32_t qpn, srqn, rkey, victim_rkey;
 	union ibv_gid gid;
 	uint64_t window;
 };
@@ -37,7 +66,7 @@ struct edge {
 	struct greeting offer, answer;
 	/* A connection's number << 32 | its successful SENDs. */
 	_Atomic uint64_t completed[REMEMBERED];
-	_Atomic uint64_t messages, bytes, revocations;
+	_Atomic uint64_t messages[TRANSPORTS], bytes, revocations, rendezvous;
 };
 
 struct soak {
@@ -70,13 +99,37 @@ static inline uint32_t draw(uint64_t *state, uint32_t below)
 /* worker.c */
 int worker_main(struct soak *soak, int index);
 uint64_t worker_seed(const struct worker *worker);
-struct ibv_qp *worker_qp(const struct worker *worker, struct ibv_cq *cq, struct greeting *greeting);
-void worker_connect(struct ibv_qp *qp, const struct greeting *peer, uint32_t connection);
 void fill(uint8_t *bytes, uint32_t length, uint64_t seed);
 bool holds(const uint8_t *bytes, uint32_t length, uint64_t seed);
 /* Both ends know each SEND's length from its place in the connection. */
 uint32_t message_length(uint32_t connection, uint32_t sequence);
 void take_a_breath(unsigned int *idle_polls);
+
+/* qps.c. Each QP is made in INIT, but a DCT ready to receive. */
+struct ibv_qp *create_rc(const struct worker *worker, struct ibv_cq *cq, struct ibv_srq *srq);
+struct ibv_qp *create_xrc_sender(const struct worker *worker);
+struct ibv_qp *create_xrc_target(struct ibv_xrcd *domain);
+struct ibv_qp *create_dci(const struct worker *worker);
+struct ibv_qp *create_dct(const struct worker *worker, struct ibv_srq *srq);
+void introduce(struct ibv_qp *qp, struct greeting *greeting);
+struct ibv_ah_attr path_to(const struct greeting *peer);
+void connect_to(struct ibv_qp *qp, const struct greeting *peer, uint32_t connection);
+
+/* inboxes.c: a receiver's SRQs. Their wr_ids are above those of its RC QP, 0 to DEPTH - 1. */
+struct inboxes;
+struct inboxes *inboxes_open(const struct worker *worker);
+void inboxes_close(struct inboxes *inboxes);
+struct ibv_qp *inboxes_attach(struct inboxes *inboxes, enum transport transport, uint32_t *srqn);
+/* Once the QP is in ERR, and its completions are taken. */
+void inboxes_detach(struct inboxes *inboxes, struct ibv_qp *qp);
+
+struct delivery {
+	uint64_t name;
+	uint32_t length;
+};
+
+/* Checks a completion's data, and posts its buffer again. Returns whether a message is whole. */
+bool inboxes_take(struct inboxes *inboxes, const struct ibv_wc *wc, struct delivery *delivery);
 
 void *sender_thread(void *worker);
 void *receiver_thread(void *worker);

@@ -122,15 +122,19 @@ static void do_harm(long kills, uint64_t random)
 		kill(stopped, SIGCONT);
 }
 
-/* No survivor hangs: every edge carries messages again. */
+/* No survivor hangs: every edge carries messages again, by every transport. */
 static void expect_recovery(void)
 {
 	const time_t deadline = time(NULL) + PATIENCE_SECONDS;
+	uint64_t goals[MAX_WORKERS][TRANSPORTS];
 
-	for (int i = 0; i < soak->workers; i++) {
-		const uint64_t goal = soak->edges[i].messages + MESSAGES_TO_RECOVER;
+	for (int n = 0; n < soak->workers * TRANSPORTS; n++)
+		goals[n / TRANSPORTS][n % TRANSPORTS] =
+			soak->edges[n / TRANSPORTS].messages[n % TRANSPORTS] + MESSAGES_TO_RECOVER;
+	for (int n = 0; n < soak->workers * TRANSPORTS; n++) {
+		const int i = n / TRANSPORTS, transport = n % TRANSPORTS;
 
-		while (soak->edges[i].messages < goal) {
+		while (soak->edges[i].messages[transport] < goals[i][transport]) {
 			expect_all_alive();
 			if (time(NULL) >= deadline)
 				fprintf(stderr, "nothing moves from process %d to %d\n", workers[i],
@@ -153,18 +157,24 @@ static void end_workers(void)
 
 static void report(char **argv)
 {
-	uint64_t messages = 0, bytes = 0, revocations = 0, connections = 0;
+	uint64_t messages[TRANSPORTS] = { 0 }, bytes = 0, rendezvous = 0, revocations = 0,
+		 connections = 0;
 
 	for (int i = 0; i < soak->workers; i++) {
-		messages += soak->edges[i].messages;
+		for (int transport = 0; transport < TRANSPORTS; transport++)
+			messages[transport] += soak->edges[i].messages[transport];
+		rendezvous += soak->edges[i].rendezvous;
 		bytes += soak->edges[i].bytes;
 		revocations += soak->edges[i].revocations;
 		connections += soak->edges[i].answer.connection;
 	}
 	printf("%s, seed %s: %s workers survived %s kills: %" PRIu64 " connections, %" PRIu64
-	       " checked SENDs (%" PRIu64 " MiB), %" PRIu64 " revocations, %" PRIu64 " chores\n",
-	       argv[1], argv[4], argv[2], argv[3], connections, messages, bytes >> 20, revocations,
-	       soak->chores + 0);
+	       " revocations, %" PRIu64 " chores\n",
+	       argv[1], argv[4], argv[2], argv[3], connections, revocations, soak->chores + 0);
+	printf("  checked %" PRIu64 " MiB of SENDs: %" PRIu64 " by RC, %" PRIu64 " by XRC, %" PRIu64
+	       " by DC, %" PRIu64 " with tags (%" PRIu64 " rendezvous)\n",
+	       bytes >> 20, messages[RC], messages[XRC], messages[DC], messages[TAGGED],
+	       rendezvous);
 }
 
 int main(int argc, char **argv)

@@ -58,61 +58,6 @@ void take_a_breath(unsigned int *idle_polls)
 		usleep(*idle_polls < 60 ? 200 : 2000);
 }
 
-struct ibv_qp *worker_qp(const struct worker *worker, struct ibv_cq *cq, struct greeting *greeting)
-{
-	struct ibv_qp_init_attr init = { .send_cq = cq,
-					 .recv_cq = cq,
-					 .cap = { DEPTH, DEPTH, 1, 1, 0 },
-					 .qp_type = IBV_QPT_RC,
-					 .sq_sig_all = 1 };
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT,
-		.port_num = 1,
-		.qp_access_flags =
-			IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
-	};
-	struct ibv_qp *qp = ibv_create_qp(worker->pd, &init);
-
-	check(qp);
-	check(!ibv_modify_qp(qp, &attr,
-			     IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
-	check(!ibv_query_gid(qp->context, 1, 0, &greeting->gid));
-	greeting->qpn = qp->qp_num;
-	return qp;
-}
-
-void worker_connect(struct ibv_qp *qp, const struct greeting *peer, uint32_t connection)
-{
-	/* Close to where PSNs wrap. */
-	const uint32_t psn = 0xffffff - connection % 1000;
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_RTR,
-		.path_mtu = IBV_MTU_1024 + connection % 3,
-		.dest_qp_num = peer->qpn,
-		.rq_psn = psn,
-		.sq_psn = psn,
-		.max_dest_rd_atomic = 4,
-		.max_rd_atomic = 4,
-		.min_rnr_timer = 12,
-		.timeout = 13,
-		.retry_cnt = 7,
-		.rnr_retry = 7,
-		.ah_attr = { .grh = { .dgid = peer->gid, .hop_limit = 1 },
-			     .dlid = 1,
-			     .is_global = 1,
-			     .port_num = 1 },
-	};
-
-	check(!ibv_modify_qp(qp, &attr,
-			     IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				     IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				     IBV_QP_MIN_RNR_TIMER));
-	attr.qp_state = IBV_QPS_RTS;
-	check(!ibv_modify_qp(qp, &attr,
-			     IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				     IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
-}
-
 static void fork_a_child(const struct worker *worker, bool exec)
 {
 	const pid_t child = fork();
@@ -132,18 +77,17 @@ static void do_a_chore(const struct worker *worker, uint64_t *random)
 {
 	static uint8_t memory[4096];
 	const uint32_t chore = draw(random, 64);
-	struct greeting greeting;
 	struct ibv_mr *mr;
 
 	if (chore < 32) {
 		check(!ibv_resize_cq(chore % 2 ? worker->send_cq : worker->recv_cq,
-				     2 * DEPTH + (int)draw(random, 2000)));
+				     CQ_ENTRIES + (int)draw(random, 2000)));
 	} else if (chore < 52) {
 		check((mr = ibv_reg_mr(worker->pd, memory, sizeof(memory),
 				       IBV_ACCESS_REMOTE_READ)));
 		check(!ibv_dereg_mr(mr));
 	} else if (chore < 62) {
-		check(!ibv_destroy_qp(worker_qp(worker, worker->send_cq, &greeting)));
+		check(!ibv_destroy_qp(create_rc(worker, worker->send_cq, NULL)));
 	} else {
 		fork_a_child(worker, chore % 2);
 	}
@@ -160,8 +104,8 @@ int worker_main(struct soak *soak, int index)
 
 	check(devices && devices[0] && (context = ibv_open_device(devices[0])));
 	check((worker.pd = ibv_alloc_pd(context)));
-	check((worker.send_cq = ibv_create_cq(context, 2 * DEPTH, NULL, NULL, 0)));
-	check((worker.recv_cq = ibv_create_cq(context, 2 * DEPTH, NULL, NULL, 0)));
+	check((worker.send_cq = ibv_create_cq(context, CQ_ENTRIES, NULL, NULL, 0)));
+	check((worker.recv_cq = ibv_create_cq(context, CQ_ENTRIES, NULL, NULL, 0)));
 	check(!pthread_create(&sender, NULL, sender_thread, &worker));
 	check(!pthread_create(&receiver, NULL, receiver_thread, &worker));
 	while (!soak->over) {
