@@ -94,12 +94,12 @@ static VB_DMA VB_INLINE void load_unit(void *to, const void *from, size_t size)
 }
 
 /* A program's AddressSanitizer sees our memcpy(), but must be told of other reads. */
-extern void __asan_loadN(uintptr_t address, size_t length) __attribute__((weak));
+extern void __asan_loadN(void *address, long length) __attribute__((weak));
 
 VB_DMA VB_INLINE void vb_fetch(void *to, const void *from, size_t length)
 {
 	if (unlikely(__asan_loadN))
-		__asan_loadN((uintptr_t)from, length);
+		__asan_loadN((void *)from, (long)length);
 	for (size_t done = 0, step; done < length; done += step) {
 		const char *source = (const char *)from + done;
 
