@@ -3,42 +3,46 @@
 #include "util/explain.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "util/barrier.h"
 #include "util/clock.h"
 #include "util/settings.h"
+#include "util/stderr.h"
 
 enum {
 	LINE_BYTES = 640,
 	REPORTS_PER_SECOND = 10
 };
 
+/* How long a line waits for a reader of stderr that has fallen behind. */
+#define PATIENCE (200 * VB_MSEC)
+#define DATA_PATH_PATIENCE (10 * VB_MSEC)
+
 VB_THREAD_LOCAL const char *vb_current_call;
 VB_THREAD_LOCAL bool vb_call_admitted;
 
-/* A reader of stderr that has gone must not end the program with SIGPIPE. */
-static void write_without_sigpipe(const char *line, size_t length)
+static void write_line(const char *line, size_t length, uint64_t patience)
 {
-	static const struct timespec at_once;
-	sigset_t sigpipe, before;
+	static _Atomic unsigned int lost;
+	const unsigned int missed = atomic_exchange(&lost, 0);
+	char note[80];
 
-	sigemptyset(&sigpipe);
-	sigaddset(&sigpipe, SIGPIPE);
-	pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
-	if (syscall(SYS_write, STDERR_FILENO, line, length) < 0 && errno == EPIPE &&
-	    !sigismember(&before, SIGPIPE))
-		syscall(SYS_rt_sigtimedwait, &sigpipe, NULL, &at_once, _NSIG / 8);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (missed && !stderr_write(note,
+				    snprintf(note, sizeof(note),
+					     "verbatim: %u line%s lost while stderr was full\n",
+					     missed, missed == 1 ? " was" : "s were"),
+				    patience))
+		lost += missed + 1;
+	else if (!stderr_write(line, length, patience))
+		lost++;
 }
 
-VB_PRINTF(2, 0) static void print_line(const char *lead, const char *format, va_list args)
+VB_PRINTF(3, 0)
+static void print_line(uint64_t patience, const char *lead, const char *format, va_list args)
 {
 	const int saved_errno = errno;
 	char line[LINE_BYTES];
@@ -51,7 +55,7 @@ VB_PRINTF(2, 0) static void print_line(const char *lead, const char *format, va_
 		if ((unsigned char)line[i] < ' ' || line[i] == 0x7f)
 			line[i] = '?';
 	line[length++] = '\n';
-	write_without_sigpipe(line, length);
+	write_line(line, length, patience);
 	errno = saved_errno;
 }
 
@@ -77,7 +81,7 @@ void vb_say(const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	print_line("", format, args);
+	print_line(PATIENCE, "", format, args);
 	va_end(args);
 }
 
@@ -105,7 +109,7 @@ void vb_report(const char *format, ...)
 	if (vb_settings()->quiet || !report_allowed())
 		return;
 	va_start(args, format);
-	print_line("", format, args);
+	print_line(DATA_PATH_PATIENCE, "", format, args);
 	va_end(args);
 }
 
@@ -121,7 +125,7 @@ void vb_explain_refusal(const char *subject, const char *format, ...)
 				 vb_current_call && subject ? " " : "", subject ?: "");
 		errno = saved_errno; /* for %m */
 		va_start(args, format);
-		print_line(lead, format, args);
+		print_line(PATIENCE, lead, format, args);
 		va_end(args);
 	}
 	errno = saved_errno;

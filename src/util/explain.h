@@ -26,7 +26,7 @@ VB_COLD void reason_keep(char **kept, const char *text);
 /* For checks that return a truth value: gives the reason, and yields false. */
 #define vb_because(why, ...) (vb_reason_set(why, __VA_ARGS__), false)
 
-/* Prints one line on stderr, always. Keeps errno, and is no cancellation point. */
+/* Prints one line on stderr, under any options. Keeps errno, and is no cancellation point. */
 VB_COLD VB_PRINTF(1, 2) void vb_say(const char *format, ...);
 
 /* The same for failures of the data path: silent under --quiet, and limited in rate. */

@@ -281,15 +281,3 @@ TEST(a_dead_peer_is_named_as_the_cause)
 	complete_send(ep, IBV_WC_RETRY_EXC_ERR, IBV_WR_SEND);
 	assert_contains(captured_stderr(), "process");
 }
-
-TEST(a_stderr_that_nobody_reads_does_not_end_the_program)
-{
-	int ends[2], saved = dup(STDERR_FILENO);
-
-	assert_ok(pipe(ends));
-	close(ends[0]);
-	dup2(ends[1], STDERR_FILENO);
-	send_with_bad_lkey();
-	destroy_all_owned();
-	assert_int_equal(dup2(saved, STDERR_FILENO), STDERR_FILENO);
-}

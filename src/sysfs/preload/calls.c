@@ -1,22 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * The C library's calls that look at a path. Each passes it on, redirected if it is ours.
- *
- * The wrappers get their names through asm labels. That keeps them apart from the declarations in
- * the system's headers, which vary with the glibc version and promise that no path is NULL.
- */
+/* The C library's calls that look at a path. Each passes it on, redirected if it is ours. */
 #include <dirent.h>
-#include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdarg.h>
-#include <stdatomic.h>
-#include <stddef.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
+#include "sysfs/preload/descriptors.h"
 #include "sysfs/preload/redirect.h"
+#include "sysfs/preload/wrap.h"
 
 /* Programs built before glibc 2.33 call __xstat, which now exists only at its first version. */
 #if defined(__x86_64__)
@@ -30,40 +23,6 @@
 #define FIRST_GLIBC_WITH_AT FIRST_GLIBC
 #endif
 
-static void *find_next(void *_Atomic *cache, const char *name, const char *version)
-{
-	void *next = atomic_load_explicit(cache, memory_order_relaxed);
-
-	if (!next) {
-		int saved_errno = errno;
-
-		next = version ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
-		atomic_store_explicit(cache, next, memory_order_relaxed);
-		errno = saved_errno;
-	}
-	return next;
-}
-
-/*
- * Begins the wrapper of @name, in which next_NAME() gives the function that it hides. That is
- * looked up at load, because dlsym takes a lock and the first call may come from a signal handler.
- */
-#define WRAP_AT(version, type, name, parameters)                       \
-	type wrap_##name parameters __asm__(#name);                    \
-	static __typeof__(wrap_##name) *next_##name(void)              \
-	{                                                              \
-		static void *_Atomic cache;                            \
-		return find_next(&cache, #name, version);              \
-	}                                                              \
-	__attribute__((constructor)) static void look_up_##name(void)  \
-	{                                                              \
-		if (!next_##name())                                    \
-			dlerror(); /* it is not the program's error */ \
-	}                                                              \
-	type wrap_##name parameters
-
-#define WRAP(type, name, parameters) WRAP_AT(NULL, type, name, parameters)
-
 #define FORWARD_AT(version, type, name, parameters, arguments) \
 	WRAP_AT(version, type, name, parameters)               \
 	{                                                      \
@@ -74,11 +33,11 @@ static void *find_next(void *_Atomic *cache, const char *name, const char *versi
 #define FORWARD(...) FORWARD_AT(NULL, __VA_ARGS__)
 #define FORWARD_OLD(...) FORWARD_AT(FIRST_GLIBC, __VA_ARGS__)
 
-#define FORWARD_READ(at, type, name, parameters, arguments) \
-	WRAP(type, name, parameters)                        \
-	{                                                   \
-		PREPARE_TO_OPEN(at, path, O_RDONLY);        \
-		return next_##name() arguments;             \
+#define FORWARD_READ(at, type, note, name, parameters, arguments) \
+	WRAP(type, name, parameters)                              \
+	{                                                         \
+		PREPARE_TO_OPEN(at, path, O_RDONLY);              \
+		return note(next_##name() arguments);             \
 	}
 
 /* The mode is there only if the call may create a file. */
@@ -93,24 +52,24 @@ static void *find_next(void *_Atomic *cache, const char *name, const char *versi
 			va_end(rest);                                        \
 		}                                                            \
 		PREPARE_TO_OPEN(at, path, flags);                            \
-		return next_##name() arguments;                              \
+		return paths_opened(next_##name() arguments);                \
 	}
-
-typedef const char *text;
 
 /* clang-format off */
 FORWARD_OPEN(AT_FDCWD, open, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(AT_FDCWD, open64, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(at, openat, (int at, text path, int flags, ...), (at, path, flags, mode))
 FORWARD_OPEN(at, openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
-FORWARD_READ(AT_FDCWD, int, __open_2, (text path, int flags), (path, flags))
-FORWARD_READ(AT_FDCWD, int, __open64_2, (text path, int flags), (path, flags))
-FORWARD_READ(at, int, __openat_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(at, int, __openat64_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(AT_FDCWD, void *, fopen, (text path, text mode), (path, mode))
-FORWARD_READ(AT_FDCWD, void *, fopen64, (text path, text mode), (path, mode))
-FORWARD_READ(AT_FDCWD, void *, freopen, (text path, text mode, void *file), (path, mode, file))
-FORWARD_READ(AT_FDCWD, void *, freopen64, (text path, text mode, void *file), (path, mode, file))
+FORWARD_READ(AT_FDCWD, int, paths_opened, __open_2, (text path, int flags), (path, flags))
+FORWARD_READ(AT_FDCWD, int, paths_opened, __open64_2, (text path, int flags), (path, flags))
+FORWARD_READ(at, int, paths_opened, __openat_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(at, int, paths_opened, __openat64_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(AT_FDCWD, FILE *, paths_stream_opened, fopen, (text path, text mode), (path, mode))
+FORWARD_READ(AT_FDCWD, FILE *, paths_stream_opened, fopen64, (text path, text mode), (path, mode))
+FORWARD_READ(AT_FDCWD, FILE *, paths_stream_reopened, freopen, (text path, text mode, FILE *file),
+	     (path, mode, file))
+FORWARD_READ(AT_FDCWD, FILE *, paths_stream_reopened, freopen64, (text path, text mode, FILE *file),
+	     (path, mode, file))
 
 FORWARD(int, chdir, (text path), (path))
 FORWARD(void *, opendir, (text path), (path))
