@@ -100,7 +100,6 @@ static void after_fork_in_child(void)
 
 static void prepare_process(void)
 {
-	vb_guarded_copy_init();
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
@@ -146,6 +145,7 @@ int vb_device_get(void)
 	int cancel_state, err = 0;
 
 	pthread_once(&once, prepare_process);
+	vb_guarded_copy_init();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&lifecycle);
 	if (!references)

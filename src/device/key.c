@@ -17,6 +17,7 @@
 #include "device/store.h"
 #include "util/buffer.h"
 #include "util/random.h"
+#include "util/sigaction.h"
 
 enum {
 	SLOTS = VB_MAX_KEYS + 1024, /* some are passed over: see take_slot() */
@@ -231,6 +232,7 @@ static int pin_and_create(enum vb_key_kind kind, const struct vb_grant *grant, b
 {
 	int err = pin(kind, grant);
 
+	signals_take();
 	if (!err && (err = create(kind, grant, tagged, key)))
 		unpin(kind, grant);
 	return err;

@@ -10,6 +10,7 @@
 #include "util/barrier.h"
 #include "util/bulk_copy.h"
 #include "util/segv.h"
+#include "util/sigaction.h"
 #include "util/word_copy.h"
 
 /* NULL unless the program runs under ThreadSanitizer: libc's memcpy(), past its interceptor. */
@@ -28,7 +29,7 @@ void vb_guarded_copy_init(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, find_unseen_memcpy);
-	segv_install();
+	signals_take();
 }
 
 bool vb_guarded(void (*work)(void *argument), void *argument)

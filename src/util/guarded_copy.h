@@ -10,7 +10,7 @@
 
 #include "util/compiler.h"
 
-/* Installs the handlers for SIGSEGV and SIGBUS. They pass every other fault on. */
+/* Sees that the handlers for SIGSEGV and SIGBUS are in place. They pass every other fault on. */
 void vb_guarded_copy_init(void);
 
 /* Offers those faults to @emulate first, which returns whether it has done what faulted. */

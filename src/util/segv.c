@@ -1,68 +1,197 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The handler for SIGSEGV and SIGBUS. */
+/* A thread's side of SIGSEGV and SIGBUS. All of this may run in a signal handler. */
 #include "util/segv.h"
 
-#include <pthread.h>
+#include <ucontext.h>
 
 #include "util/guarded_copy.h"
+#include "util/process.h"
+#include "util/sigset.h"
 
-VB_THREAD_LOCAL sigjmp_buf *volatile segv_escape;
-static struct sigaction before_segv, before_bus;
+#define FAULT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS))
+
+VB_THREAD_LOCAL struct segv_thread segv_thread;
+
+static VB_THREAD_LOCAL bool is_our_thread;
+/* A child of vfork() that has blocked the borrowed signals: it shares these variables. */
+static VB_THREAD_LOCAL pid_t reblocked_in;
+
 static bool (*_Atomic emulator)(const siginfo_t *info, void *context);
 
-static void pass_on(const struct sigaction *action, int signal, siginfo_t *info, void *context)
+void segv_unblock(void)
 {
-	static const struct sigaction by_default = { .sa_handler = SIG_DFL };
-	const bool was_sent = info->si_code <= 0;
-	sigset_t blocked = action->sa_mask;
+	const uint64_t blocked = mask_change(SIG_BLOCK, 0) & FAULT_SIGNALS;
 
-	if (action->sa_handler == SIG_IGN && was_sent)
+	/* Before the unblocking, which delivers what is pending. */
+	segv_thread.borrowed |= blocked;
+	segv_thread.unblocked = true;
+	if (!blocked)
 		return;
-	if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) {
-		/* A real fault comes again on return, with the same state for the core file. */
-		sigaction(signal, &by_default, NULL);
-		if (was_sent)
-			raise(signal);
-		return;
-	}
-	if (action->sa_flags & SA_RESETHAND)
-		sigaction(signal, &by_default, NULL);
-	if (!(action->sa_flags & SA_NODEFER))
-		sigaddset(&blocked, signal);
-	pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-	if (action->sa_flags & SA_SIGINFO)
-		action->sa_sigaction(signal, info, context);
-	else
-		action->sa_handler(signal);
+	/* Nothing would tell us when the program wants its mask back. */
+	if (!process_is_preloaded() && !is_our_thread)
+		segv_thread.must_reblock = true;
+	mask_change(SIG_UNBLOCK, blocked);
 }
 
-static void on_fault(int signal, siginfo_t *info, void *context)
+static void reblock(void)
 {
-	bool (*emulate)(const siginfo_t *, void *) = emulator;
-	sigjmp_buf *to = segv_escape;
+	segv_thread.unblocked = false;
+	if (segv_thread.borrowed)
+		mask_change(SIG_BLOCK, segv_thread.borrowed);
+	segv_thread.borrowed = 0;
+}
 
-	if (to && info->si_code > 0) {
-		segv_escape = NULL;
-		/* A sanitizer, or a handler that passed this on to us, may have blocked signals. */
-		pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
-		siglongjmp(*to, 1);
+void segv_end_guard(struct segv_guard *guard)
+{
+	if (!segv_thread.must_reblock)
+		return;
+	segv_thread.must_reblock = false;
+	reblock();
+	if (segv_thread.deferred & SIGNAL_BIT(SIGSEGV))
+		signal_send_again(&guard->deferred[0], guard->deferred[0].si_code == SI_TKILL);
+	if (segv_thread.deferred & SIGNAL_BIT(SIGBUS))
+		signal_send_again(&guard->deferred[1], guard->deferred[1].si_code == SI_TKILL);
+	segv_thread.deferred = 0;
+}
+
+void segv_adopt_thread(void)
+{
+	is_our_thread = true;
+	segv_unblock();
+}
+
+void vb_mask_will_be_used(void)
+{
+	if (!segv_thread.borrowed || !process_is_vforked()) {
+		reblock();
+	} else if (reblocked_in != getpid()) {
+		reblocked_in = getpid();
+		mask_change(SIG_BLOCK, segv_thread.borrowed);
 	}
-	if (!emulate || !emulate(info, context))
-		pass_on(signal == SIGSEGV ? &before_segv : &before_bus, signal, info, context);
+}
+
+void vb_mask_was_changed(void)
+{
+	/* What is emulated faults in the program's own code, where no guard comes first. */
+	if (emulator && !process_is_vforked())
+		segv_unblock();
+}
+
+void vb_mask_will_be_replaced(void)
+{
+	segv_thread.unblocked = false;
+	segv_thread.borrowed = 0;
 }
 
 void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *context))
 {
 	emulator = emulate;
+	if (process_is_preloaded())
+		segv_unblock();
 }
 
-void segv_install(void)
-{
-	const struct sigaction action = {
-		.sa_sigaction = on_fault,
-		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,
-	};
+/* It is entered with the stack pointer of the access that faulted. */
+#if defined(__x86_64__)
+#define ANY_STACK __attribute__((force_align_arg_pointer))
+#else
+#define ANY_STACK
+#endif
 
-	sigaction(SIGSEGV, &action, &before_segv);
-	sigaction(SIGBUS, &action, &before_bus);
+static ANY_STACK _Noreturn void jump(struct segv_guard *guard)
+{
+	siglongjmp(guard->escape, 1);
+}
+
+/*
+ * Jumps once the handler has returned. Only that return restores the mask, the rounding mode, the
+ * protection keys and an alternate stack that has disarmed itself.
+ */
+static void escape(struct segv_guard *guard, ucontext_t *context)
+{
+	segv_thread.guard = NULL;
+#if defined(__x86_64__)
+	context->uc_mcontext.gregs[REG_RDI] = (greg_t)guard;
+	context->uc_mcontext.gregs[REG_RIP] = (greg_t)jump;
+#elif defined(__aarch64__)
+	context->uc_mcontext.regs[0] = (uintptr_t)guard;
+	context->uc_mcontext.pc = (uintptr_t)jump;
+#else
+	mask_change(SIG_SETMASK, *mask_of(context));
+	jump(guard);
+#endif
+}
+
+/* Makes a signal that the program has blocked pending again. */
+static void defer(const siginfo_t *info, ucontext_t *context)
+{
+	struct segv_guard *const guard = segv_thread.guard;
+
+	if (guard) {
+		guard->deferred[info->si_signo == SIGBUS] = *info;
+		segv_thread.deferred |= SIGNAL_BIT(info->si_signo);
+		segv_thread.must_reblock = true;
+		return;
+	}
+	*mask_of(context) |= segv_thread.borrowed;
+	reblock();
+	signal_send_again(info, info->si_code == SI_TKILL);
+}
+
+bool segv_is_fault(const siginfo_t *info)
+{
+	return info->si_code > 0 && !(info->si_signo == SIGBUS && info->si_code == BUS_MCEERR_AO);
+}
+
+void segv_take_default(const siginfo_t *info)
+{
+	static const struct sigaction by_default = { .sa_handler = SIG_DFL };
+
+	__sigaction(info->si_signo, &by_default, NULL);
+	/* Either way it comes on return, so the core file has the program's state and not ours. */
+	if (!segv_is_fault(info)) {
+		mask_change(SIG_BLOCK, SIGNAL_BIT(info->si_signo));
+		signal_send_again(info, true);
+	}
+}
+
+bool segv_absorb(const siginfo_t *info, ucontext_t *context)
+{
+	bool (*const emulate)(const siginfo_t *, void *) = emulator;
+	const bool blocked = segv_thread.borrowed & SIGNAL_BIT(info->si_signo);
+
+	if (!segv_is_fault(info)) {
+		if (blocked)
+			defer(info, context);
+		return blocked;
+	}
+	if (segv_thread.guard) {
+		escape(segv_thread.guard, context);
+		return true;
+	}
+	if (emulate && emulate(info, context))
+		return true;
+	if (!blocked || is_our_thread)
+		return false;
+	segv_take_default(info);
+	return true;
+}
+
+void segv_call_handler(void (*handler)(int, siginfo_t *, void *), int number, siginfo_t *info,
+		       ucontext_t *context)
+{
+	const struct segv_thread interrupted = segv_thread;
+	const uint64_t in_kernel = *mask_of(context) & FAULT_SIGNALS;
+	const uint64_t shown = in_kernel | interrupted.borrowed;
+
+	segv_thread.guard = NULL;
+	reblock();
+	segv_thread = (struct segv_thread){ 0 };
+	*mask_of(context) |= shown;
+	handler(number, info, context);
+	segv_thread = interrupted;
+	/* The return restores the mask of @context, which the handler may have changed. */
+	if ((*mask_of(context) & FAULT_SIGNALS) == shown)
+		*mask_of(context) ^= shown ^ in_kernel;
+	else
+		vb_mask_will_be_replaced();
 }

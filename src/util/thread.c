@@ -2,6 +2,7 @@
 /* The library's own threads. */
 #include "util/thread.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 #include "util/clock.h"
 #include "util/lock.h"
+#include "util/segv.h"
 
 /* A thread may be in a callback of the program, and wait there for the one that forks. */
 #define FORK_PATIENCE VB_SEC
@@ -23,6 +25,37 @@ struct launch {
 static _Atomic unsigned int threads_at_work, forks_waiting;
 static VB_THREAD_LOCAL bool is_ours;
 
+/*
+ * glibc calls exit(0) on the thread that takes this count to zero. Ours leave it while they run, so
+ * the program's last thread ends the process as it would without us. No public call does that; the
+ * variable is exported for debuggers, since glibc 2.34.
+ */
+static _Atomic unsigned int *live_threads;
+
+static void find_live_threads(void)
+{
+	live_threads = dlsym(RTLD_DEFAULT, "__nptl_nthreads");
+}
+
+static void leave_count(void)
+{
+	if (live_threads && !--*live_threads && is_ours)
+		exit(EXIT_SUCCESS);
+}
+
+static void join_count(void)
+{
+	/* At zero the process is in exit() already, which must not begin again. */
+	if (live_threads && !(*live_threads)++)
+		++*live_threads;
+}
+
+static void finish(void *unused)
+{
+	(void)unused;
+	join_count();
+}
+
 static void *begin(void *argument)
 {
 	const struct launch launch = *(struct launch *)argument;
@@ -30,7 +63,10 @@ static void *begin(void *argument)
 	free(argument);
 	is_ours = true;
 	prctl(PR_SET_NAME, launch.name);
+	segv_adopt_thread();
+	pthread_cleanup_push(finish, NULL);
 	launch.run(launch.argument);
+	pthread_cleanup_pop(true);
 	vb_thread_rest();
 	return NULL;
 }
@@ -38,6 +74,7 @@ static void *begin(void *argument)
 int vb_thread_start(pthread_t *thread, const char *name, void (*run)(void *argument),
 		    void *argument)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct launch *launch = malloc(sizeof(*launch));
 	sigset_t blocked, before;
 	int err;
@@ -45,15 +82,22 @@ int vb_thread_start(pthread_t *thread, const char *name, void (*run)(void *argum
 	if (!launch)
 		return -ENOMEM;
 	*launch = (struct launch){ name, run, argument };
-	/* Faults are for any thread: see util/guarded_copy.h. */
+	pthread_once(&once, find_live_threads);
 	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
 	/* From here on, because a thread allocates as it starts. */
 	threads_at_work++;
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+	/* The program's last thread may end while the new one is counted. */
+	if (is_ours)
+		join_count();
 	err = pthread_create(thread, NULL, begin, launch);
+	if (!err)
+		leave_count();
+	if (is_ours)
+		leave_count();
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (is_ours)
+		segv_unblock();
 	if (err) {
 		threads_at_work--;
 		free(launch);

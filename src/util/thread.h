@@ -10,7 +10,10 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* The thread takes none of the program's signals. Returns 0 or negative errno, unexplained. */
+/*
+ * The thread takes none of the program's signals, and does not keep the process alive. Returns 0
+ * or negative errno, unexplained.
+ */
 int vb_thread_start(pthread_t *thread, const char *name, void (*run)(void *argument),
 		    void *argument);
 

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The C library's calls that change a signal's action, or that show, change or pass on a thread's
+ * mask: see util/sigaction.h and util/segv.h. Until the device is used they only pass the call on.
+ */
+#include <alloca.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "sysfs/preload/wrap.h"
+#include "util/process.h"
+#include "util/segv.h"
+#include "util/sigaction.h"
+
+WRAP(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old))
+{
+	if (vb_signals_taken && vb_signal_is_kept(number)) {
+		vb_signal_exchange(number, action, old);
+		return 0;
+	}
+	if (next_sigaction()(number, action, old))
+		return -1;
+	if (vb_signals_taken && old)
+		vb_signal_translate(number, old);
+	if (vb_signals_taken && action)
+		vb_signal_changed(number);
+	return 0;
+}
+
+int vb_hidden_sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+	return next_sigaction()(number, action, old);
+}
+
+/* What signal() does under its other names differs by @flags. */
+static sighandler_t set_handler(sighandler_t (*next)(int, sighandler_t), int number,
+				sighandler_t handler, int flags)
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = flags }, old = { 0 };
+
+	if (vb_signals_taken && vb_signal_is_kept(number) && handler != SIG_ERR) {
+		if (flags & SA_RESTART)
+			sigaddset(&action.sa_mask, number);
+		vb_signal_exchange(number, &action, &old);
+		return old.sa_handler;
+	}
+	old.sa_handler = next(number, handler);
+	if (vb_signals_taken && old.sa_handler != SIG_ERR) {
+		vb_signal_translate(number, &old);
+		vb_signal_changed(number);
+	}
+	return old.sa_handler;
+}
+
+#define SET_HANDLER(name, flags)                                           \
+	WRAP(sighandler_t, name, (int number, sighandler_t handler))       \
+	{                                                                  \
+		return set_handler(next_##name(), number, handler, flags); \
+	}
+
+#define SYSV_FLAGS (SA_RESETHAND | SA_NODEFER | SA_INTERRUPT)
+
+SET_HANDLER(signal, SA_RESTART)
+SET_HANDLER(bsd_signal, SA_RESTART)
+SET_HANDLER(ssignal, SA_RESTART)
+SET_HANDLER(sysv_signal, SYSV_FLAGS)
+SET_HANDLER(__sysv_signal, SYSV_FLAGS)
+
+WRAP(int, sigignore, (int number))
+{
+	if (!vb_signals_taken || !vb_signal_is_kept(number))
+		return next_sigignore()(number);
+	vb_signal_exchange(number, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
+	return 0;
+}
+
+#define USE_MASK_AT(version, type, name, parameters, arguments) \
+	WRAP_AT(version, type, name, parameters)                \
+	{                                                       \
+		type result;                                    \
+                                                                \
+		if (!vb_signals_taken)                          \
+			return next_##name() arguments;         \
+		vb_mask_will_be_used();                         \
+		result = next_##name() arguments;               \
+		vb_mask_was_changed();                          \
+		return result;                                  \
+	}
+
+#define USE_MASK(...) USE_MASK_AT(NULL, __VA_ARGS__)
+
+/* Before glibc 2.36 dlsym finds the oldest posix_spawn, which runs a bad program as a script. */
+#if defined(__x86_64__)
+#define SPAWN_VERSION "GLIBC_2.15"
+#else
+#define SPAWN_VERSION NULL
+#endif
+
+/* clang-format off */
+USE_MASK(int, sigprocmask, (int how, const void *set, void *old), (how, set, old))
+USE_MASK(int, pthread_sigmask, (int how, const void *set, void *old), (how, set, old))
+USE_MASK(int, sigblock, (int mask), (mask))
+USE_MASK(int, sigsetmask, (int mask), (mask))
+USE_MASK(int, siggetmask, (void), ())
+USE_MASK(int, sighold, (int number), (number))
+USE_MASK(int, sigrelse, (int number), (number))
+USE_MASK(int, sigsuspend, (const void *set), (set))
+USE_MASK(int, setcontext, (const void *context), (context))
+USE_MASK(int, swapcontext, (void *old, const void *context), (old, context))
+USE_MASK(int, pthread_create, (void *thread, const void *attr, void *(*run)(void *), void *argument),
+	 (thread, attr, run, argument))
+USE_MASK(int, thrd_create, (void *thread, int (*run)(void *), void *argument),
+	 (thread, run, argument))
+USE_MASK(int, system, (text command), (command))
+USE_MASK(void *, popen, (text command, text mode), (command, mode))
+USE_MASK_AT(SPAWN_VERSION, int, posix_spawn,
+	    (void *pid, text path, void *files, void *attr, text *argv, text *envp),
+	    (pid, path, files, attr, argv, envp))
+USE_MASK_AT(SPAWN_VERSION, int, posix_spawnp,
+	    (void *pid, text file, void *files, void *attr, text *argv, text *envp),
+	    (pid, file, files, attr, argv, envp))
+/* clang-format on */
+
+WRAP(sighandler_t, sigset, (int number, sighandler_t handler))
+{
+	const struct sigaction action = { .sa_handler = handler };
+	const bool holds = handler == SIG_HOLD;
+	sigset_t one, blocked;
+	struct sigaction old;
+
+	if (!vb_signals_taken)
+		return next_sigset()(number, handler);
+	sigemptyset(&one);
+	if (sigaddset(&one, number) || wrap_sigaction(number, holds ? NULL : &action, &old) ||
+	    wrap_sigprocmask(holds ? SIG_BLOCK : SIG_UNBLOCK, &one, &blocked))
+		return SIG_ERR;
+	return sigismember(&blocked, number) ? SIG_HOLD : old.sa_handler;
+}
+
+/* In glibc each of these restores the mask, if one was saved. */
+#define JUMP(name)                                            \
+	WRAP(void, name, (sigjmp_buf to, int value))          \
+	{                                                     \
+		if (vb_signals_taken && to->__mask_was_saved) \
+			vb_mask_will_be_replaced();           \
+		next_##name()(to, value);                     \
+	}
+
+JUMP(siglongjmp)
+JUMP(longjmp)
+JUMP(_longjmp)
+JUMP(__longjmp_chk)
+
+#define EXEC(name, parameters, arguments)               \
+	WRAP(int, name, parameters)                     \
+	{                                               \
+		struct vb_exec_state state;             \
+                                                        \
+		if (!vb_signals_taken)                  \
+			return next_##name() arguments; \
+		vb_signals_before_exec(&state);         \
+		next_##name() arguments;                \
+		vb_signals_after_exec(&state);          \
+		return -1;                              \
+	}
+
+/* clang-format off */
+EXEC(execv, (text path, text *argv), (path, argv))
+EXEC(execve, (text path, text *argv, text *envp), (path, argv, envp))
+EXEC(execvp, (text file, text *argv), (file, argv))
+EXEC(execvpe, (text file, text *argv, text *envp), (file, argv, envp))
+EXEC(fexecve, (int fd, text *argv, text *envp), (fd, argv, envp))
+#if __GLIBC_PREREQ(2, 34)
+EXEC(execveat, (int at, text path, text *argv, text *envp, int flags), (at, path, argv, envp, flags))
+#endif
+/* clang-format on */
+
+/* A list of arguments cannot be passed on, so these go to the calls that take an array. */
+#define EXEC_LIST(name, call)                                            \
+	int wrap_##name(text path, text first, ...) __asm__(#name);      \
+	int wrap_##name(text path, text first, ...)                      \
+	{                                                                \
+		size_t count = 0;                                        \
+		va_list rest;                                            \
+		text *argv;                                              \
+		int result;                                              \
+                                                                         \
+		va_start(rest, first);                                   \
+		for (text next = first; next; next = va_arg(rest, text)) \
+			count++;                                         \
+		va_end(rest);                                            \
+		argv = alloca((count + 1) * sizeof(*argv));              \
+		argv[0] = first;                                         \
+		va_start(rest, first);                                   \
+		for (size_t i = 1; i <= count; i++)                      \
+			argv[i] = va_arg(rest, text);                    \
+		result = call;                                           \
+		va_end(rest);                                            \
+		return result;                                           \
+	}
+
+EXEC_LIST(execl, wrap_execv(path, argv))
+EXEC_LIST(execlp, wrap_execvp(path, argv))
+EXEC_LIST(execle, wrap_execve(path, argv, va_arg(rest, text *)))

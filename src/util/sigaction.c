@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The program's signal actions. All but signals_take() may run in a signal handler. */
+#include "util/sigaction.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "util/lock.h"
+#include "util/process.h"
+#include "util/segv.h"
+#include "util/sigset.h"
+
+#pragma weak vb_hidden_sigaction
+
+/* Linux passes all three arguments to a handler of either kind. */
+typedef void handler_fn(int number, siginfo_t *info, void *context);
+
+#define DEFAULT ((handler_fn *)(void (*)(void))SIG_DFL)
+#define IGNORE ((handler_fn *)(void (*)(void))SIG_IGN)
+
+/*
+ * Whoever installs a handler unseen, as UCX does, gets ours as the old one, and may call it or put
+ * it back. That must mean the action from before. So we go above such a handler with another entry
+ * point, and each entry point has actions of its own.
+ */
+enum {
+	ENTRIES = 4
+};
+
+static struct action {
+	handler_fn *_Atomic handler;
+	_Atomic unsigned int flags;
+} actions[ENTRIES][NSIG];
+
+static const int fault_signals[] = { SIGSEGV, SIGBUS };
+static unsigned int entries_used[NSIG];
+static struct vb_lock lock; /* for changes to SIGSEGV and SIGBUS; held with all signals blocked */
+
+_Atomic bool vb_signals_taken;
+
+static bool is_function(handler_fn *handler)
+{
+	return handler != DEFAULT && handler != IGNORE;
+}
+
+/* Returns the handler to call, or DEFAULT if the signal has been dealt with. */
+static handler_fn *choose_fault_handler(struct action *action, siginfo_t *info, void *context)
+{
+	handler_fn *handler;
+
+	if (segv_absorb(info, context))
+		return DEFAULT;
+	do
+		handler = action->handler;
+	while (is_function(handler) && (action->flags & SA_RESETHAND) &&
+	       !atomic_compare_exchange_weak(&action->handler, &handler, DEFAULT));
+	if (is_function(handler))
+		return handler;
+	if (handler == DEFAULT || segv_is_fault(info))
+		segv_take_default(info);
+	return DEFAULT;
+}
+
+static void dispatch(struct action *action, int number, siginfo_t *info, void *context)
+{
+	const int saved_errno = errno;
+	handler_fn *const handler = is_fault_signal(number)
+					    ? choose_fault_handler(action, info, context)
+					    : action->handler;
+
+	errno = saved_errno;
+	if (is_function(handler))
+		segv_call_handler(handler, number, info, context);
+}
+
+#define DEFINE_ENTRY(entry)                                                       \
+	static void on_signal_##entry(int number, siginfo_t *info, void *context) \
+	{                                                                         \
+		dispatch(&actions[entry][number], number, info, context);         \
+	}
+
+DEFINE_ENTRY(0)
+DEFINE_ENTRY(1)
+DEFINE_ENTRY(2)
+DEFINE_ENTRY(3)
+
+static handler_fn *const entries[ENTRIES] = { on_signal_0, on_signal_1, on_signal_2, on_signal_3 };
+
+/* Returns -1 if the handler is not ours. */
+static int entry_of(const struct sigaction *action)
+{
+	int entry = ENTRIES - 1;
+
+	while (entry >= 0 && entries[entry] != action->sa_sigaction)
+		entry--;
+	return entry;
+}
+
+/* Keeps @wanted as the program's action, and returns what to give the kernel in its place. */
+static struct sigaction substitute(int entry, int number, const struct sigaction *wanted)
+{
+	struct sigaction ours = *wanted;
+
+	actions[entry][number].flags = wanted->sa_flags;
+	actions[entry][number].handler = wanted->sa_sigaction;
+	ours.sa_sigaction = entries[entry];
+	ours.sa_flags |= SA_SIGINFO;
+	if (is_fault_signal(number))
+		ours.sa_flags &= ~SA_RESETHAND;
+	if (!is_function(wanted->sa_sigaction))
+		ours.sa_flags |= SA_RESTART;
+	return ours;
+}
+
+void vb_signal_translate(int number, struct sigaction *old)
+{
+	const int entry = entry_of(old);
+	const struct action *const action = &actions[entry < 0 ? 0 : entry][number];
+	unsigned int changed = SA_SIGINFO | SA_RESETHAND;
+
+	if (entry >= 0) {
+		old->sa_sigaction = action->handler;
+		changed |= is_function(old->sa_sigaction) ? 0 : SA_RESTART;
+	} else if (is_function(old->sa_sigaction) ||
+		   !(old->sa_flags & action->flags & SA_RESETHAND)) {
+		/* Otherwise the kernel has reset our handler, and left the flags. */
+		return;
+	}
+	old->sa_flags = (old->sa_flags & ~changed) | (action->flags & changed);
+}
+
+/* An entry point that stands for this handler already, or else the one longest out of use. */
+static int choose_entry(int number, handler_fn *handler)
+{
+	for (unsigned int entry = 0; entry < vb_min(entries_used[number], ENTRIES); entry++)
+		if (actions[entry][number].handler == handler)
+			return entry;
+	return entries_used[number]++ % ENTRIES;
+}
+
+/* Makes sure that the kernel has our handler, and gives its action. Needs the lock. */
+static void take(int number, struct sigaction *ours)
+{
+	struct sigaction theirs, shown;
+
+	__sigaction(number, NULL, ours);
+	if (entry_of(ours) >= 0)
+		return;
+	theirs = *ours;
+	/* ThreadSanitizer has its own handler in the kernel, and reports the program's. */
+	if (!(process_is_preloaded() ? vb_hidden_sigaction : sigaction)(number, NULL, &shown) &&
+	    is_function(shown.sa_sigaction) && entry_of(&shown) < 0)
+		theirs = shown;
+	*ours = substitute(choose_entry(number, theirs.sa_sigaction), number, &theirs);
+	__sigaction(number, ours, NULL);
+}
+
+void vb_signal_exchange(int number, const struct sigaction *action, struct sigaction *old)
+{
+	struct sigaction wanted = action ? *action : (struct sigaction){ 0 }, before;
+	const uint64_t mask = mask_change(SIG_BLOCK, UINT64_MAX);
+	int entry;
+
+	vb_lock(&lock);
+	take(number, &before);
+	entry = entry_of(&before);
+	vb_signal_translate(number, &before);
+	if (action) {
+		if (entry_of(&wanted) < 0)
+			wanted = substitute(entry, number, &wanted);
+		__sigaction(number, &wanted, NULL);
+	}
+	vb_unlock(&lock);
+	mask_change(SIG_SETMASK, mask);
+	if (old)
+		*old = before;
+}
+
+bool vb_signal_is_kept(int number)
+{
+	return is_fault_signal(number) && !process_is_vforked();
+}
+
+void vb_signal_changed(int number)
+{
+	struct sigaction theirs, ours, displaced;
+
+	if (process_is_vforked())
+		return;
+	/* The call had begun before the signals were taken. */
+	if (is_fault_signal(number)) {
+		vb_signal_exchange(number, NULL, NULL);
+		return;
+	}
+	if (vb_hidden_sigaction(number, NULL, &theirs) || entry_of(&theirs) >= 0)
+		return;
+	if (!is_function(theirs.sa_sigaction)) {
+		actions[0][number].flags = theirs.sa_flags;
+		return;
+	}
+	ours = substitute(0, number, &theirs);
+	/* Another thread, or SA_RESETHAND, may have changed it meanwhile. */
+	if (!vb_hidden_sigaction(number, &ours, &displaced) &&
+	    displaced.sa_sigaction != theirs.sa_sigaction)
+		vb_hidden_sigaction(number, &displaced, NULL);
+}
+
+static void forget_lock(void)
+{
+	lock = (struct vb_lock){ 0 };
+}
+
+static void take_first(void)
+{
+	const int saved_errno = errno;
+
+	process_note_owner();
+	pthread_atfork(NULL, NULL, forget_lock);
+	vb_signals_taken = true;
+	for (int number = 1; number < NSIG && process_is_preloaded(); number++)
+		vb_signal_changed(number);
+	errno = saved_errno;
+}
+
+void signals_take(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct sigaction now;
+
+	pthread_once(&once, take_first);
+	for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++)
+		if (!__sigaction(fault_signals[i], NULL, &now) && entry_of(&now) < 0)
+			vb_signal_exchange(fault_signals[i], NULL, NULL);
+}
+
+void vb_signals_before_exec(struct vb_exec_state *state)
+{
+	static const struct sigaction ignore = { .sa_handler = SIG_IGN };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++) {
+		struct sigaction theirs;
+
+		__sigaction(fault_signals[i], NULL, &theirs);
+		vb_signal_translate(fault_signals[i], &theirs);
+		state->ignored[i] = theirs.sa_handler == SIG_IGN;
+		if (state->ignored[i])
+			__sigaction(fault_signals[i], &ignore, &state->ours[i]);
+	}
+	vb_mask_will_be_used();
+}
+
+void vb_signals_after_exec(const struct vb_exec_state *state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++)
+		if (state->ignored[i])
+			__sigaction(fault_signals[i], &state->ours[i], NULL);
+}

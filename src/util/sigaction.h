@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The program's signal actions. From the first use of the device the kernel calls us for SIGSEGV
+ * and SIGBUS, and for every signal that has a handler, since a handler runs with another mask and
+ * may interrupt a guard. The kernel keeps the program's flags and sa_mask, and applies them.
+ */
+#ifndef VB_UTIL_SIGACTION_H
+#define VB_UTIL_SIGACTION_H
+
+#include <signal.h>
+#include <stdbool.h>
+
+/* Takes SIGSEGV and SIGBUS, or takes them back from a handler that was installed unseen. */
+void signals_take(void);
+
+/* The rest is for the preloaded library. It has nothing to do while this is false. */
+extern _Atomic bool vb_signals_taken;
+
+/* Whether libc must not be asked to change the action of @number. */
+bool vb_signal_is_kept(int number);
+/* sigaction() for such a signal. */
+void vb_signal_exchange(int number, const struct sigaction *action, struct sigaction *old);
+
+/* For any other: turns what libc has reported into what the program had installed. */
+void vb_signal_translate(int number, struct sigaction *old);
+/* After that, if libc has installed something. */
+void vb_signal_changed(int number);
+
+/* Around exec, which leaves an ignored signal ignored and would reset our handler to SIG_DFL. */
+struct vb_exec_state {
+	bool ignored[2];
+	struct sigaction ours[2];
+};
+
+void vb_signals_before_exec(struct vb_exec_state *state);
+void vb_signals_after_exec(const struct vb_exec_state *state);
+
+#endif
