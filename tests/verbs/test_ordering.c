@@ -124,11 +124,16 @@ TEST_EACH(a_fenced_send_carries_what_a_read_fetched, sizes, ALSO_WITHOUT_PROCESS
 /* Between hosts the READ is asked for again meanwhile, in other parts than at first. */
 TEST(a_fence_opens_after_a_read_that_was_slow)
 {
-	struct endpoint *ep = connected_pair();
+	start_peer();
+	/* So that the answer's packets come one by one. */
+	if (is_peer())
+		setenv("VERBATIM_FAULT", "delay:time=2ms,rate=30%", 1);
 
-	for (int round = 0; !is_peer() && round < 3; round++) {
+	struct endpoint *ep = connected_endpoint();
+
+	for (size_t round = 0; !is_peer() && round < 8; round++) {
 		stop_peer();
-		post_send(ep, IBV_WR_RDMA_READ, .length = 60 * KIB, .unsignaled = true);
+		post_send(ep, IBV_WR_RDMA_READ, .length = (2 + round) * KIB, .unsignaled = true);
 		post_send(ep, IBV_WR_RDMA_WRITE, .flags = IBV_SEND_FENCE);
 		expect_no_wc(ep->cq);
 		continue_peer();
