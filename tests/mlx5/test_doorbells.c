@@ -11,13 +11,11 @@ static struct endpoint *ep;
 
 static struct ibv_qp *small_qp(struct ibv_cq *cq)
 {
-	struct ibv_qp *qp =
-		ibv_create_qp(ep->pd, &(struct ibv_qp_init_attr){ .qp_type = IBV_QPT_RC,
-								  .send_cq = cq,
-								  .recv_cq = cq,
-								  .cap = { 1, 1, 1, 1 } });
+	struct ibv_qp_init_attr attr = {
+		.qp_type = IBV_QPT_RC, .send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1 }
+	};
 
-	return owned(qp);
+	return owned(ibv_create_qp(ep->pd, &attr));
 }
 
 static void loop(struct ibv_qp *qp)

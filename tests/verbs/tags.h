@@ -79,6 +79,17 @@ static inline struct ibv_wc next_tag_wc(struct ibv_wc_tm_info *info)
 	return wc;
 }
 
+#define expect_tag_wc(id, status, flags) HERE(await_tag_wc(id, status, flags))
+static inline struct ibv_wc await_tag_wc(uint64_t id, enum ibv_wc_status status, unsigned int flags)
+{
+	const struct ibv_wc wc = next_tag_wc(NULL);
+
+	assert_int_equal(wc.wr_id, id);
+	assert_int_equal(wc.status, status);
+	assert_int_equal(wc.wc_flags, flags);
+	return wc;
+}
+
 /* Returns the length of the message, which starts the endpoint's buffer. */
 static inline uint32_t write_eager(struct endpoint *ep, uint64_t tag, uint32_t length,
 				   uint64_t seed)

@@ -78,17 +78,6 @@ static void send_eager(struct endpoint *ep, uint64_t tag)
 	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND, .length = write_eager(ep, tag, SHORT, tag));
 }
 
-#define expect_tag_wc(id, status, flags) HERE(await_tag_wc(id, status, flags))
-static struct ibv_wc await_tag_wc(uint64_t id, enum ibv_wc_status status, unsigned int flags)
-{
-	const struct ibv_wc wc = next_tag_wc(NULL);
-
-	assert_int_equal(wc.wr_id, id);
-	assert_int_equal(wc.status, status);
-	assert_int_equal(wc.wc_flags, flags);
-	return wc;
-}
-
 static void expect_match(uint64_t tag)
 {
 	struct ibv_wc_tm_info info;

@@ -3,7 +3,7 @@
 #include "device/mlx5/rota.h"
 
 enum {
-	MAX_RECENT = 16
+	MAX_RECENT = 8
 };
 
 void rota_init(struct rota *rota)
@@ -55,13 +55,14 @@ bool rota_look(struct rota *rota, uint32_t others)
 
 	vb_list_for_each_safe(watch, &rota->recent, link)
 		found |= watch->look(watch);
-	for (uint32_t left = vb_min(others, rota->other_count); left; left--) {
+	for (uint32_t left = rota->other_count, budget = others; left && budget; left--, budget--) {
 		watch = vb_list_first(&rota->others, struct watch, link);
 		move_to_end(watch, false);
 		if (watch->look(watch)) {
 			move_to_end(watch, true);
 			trim(rota);
 			found = true;
+			budget += others;
 		}
 	}
 	return found;

@@ -27,7 +27,10 @@ static inline bool rota_is_empty(const struct rota *rota)
 	return !rota->recent_count && !rota->other_count;
 }
 
-/* Looks at the recent ones, and at up to @others of the rest. Returns whether any found work. */
+/*
+ * Looks at the recent ones, and at up to @others of the rest, and as many again for each of those
+ * that has work. Returns whether any had.
+ */
 bool rota_look(struct rota *rota, uint32_t others);
 
 #endif

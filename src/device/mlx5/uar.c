@@ -15,7 +15,7 @@
 #include "util/guarded_copy.h"
 
 enum {
-	SHARED_UARS = 64,
+	SHARED_UARS = 32,
 	BUSY_SLOTS = 16, /* the first, to which a client moves when it has had work */
 	/* A sweep takes so many slots a look, or one for so many nanoseconds since the last. */
 	LEAST_SWEPT = 128,

@@ -16,8 +16,9 @@
 #define LONGEST_PAUSE (10 * VB_MSEC)
 /* A pause is this fraction of the time since the last doorbell. */
 #define BACK_OFF 8
-/* Beyond the recent ones, a look takes in so many watches of each kind, however many there are. */
-#define WATCHES_PER_LOOK 64
+
+/* Beyond the recent ones, a look takes in so many watches, however many there are. */
+static const uint32_t watches_per_look[WATCH_KINDS] = { [WATCH_UAR] = 32, [WATCH_RECORD] = 8 };
 
 static struct {
 	struct vb_lock lock;
@@ -40,7 +41,7 @@ static void run(struct vb_task *task)
 
 	vb_lock(&watcher.lock);
 	for (int kind = 0; kind < WATCH_KINDS; kind++)
-		active |= rota_look(&watcher.rotas[kind], WATCHES_PER_LOOK);
+		active |= rota_look(&watcher.rotas[kind], watches_per_look[kind]);
 	now = vb_now();
 	if (active)
 		watcher.last_activity = now;
