@@ -56,9 +56,11 @@ class Rig:
 
     @contextmanager
     def started(self, command: str, cores: list[int]) -> Iterator["subprocess.Popen[str]"]:
-        with subprocess.Popen(shlex.split(command), stdout=subprocess.PIPE, text=True,
-                              stderr=subprocess.STDOUT, cwd=self.scratch,
-                              preexec_fn=lambda: os.sched_setaffinity(0, cores)) as process:
+        # Debian 13's ucx_perftest takes itself for a rank of MPI unless its input is a terminal.
+        with open("/dev/ptmx", "rb") as terminal, subprocess.Popen(
+                shlex.split(command), stdin=terminal, stdout=subprocess.PIPE, text=True,
+                stderr=subprocess.STDOUT, cwd=self.scratch,
+                preexec_fn=lambda: os.sched_setaffinity(0, cores)) as process:
             try:
                 yield process
             finally:

@@ -126,11 +126,12 @@ class Product:
 class Process:
     """A program that was started. Its output goes to files, so it never blocks on a pipe."""
 
-    def __init__(self, command, **popen):
+    def __init__(self, command, stdin, **popen):
         self.command = command
         self.files = [tempfile.TemporaryFile("a+b") for _ in range(2)]
-        self.popen = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=self.files[0],
-                                      stderr=self.files[1], start_new_session=True, **popen)
+        with open(stdin, "rb") as source:
+            self.popen = subprocess.Popen(command, stdin=source, stdout=self.files[0],
+                                          stderr=self.files[1], start_new_session=True, **popen)
         self.pid = self.popen.pid
 
     def read(self, index):
@@ -168,6 +169,7 @@ class Host:
         self.fabric = self.directory / "fabric"
         self.options = []  # of `verbatim run`
         self.deny_process_vm = False
+        self.stdin = "/dev/null"
         self.environment = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LC_ALL": "C",
                             "HOME": str(self.directory), "TMPDIR": str(self.directory)}
         self.processes = []
@@ -214,8 +216,8 @@ class Host:
 
     def start_plain(self, command, env=None):
         """Starts a command without `verbatim run`."""
-        process = Process(self.wrapper + words(command), cwd=self.directory, **self.identity,
-                          env={**self.environment, **(env or {})},
+        process = Process(self.wrapper + words(command), self.stdin, cwd=self.directory,
+                          **self.identity, env={**self.environment, **(env or {})},
                           preexec_fn=deny_process_vm if self.deny_process_vm else None)
         self.processes.append(process)
         return process

@@ -8,6 +8,10 @@ import pytest
 HERE = Path(__file__).resolve().parent
 
 
+def rdma_core_release():
+    return subprocess.getoutput("dpkg-query -W -f '${Version}' rdma-core").split(".")[0]
+
+
 def names_in(file):
     return [line for line in file.read_text().splitlines() if line and not line.startswith("#")]
 
@@ -15,10 +19,9 @@ def names_in(file):
 def check_suite(host, only, list_name):
     """Runs the cases that match `only`. Each in pyverbs/RELEASE/LIST_NAME must pass, not skip, and
     none may fail but those in failing.txt."""
-    version = subprocess.getoutput("dpkg-query -W -f '${Version}' rdma-core")
-    lists = HERE / "pyverbs" / version.split(".")[0]
+    lists = HERE / "pyverbs" / rdma_core_release()
     if not (lists / list_name).exists():
-        pytest.skip(f"there are no lists for this machine's rdma-core: {version}")
+        pytest.skip(f"there are no lists for this machine's rdma-core: {lists.name}")
     host.become_root()  # the cases for raw packets skip for anyone else
     run = host.run([host.take(HERE / "run-pyverbs"), "--only", only], seconds=900)
     verdicts = {name: verdict for name, verdict, _ in

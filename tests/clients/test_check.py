@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from clients import UCX_ON_DEVICE, fi_pingpong, pingpong
+from clients import fi_pingpong, pingpong, ucx_pair
 from test_rdmacm import claimed
 from harness import PROGRAMS, free_port, listening, wait_until
 
@@ -43,10 +43,7 @@ def test_others_have_no_error(host, command):
 @pytest.mark.parametrize("transport, options", [("rc_v", []), ("rc_x", ["--ucx-direct"])])
 def test_ucx_has_no_error(host, transport, options):
     host.options += options
-    port = free_port()
-    command = f"ucx_perftest -p {port}"
-    host.pair(command, f"{command} 127.0.0.1 -t tag_bw -s 5000 -n 200 -w 10", listening(port),
-              {**UCX_ON_DEVICE, "UCX_TLS": transport})
+    ucx_pair(host, "ucx_perftest", "-t tag_bw -s 5000 -n 200", {"UCX_TLS": transport})
     host.assert_traffic(messages=200)
 
 
