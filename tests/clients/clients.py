@@ -29,17 +29,18 @@ def perftest(host, command, iterations=200):
     return sizes
 
 
-def ucx_pair(host, program, arguments, env):
+def ucx_commands(host, program, arguments):
+    """The server's, the client's, and the condition that the server is ready."""
     port = free_port()
     # Debian 13's takes itself for a rank of MPI unless its input is a terminal.
     host.stdin = "/dev/ptmx"
-    return host.pair(f"{program} -p {port}", f"{program} 127.0.0.1 -p {port} {arguments} -w 10",
-                     listening(port), {**UCX_ON_DEVICE, **env})
+    return (f"{program} -p {port}", f"{program} 127.0.0.1 -p {port} {arguments} -w 10",
+            listening(port))
 
 
 def ucx_perftest(host, transport, test, size, program="ucx_perftest", env=None, iterations=200):
-    sides = ucx_pair(host, program, f"-t {test} -s {size} -n {iterations}",
-                     {"UCX_TLS": transport, **(env or {})})
+    sides = host.pair(*ucx_commands(host, program, f"-t {test} -s {size} -n {iterations}"),
+                      {**UCX_ON_DEVICE, "UCX_TLS": transport, **(env or {})})
     assert re.search(rf"^Final: +{iterations} ", sides[1].stdout, re.M)
     for side in sides:
         assert not re.search("ERROR|verbatim:", side.stdout + side.stderr)

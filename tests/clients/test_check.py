@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from clients import fi_pingpong, pingpong, ucx_pair
+from clients import UCX_ON_DEVICE, fi_pingpong, pingpong, ucx_commands
 from test_rdmacm import claimed
 from harness import PROGRAMS, free_port, listening, wait_until
 
@@ -41,9 +41,17 @@ def test_others_have_no_error(host, command):
 
 
 @pytest.mark.parametrize("transport, options", [("rc_v", []), ("rc_x", ["--ucx-direct"])])
-def test_ucx_has_no_error(host, transport, options):
+def test_ucx_has_no_false_error(host, transport, options):
+    """Release 1.18 has a true one, which UCX has mended since: it deregisters the receive buffers
+    of its UD QP before it destroys that."""
+    true_error = r"region in use: QP \w+ RECV .*, like \d+ more, .*\(uct_ib_dereg_mr\)"
     host.options += options
-    ucx_pair(host, "ucx_perftest", "-t tag_bw -s 5000 -n 200", {"UCX_TLS": transport})
+    env = {**UCX_ON_DEVICE, "UCX_TLS": transport}
+    server, client, ready = ucx_commands(host, "ucx_perftest", "-t tag_bw -s 5000 -n 200")
+    for side in [host.serve(server, ready, env), host.start(client, env)]:
+        errors = re.findall("check: error: (.*)", side.wait(None).stderr)
+        assert side.status == (66 if errors else 0)
+        assert all(re.match(true_error, error) for error in errors)
     host.assert_traffic(messages=200)
 
 
