@@ -9,7 +9,9 @@ HERE = Path(__file__).resolve().parent
 
 
 def rdma_core_release():
-    return subprocess.getoutput("dpkg-query -W -f '${Version}' rdma-core").split(".")[0]
+    """The third number of libibverbs' version."""
+    version = subprocess.check_output(["pkg-config", "--modversion", "libibverbs"], text=True)
+    return int(version.split(".")[2])
 
 
 def names_in(file):
@@ -19,7 +21,7 @@ def names_in(file):
 def check_suite(host, only, list_name):
     """Runs the cases that match `only`. Each in pyverbs/RELEASE/LIST_NAME must pass, not skip, and
     none may fail but those in failing.txt."""
-    lists = HERE / "pyverbs" / rdma_core_release()
+    lists = HERE / "pyverbs" / str(rdma_core_release())
     if not (lists / list_name).exists():
         pytest.skip(f"there are no lists for this machine's rdma-core: {lists.name}")
     host.become_root()  # the cases for raw packets skip for anyone else
