@@ -69,7 +69,7 @@ static void watch_forks(void)
 static int open_context(void)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
-	int error = -ENODEV;
+	int error = list ? -ENODEV : -errno;
 
 	if (list && list[0]) {
 		shared.context = ibv_open_device(list[0]);

@@ -24,14 +24,24 @@ struct rs_slot {
 	pthread_mutex_t lock;
 	struct rsocket *socket;
 	struct rs_epoll *epoll;
+	/*
+	 * Tells what the slot holds from all that had the number before; 0 for an ordinary
+	 * descriptor. A call that waits keeps it, so that it never goes on with another socket. An
+	 * epoll instance gets a new one with each change of its interests.
+	 */
+	uint64_t serial;
+	/* The descriptor is open but not the program's: it waits for raccept(), or is being closed.
+	 */
+	bool hidden;
 	struct vb_list sleepers; /* of struct rs_sleeper */
+	pthread_cond_t changed;	 /* for a thread that waits under the lock */
 };
 
 /* A thread in rs_poll(), which another may have to wake because it took the completions. */
 struct rs_sleeper {
 	struct vb_list link;
 	struct rs_slot *slot;
-	int alarm; /* an eventfd, or -1 */
+	int alarm; /* an eventfd */
 };
 
 /* The program's buffers, and how far a transfer has come. */
@@ -86,7 +96,6 @@ struct rs_options {
 struct rsocket {
 	const struct rs_ops *ops;
 	struct rs_slot *slot;
-	uint64_t serial; /* tells it from earlier sockets with its descriptor */
 	int family, type;
 	int status_flags, descriptor_flags;
 	struct rs_options options;
@@ -125,19 +134,21 @@ void rs_let_go(struct rs_hold *hold);
 /* Declares @name: the locked rsocket of @fd, or NULL. */
 #define RS_SOCKET(name, fd)        \
 	RS_HOLD(rs_find_slot(fd)); \
-	struct rsocket *name = rs_held.slot ? rs_held.slot->socket : NULL
+	struct rsocket *name = rs_held.slot && !rs_held.slot->hidden ? rs_held.slot->socket : NULL
 
 struct rs_slot *rs_find_slot(int fd);
 int rs_make_slot(int fd, struct rs_slot **slot);
 int rs_refuse_descriptor(int fd);
 void rs_wake_sleepers(struct rs_slot *slot);
+/* Gives the slot a new serial, and wakes its sleepers. */
+void rs_renew_slot(struct rs_slot *slot);
 /* The channel that the attendant serves, started if need be. */
 int rs_attendant_channel(struct rdma_event_channel **channel);
 
 /* rs_socket.c */
 /* A socket with a descriptor and no id. It is not in its slot yet. */
 int rs_create(int family, int type, struct rsocket **socket);
-void rs_publish(struct rsocket *socket);
+void rs_publish(struct rsocket *socket, bool hidden);
 /* For a socket that is out of its slot. With no lock. */
 void rs_destroy(struct rsocket *socket);
 int rs_bind(struct rsocket *socket, const union cm_address *address);
@@ -151,13 +162,17 @@ void rs_progress(struct rsocket *socket);
 
 /* How the caller of one attempt is to go on. */
 struct rs_patience {
-	bool known, blocking;
+	uint64_t serial; /* of the slot; 0 until the first attempt */
+	bool blocking;
 	uint64_t deadline;
 };
 
-/* rs_io.c. The first attempt of a call settles its patience. */
-void rs_learn_patience(const struct rsocket *socket, const struct timeval *timeout, int flags,
-		       struct rs_patience *patience);
+/*
+ * rs_io.c. Begins an attempt on @socket, which may be NULL. The first of a call settles its
+ * patience. Returns 0, or -EBADF if @fd is not an rsocket, or not the one that it was.
+ */
+int rs_begin_attempt(const struct rsocket *socket, int fd, bool receives, int flags,
+		     struct rs_patience *patience);
 size_t rs_cursor_left(const struct rs_cursor *cursor);
 void rs_cursor_read(struct rs_cursor *cursor, void *to, size_t length);
 void rs_cursor_write(struct rs_cursor *cursor, const void *from, size_t length);
@@ -168,19 +183,25 @@ enum {
 	RS_POLL_DRAINED = 0x4000,
 };
 
-/* As ppoll(2), with a time of vb_now(). */
-int rs_poll(struct pollfd *fds, nfds_t count, uint64_t deadline);
+/*
+ * As ppoll(2), with a time of vb_now(). An entry gives POLLNVAL once its slot no longer has the
+ * serial that @serials names or, if that is NULL, the one that it had at first.
+ */
+int rs_poll(struct pollfd *fds, const uint64_t *serials, nfds_t count, uint64_t deadline);
 /* The wait of a blocking call: 0, -EAGAIN at the deadline, or -EINTR as SA_RESTART decides. */
-int rs_wait(int fd, short events, uint64_t deadline);
+int rs_wait(int fd, short events, const struct rs_patience *patience);
+uint64_t rs_deadline_after(const struct timeval *time);
 uint64_t rs_deadline_ms(int timeout);
 /* For a call that begins now, under SO_RCVTIMEO or SO_SNDTIMEO. */
 uint64_t rs_deadline_of_option(const struct timeval *timeout);
 
-/* rs_epoll.c */
-void rs_epoll_destroy(struct rs_epoll *epoll);
+/* rs_epoll.c. Returns false if @fd is no instance. */
+bool rs_epoll_close(int fd);
 
 /* rs_stream*.c and rs_datagram.c */
 ssize_t rs_stream_iowrite(struct rsocket *socket, struct rs_transfer *transfer);
 int rs_datagram_open(struct rsocket *socket);
+/* On the attendant: an event of the id through which a sender asks for its destination's QP. */
+void rs_datagram_answer(const struct rdma_cm_event *event);
 
 #endif

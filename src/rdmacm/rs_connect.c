@@ -167,22 +167,32 @@ static bool admit(struct rsocket *listener, const struct rdma_cm_event *event)
 {
 	struct rsocket *socket;
 
-	if (listener->read_shut || listener->backlog_length >= MAX_BACKLOG ||
-	    rs_create(listener->family, SOCK_STREAM, &socket))
+	if (listener->read_shut || listener->backlog_length >= MAX_BACKLOG)
 		return false;
-	socket->options = listener->options;
-	socket->id = event->id;
-	if (accept_into(socket, event)) {
-		socket->id = NULL;
-		rs_destroy(socket);
-		return false;
+
+	int error = rs_create(listener->family, SOCK_STREAM, &socket);
+
+	if (!error) {
+		socket->options = listener->options;
+		socket->id = event->id;
+		error = accept_into(socket, event);
+		if (error) {
+			socket->id = NULL;
+			rs_destroy(socket);
+		}
 	}
+	/* As accept(2) does, raccept() tells of a want on this side. */
+	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
+		listener->error = -error;
+	if (error)
+		return false;
+	listener->error = 0;
 	socket->id->context = socket;
 	socket->state = RS_ACCEPTING;
 	learn_addresses(socket);
 	vb_list_append(&listener->backlog, &socket->queued);
 	listener->backlog_length++;
-	rs_publish(socket);
+	rs_publish(socket, true);
 	return true;
 }
 

@@ -40,6 +40,15 @@ struct route {
 	uint64_t expires;
 };
 
+/* A sender's question for a route, which the attendant takes through its steps. */
+struct inquiry {
+	struct rs_slot *slot;
+	uint64_t serial;
+	/* Under the slot's lock. */
+	int status; /* -EINPROGRESS until it is over */
+	struct route route;
+};
+
 struct arrival {
 	uint32_t index, length;
 };
@@ -191,53 +200,87 @@ static ssize_t datagram_receive(struct rsocket *socket, struct rs_transfer *tran
 	return transfer->flags & MSG_TRUNC ? arrival.length : (ssize_t)length;
 }
 
-static int await_answer(struct rdma_cm_id *id, struct route *route)
+static int refuse_shut(void)
 {
-	struct pollfd answered = { .fd = id->channel->fd, .events = POLLIN };
-	struct rdma_cm_event *event;
-	int ready;
-
-	while ((ready = poll(&answered, 1, ASK_TIMEOUT_MS)) < 0 && errno == EINTR)
-		;
-	if (ready <= 0 || rdma_get_cm_event(id->channel, &event))
-		return -ETIMEDOUT;
-
-	int error = event->event == RDMA_CM_EVENT_ESTABLISHED ? 0 : -ECONNREFUSED;
-
-	if (!error && !route->ah) {
-		route->ah = ibv_create_ah(shared_device()->pd, &event->param.ud.ah_attr);
-		error = route->ah ? 0 : -errno;
-	}
-	route->qpn = event->param.ud.qp_num;
-	route->qkey = event->param.ud.qkey;
-	rdma_ack_cm_event(event);
-	return error;
+	return vb_refuse(EPIPE, "the rsocket has been shut down for writing");
 }
 
-/* Asks the destination for its QP, through an id of the moment. */
-static int ask(struct route *route, union cm_address *source)
+static int take_answer(struct route *route, const struct rdma_cm_event *event)
 {
-	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct ibv_ah_attr attr = event->param.ud.ah_attr;
+
+	route->qpn = event->param.ud.qp_num;
+	route->qkey = event->param.ud.qkey;
+	route->source = cm_address_gid((union cm_address *)&event->id->route.addr.src_storage);
+	route->ah = ibv_create_ah(shared_device()->pd, &attr);
+	return route->ah ? 0 : -errno;
+}
+
+static int go_on_asking(struct route *route, const struct rdma_cm_event *event)
+{
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		return rdma_resolve_route(event->id, ASK_TIMEOUT_MS) ? -errno : -EINPROGRESS;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		return rdma_connect(event->id, NULL) ? -errno : -EINPROGRESS;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		return take_answer(route, event);
+	default:
+		return event->status < 0 ? event->status : -ECONNREFUSED;
+	}
+}
+
+/* The inquiry outlives the event, because destroying its id waits for the acknowledgement. */
+void rs_datagram_answer(const struct rdma_cm_event *event)
+{
+	struct inquiry *inquiry = event->id->context;
+	RS_HOLD(inquiry->slot);
+
+	if (inquiry->status != -EINPROGRESS)
+		return;
+	inquiry->status = go_on_asking(&inquiry->route, event);
+	if (inquiry->status != -EINPROGRESS)
+		pthread_cond_broadcast(&inquiry->slot->changed);
+}
+
+/* 0 if the socket is still there to send, or why not. */
+static int check_asker(const struct inquiry *inquiry)
+{
+	if (inquiry->slot->serial != inquiry->serial)
+		return vb_refuse(EBADF, "another thread has closed the rsocket");
+	return inquiry->slot->socket->write_shut ? refuse_shut() : 0;
+}
+
+/*
+ * Asks the destination for its QP, through an id of the moment. Lets go of the lock meanwhile, so
+ * the socket may be gone when it fails.
+ */
+static int ask(struct rsocket *socket, struct inquiry *inquiry)
+{
+	const uint64_t deadline = vb_now() + ASK_TIMEOUT_MS * VB_MSEC;
+	const struct timespec until = { (time_t)(deadline / VB_SEC), (long)(deadline % VB_SEC) };
+	struct rs_slot *slot = socket->slot;
+	union cm_address source = socket->local;
 	struct rdma_cm_id *id;
 
-	if (!channel)
+	if (rdma_create_id(socket->id->channel, &id, inquiry, RDMA_PS_UDP))
 		return -errno;
+	cm_address_set_port(&source, 0);
+	inquiry->status = rdma_resolve_addr(id, &source.generic, &inquiry->route.address.generic,
+					    ASK_TIMEOUT_MS)
+				  ? -errno
+				  : -EINPROGRESS;
+	while (inquiry->status == -EINPROGRESS && slot->serial == inquiry->serial &&
+	       !socket->write_shut && vb_now() < deadline)
+		pthread_cond_timedwait(&slot->changed, &slot->lock, &until);
+	if (inquiry->status == -EINPROGRESS)
+		inquiry->status = -ETIMEDOUT;
 
-	int error = inner_result(rdma_create_id(NULL, &id, NULL, RDMA_PS_UDP));
-
-	if (!error) {
-		if (rdma_resolve_addr(id, &source->generic, &route->address.generic,
-				      ASK_TIMEOUT_MS) ||
-		    rdma_resolve_route(id, ASK_TIMEOUT_MS) || rdma_migrate_id(id, channel) ||
-		    rdma_connect(id, NULL))
-			error = -errno;
-		else
-			error = await_answer(id, route);
-		route->source = cm_address_gid((union cm_address *)&id->route.addr.src_storage);
-		rdma_destroy_id(id);
-	}
-	rdma_destroy_event_channel(channel);
-	return error;
+	/* The attendant may need the lock before it acknowledges. */
+	pthread_mutex_unlock(&slot->lock);
+	rdma_destroy_id(id);
+	pthread_mutex_lock(&slot->lock);
+	return check_asker(inquiry) ?: inquiry->status;
 }
 
 static bool same_address(const union cm_address *a, const union cm_address *b)
@@ -267,26 +310,16 @@ static struct route *find_route(struct rs_datagrams *datagrams, const union cm_a
 	return oldest;
 }
 
-/*
- * Lets go of the lock meanwhile, because the attendant may need it to answer: the destination may
- * be this very socket, or be asking us. So the socket may be gone when it fails.
- */
+/* As after ask(), the socket may be gone when it fails. */
 static int refresh_route(struct rsocket *socket, struct route *route)
 {
-	struct rs_slot *slot = socket->slot;
-	uint64_t serial = socket->serial;
-	struct route fresh = { .address = route->address };
-	union cm_address source = socket->local;
+	struct inquiry inquiry = { .slot = socket->slot,
+				   .serial = socket->slot->serial,
+				   .route.address = route->address };
+	int error = ask(socket, &inquiry);
+	struct route fresh = inquiry.route;
 
-	cm_address_set_port(&source, 0);
-	pthread_mutex_unlock(&slot->lock);
-
-	int error = ask(&fresh, &source);
-
-	pthread_mutex_lock(&slot->lock);
-	if (!slot->socket || slot->socket->serial != serial)
-		error = -EBADF;
-	else if (!error && !same_address(&route->address, &fresh.address))
+	if (!error && !same_address(&route->address, &fresh.address))
 		error = -EAGAIN;
 
 	struct ibv_ah *spare = fresh.ah;
@@ -351,9 +384,7 @@ static int check_sending(struct rsocket *socket, const union cm_address *address
 	if (length > most)
 		return vb_refuse(EMSGSIZE, "%zu bytes are too many: a datagram carries %zu", length,
 				 most);
-	if (socket->write_shut)
-		return vb_refuse(EPIPE, "the rsocket has been shut down for writing");
-	return ensure_bound(socket);
+	return socket->write_shut ? refuse_shut() : ensure_bound(socket);
 }
 
 static ssize_t datagram_send(struct rsocket *socket, struct rs_transfer *transfer)
@@ -383,14 +414,15 @@ static ssize_t datagram_send(struct rsocket *socket, struct rs_transfer *transfe
 
 static short datagram_poll(struct rsocket *socket)
 {
-	if (!socket->qp)
-		return POLLOUT;
+	int ready = socket->error ? POLLERR : 0;
 
-	bool readable =
-		socket->datagrams->arrived != socket->datagrams->consumed || socket->read_shut;
-
-	return (short)((readable ? POLLIN : 0) | (has_room(socket) ? POLLOUT : 0) |
-		       (socket->error ? POLLERR : 0));
+	if (socket->qp && socket->datagrams->arrived != socket->datagrams->consumed)
+		ready |= POLLIN;
+	if (socket->read_shut)
+		ready |= POLLIN | POLLRDHUP | (socket->write_shut ? POLLHUP : 0);
+	if (!socket->qp || has_room(socket) || socket->write_shut)
+		ready |= POLLOUT;
+	return (short)ready;
 }
 
 static void datagram_release(struct rsocket *socket)

@@ -13,40 +13,61 @@ enum {
 
 struct interest {
 	struct vb_list link;
+	struct vb_hash_entry by_fd;
 	int fd;
 	uint64_t serial; /* of the rsocket, whose closing ends the interest; or 0 */
 	struct epoll_event event;
-	bool spent; /* EPOLLONESHOT */
+	uint64_t changed_at; /* the instance's serial that came with the last change */
+	bool spent;	     /* EPOLLONESHOT */
 };
 
 struct rs_epoll {
-	int fd; /* an eventfd, readable after a change of the interests */
+	uint64_t first_serial; /* of its slot, which tells it from later instances there */
 	struct vb_list interests;
-	size_t count;
+	struct vb_hash_table by_fd;
 };
+
+/* What one round of repoll_wait() polls. The first entry is the instance itself. */
+struct round {
+	nfds_t count;
+	struct pollfd *fds;
+	uint64_t serials[];
+};
+
+/* Declares @name: the locked instance of @fd, or NULL. */
+#define RS_EPOLL(name, fd)         \
+	RS_HOLD(rs_find_slot(fd)); \
+	struct rs_epoll *name = rs_held.slot ? rs_held.slot->epoll : NULL
 
 static int create_epoll(void)
 {
-	struct rs_epoll *epoll = calloc(1, sizeof(*epoll));
+	/* It only holds the number. */
+	const int fd = eventfd(0, EFD_CLOEXEC);
 	struct rs_slot *slot;
 
-	if (!epoll)
-		return vb_refuse(ENOMEM, "no memory for an epoll instance");
-	vb_list_init(&epoll->interests);
-	epoll->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (fd < 0) {
+		const int error = errno;
 
-	int error = epoll->fd < 0 ? vb_refuse(EMFILE, "no descriptor for an epoll instance")
-				  : rs_make_slot(epoll->fd, &slot);
+		return vb_refuse(error, "no descriptor for an epoll instance: %s", strerror(error));
+	}
+
+	struct rs_epoll *epoll = calloc(1, sizeof(*epoll));
+	int error = epoll ? rs_make_slot(fd, &slot)
+			  : vb_refuse(ENOMEM, "no memory for an epoll instance");
 
 	if (error) {
-		rs_epoll_destroy(epoll);
+		free(epoll);
+		close(fd);
 		return error;
 	}
 
 	RS_HOLD(slot);
 
+	rs_renew_slot(slot);
+	epoll->first_serial = slot->serial;
+	vb_list_init(&epoll->interests);
 	slot->epoll = epoll;
-	return epoll->fd;
+	return fd;
 }
 
 int repoll_create(int flags)
@@ -57,39 +78,49 @@ int repoll_create(int flags)
 	return cm_result(create_epoll());
 }
 
-void rs_epoll_destroy(struct rs_epoll *epoll)
+bool rs_epoll_close(int fd)
 {
+	RS_EPOLL(epoll, fd);
 	struct interest *interest;
 
+	if (!epoll)
+		return false;
+	vb_hash_forget(&epoll->by_fd);
 	vb_list_for_each_safe(interest, &epoll->interests, link)
 		free(interest);
-	if (epoll->fd >= 0)
-		close(epoll->fd);
 	free(epoll);
+	rs_held.slot->epoll = NULL;
+	rs_held.slot->serial = 0;
+	rs_wake_sleepers(rs_held.slot);
+	close(fd);
+	return true;
 }
 
-static uint64_t serial_of(int fd)
+/* Returns 0, or -EBADF if the program has no such descriptor. */
+static int find_serial(int fd, uint64_t *serial)
 {
 	RS_SOCKET(socket, fd);
 
-	return socket ? socket->serial : 0;
+	*serial = socket ? socket->slot->serial : 0;
+	if (rs_held.slot && rs_held.slot->epoll)
+		return vb_refuse(EPERM, "an instance of repoll cannot watch another");
+	if (!socket && ((rs_held.slot && rs_held.slot->hidden) || fcntl(fd, F_GETFD) < 0))
+		return vb_refuse(EBADF, "descriptor %d is not open", fd);
+	return 0;
 }
 
 static void forget(struct rs_epoll *epoll, struct interest *interest)
 {
 	vb_list_remove(&interest->link);
-	epoll->count--;
+	vb_hash_remove(&epoll->by_fd, &interest->by_fd);
 	free(interest);
 }
 
 static struct interest *find_interest(struct rs_epoll *epoll, int fd)
 {
-	struct interest *interest;
+	struct vb_hash_entry *entry = vb_hash_find(&epoll->by_fd, fd);
 
-	vb_list_for_each(interest, &epoll->interests, link)
-		if (interest->fd == fd)
-			return interest;
-	return NULL;
+	return entry ? container_of(entry, struct interest, by_fd) : NULL;
 }
 
 static int refuse_epoll(int epfd)
@@ -99,8 +130,7 @@ static int refuse_epoll(int epfd)
 
 static int control(int epfd, int op, int fd, uint64_t serial, const struct epoll_event *event)
 {
-	RS_HOLD(rs_find_slot(epfd));
-	struct rs_epoll *epoll = rs_held.slot ? rs_held.slot->epoll : NULL;
+	RS_EPOLL(epoll, epfd);
 
 	if (!epoll)
 		return refuse_epoll(epfd);
@@ -120,14 +150,19 @@ static int control(int epfd, int op, int fd, uint64_t serial, const struct epoll
 		interest = calloc(1, sizeof(*interest));
 		if (!interest)
 			return vb_refuse(ENOMEM, "no memory to watch a descriptor");
+		interest->fd = fd;
+		interest->serial = serial;
 		vb_list_append(&epoll->interests, &interest->link);
-		epoll->count++;
+		vb_hash_add(&epoll->by_fd, &interest->by_fd, fd);
 	}
-	if (op == EPOLL_CTL_DEL)
+	rs_renew_slot(rs_held.slot);
+	if (op == EPOLL_CTL_DEL) {
 		forget(epoll, interest);
-	else
-		*interest = (struct interest){ interest->link, fd, serial, *event, false };
-	eventfd_write(epoll->fd, 1);
+	} else {
+		interest->event = *event;
+		interest->changed_at = rs_held.slot->serial;
+		interest->spent = false;
+	}
 	return 0;
 }
 
@@ -141,44 +176,54 @@ int repoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
 			EINVAL,
 			"operation %d is unknown, lacks its event, or is on the instance itself",
 			op));
-	if (fcntl(fd, F_GETFD) < 0)
-		return cm_result(vb_refuse(EBADF, "descriptor %d is not open", fd));
-	return cm_result(control(epfd, op, fd, serial_of(fd), event));
+
+	uint64_t serial;
+	int error = find_serial(fd, &serial);
+
+	return cm_result(error ? error : control(epfd, op, fd, serial, event));
 }
 
-/* Returns the number of entries in *@fds, of which the first is the instance itself. */
-static int list_interests(int epfd, struct pollfd **fds)
+static void add_entry(struct round *round, int fd, short events, uint64_t serial)
 {
-	RS_HOLD(rs_find_slot(epfd));
-	struct rs_epoll *epoll = rs_held.slot ? rs_held.slot->epoll : NULL;
-	struct interest *interest;
-	eventfd_t changes;
-	int count = 0;
+	round->fds[round->count] = (struct pollfd){ fd, events, 0 };
+	round->serials[round->count++] = serial;
+}
 
-	if (!epoll)
+/* *@instance is 0 in the first round of a call. */
+static int begin_round(int epfd, uint64_t *instance, struct round **result)
+{
+	RS_EPOLL(epoll, epfd);
+	struct interest *interest;
+
+	if (!epoll || (*instance && *instance != epoll->first_serial))
 		return refuse_epoll(epfd);
-	*fds = calloc(epoll->count + 1, sizeof(**fds));
-	if (!*fds)
-		return vb_refuse(ENOMEM, "no memory to watch %zu descriptors", epoll->count);
-	eventfd_read(epoll->fd, &changes);
-	(*fds)[count++] = (struct pollfd){ epfd, POLLIN, 0 };
+	*instance = epoll->first_serial;
+
+	const size_t most = epoll->by_fd.count + 1;
+	struct round *round =
+		calloc(1, sizeof(*round) + most * (sizeof(uint64_t) + sizeof(struct pollfd)));
+
+	if (!round)
+		return vb_refuse(ENOMEM, "no memory to watch %zu descriptors", most);
+	round->fds = (struct pollfd *)&round->serials[most];
+	add_entry(round, epfd, POLLIN, rs_held.slot->serial);
 	vb_list_for_each(interest, &epoll->interests, link)
 		if (!interest->spent)
-			(*fds)[count++] =
-				(struct pollfd){ interest->fd,
-						 (short)(interest->event.events & POLL_EVENTS), 0 };
-	return count;
+			add_entry(round, interest->fd,
+				  (short)(interest->event.events & POLL_EVENTS), interest->serial);
+	*result = round;
+	return 0;
 }
 
-static bool report(int epfd, const struct pollfd *entry, uint64_t serial, struct epoll_event *event)
+/* @entry was listed when the instance had the serial @listed_at. */
+static bool report(struct rs_epoll *epoll, const struct pollfd *entry, uint64_t listed_at,
+		   struct epoll_event *event)
 {
-	RS_HOLD(rs_find_slot(epfd));
-	struct rs_epoll *epoll = rs_held.slot->epoll;
-	struct interest *interest = epoll ? find_interest(epoll, entry->fd) : NULL;
+	struct interest *interest = find_interest(epoll, entry->fd);
 
-	if (!interest || interest->spent)
+	if (!interest || interest->spent || interest->changed_at > listed_at)
 		return false;
-	if (entry->revents & POLLNVAL || interest->serial != serial) {
+	if (entry->revents & POLLNVAL) {
 		forget(epoll, interest);
 		return false;
 	}
@@ -191,43 +236,53 @@ static bool report(int epfd, const struct pollfd *entry, uint64_t serial, struct
 	return true;
 }
 
-static int poll_list(struct pollfd *fds, int count, uint64_t deadline)
+static int end_round(int epfd, const struct round *round, struct epoll_event *events, int room)
+{
+	RS_EPOLL(epoll, epfd);
+	int reported = 0;
+
+	for (nfds_t i = 1; epoll && i < round->count && reported < room; i++)
+		if (round->fds[i].revents)
+			reported +=
+				report(epoll, &round->fds[i], round->serials[0], &events[reported]);
+	return reported;
+}
+
+static int poll_round(struct round *round, uint64_t deadline)
 {
 	int ready;
 
-	pthread_cleanup_push(free, fds);
-	ready = rs_poll(fds, count, deadline);
+	pthread_cleanup_push(free, round);
+	ready = rs_poll(round->fds, round->serials, round->count, deadline);
 	pthread_cleanup_pop(false);
 	return ready;
 }
 
-static int wait_once(int epfd, struct epoll_event *events, int room, uint64_t deadline)
+static int wait_once(int epfd, uint64_t *instance, struct epoll_event *events, int room,
+		     uint64_t deadline)
 {
-	struct pollfd *fds;
-	int count = list_interests(epfd, &fds), reported = 0;
+	struct round *round;
+	int result = begin_round(epfd, instance, &round);
 
-	if (count < 0)
-		return count;
-
-	int ready = poll_list(fds, count, deadline);
-
-	for (int i = 1; ready > 0 && i < count && reported < room; i++)
-		if (fds[i].revents)
-			reported += report(epfd, &fds[i], serial_of(fds[i].fd), &events[reported]);
-	free(fds);
-	return ready < 0 ? ready : reported;
+	if (result)
+		return result;
+	result = poll_round(round, deadline);
+	if (result > 0)
+		result = end_round(epfd, round, events, room);
+	free(round);
+	return result;
 }
 
 int repoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
 {
 	VB_CALL();
-	uint64_t deadline = rs_deadline_ms(timeout);
+	uint64_t deadline = rs_deadline_ms(timeout), instance = 0;
 	int reported;
 
 	if (!events || maxevents <= 0)
 		return cm_result(vb_refuse(EINVAL, "there is no room for an event"));
 	do
-		reported = wait_once(epfd, events, maxevents, deadline);
+		reported = wait_once(epfd, &instance, events, maxevents, deadline);
 	while (!reported && vb_now() < deadline);
 	return cm_result(reported);
 }

@@ -56,31 +56,33 @@ void rs_cursor_write(struct rs_cursor *cursor, const void *from, size_t length)
 	}
 }
 
-void rs_learn_patience(const struct rsocket *socket, const struct timeval *timeout, int flags,
-		       struct rs_patience *patience)
+int rs_begin_attempt(const struct rsocket *socket, int fd, bool receives, int flags,
+		     struct rs_patience *patience)
 {
-	if (patience->known)
-		return;
-	patience->known = true;
+	if (patience->serial && (!socket || socket->slot->serial != patience->serial))
+		return vb_refuse(EBADF, "another thread has closed rsocket %d", fd);
+	if (!socket)
+		return rs_refuse_descriptor(fd);
+	if (patience->serial)
+		return 0;
+	patience->serial = socket->slot->serial;
 	patience->blocking = !(socket->status_flags & O_NONBLOCK) && !(flags & MSG_DONTWAIT);
-	patience->deadline = rs_deadline_of_option(timeout);
+	patience->deadline = rs_deadline_of_option(receives ? &socket->options.receive_timeout
+							    : &socket->options.send_timeout);
+	return 0;
 }
 
 static ssize_t attempt(int fd, enum direction direction, struct rs_transfer *transfer,
 		       struct rs_patience *patience)
 {
 	RS_SOCKET(socket, fd);
+	const bool receives = direction == RECEIVE;
+	int error = rs_begin_attempt(socket, fd, receives, transfer->flags, patience);
 
-	if (!socket)
-		return rs_refuse_descriptor(fd);
+	if (error)
+		return error;
 	if (transfer->flags & MSG_OOB)
 		return vb_refuse(EOPNOTSUPP, "rsockets have no out-of-band data");
-
-	const struct rs_options *options = &socket->options;
-	const bool receives = direction == RECEIVE;
-
-	rs_learn_patience(socket, receives ? &options->receive_timeout : &options->send_timeout,
-			  transfer->flags, patience);
 	transfer->whole =
 		socket->type == SOCK_STREAM &&
 		(!receives || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
@@ -105,7 +107,7 @@ static ssize_t run(int fd, enum direction direction, struct rs_transfer *transfe
 		}
 		if (result != -EAGAIN || !patience.blocking)
 			break;
-		result = rs_wait(fd, direction == RECEIVE ? POLLIN : POLLOUT, patience.deadline);
+		result = rs_wait(fd, direction == RECEIVE ? POLLIN : POLLOUT, &patience);
 		if (result)
 			break;
 	}

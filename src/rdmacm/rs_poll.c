@@ -7,18 +7,26 @@
 #include <unistd.h>
 
 #include "rdmacm/rs.h"
+#include "util/descriptor.h"
 
 /* An answer often comes sooner than a sleeping thread would wake. */
 #define SPIN_TIME (30 * VB_USEC)
 /* With no descriptor left for an alarm, a sleeper looks again this often. */
 #define NAP_TIME (2 * VB_MSEC)
 
-/* One sleep. The kernel watches what the program named, and then the alarm. */
+/* What one call knows of one entry. */
+struct watch {
+	uint64_t serial;
+	bool is_ours; /* and not the kernel's to judge */
+	struct rs_sleeper sleeper;
+};
+
+/* One call. The kernel watches what the program named, and then the alarm. */
 struct vigil {
+	struct pollfd *fds, *watched;
 	nfds_t count;
 	int alarm;
-	struct pollfd *watched;
-	struct rs_sleeper sleepers[];
+	struct watch watches[];
 };
 
 static void arm(struct rsocket *socket)
@@ -33,133 +41,165 @@ static void arm(struct rsocket *socket)
 	ibv_req_notify_cq(socket->cq, 0);
 }
 
-/* Returns false if @entry is not an rsocket. With a @sleeper, any later change will wake it. */
-static bool examine(struct pollfd *entry, struct rs_sleeper *sleeper)
+static short readiness(struct rsocket *socket, short events, bool will_sleep)
 {
-	RS_SOCKET(socket, entry->fd);
-	short synonyms = 0;
-
-	if (!socket)
-		return false;
-	if (sleeper)
+	if (will_sleep)
 		arm(socket);
 	rs_progress(socket);
 
-	short ready = socket->ops->poll(socket);
+	int ready = socket->ops->poll(socket);
 
 	if (ready & POLLIN)
-		synonyms |= POLLRDNORM;
+		ready |= POLLRDNORM;
 	if (ready & POLLOUT)
-		synonyms |= POLLWRNORM;
-	entry->revents = (short)((ready | synonyms) & (entry->events | POLLERR | POLLHUP));
+		ready |= POLLWRNORM;
 	/* Whoever waits for the last byte to arrive has shut the socket down itself. */
-	if (entry->events == RS_POLL_DRAINED)
-		entry->revents &= RS_POLL_DRAINED;
-	if (sleeper) {
-		sleeper->slot = socket->slot;
-		vb_list_append(&socket->slot->sleepers, &sleeper->link);
-	}
-	return true;
+	return (short)(ready & (events == RS_POLL_DRAINED ? events : events | POLLERR | POLLHUP));
 }
 
-/* Returns the number of ready entries, or -1 if some descriptor is not an rsocket. */
-static int glance(struct pollfd *fds, nfds_t count)
+/* Sets revents if the entry is ours. Any later change of it will sound @alarm, unless that is -1.
+ */
+static void examine(struct pollfd *entry, struct watch *watch, bool will_sleep, int alarm)
 {
-	int ready = 0;
+	struct rs_slot *slot = rs_find_slot(entry->fd);
 
-	for (nfds_t i = 0; i < count; i++) {
-		fds[i].revents = 0;
-		if (fds[i].fd >= 0 && !examine(&fds[i], NULL))
-			return -1;
-		ready += fds[i].revents != 0;
+	entry->revents = 0;
+	if (!slot)
+		return;
+
+	RS_HOLD(slot);
+
+	if (!watch->serial)
+		watch->serial = slot->serial;
+	watch->is_ours = watch->serial;
+	if (!watch->is_ours)
+		return;
+	if (slot->epoll && watch->serial != slot->serial)
+		entry->revents = POLLIN;
+	else if (watch->serial != slot->serial ||
+		 (slot->hidden && entry->events != RS_POLL_DRAINED))
+		entry->revents = POLLNVAL;
+	else if (slot->socket)
+		entry->revents = readiness(slot->socket, entry->events, will_sleep);
+	if (alarm >= 0) {
+		watch->sleeper = (struct rs_sleeper){ .slot = slot, .alarm = alarm };
+		vb_list_append(&slot->sleepers, &watch->sleeper.link);
 	}
-	return ready;
 }
 
-static void end_vigil(void *argument)
+static void get_up(struct vigil *vigil)
 {
-	struct vigil *vigil = argument;
-
 	for (nfds_t i = 0; i < vigil->count; i++) {
-		RS_HOLD(vigil->sleepers[i].slot);
+		struct rs_sleeper *sleeper = &vigil->watches[i].sleeper;
 
-		if (vigil->sleepers[i].slot)
-			vb_list_remove(&vigil->sleepers[i].link);
+		if (!sleeper->slot)
+			continue;
+
+		RS_HOLD(sleeper->slot);
+
+		vb_list_remove(&sleeper->link);
+		sleeper->slot = NULL;
 	}
+	vb_fd_close(&vigil->alarm);
+}
 
-	RS_HOLD(NULL);
-
-	if (vigil->alarm >= 0)
-		close(vigil->alarm);
+static void end_vigil(void *vigil)
+{
+	get_up(vigil);
 	free(vigil);
 }
 
-static int keep_vigil(struct vigil *vigil, struct pollfd *fds, uint64_t deadline)
+/* The one cancellation point of a vigil. */
+static int sleep_in_kernel(struct vigil *vigil, nfds_t count, const struct timespec *timeout)
 {
-	struct pollfd *watched = vigil->watched;
-	bool will_sleep = deadline != 0;
-	nfds_t count = vigil->count;
-	int ready = 0;
+	int error;
 
-	for (nfds_t i = 0; i < count; i++) {
-		vigil->sleepers[i].alarm = vigil->alarm;
-		fds[i].revents = 0;
-		watched[i] = fds[i];
-		if (!examine(&fds[i], will_sleep ? &vigil->sleepers[i] : NULL))
-			continue;
-		watched[i] = (struct pollfd){ will_sleep ? fds[i].fd : -1, POLLIN, 0 };
+	pthread_cleanup_push(end_vigil, vigil);
+	error = ppoll(vigil->watched, count, timeout, NULL) < 0 ? -errno : 0;
+	pthread_cleanup_pop(false);
+	return error;
+}
+
+static int ask_kernel(struct vigil *vigil, uint64_t until)
+{
+	const bool has_alarm = vigil->alarm >= 0;
+	const uint64_t now = vb_now(), end = has_alarm ? until : vb_min(until, now + NAP_TIME);
+	const uint64_t left = end < now ? 0 : end - now;
+	const struct timespec timeout = { (time_t)(left / VB_SEC), (long)(left % VB_SEC) };
+
+	vigil->watched[vigil->count] = (struct pollfd){ vigil->alarm, POLLIN, 0 };
+
+	int error =
+		sleep_in_kernel(vigil, vigil->count + has_alarm, end == VB_NEVER ? NULL : &timeout);
+
+	if (error != -EINVAL || !has_alarm)
+		return error;
+	/* The alarm is one entry more than RLIMIT_NOFILE allows. */
+	get_up(vigil);
+	return -EAGAIN;
+}
+
+/* Looks at all entries once, and then sleeps if @deadline is not 0. May return 0 early. */
+static int poll_once(struct vigil *vigil, uint64_t deadline)
+{
+	struct pollfd *fds = vigil->fds;
+	bool needs_kernel = deadline;
+	int ready = 0, error;
+
+	if (deadline)
+		vigil->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	for (nfds_t i = 0; i < vigil->count; i++) {
+		examine(&fds[i], &vigil->watches[i], deadline, vigil->alarm);
 		ready += fds[i].revents != 0;
+		vigil->watched[i] = fds[i];
+		if (vigil->watches[i].is_ours)
+			vigil->watched[i] = (struct pollfd){ deadline ? fds[i].fd : -1, POLLIN, 0 };
+		needs_kernel |= vigil->watched[i].fd >= 0;
 	}
-	watched[count] = (struct pollfd){ vigil->alarm, POLLIN, 0 };
-
-	uint64_t now = vb_now();
-	uint64_t until = vigil->alarm < 0 ? vb_min(deadline, now + NAP_TIME) : deadline;
-	uint64_t left = ready || until < now ? 0 : until - now;
-	struct timespec timeout = { (time_t)(left / VB_SEC), (long)(left % VB_SEC) };
-
-	if (ppoll(watched, count + 1, left && until == VB_NEVER ? NULL : &timeout, NULL) < 0)
-		return ready ? ready : -errno;
-	for (nfds_t i = 0; i < count; i++) {
-		if (vigil->sleepers[i].slot || watched[i].fd < 0)
+	if (!needs_kernel)
+		return ready;
+	while ((error = ask_kernel(vigil, ready ? 0 : deadline)) == -EAGAIN)
+		;
+	get_up(vigil);
+	if (error)
+		return ready ? ready : error;
+	for (nfds_t i = 0; i < vigil->count; i++) {
+		if (vigil->watches[i].is_ours)
 			continue;
-		fds[i].revents = watched[i].revents;
+		fds[i].revents = vigil->watched[i].revents;
 		ready += fds[i].revents != 0;
 	}
 	return ready;
 }
 
-/* Looks at all entries once, and then sleeps if @deadline is not 0. May return 0 early. */
-static int poll_once(struct pollfd *fds, nfds_t count, uint64_t deadline)
+static int keep_vigil(struct vigil *vigil, uint64_t deadline)
 {
-	struct vigil *vigil = calloc(1, sizeof(*vigil) + count * sizeof(vigil->sleepers[0]) +
+	uint64_t spin_until = vb_min(deadline, vb_now() + SPIN_TIME);
+	int ready;
+
+	do
+		ready = poll_once(vigil, 0);
+	while (!ready && vb_now() < spin_until);
+
+	while (!ready && vb_now() < deadline)
+		ready = poll_once(vigil, deadline);
+	return ready;
+}
+
+int rs_poll(struct pollfd *fds, const uint64_t *serials, nfds_t count, uint64_t deadline)
+{
+	struct vigil *vigil = calloc(1, sizeof(*vigil) + count * sizeof(vigil->watches[0]) +
 						(count + 1) * sizeof(*fds));
 	int result;
 
 	if (!vigil)
 		return vb_refuse(ENOMEM, "no memory to watch %lu descriptors", count);
-	vigil->count = count;
-	vigil->watched = (struct pollfd *)&vigil->sleepers[count];
-	vigil->alarm = deadline ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
-	pthread_cleanup_push(end_vigil, vigil);
-	result = keep_vigil(vigil, fds, deadline);
-	pthread_cleanup_pop(true);
+	*vigil = (struct vigil){ fds, (struct pollfd *)&vigil->watches[count], count, -1 };
+	for (nfds_t i = 0; serials && i < count; i++)
+		vigil->watches[i].serial = serials[i];
+	result = keep_vigil(vigil, deadline);
+	free(vigil);
 	return result;
-}
-
-int rs_poll(struct pollfd *fds, nfds_t count, uint64_t deadline)
-{
-	uint64_t spin_until = vb_min(deadline, vb_now() + SPIN_TIME);
-	int ready;
-
-	do {
-		ready = glance(fds, count);
-		if (ready < 0)
-			ready = poll_once(fds, count, 0);
-	} while (!ready && vb_now() < spin_until);
-
-	while (!ready && vb_now() < deadline)
-		ready = poll_once(fds, count, deadline);
-	return ready;
 }
 
 /* A thread raises these by what it does, and so not while it sleeps. */
@@ -194,9 +234,10 @@ static bool handlers_restart_calls(void)
 	return true;
 }
 
-int rs_wait(int fd, short events, uint64_t deadline)
+int rs_wait(int fd, short events, const struct rs_patience *patience)
 {
-	int ready = rs_poll(&(struct pollfd){ .fd = fd, .events = events }, 1, deadline);
+	const uint64_t deadline = patience->deadline;
+	int ready = rs_poll(&(struct pollfd){ fd, events, 0 }, &patience->serial, 1, deadline);
 
 	/* As in Linux, a call with a time-out is never restarted. */
 	if (ready > 0 || (ready == -EINTR && deadline == VB_NEVER && handlers_restart_calls()))
@@ -209,7 +250,7 @@ uint64_t rs_deadline_ms(int timeout)
 	return timeout < 0 ? VB_NEVER : vb_now() + (uint64_t)timeout * VB_MSEC;
 }
 
-static uint64_t deadline_after(const struct timeval *time)
+uint64_t rs_deadline_after(const struct timeval *time)
 {
 	if (time->tv_sec >= INT32_MAX || time->tv_usec >= INT32_MAX)
 		return VB_NEVER;
@@ -220,7 +261,7 @@ uint64_t rs_deadline_of_option(const struct timeval *timeout)
 {
 	if (timeout->tv_sec < 0)
 		return 0;
-	return timerisset(timeout) ? deadline_after(timeout) : VB_NEVER;
+	return timerisset(timeout) ? rs_deadline_after(timeout) : VB_NEVER;
 }
 
 int rpoll(struct pollfd *fds, nfds_t nfds, int timeout)
@@ -229,67 +270,5 @@ int rpoll(struct pollfd *fds, nfds_t nfds, int timeout)
 
 	if (nfds > (nfds_t)sysconf(_SC_OPEN_MAX) || (nfds && !fds))
 		return cm_result(vb_refuse(EINVAL, "the %lu entries are too many, or NULL", nfds));
-	return cm_result(rs_poll(fds, nfds, rs_deadline_ms(timeout)));
-}
-
-enum {
-	READ_SET,
-	WRITE_SET,
-	EXCEPT_SET,
-	SETS
-};
-
-/* What each of select(2)'s sets asks for, and what makes it ready. */
-static const short set_events[SETS] = { POLLIN, POLLOUT, POLLPRI };
-static const short set_also[SETS] = { POLLHUP | POLLERR, POLLERR, 0 };
-
-static nfds_t gather(int limit, fd_set *sets[SETS], struct pollfd *fds)
-{
-	nfds_t count = 0;
-
-	for (int fd = 0; fd < limit; fd++) {
-		short events = 0;
-
-		for (int set = 0; set < SETS; set++)
-			if (sets[set] && FD_ISSET(fd, sets[set]))
-				events = (short)(events | set_events[set]);
-		if (events)
-			fds[count++] = (struct pollfd){ fd, events, 0 };
-	}
-	return count;
-}
-
-static int scatter(const struct pollfd *fds, nfds_t count, fd_set *sets[SETS])
-{
-	int ready = 0;
-
-	for (nfds_t i = 0; i < count; i++)
-		if (fds[i].revents & POLLNVAL)
-			return vb_refuse(EBADF, "descriptor %d is not open", fds[i].fd);
-	for (nfds_t i = 0; i < count; i++) {
-		for (int set = 0; set < SETS; set++) {
-			if (!(fds[i].events & set_events[set]))
-				continue;
-			if (fds[i].revents & (set_events[set] | set_also[set]))
-				ready++;
-			else
-				FD_CLR(fds[i].fd, sets[set]);
-		}
-	}
-	return ready;
-}
-
-int rselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds, struct timeval *timeout)
-{
-	VB_CALL();
-	fd_set *sets[SETS] = { readfds, writefds, exceptfds };
-	struct pollfd fds[FD_SETSIZE];
-
-	if (nfds < 0 || (timeout && (timeout->tv_sec < 0 || timeout->tv_usec < 0)))
-		return cm_result(vb_refuse(EINVAL, "nfds or the time-out is negative"));
-
-	nfds_t count = gather((int)vb_min(nfds, FD_SETSIZE), sets, fds);
-	int ready = rs_poll(fds, count, timeout ? deadline_after(timeout) : VB_NEVER);
-
-	return cm_result(ready < 0 ? ready : scatter(fds, count, sets));
+	return cm_result(rs_poll(fds, NULL, nfds, rs_deadline_ms(timeout)));
 }

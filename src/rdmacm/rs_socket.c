@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* An rsocket's life: from rsocket(), through binding and connecting, to rclose(). */
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "rdmacm/rs.h"
@@ -22,13 +21,11 @@ static const struct rs_options default_options = {
 
 int rs_create(int family, int type, struct rsocket **result)
 {
-	static _Atomic uint64_t serial;
 	struct rsocket *socket = calloc(1, sizeof(*socket));
 
 	if (!socket)
 		return vb_refuse(ENOMEM, "no memory for an rsocket");
 	socket->ops = type == SOCK_STREAM ? &rs_stream_ops : &rs_datagram_ops;
-	socket->serial = ++serial;
 	socket->family = socket->local.family = family;
 	socket->type = type;
 	socket->options = default_options;
@@ -48,11 +45,25 @@ int rs_create(int family, int type, struct rsocket **result)
 	return 0;
 }
 
-void rs_publish(struct rsocket *socket)
+void rs_publish(struct rsocket *socket, bool hidden)
 {
 	RS_HOLD(socket->slot);
 
 	socket->slot->socket = socket;
+	socket->slot->hidden = hidden;
+	rs_renew_slot(socket->slot);
+}
+
+/* In one step, because the number may be another descriptor's at once. */
+static void close_channel(struct rsocket *socket)
+{
+	RS_HOLD(socket->slot);
+
+	ibv_destroy_comp_channel(socket->channel);
+	if (socket->slot) {
+		socket->slot->serial = 0;
+		socket->slot->hidden = false;
+	}
 }
 
 void rs_destroy(struct rsocket *socket)
@@ -69,7 +80,7 @@ void rs_destroy(struct rsocket *socket)
 	if (socket->cq)
 		ibv_destroy_cq(socket->cq);
 	if (socket->channel)
-		ibv_destroy_comp_channel(socket->channel);
+		close_channel(socket);
 	free(socket);
 }
 
@@ -133,8 +144,11 @@ static int open_socket(int family, int type, int protocol)
 	}
 	socket->status_flags = flags & SOCK_NONBLOCK ? O_NONBLOCK : 0;
 	socket->descriptor_flags = flags & SOCK_CLOEXEC ? FD_CLOEXEC : 0;
-	rs_publish(socket);
-	return socket->channel->fd;
+
+	const int fd = socket->channel->fd;
+
+	rs_publish(socket, false);
+	return fd;
 }
 
 int rsocket(int domain, int type, int protocol)
@@ -209,25 +223,34 @@ int rlisten(int fd, int backlog)
 	return cm_result(socket ? start_listening(socket, backlog) : rs_refuse_descriptor(fd));
 }
 
+static int hand_over(struct rsocket *accepted, struct sockaddr *address, socklen_t *length)
+{
+	RS_HOLD(accepted->slot);
+
+	vb_list_remove(&accepted->queued);
+	accepted->slot->hidden = false;
+	rs_give_address(&accepted->peer, address, length);
+	return accepted->channel->fd;
+}
+
 static int try_accept(int fd, struct sockaddr *address, socklen_t *length,
 		      struct rs_patience *patience)
 {
 	RS_SOCKET(socket, fd);
+	int error = rs_begin_attempt(socket, fd, true, 0, patience);
 
-	if (!socket)
-		return rs_refuse_descriptor(fd);
+	if (error)
+		return error;
 	if (socket->state != RS_LISTENING || socket->read_shut)
 		return vb_refuse(EINVAL, "the rsocket is not listening");
-	rs_learn_patience(socket, &socket->options.receive_timeout, 0, patience);
-	if (vb_list_empty(&socket->backlog))
-		return -EAGAIN;
-
-	struct rsocket *accepted = vb_list_first(&socket->backlog, struct rsocket, queued);
-
-	vb_list_remove(&accepted->queued);
-	socket->backlog_length--;
-	rs_give_address(&accepted->peer, address, length);
-	return accepted->channel->fd;
+	if (socket->backlog_length) {
+		socket->backlog_length--;
+		return hand_over(vb_list_first(&socket->backlog, struct rsocket, queued), address,
+				 length);
+	}
+	error = socket->error;
+	socket->error = 0;
+	return error ? vb_refuse(error, "a connection was refused: %s", strerror(error)) : -EAGAIN;
 }
 
 int raccept(int fd, struct sockaddr *addr, socklen_t *addrlen)
@@ -238,7 +261,7 @@ int raccept(int fd, struct sockaddr *addr, socklen_t *addrlen)
 
 	while ((result = try_accept(fd, addr, addrlen, &patience)) == -EAGAIN &&
 	       patience.blocking) {
-		result = rs_wait(fd, POLLIN, patience.deadline);
+		result = rs_wait(fd, POLLIN, &patience);
 		if (result)
 			break;
 	}
@@ -250,13 +273,10 @@ static int try_connect(int fd, const struct sockaddr *given, socklen_t length,
 {
 	RS_SOCKET(socket, fd);
 	union cm_address address;
+	int error = rs_begin_attempt(socket, fd, false, 0, patience);
 
-	if (!socket)
-		return rs_refuse_descriptor(fd);
-
-	int error = rs_take_address(socket, &address, given, length);
-
-	rs_learn_patience(socket, &socket->options.send_timeout, 0, patience);
+	if (!error)
+		error = rs_take_address(socket, &address, given, length);
 	return error ? error : socket->ops->connect(socket, &address);
 }
 
@@ -267,7 +287,7 @@ int rconnect(int fd, const struct sockaddr *addr, socklen_t addrlen)
 	int error = try_connect(fd, addr, addrlen, &patience);
 
 	while ((error == -EINPROGRESS || error == -EALREADY) && patience.blocking) {
-		int waited = rs_wait(fd, POLLOUT, patience.deadline);
+		int waited = rs_wait(fd, POLLOUT, &patience);
 
 		/* After a time-out, the attempt goes on as if the rsocket did not block. */
 		if (waited)
@@ -281,13 +301,23 @@ static int shut_down(struct rsocket *socket, int how)
 {
 	if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)
 		return vb_refuse(EINVAL, "how is %d, not SHUT_RD, SHUT_WR or SHUT_RDWR", how);
-	if (socket->state == RS_NEW || socket->state == RS_CONNECTING || socket->state == RS_FAILED)
-		return vb_refuse(ENOTCONN, "the rsocket is not connected");
-	socket->read_shut |= how != SHUT_WR;
-	socket->write_shut |= how != SHUT_RD;
-	rs_progress(socket);
+
+	/* As in Linux's inet_shutdown(), an attempt to connect ends, and even a refusal has effect.
+	 */
+	const bool unconnected = socket->state == RS_NEW || socket->state == RS_FAILED;
+
+	if (socket->state == RS_CONNECTING) {
+		if (socket->qp)
+			rdma_reject(socket->id, NULL, 0);
+		socket->state = RS_FAILED;
+		socket->error = ECONNRESET;
+	} else if (!unconnected || socket->type == SOCK_DGRAM) {
+		socket->read_shut |= how != SHUT_WR;
+		socket->write_shut |= how != SHUT_RD;
+		rs_progress(socket);
+	}
 	rs_wake_sleepers(socket->slot);
-	return 0;
+	return unconnected ? vb_refuse(ENOTCONN, "the rsocket is not connected") : 0;
 }
 
 int rshutdown(int fd, int how)
@@ -298,50 +328,52 @@ int rshutdown(int fd, int how)
 	return cm_result(socket ? shut_down(socket, how) : rs_refuse_descriptor(fd));
 }
 
-/* Returns until when closing @fd may wait for its data to arrive, or 0. */
-static uint64_t begin_closing(int fd)
+/*
+ * Takes @fd from the program, which ends the calls that wait on it. Returns its socket or NULL, and
+ * leaves in @linger until when closing may wait for the data to arrive.
+ */
+static struct rsocket *begin_closing(int fd, struct rs_patience *linger)
 {
 	RS_SOCKET(socket, fd);
 
-	if (!socket || !socket->stream || socket->state == RS_CONNECTING)
-		return 0;
+	if (!socket)
+		return NULL;
+	socket->slot->hidden = true;
+	rs_renew_slot(socket->slot);
+	if (!socket->stream || socket->state == RS_CONNECTING)
+		return socket;
+
+	const struct linger *option = &socket->options.linger;
+
 	socket->read_shut = socket->write_shut = true;
-	if (socket->options.linger.l_onoff)
-		return vb_now() + (uint32_t)socket->options.linger.l_linger * VB_SEC;
-	return vb_now() + DEFAULT_LINGER;
+	linger->serial = socket->slot->serial;
+	linger->deadline =
+		vb_now() + (option->l_onoff ? (uint32_t)option->l_linger * VB_SEC : DEFAULT_LINGER);
+	return socket;
 }
 
-static struct rs_slot empty_slot(struct rs_slot *slot)
+/* From here on, the attendant leaves the socket alone. */
+static struct rsocket *unpublish(struct rsocket *socket)
 {
-	RS_HOLD(slot);
-	struct rs_slot contents = { .socket = slot->socket, .epoll = slot->epoll };
+	RS_HOLD(socket->slot);
 
-	slot->socket = NULL;
-	slot->epoll = NULL;
-	rs_wake_sleepers(slot);
-	return contents;
+	socket->slot->socket = NULL;
+	return socket;
 }
 
 static int close_descriptor(int fd)
 {
-	struct rs_slot *slot = rs_find_slot(fd);
-	uint64_t deadline = begin_closing(fd);
-	struct rsocket *waiting;
+	struct rs_patience linger = {};
+	struct rsocket *waiting, *socket = begin_closing(fd, &linger);
 
-	while (deadline && rs_wait(fd, RS_POLL_DRAINED, deadline) == -EINTR)
+	if (!socket)
+		return rs_epoll_close(fd) ? 0 : rs_refuse_descriptor(fd);
+	while (linger.serial && rs_wait(fd, RS_POLL_DRAINED, &linger) == -EINTR)
 		;
-
-	struct rs_slot contents = slot ? empty_slot(slot) : (struct rs_slot){};
-
-	if (contents.epoll) {
-		rs_epoll_destroy(contents.epoll);
-		return 0;
-	}
-	if (!contents.socket)
-		return rs_refuse_descriptor(fd);
-	vb_list_for_each_safe(waiting, &contents.socket->backlog, queued)
-		rs_destroy(empty_slot(waiting->slot).socket);
-	rs_destroy(contents.socket);
+	unpublish(socket);
+	vb_list_for_each_safe(waiting, &socket->backlog, queued)
+		rs_destroy(unpublish(waiting));
+	rs_destroy(socket);
 	return 0;
 }
 

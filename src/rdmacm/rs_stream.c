@@ -363,7 +363,9 @@ static short stream_poll(struct rsocket *socket)
 	case RS_NEW:
 		return POLLOUT | POLLHUP;
 	case RS_LISTENING:
-		return socket->read_shut ? POLLIN | POLLHUP : socket->backlog_length ? POLLIN : 0;
+		if (socket->read_shut)
+			return POLLIN | POLLHUP;
+		return socket->backlog_length || socket->error ? POLLIN : 0;
 	case RS_CONNECTING:
 		return 0;
 	case RS_FAILED:

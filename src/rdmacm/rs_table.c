@@ -56,11 +56,16 @@ struct rs_slot *rs_find_slot(int fd)
 static void add_page(int number)
 {
 	struct rs_slot *page = calloc(PAGE_SLOTS, sizeof(*page));
+	pthread_condattr_t monotonic;
 
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
 	for (int i = 0; page && i < PAGE_SLOTS; i++) {
 		pthread_mutex_init(&page[i].lock, NULL);
+		pthread_cond_init(&page[i].changed, &monotonic);
 		vb_list_init(&page[i].sleepers);
 	}
+	pthread_condattr_destroy(&monotonic);
 	vb_store_release(&table.pages[number], page);
 }
 
@@ -103,8 +108,16 @@ void rs_wake_sleepers(struct rs_slot *slot)
 	struct rs_sleeper *sleeper;
 
 	vb_list_for_each(sleeper, &slot->sleepers, link)
-		if (sleeper->alarm >= 0)
-			eventfd_write(sleeper->alarm, 1);
+		eventfd_write(sleeper->alarm, 1);
+	pthread_cond_broadcast(&slot->changed);
+}
+
+void rs_renew_slot(struct rs_slot *slot)
+{
+	static _Atomic uint64_t serials;
+
+	slot->serial = ++serials;
+	rs_wake_sleepers(slot);
 }
 
 /* The socket outlives the event, because destroying its id waits for the acknowledgement. */
@@ -144,7 +157,9 @@ static void attend(void *channel)
 
 		struct rdma_cm_id *request = event->listen_id ? event->id : NULL;
 
-		if (!deliver(event) && request)
+		if (!request && event->id->ps == RDMA_PS_UDP)
+			rs_datagram_answer(event);
+		else if (!deliver(event) && request)
 			rdma_destroy_id(request);
 		rdma_ack_cm_event(event);
 		event = NULL;

@@ -3,36 +3,12 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <rdma/rsocket.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "cm.h"
-#include "rdmacm/compat.h"
-
-#define LOOPBACK(port) address("127.0.0.1", port), sizeof(struct sockaddr_in)
-
-static int new_socket(int type)
-{
-	int fd = rsocket(AF_INET, type, 0);
-
-	assert_true(fd >= 0);
-	return fd;
-}
-
-static void set(int fd, int level, int name, int value)
-{
-	assert_ok(rsetsockopt(fd, level, name, &value, sizeof(value)));
-}
-
-static int listening(int fd)
-{
-	assert_ok(rbind(fd, LOOPBACK(SERVICE)));
-	assert_ok(rlisten(fd, 1));
-	return fd;
-}
+#include "rsockets.h"
 
 /* Small, odd buffers and short queues, so that every ring wraps and every limit is reached. */
 static int connected_streams(void)
@@ -59,15 +35,6 @@ static int connected_streams(void)
 	assert_true(accepted >= 0);
 	assert_ok(rclose(fd));
 	return accepted;
-}
-
-static short poll_for(int fd, short events, int timeout)
-{
-	struct pollfd entry = { fd, events, 0 };
-	int ready = rpoll(&entry, 1, timeout);
-
-	assert_int_equal(ready, entry.revents != 0);
-	return entry.revents;
 }
 
 enum {
