@@ -22,6 +22,8 @@ WRITES = between_hosts("ib_write_bw", 64 * KIB, "MiB/s", 50_000)
 
 COMPARISONS = [
     Comparison("roce-bandwidth", WRITES, tcp(64 * KIB, "MiB/s"), at_least=0.7),
+    Comparison("roce-many-qps", between_hosts("ib_write_bw -q 1024", 64 * KIB, "MiB/s", 50),
+               WRITES, at_least=0.5),
     Comparison("roce-latency", between_hosts("ib_send_lat", 8, "us", 100_000),
                own_program("udp_pingpong", "udp_latency", "us"), at_most=1.5),
     Comparison("roce-loss",

@@ -101,10 +101,12 @@ static void on_response(struct vb_qp *qp, const struct vb_packet *packet)
 	const struct scatter list = { wqe->sg, wqe->num_sge, qp->pdn };
 	const uint32_t offset = (req->acked_psn - wqe->first_psn) << qp->mtu_shift;
 	const int64_t length = answered_bytes(qp, wqe, offset, &packet->header);
+	const uint32_t part = read_part_bytes(req->route.channel);
 	uint64_t wide = packet->header.va;
 	uint32_t narrow = htobe32(wide); /* a card leaves only 8-byte results in host order */
 	void *bytes = (void *)packet->payload;
 	struct vb_reason why;
+	uint32_t end_psn;
 
 	if (unlikely(length < 0)) {
 		requester_fail(
@@ -121,9 +123,11 @@ static void on_response(struct vb_qp *qp, const struct vb_packet *packet)
 		requester_fail(qp, IBV_WC_LOC_PROT_ERR, why.text);
 		return;
 	}
-	if ((packet->header.flags & VB_LAST) && req->reads)
+	end_psn = req->acked_psn + qp_psn_span(qp, length);
+	/* Not by VB_LAST: this may answer a probe, which asked for less than is asked for now. */
+	if (req->reads && (end_psn == wqe->end_psn || (part && !((offset + length) % part))))
 		req->reads--;
-	advance_to(qp, req->acked_psn + qp_psn_span(qp, length));
+	advance_to(qp, end_psn);
 }
 
 /* The responder speaks of a PSN that is not in flight. */

@@ -276,6 +276,11 @@ bool host_window_end_run(struct vb_qp *qp, bool goes_on)
 	struct window_share *share = &qp->req.share;
 	uint64_t now;
 
+	/* A DCI has turned to this host's own fabric. */
+	if (unlikely(share->channel != qp->req.route.channel)) {
+		host_window_leave(qp);
+		return false;
+	}
 	if (share->credit || share->spent || share->was_in_line) {
 		now = lock(share);
 		book(share, now);

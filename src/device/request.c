@@ -37,16 +37,16 @@ bool request_check_unsent(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason
 	return readable;
 }
 
-/*
- * Responses have no flow control of their own, so under a window a READ is asked for in parts.
- * A duplicate must lie within its original, so the parts always end at the same offsets.
- */
+/* A duplicate must lie within its original, so the parts always end at the same offsets. */
 static uint32_t read_part(const struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset)
 {
-	const uint32_t window = qp->req.route.channel->window;
-	const uint32_t part = qp->req.probing ? qp_mtu(qp) : window / 2;
+	uint32_t part = read_part_bytes(qp->req.route.channel);
 
-	return window ? vb_min(wqe->length - offset, part - offset % part) : wqe->length - offset;
+	if (!part)
+		return wqe->length - offset;
+	if (qp->req.probing)
+		part = qp_mtu(qp);
+	return vb_min(wqe->length - offset, part - offset % part);
 }
 
 static uint32_t window_of(const struct vb_qp *qp)

@@ -225,6 +225,12 @@ static inline uint32_t qp_max_payload(const struct vb_qp *qp, const struct vb_ch
 	return channel->max_payload ?: qp_mtu(qp);
 }
 
+/* Responses have no flow control of their own, so under a window a READ is asked for in parts. */
+static inline uint32_t read_part_bytes(const struct vb_channel *channel)
+{
+	return channel->window / 2;
+}
+
 static inline uint8_t wqe_last_flags(const struct vb_wqe *wqe)
 {
 	return wr_rules[wqe->op].last_flags | (wqe->flags & IBV_SEND_SOLICITED ? VB_SOLICITED : 0);

@@ -278,3 +278,34 @@ TEST(remote_keys_do_not_follow_from_one_another)
 	}
 	assert_in_range(repeats + near, 0, 8);
 }
+
+static void respond(struct stranger *stranger, uint32_t psn, uint8_t flags)
+{
+	say(stranger, (struct vb_header){ .op = VB_OP_READ_RESPONSE,
+					  .service = VB_SERVICE_RC,
+					  .flags = flags,
+					  .syndrome = VB_SYNDROME_ACK,
+					  .dest_qpn = stranger->ep->local.qpn,
+					  .psn = psn,
+					  .length = MTU });
+}
+
+TEST(the_answer_to_a_probe_does_not_open_a_fence)
+{
+	struct stranger *stranger = meet();
+	const uint32_t psn = stranger->ep->local.psn;
+
+	post_send(stranger->ep, IBV_WR_RDMA_READ, .length = 3 * MTU);
+	post_send(stranger->ep, IBV_WR_SEND, .flags = IBV_SEND_FENCE);
+	assert_int_equal(listen_for_packet(stranger)->total, 3 * MTU);
+	assert_int_equal(listen_for_packet(stranger)->total, MTU);
+	/* The second response shows a gap, so all is asked for again. Then the probe is answered.
+	 */
+	respond(stranger, psn + 1, 0);
+	while (listen_for_packet(stranger)->total != 3 * MTU)
+		;
+	respond(stranger, psn, VB_FIRST | VB_LAST);
+	do
+		assert_int_equal(listen_for_packet(stranger)->op, VB_OP_READ);
+	while (stranger->heard.header.psn == (psn & VB_PSN_MASK));
+}

@@ -29,6 +29,7 @@ struct host {
 struct roce_state {
 	int sender, port;   /* our sockets: one on any port, and one on ROCE_PORT */
 	_Atomic bool split; /* the kernel takes trains */
+	bool loopback;	    /* all other hosts are on this machine */
 	struct host *datagrams;
 };
 

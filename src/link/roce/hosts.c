@@ -28,8 +28,7 @@ static struct {
 /* Only of a peer on this machine do we know the buffer: it is as large as ours. */
 static uint32_t choose_window(void)
 {
-	const struct vb_interface *interface = vb_address_interface();
-	const size_t room = interface && interface->loopback ? socket_receive_room(roce.sender) : 0;
+	const size_t room = roce.loopback ? socket_receive_room(roce.sender) : 0;
 	uint32_t window = LARGEST_WINDOW;
 
 	while (window > WINDOW && window > room / WINDOWS_PER_BUFFER)

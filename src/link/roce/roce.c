@@ -59,6 +59,7 @@ int roce_start(void)
 		return err;
 	}
 	vb_store(&roce.split, socket_can_split(roce.sender));
+	roce.loopback = vb_address_interface() && vb_address_interface()->loopback;
 	reader.bytes = malloc(RECEIVE_BYTES);
 	if (!reader.bytes || hosts_start())
 		return vb_refuse(ENOMEM, "there is no memory for the RoCE link");

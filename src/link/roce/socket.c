@@ -203,7 +203,7 @@ int socket_send(int fd, const struct roce_flow *flow, const struct train *trains
 		unsigned int count)
 {
 	const struct ip_version *ip = version_of(&flow->source);
-	const int traffic_class = flow->traffic_class, hop_limit = flow->hop_limit;
+	const int traffic_class = flow->traffic_class;
 	union roce_endpoint to = endpoint_of(&flow->destination, ROCE_PORT);
 	struct mmsghdr messages[MAX_TRAINS];
 	struct control controls[MAX_TRAINS];
@@ -211,6 +211,7 @@ int socket_send(int fd, const struct roce_flow *flow, const struct train *trains
 
 	for (unsigned int i = 0; i < count; i++) {
 		const uint16_t packet_length = trains[i].packet_length;
+		const int hop_limit = flow->hop_limit ?: trains[i].hop_limit;
 		struct msghdr *message = &messages[i].msg_hdr;
 
 		vectors[i] = (struct iovec){ trains[i].bytes, trains[i].length };

@@ -26,6 +26,7 @@ union roce_endpoint {
 struct train {
 	uint8_t *bytes;
 	uint32_t length, packet_length;
+	uint8_t hop_limit; /* for sending, if the flow has none */
 };
 
 struct in6_addr endpoint_address(const union roce_endpoint *endpoint);

@@ -13,6 +13,11 @@
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
 
+enum {
+	LEAST_HOP_LIMIT = 64,
+	HOP_LIMITS = 128
+};
+
 static uint32_t packets_in(const struct train *train)
 {
 	return (train->length + train->packet_length - 1) / train->packet_length;
@@ -38,7 +43,7 @@ static VB_COLD int send_singly(const struct roce_flow *flow, const struct train 
 {
 	for (uint32_t at = 0; at < train->length; at += train->packet_length) {
 		const uint32_t length = vb_min(train->packet_length, train->length - at);
-		const struct train single = { train->bytes + at, length, length };
+		const struct train single = { train->bytes + at, length, length, train->hop_limit };
 		int sent;
 
 		roce_seal(flow, 0, single.bytes, length);
@@ -78,19 +83,30 @@ static uint8_t *next_payload(struct host *host)
 	return host->outgoing + host->used + ROCE_BTH_BYTES;
 }
 
+/*
+ * The receiver's interface joins packets too, and would steer them as one. It keeps those apart
+ * whose hop limits differ, which the ICRC does not cover.
+ */
+static uint8_t hop_limit_for(uint32_t block)
+{
+	return roce.loopback ? 0 : LEAST_HOP_LIMIT + block % HOP_LIMITS;
+}
+
 static void append(struct host *host, const struct roce_flow *flow, const struct vb_header *header)
 {
 	uint8_t *packet = host->outgoing + host->used;
 	const uint32_t length = roce_encode(header, next_payload(host), packet);
+	const uint32_t block = destination_block(header);
 	struct train *train;
 
 	if (unlikely(!length))
 		return;
 	/* A train goes whole to the socket of its first packet. */
-	if (!host->train_count || host->block != destination_block(header) ||
+	if (!host->train_count || host->block != block ||
 	    !can_join(&host->trains[host->train_count - 1], length))
-		host->trains[host->train_count++] = (struct train){ packet, 0, length };
-	host->block = destination_block(header);
+		host->trains[host->train_count++] =
+			(struct train){ packet, 0, length, hop_limit_for(block) };
+	host->block = block;
 	train = &host->trains[host->train_count - 1];
 	roce_seal(flow, packets_in(train), packet, length);
 	train->length += length;
