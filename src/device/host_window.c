@@ -9,8 +9,9 @@
  * for two round trips is taken back. After such silence, each QP in line sends one packet and
  * awaits its answer before it gets a full turn.
  *
- * Other senders fill the same buffer. As in TCP, a lane halves on a loss and grows by steps.
- * Silence is a loss only once the QP has answered after all: a dead peer is no sign of congestion.
+ * Other senders fill the same buffer. As in TCP, a lane halves on a loss, starts from one packet
+ * after a timeout, and grows by steps. Silence is a loss only once the QP has answered after all:
+ * a dead peer is no sign of congestion.
  */
 #include "device/host_window.h"
 
@@ -27,6 +28,7 @@ enum {
 
 #define SHORTEST_HOLD VB_MSEC
 #define LONGEST_ROUND_TRIP (32 * VB_MSEC)
+#define MEMORY (4 * LONGEST_ROUND_TRIP)
 #define RNR_RETRY_SPACING (100 * VB_USEC)
 
 /* How much of the channel's window each lane may use: together, what a default buffer holds. */
@@ -54,18 +56,28 @@ static uint32_t psns_in_flight(const struct vb_qp *qp)
 	return qp->req.send_psn - qp->req.acked_psn;
 }
 
-/* Returns the time. What a lane has learnt lapses when nobody answers in it. */
-static uint64_t lock(struct window_share *share)
+/* A lane in which nobody answers has dead peers, not a full buffer. It forgets, step by step. */
+static void forget(struct window_share *share, uint64_t now)
 {
 	struct vb_lane *lane = lane_of(share);
+	const uint64_t steps = vb_min((now - lane->learnt_at) / MEMORY, 31);
+
+	lane->limit =
+		vb_min((uint64_t)(lane->limit ?: lane_size(share)) << steps, lane_size(share));
+	vb_store(&lane->round_trip, vb_load(&lane->round_trip) >> steps);
+	lane->learnt_at = now;
+}
+
+/* Returns the time. */
+static uint64_t lock(struct window_share *share)
+{
+	const struct vb_lane *lane = lane_of(share);
 	uint64_t now;
 
 	vb_lock(&share->channel->shared.lock);
 	now = vb_now();
-	if (!lane->limit || now - lane->answered_at > 2 * LONGEST_ROUND_TRIP) {
-		lane->limit = lane_size(share);
-		vb_store(&lane->round_trip, 0);
-	}
+	if (unlikely(now - lane->learnt_at >= MEMORY || !lane->limit))
+		forget(share, now);
 	return now;
 }
 
@@ -90,6 +102,13 @@ static bool has_room(const struct window_share *share, uint32_t cost, uint32_t *
 static bool is_doubtful(const struct window_share *share)
 {
 	return share->lane == VB_LANE_MAIN && share->answered_at < lane_of(share)->silent_at;
+}
+
+static uint32_t turn_of(const struct window_share *share)
+{
+	if (share->lane != VB_LANE_MAIN)
+		return share->wanted;
+	return vb_max(share->wanted, lane_of(share)->limit / TURNS_PER_WINDOW);
 }
 
 /* Takes back the room that has met with silence. Returns when more of it will have. */
@@ -118,7 +137,7 @@ static void serve(struct vb_lane *lane, uint64_t now)
 			vb_list_first(&lane->waiting, struct window_share, waiting);
 		const uint64_t due = reclaim(lane, now);
 		const bool doubtful = is_doubtful(first);
-		const uint32_t turn = doubtful ? LARGEST_PACKET : first->wanted;
+		const uint32_t turn = doubtful ? LARGEST_PACKET : turn_of(first);
 		uint32_t room;
 
 		if (!has_room(first, turn, &room)) {
@@ -225,9 +244,7 @@ static void ask(struct window_share *share, uint32_t cost)
 		share->credit = room;
 		lane->used += room;
 	} else if (!share->granted && vb_list_empty(&share->waiting)) {
-		share->wanted = share->lane == VB_LANE_MAIN
-					? vb_max(cost, lane->limit / TURNS_PER_WINDOW)
-					: cost;
+		share->wanted = cost;
 		share->alarm = 0;
 		vb_list_append(&lane->waiting, &share->waiting);
 	}
@@ -307,13 +324,29 @@ static uint32_t release(struct vb_qp *qp)
 	return held - share->held;
 }
 
-/* Once for all the packets that were in flight together. */
-static void halve(struct vb_lane *lane, uint64_t sent_at, uint64_t now)
+static void shrink(struct vb_lane *lane, uint32_t limit, uint64_t now)
 {
-	if (sent_at <= lane->halved_at)
-		return;
-	lane->limit = vb_max(lane->limit / 2, LARGEST_PACKET);
-	lane->halved_at = lane->answered_at = now;
+	lane->limit = vb_max(limit, LARGEST_PACKET);
+	lane->shrunk_at = lane->learnt_at = now;
+}
+
+/* The QP has answered after all, so its silence was a loss. */
+static void count_losses(struct window_share *share, uint64_t now)
+{
+	struct vb_lane *lanes = share->channel->shared.lanes;
+
+	for (int kind = 0; kind < VB_LANES; kind++) {
+		/* Once for all the packets that were in flight together. */
+		if (share->unanswered[kind] > lanes[kind].shrunk_at)
+			shrink(&lanes[kind], lanes[kind].limit / 2, now);
+		if (share->unanswered[kind])
+			lanes[kind].silent_at = share->unanswered[kind] = 0;
+		if (share->timed_out)
+			shrink(&lanes[kind], 0, now);
+	}
+	if (share->timed_out)
+		share->channel->shared.congested_at = now;
+	share->timed_out = false;
 }
 
 static void time_answer(struct vb_lane *lane, uint64_t took)
@@ -326,12 +359,11 @@ static void time_answer(struct vb_lane *lane, uint64_t took)
 void host_window_answered(struct vb_qp *qp)
 {
 	struct window_share *share = &qp->req.share;
-	struct vb_lane *lane, *lanes;
+	struct vb_lane *lane;
 	uint64_t now, growth;
 
 	if (!share->channel)
 		return;
-	lanes = share->channel->shared.lanes;
 	lane = lane_of(share);
 	now = lock(share);
 	/* The silence was no death. */
@@ -340,13 +372,8 @@ void host_window_answered(struct vb_qp *qp)
 	growth = (uint64_t)release(qp) * (lane_size(share) / STEPS_PER_WINDOW) / lane->limit;
 	lane->limit = vb_min(lane->limit + growth, lane_size(share));
 	time_answer(lane, now - share->sent_at);
-	share->channel->shared.answered_at = lane->answered_at = share->answered_at = now;
-	for (int kind = 0; kind < VB_LANES; kind++) {
-		if (likely(!share->unanswered[kind]))
-			continue;
-		halve(&lanes[kind], share->unanswered[kind], now);
-		lanes[kind].silent_at = share->unanswered[kind] = 0;
-	}
+	share->channel->shared.answered_at = lane->learnt_at = share->answered_at = now;
+	count_losses(share, now);
 	unlock(share, now);
 }
 
@@ -364,7 +391,10 @@ void host_window_unanswered(struct vb_qp *qp)
 	struct window_share *share = &qp->req.share;
 	uint64_t now;
 
-	if (!share->channel || !share->psns)
+	if (!share->channel)
+		return;
+	share->timed_out = qp->req.retries;
+	if (!share->psns)
 		return;
 	now = lock(share);
 	share->unanswered[share->lane] = share->sent_at;
@@ -386,6 +416,19 @@ bool host_window_wants_probe(struct vb_qp *qp)
 	wanted = window->answered_at > share->sent_at || window->probed_at <= share->sent_at;
 	vb_unlock(&window->lock);
 	return wanted;
+}
+
+bool host_window_is_congested(struct vb_qp *qp)
+{
+	const struct window_share *share = &qp->req.share;
+	uint64_t at;
+
+	if (!share->channel)
+		return false;
+	vb_lock(&share->channel->shared.lock);
+	at = share->channel->shared.congested_at;
+	vb_unlock(&share->channel->shared.lock);
+	return at > share->answered_at && vb_now() - at < 4 * MEMORY;
 }
 
 uint64_t host_window_round_trip(const struct vb_qp *qp)

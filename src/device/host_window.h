@@ -14,6 +14,7 @@ struct window_share {
 	uint32_t credit, spent;	       /* in this run of the requester */
 	uint32_t psns;		       /* that were in flight when held was last set */
 	bool refused, was_in_line;     /* in this run; as it began */
+	bool timed_out;		       /* since its last answer */
 	uint64_t unanswered[VB_LANES]; /* when a packet went that has met with silence; or 0 */
 
 	/* Under the window's lock. */
@@ -45,6 +46,8 @@ void host_window_leave(struct vb_qp *qp);
 
 /* Whether a probe is worth sending. While the host answers nobody, one QP's serves for all. */
 bool host_window_wants_probe(struct vb_qp *qp);
+/* Whether other QPs have lately timed out, and then been answered. */
+bool host_window_is_congested(struct vb_qp *qp);
 /* How long the host has lately taken to answer any of its QPs; or 0. */
 uint64_t host_window_round_trip(const struct vb_qp *qp);
 /* How long an RNR retry should wait, up to @longest, lest those of all QPs keep a core busy. */

@@ -24,7 +24,9 @@
 enum {
 	INFINITE_RNR_RETRY = 7,
 	LEAST_WINDOW = 32 << 10,
-	RNR_DOUBLINGS = 24 /* from a microsecond */
+	/* InfiniBand lets a timeout strike after up to four times its length. */
+	TIMEOUTS_IN_CONGESTION = 3,
+	MAX_RNR_DOUBLINGS = 11
 };
 
 /* The longest that a dead peer goes unnoticed, and then the longest that each retry takes. */
@@ -60,6 +62,9 @@ static uint64_t timeout(const struct vb_qp *qp)
 
 	if (peer_is_gone(qp))
 		return vb_min(asked, DEAD_PEER_TIMEOUT);
+	/* QPs that retried in step would find a full buffer each time, or none of them. */
+	if (qp->req.share.channel && qp->attr.timeout)
+		return asked + asked / 64 * (qp->qpn % 16);
 	return silence_counts(qp) ? asked : WATCH_PERIOD;
 }
 
@@ -195,7 +200,11 @@ static void send_again(struct vb_qp *qp, bool as_probe)
 
 static void spend_retry(struct vb_qp *qp)
 {
-	if (qp->req.retries++ < qp->attr.retry_cnt)
+	/* While live QPs time out, a try takes as long as it may, and probes fill the time. */
+	if (qp->req.retries && host_window_is_congested(qp) &&
+	    ++qp->req.extensions % TIMEOUTS_IN_CONGESTION)
+		send_again(qp, true);
+	else if (qp->req.retries++ < qp->attr.retry_cnt)
 		send_again(qp, qp->req.share.channel);
 	else
 		give_up(qp);
@@ -242,14 +251,12 @@ static uint64_t rnr_delay(unsigned int code)
 /* A card retries for free. We would keep a core from the receiver, the more so with many QPs. */
 static uint64_t rnr_backoff(struct vb_qp *qp)
 {
-	/* A DCT would forget a DCI that stayed away. */
-	const uint64_t longest = qp->type == VB_QP_DCI ? DC_LEAST_LEASE / 2 : VB_NEVER;
-	const uint64_t doubled = vb_min(VB_USEC << qp->req.rnr_retries, longest);
+	const unsigned int retries = qp->req.rnr_retries;
 
-	qp->req.rnr_retries = vb_min(qp->req.rnr_retries + 1, RNR_DOUBLINGS);
-	if (doubled < LONGEST_RNR_BACKOFF)
-		return doubled;
-	return vb_max(LONGEST_RNR_BACKOFF, host_window_pace_rnr(qp, doubled));
+	qp->req.rnr_retries = vb_min(retries + 1, MAX_RNR_DOUBLINGS);
+	/* A QP's first retries are soon, however many others wait. */
+	return vb_max(vb_min(VB_USEC << retries, LONGEST_RNR_BACKOFF),
+		      host_window_pace_rnr(qp, VB_USEC << 4 * retries));
 }
 
 void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)

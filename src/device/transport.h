@@ -50,7 +50,7 @@ struct vb_requester {
 	bool timer_set, rnr_waiting, went_back;
 	bool one_at_a_time; /* after an RNR NAK, until a message gets through */
 	bool unheard; /* on a lossless link: we know that the responder has not taken a request */
-	uint8_t retries, rnr_retries, probes;
+	uint8_t retries, rnr_retries, probes, extensions;
 	bool probing;	  /* one packet goes, and asks what the responder has */
 	bool has_lost;	  /* the responder has shown a gap */
 	uint8_t halvings; /* of the channel's window, after losses */

@@ -18,13 +18,13 @@ struct vb_lane {
 	struct vb_list holding; /* in the order in which they last sent */
 	uint32_t limit, used;
 	_Atomic uint64_t round_trip; /* the recent peak */
-	uint64_t answered_at, halved_at, silent_at;
+	uint64_t learnt_at, shrunk_at, silent_at;
 };
 
 struct vb_host_window {
 	struct vb_lock lock;
 	struct vb_lane lanes[VB_LANES];
-	uint64_t answered_at, probed_at, next_rnr_retry;
+	uint64_t answered_at, probed_at, congested_at, next_rnr_retry;
 };
 
 static inline void vb_host_window_init(struct vb_host_window *window)

@@ -150,9 +150,9 @@ TEST(qps_wait_for_late_receives_with_little_traffic)
 		since = now_ms();
 		complete_send(&crowd[CROWD], IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = MIB);
 		sleep_ms(100);
-		/* Ten in a millisecond, and the last doublings of each QP's wait. */
+		/* Ten in a millisecond, and those that were late. */
 		naks = counter(VB_COUNT_RNR_NAKS) - naks;
-		assert_in_range(naks, 0, 10 * (now_ms() - since) + 3L * CROWD);
+		assert_in_range(naks, 0, 10 * (now_ms() - since) + CROWD);
 	}
 	barrier();
 	for (int i = 0; is_peer() && i < CROWD; i++)
