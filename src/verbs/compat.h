@@ -12,6 +12,8 @@
 enum {
 	VB_QP_EX_WITH_FLUSH = 1 << 11,
 	VB_QP_EX_WITH_ATOMIC_WRITE = 1 << 12,
+	VB_IBV_WR_FLUSH = 14,
+	VB_IBV_WR_ATOMIC_WRITE = 15,
 	VB_EVENT_DEVICE_SPEED_CHANGE = IBV_EVENT_WQ_FATAL + 1,
 	VB_PARENT_DOMAIN_ALLOW_UNPROTECTED = 1 << 2,
 };
@@ -52,6 +54,17 @@ enum {
 	VB_REG_MR_DMAH = 1 << 4,
 	VB_REG_MR_BUF = 1 << 5,
 };
+
+/* The name of the private version moves with rdma-core's releases. */
+#define IN_PRIVATE_VERSION(name, release)                                       \
+	extern __typeof__(name) name##_##release __attribute__((alias(#name))); \
+	__asm__(".symver " #name "_" #release ", " #name "@IBVERBS_PRIVATE_" #release)
+#define IN_EVERY_PRIVATE_VERSION(name) \
+	IN_PRIVATE_VERSION(name, 34);  \
+	IN_PRIVATE_VERSION(name, 57);  \
+	IN_PRIVATE_VERSION(name, 59);  \
+	IN_PRIVATE_VERSION(name, 64);  \
+	IN_PRIVATE_VERSION(name, 65)
 
 #define VB_END_OF(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 

@@ -34,6 +34,31 @@ const char *ibv_port_state_str(enum ibv_port_state port_state)
 	return NAME_IN(names, port_state);
 }
 
+const char *ibv_wr_opcode_str(enum ibv_wr_opcode opcode)
+{
+	static const char *const names[] = {
+		[IBV_WR_RDMA_WRITE] = "rdma-write",
+		[IBV_WR_RDMA_WRITE_WITH_IMM] = "rdma-write-with-imm",
+		[IBV_WR_SEND] = "send",
+		[IBV_WR_SEND_WITH_IMM] = "send-with-imm",
+		[IBV_WR_RDMA_READ] = "rdma-read",
+		[IBV_WR_ATOMIC_CMP_AND_SWP] = "atomic-cmp-and-swp",
+		[IBV_WR_ATOMIC_FETCH_AND_ADD] = "atomic-fetch-and-add",
+		[IBV_WR_LOCAL_INV] = "local-inv",
+		[IBV_WR_BIND_MW] = "bind-mw",
+		[IBV_WR_SEND_WITH_INV] = "send-with-inv",
+		[IBV_WR_TSO] = "tso",
+		[IBV_WR_DRIVER1] = "driver1",
+		[VB_IBV_WR_FLUSH] = "flush",
+		[VB_IBV_WR_ATOMIC_WRITE] = "atomic-write",
+	};
+
+	return NAME_IN(names, opcode);
+}
+
+/* The public header declares it, though its version is the private one. */
+IN_EVERY_PRIVATE_VERSION(ibv_wr_opcode_str);
+
 const char *ibv_event_type_str(enum ibv_event_type event)
 {
 	static const char *const names[] = {

@@ -133,17 +133,8 @@ int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned i
 	return return_minus_one(error);
 }
 
-/* The private version moves with rdma-core's releases, and its own tools import this from it. */
-#define ALSO_PRIVATE(release)                                          \
-	extern __typeof__(ibv_query_gid_type) query_gid_type_##release \
-		__attribute__((alias("ibv_query_gid_type")));          \
-	__asm__(".symver query_gid_type_" #release ", ibv_query_gid_type@IBVERBS_PRIVATE_" #release)
-
-ALSO_PRIVATE(34);
-ALSO_PRIVATE(57);
-ALSO_PRIVATE(59);
-ALSO_PRIVATE(64);
-ALSO_PRIVATE(65);
+/* rdma-core's own tools import it. */
+IN_EVERY_PRIVATE_VERSION(ibv_query_gid_type);
 
 static int check_gid_request(uint32_t flags, size_t entry_size)
 {

@@ -21,9 +21,10 @@ def test_all_of_the_system_library(product, library):
 
 
 @pytest.mark.parametrize("release", [34, 57, 59, 64, 65])
-def test_the_private_symbol_that_utilities_import(product, release):
+@pytest.mark.parametrize("name", ["ibv_query_gid_type", "ibv_wr_opcode_str"])
+def test_the_private_symbols_that_programs_import(product, name, release):
     ours = exported_symbols(product.libraries / "libibverbs.so.1")
-    assert f"ibv_query_gid_type@IBVERBS_PRIVATE_{release}" in {s.replace("@@", "@") for s in ours}
+    assert f"{name}@IBVERBS_PRIVATE_{release}" in {s.replace("@@", "@") for s in ours}
 
 
 def test_libverbatim_keeps_its_interface(product):

@@ -3,6 +3,7 @@
 #include "support/harness.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 
 static const struct {
@@ -274,6 +275,12 @@ TEST(rates_convert_both_ways)
 
 TEST(values_have_names_even_when_unknown)
 {
+	const char *(*opcode_str)(int) =
+		dlvsym(RTLD_DEFAULT, "ibv_wr_opcode_str", "IBVERBS_PRIVATE_34");
+
+	assert_string_equal(opcode_str(IBV_WR_SEND_WITH_IMM), "send-with-imm");
+	assert_string_equal(opcode_str(14), "flush");
+	assert_string_equal(opcode_str(-1), "unknown");
 	assert_string_equal(ibv_wc_status_str(IBV_WC_REM_ACCESS_ERR), "remote access error");
 	assert_string_equal(ibv_port_state_str(IBV_PORT_ACTIVE), "active");
 	assert_string_equal(ibv_wc_status_str(1000), "unknown");
