@@ -218,12 +218,12 @@ int mlx5dv_devx_subscribe_devx_event(struct mlx5dv_devx_event_channel *event_cha
 /* Returns a descriptor of our own for it. */
 static int take_eventfd(int fd)
 {
-	char path[32], target[32] = "";
+	char path[40], target[32] = "";
 	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
 	if (copy < 0)
 		return vb_refuse(errno == EBADF ? EBADF : EMFILE, "cannot keep descriptor %d", fd);
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", copy);
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", copy);
 	if (readlink(path, target, sizeof(target) - 1) < 0 || strstr(target, "[eventfd]"))
 		return copy;
 	close(copy);
