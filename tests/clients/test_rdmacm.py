@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import free_port, listening
+from suite import rdma_core_release
 
 LISTENERS, MULTICAST = 2, 3  # enum vb_claim_space
 # As in src/link/claim_table.h: where the slots begin, the fields of one, and CLAIM_HELD.
@@ -92,8 +93,10 @@ def test_mckey(host, link_layer):
 
 
 def test_cmtime(host):
-    host.serve("cmtime -b 127.0.0.1", claimed(host))
-    assert re.search(r"^connect +:", host.run("cmtime -s 127.0.0.1 -c 200").stdout, re.M)
+    # Since release 52 they also meet on a TCP port, which the server opens last.
+    ready = listening(7471) if rdma_core_release() >= 52 else claimed(host)
+    host.serve("cmtime -b 127.0.0.1 -c 200", ready)
+    assert re.search(r"^(cm )?connect +[:\d]", host.run("cmtime -s 127.0.0.1 -c 200").stdout, re.M)
     host.assert_traffic(messages=400)
 
 
