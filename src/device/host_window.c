@@ -128,8 +128,7 @@ static uint64_t reclaim(struct vb_lane *lane, uint64_t now)
 	return VB_NEVER;
 }
 
-/* Gives out turns while there is room. The first that must still wait wakes for the next reclaim.
- */
+/* Gives out turns while there is room. The first that still waits wakes for the next reclaim. */
 static void serve(struct vb_lane *lane, uint64_t now)
 {
 	while (!vb_list_empty(&lane->waiting)) {

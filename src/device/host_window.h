@@ -7,8 +7,7 @@
 
 struct vb_qp;
 
-/* All sizes are of the receiver's buffer, in which a short packet counts for more than its bytes.
- */
+/* All sizes are of the receiver's buffer, where a short packet takes more than its bytes. */
 struct window_share {
 	struct vb_channel *channel;    /* NULL if it has no share, and then the rest is zero */
 	uint32_t credit, spent;	       /* in this run of the requester */

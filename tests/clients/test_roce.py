@@ -164,10 +164,14 @@ def test_mpi_with_two_ranks_on_each_host(network, loss):
     network.lose(loss)
     first = network.hosts[0]
     program = first.compile("collectives.c", compiler="mpicc.openmpi")
-    halves = " : ".join(f"-n 2 {first.product.verbatim} run --fabric {host.fabric} "
-                        f"{' '.join(host.options)} -- {program}" for host in network.hosts)
+    # Debian 13's mpirun crashes on "A : B", so each rank chooses its host.
+    script = first.directory / "rank"
+    script.write_text("".join(
+        f"[ $((OMPI_COMM_WORLD_RANK / 2)) = {index} ] && exec {first.product.verbatim} run "
+        f"--fabric {host.fabric} {' '.join(host.options)} -- {program}\n"
+        for index, host in enumerate(network.hosts)))
     ranks = first.start_plain("mpirun.openmpi --oversubscribe --mca pml ucx --mca pml_ucx_tls any "
-                              f"--mca btl self {halves}",
+                              f"--mca btl self -n 4 sh {first.own(script)}",
                               {**UCX_ON_DEVICE, "UCX_TLS": "rc_v,self"}).wait()
     assert sorted(ranks.stdout.splitlines()) == [f"rank {rank} of 4: correct" for rank in range(4)]
     for host in network.hosts:

@@ -299,8 +299,7 @@ TEST(the_answer_to_a_probe_does_not_open_a_fence)
 	post_send(stranger->ep, IBV_WR_SEND, .flags = IBV_SEND_FENCE);
 	assert_int_equal(listen_for_packet(stranger)->total, 3 * MTU);
 	assert_int_equal(listen_for_packet(stranger)->total, MTU);
-	/* The second response shows a gap, so all is asked for again. Then the probe is answered.
-	 */
+	/* The second response shows a gap, so all is asked for again. */
 	respond(stranger, psn + 1, 0);
 	while (listen_for_packet(stranger)->total != 3 * MTU)
 		;

@@ -67,7 +67,7 @@ static void describe(const struct ifaddrs *entry)
 	snprintf(interface.name, sizeof(interface.name), "%s", entry->ifa_name);
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", entry->ifa_name);
 	interface.index = if_nametoindex(entry->ifa_name);
-	/* From the kernel: the preloaded getifaddrs() lists the port's address without this flag. */
+	/* From the kernel: the preloaded getifaddrs() lists our address without this flag. */
 	if (!ioctl(fd, SIOCGIFFLAGS, &request))
 		interface.loopback = request.ifr_flags & IFF_LOOPBACK;
 	if (!ioctl(fd, SIOCGIFMTU, &request))

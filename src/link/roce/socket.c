@@ -177,10 +177,11 @@ bool socket_can_split(int fd)
 }
 
 /* Not through libc, whose wrappers are cancellation points. Returns a count, or negative errno. */
-static long transfer(long call, int fd, void *messages, unsigned int count)
+static long transfer(long call, int fd, void *data, size_t count, const union roce_endpoint *to,
+		     socklen_t to_bytes)
 {
 	const int errno_before = errno;
-	long result = syscall(call, fd, messages, count, 0);
+	long result = syscall(call, fd, data, count, 0, to, to_bytes);
 
 	if (result < 0)
 		result = -errno;
@@ -231,7 +232,14 @@ int socket_send(int fd, const struct roce_flow *flow, const struct train *trains
 		if (hop_limit)
 			add_control(message, ip->level, ip->hop_limit, &hop_limit, sizeof(int));
 	}
-	return (int)transfer(SYS_sendmmsg, fd, messages, count);
+	/* The simpler call is quicker, and each message of a ping-pong waits for two. */
+	if (count == 1 && !messages->msg_hdr.msg_controllen) {
+		const long sent = transfer(SYS_sendto, fd, trains->bytes, trains->length, &to,
+					   ip->endpoint_bytes);
+
+		return sent < 0 ? (int)sent : 1;
+	}
+	return (int)transfer(SYS_sendmmsg, fd, messages, count, NULL, 0);
 }
 
 /* IPv4 gives its traffic class as a byte. */
@@ -271,7 +279,7 @@ bool socket_receive(int fd, struct roce_flow *flow, struct train *train)
 		.msg_control = &control,
 		.msg_controllen = sizeof(control),
 	};
-	const long length = transfer(SYS_recvmsg, fd, &message, 0);
+	const long length = transfer(SYS_recvmsg, fd, &message, 0, NULL, 0);
 
 	if (length < 0)
 		return false;

@@ -201,10 +201,20 @@ static void attach(void)
 	socket_steer(roce.port, &steering.file->program, sizeof(steering.file->program));
 }
 
+static bool we_are_alone(void)
+{
+	for (size_t i = 0; i < BLOCK_ENTRIES; i++)
+		if (atomic_load(&steering.file->owners[i]) && !is_ours(i))
+			return false;
+	return !steering_index();
+}
+
 /* Needs the lock. Of two members that attach at once, the one that copied first may finish last. */
 static void publish(void)
 {
 	attach();
+	if (we_are_alone())
+		return;
 	steering.unconfirmed = true;
 	port_check_soon();
 }
