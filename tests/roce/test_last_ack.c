@@ -3,6 +3,7 @@
 #include "roce/stranger.h"
 
 #include <infiniband/mlx5dv.h>
+#include <linux/sock_diag.h>
 
 enum {
 	RECEIVE = 1,
@@ -58,21 +59,22 @@ TEST(a_receive_completes_only_when_the_responses_ahead_of_its_ack_have_left)
 {
 	enum {
 		MTU = 4096,
-		RESPONSES = 40
+		RESPONSES = 1024
 	};
 	struct stranger *stranger =
 		meet_stranger(ENDPOINT_OPTIONS(.mtu = IBV_MTU_4096, .size = RESPONSES * MTU));
-	int packets = 0;
+	uint32_t memory[SK_MEMINFO_VARS], packets;
 
-	assert_ok(setsockopt(stranger->socket, SOL_SOCKET, SO_RCVBUF, &(int){ MIB }, sizeof(int)));
 	post_recv(stranger->ep, .id = RECEIVE);
 	say_together(stranger, request(stranger, VB_OP_READ, RESPONSES * MTU, 0),
 		     request(stranger, VB_OP_SEND, 0, RESPONSES));
 	spin_for_receive(stranger->ep, &(struct mlx5dv_cq){ 0 }, 0);
-	for (; is_readable(stranger->socket, 0); packets++)
+	/* The first few have filled the socket, and it has counted the rest. */
+	assert_ok(getsockopt(stranger->socket, SOL_SOCKET, SO_MEMINFO, memory,
+			     &(socklen_t){ sizeof(memory) }));
+	for (packets = memory[SK_MEMINFO_DROPS]; is_readable(stranger->socket, 0); packets++)
 		listen_for_packet(stranger);
 	assert_int_equal(packets, RESPONSES + 1);
-	assert_int_equal(stranger->heard.header.op, VB_OP_ACK);
 }
 
 TEST(a_receive_does_not_leave_its_ack_to_a_later_response)

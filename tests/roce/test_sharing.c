@@ -226,11 +226,12 @@ static bool step_to_socket_call(pid_t child)
 	return true;
 }
 
-static _Noreturn void open_and_exit(void)
+/* Not by _exit(), in which TSan waits for a second. */
+static void open_and_exit(void)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 
-	_exit(!devices || !ibv_open_device(devices[0]));
+	syscall(SYS_exit_group, !devices || !ibv_open_device(devices[0]));
 }
 
 TEST(a_process_that_is_stopped_as_it_takes_the_port_keeps_no_other_out)
