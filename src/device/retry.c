@@ -19,6 +19,7 @@
 #include "link/counters.h"
 #include "link/fabric.h"
 #include "link/roce/roce.h"
+#include "link/shm/shm.h"
 #include "util/clock.h"
 
 enum {
@@ -171,12 +172,13 @@ static void give_up(struct vb_qp *qp)
 	const struct vb_requester *req = &qp->req;
 	struct vb_reason why;
 
-	if (peer_is_gone(qp))
-		vb_reason_set(
-			&why,
-			"the process that had QP %#x has exited, was killed, or closed the device",
-			req->peer_qpn);
-	else if (req->unheard && req->why_unheard)
+	if (peer_is_gone(qp)) {
+		if (!shm_why_apart(req->peer_qpn >> VB_BLOCK_BITS, &why))
+			vb_reason_set(
+				&why,
+				"the process that had QP %#x has exited, was killed, or closed the device",
+				req->peer_qpn);
+	} else if (req->unheard && req->why_unheard)
 		vb_reason_set(&why, "%s", req->why_unheard);
 	else if (req->route.channel && !req->route.channel->member)
 		vb_reason_set(
@@ -343,7 +345,8 @@ void retry_timer(struct vb_qp *qp)
 {
 	struct vb_requester *req = &qp->req;
 
-	if (!req->timer_set)
+	/* A datagram that waits for room sets the timer by itself. */
+	if (!req->timer_set && qp_rules[qp->type].reliable)
 		return;
 	req->timer_set = false;
 	if (!qp_sending(qp))

@@ -12,7 +12,7 @@ void tap_open(void)
 	vb_link_tap();
 }
 
-/* What the holder of the network port passes on comes by again, where it belongs. */
+/* What another member passes on from the network comes by again, where it belongs. */
 static bool is_relayed(const struct vb_header *header)
 {
 	return header->service > VB_SERVICE_RAW;
