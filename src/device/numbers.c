@@ -8,6 +8,7 @@
 
 #include "device/identity.h"
 #include "device/qp.h"
+#include "link/link.h"
 #include "util/lock.h"
 
 enum {
@@ -72,7 +73,7 @@ static int make_room(void)
 
 	if (numbers.used < numbers.block_count * VB_BLOCK_SIZE / 4 * 3)
 		return 0;
-	block = vb_fabric_claim_block();
+	block = vb_link_claim_block();
 	if (block < 0)
 		return vb_refuse(-block, "cannot claim more QP numbers in the fabric: %s",
 				 strerror(-block));

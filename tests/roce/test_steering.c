@@ -61,6 +61,7 @@ static const struct {
 	int earlier_qps;
 } kinds[] = {
 	{ "RC", IBV_QPT_RC },
+	{ "RC, in a later block of numbers", IBV_QPT_RC, 256 },
 	{ "UC", IBV_QPT_UC },
 	{ "UD", IBV_QPT_UD },
 };
