@@ -9,15 +9,16 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "link/channel.h"
+#include "link/fabric.h"
 #include "util/clock.h"
 #include "util/fabric_dir.h"
 #include "util/fault_spec.h"
 #include "util/settings.h"
+#include "util/socket_at.h"
 
 #define MEMBER_PREFIX "member-"
 #define PATIENCE (3 * VB_SEC)
@@ -57,15 +58,11 @@ static char *make_order(char **operands)
 /* Returns the connection, or -1 if the member has gone. */
 static int send_order(DIR *fabric, const char *name, const char order[VB_ORDER_BYTES])
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	const size_t room = sizeof(address.sun_path);
 	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	if (fd < 0)
 		die(EXIT_FAILURE, "cannot make a socket: %s", strerror(errno));
-	if ((size_t)snprintf(address.sun_path, room, "%s/%s", vb_fabric_dir_path(), name) >= room)
-		snprintf(address.sun_path, room, "/proc/self/fd/%d/%.32s", dirfd(fabric), name);
-	if (!connect(fd, (const struct sockaddr *)&address, sizeof(address)) &&
+	if (!vb_connect_at(fd, dirfd(fabric), name) &&
 	    send(fd, order, VB_ORDER_BYTES, MSG_NOSIGNAL) > 0)
 		return fd;
 	close(fd);
@@ -115,10 +112,10 @@ static int inject_main(char **operands)
 	snprintf(order, sizeof(order), "%s", text);
 	free(text);
 	require_fabric();
-	fabric = opendir(vb_fabric_dir_path());
-	if (!fabric)
+	fabric = vb_fabric_list_sockets();
+	if (!fabric && errno != ENOENT)
 		die(EXIT_FAILURE, "cannot read %s: %s", vb_fabric_dir_path(), strerror(errno));
-	for (const struct dirent *entry; (entry = readdir(fabric));) {
+	for (const struct dirent *entry; fabric && (entry = readdir(fabric));) {
 		const int fd = strncmp(entry->d_name, MEMBER_PREFIX, strlen(MEMBER_PREFIX))
 				       ? -1
 				       : send_order(fabric, entry->d_name, order);
@@ -128,7 +125,8 @@ static int inject_main(char **operands)
 			close(fd);
 		}
 	}
-	closedir(fabric);
+	if (fabric)
+		closedir(fabric);
 	if (!tally.members)
 		die(EXIT_FAILURE, "no program has the device open in the fabric %s",
 		    vb_fabric_dir_path());

@@ -9,8 +9,10 @@
 
 #include "device/identity.h"
 #include "device/qp.h"
+#include "link/fabric.h"
 #include "link/link.h"
 #include "link/roce/roce.h"
+#include "link/shm/shm.h"
 #include "util/crc.h"
 
 enum {
@@ -126,8 +128,10 @@ bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route
 			why,
 			"no process in this fabric has number %#x: it has exited, or runs with another --fabric",
 			number);
-	return !err || vb_because(why, "cannot reach the process that has number %#x: %s", number,
-				  strerror(-err));
+	if (err && why && !shm_why_apart(number >> VB_BLOCK_BITS, why))
+		vb_reason_set(why, "cannot reach the process that has number %#x: %s", number,
+			      strerror(-err));
+	return !err;
 }
 
 void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route)

@@ -26,7 +26,7 @@ static enum vb_run_state run_state(const struct store_head *head)
 	ssize_t length;
 	int fd;
 
-	if (stat("/proc/self/ns/pid", &pid_namespace) ||
+	if (stat("/proc/thread-self/ns/pid", &pid_namespace) ||
 	    pid_namespace.st_ino != head->pid_namespace)
 		return VB_RUN_UNKNOWN;
 	snprintf(text, sizeof(text), "/proc/%d/stat", head->pid);
@@ -37,7 +37,8 @@ static enum vb_run_state run_state(const struct store_head *head)
 	vb_fd_close(&fd);
 	text[length > 0 ? length : 0] = '\0';
 	name_end = strrchr(text, ')');
-	if (!name_end || !name_end[1])
+	/* A member lives, so as a zombie only its first thread has ended. */
+	if (!name_end || !name_end[1] || name_end[2] == 'Z')
 		return VB_RUN_UNKNOWN;
 	/* By a signal, or by a debugger. */
 	return name_end[2] == 'T' || name_end[2] == 't' ? VB_RUN_STOPPED : VB_RUN_RUNNING;
@@ -85,15 +86,20 @@ static int read_member(struct vb_snapshot *snapshot, int dir, uint32_t member)
 }
 
 /* Every member has a socket. A killed one leaves its files, but not its lock. */
-static int read_members(struct vb_snapshot *snapshot, DIR *dir)
+static int read_members(struct vb_snapshot *snapshot, int dir)
 {
-	int file = openat(dirfd(dir), FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW), err = 0;
+	int file = openat(dir, FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW), err = 0;
+	DIR *sockets = vb_fabric_list_sockets();
 	uint32_t member;
 
-	for (const struct dirent *entry; !err && (entry = readdir(dir));)
+	if (!sockets && errno != ENOENT)
+		err = -errno;
+	for (const struct dirent *entry; sockets && !err && (entry = readdir(sockets));)
 		if (claim_file_key(VB_CLAIM_BLOCK, entry->d_name, &member) &&
 		    fabric_member_lives(file, member))
-			err = read_member(snapshot, dirfd(dir), member);
+			err = read_member(snapshot, dir, member);
+	if (sockets)
+		closedir(sockets);
 	vb_fd_close(&file);
 	return err;
 }
@@ -109,17 +115,17 @@ static int by_pid(const void *left, const void *right)
 
 int vb_snapshot_take(struct vb_snapshot *snapshot, struct vb_reason *why)
 {
-	DIR *dir;
-	int err;
+	int dir, err;
 
 	*snapshot = (struct vb_snapshot){ 0 };
 	err = vb_counters_read(snapshot->counters, why);
 	if (err)
 		return err;
-	dir = opendir(vb_fabric_dir_path());
-	err = dir ? read_members(snapshot, dir) : -errno;
-	if (dir)
-		closedir(dir);
+	dir = vb_fabric_dir_open(why);
+	if (dir < 0)
+		return dir;
+	err = read_members(snapshot, dir);
+	vb_fd_close(&dir);
 	if (err) {
 		vb_reason_set(why, "cannot read %s: %s", vb_fabric_dir_path(), strerror(-err));
 		vb_snapshot_free(snapshot);

@@ -99,7 +99,7 @@ static void write_head(struct store_head *head)
 {
 	struct stat pid_namespace = { 0 };
 
-	stat("/proc/self/ns/pid", &pid_namespace);
+	stat("/proc/thread-self/ns/pid", &pid_namespace);
 	head->pid = getpid();
 	head->pid_namespace = pid_namespace.st_ino;
 	head->networked = vb_settings()->address;
@@ -118,6 +118,8 @@ void store_start(void)
 	unlinkat(vb_fabric_dir(), name, 0);
 	store.file = vb_fd_keep(
 		openat(vb_fabric_dir(), name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+	/* Whatever the umask is. */
+	fchmod(store.file, 0600);
 	store.head = map_file(0, HEAD_BYTES);
 	if (!store.head) {
 		vb_fd_close(&store.file);
@@ -197,16 +199,16 @@ static bool add_extent(enum store_kind kind)
 static struct store_slot *take_slot(enum store_kind kind)
 {
 	struct shelf *shelf = &store.shelves[kind];
+	const bool full = !shelf->extent || shelf->fresh == shelf->extent->slots;
 	struct store_slot *slot = shelf->first_free;
 
-	if (!shelf->extent || shelf->fresh == shelf->extent->slots) {
-		if (slot) {
-			shelf->first_free = slot->next_free;
-			return slot;
-		}
-		if (!add_extent(kind))
-			return NULL;
+	/* A fresh slot costs a page fault, which only a sanitizer's better sight is worth. */
+	if (slot && (full || !__asan_poison_memory_region)) {
+		shelf->first_free = slot->next_free;
+		return slot;
 	}
+	if (full && !add_extent(kind))
+		return NULL;
 	slot = store_slot_of((char *)shelf->extent + store_object_offset(kind, shelf->fresh++));
 	slot->kind = kind;
 	vb_store(&slot->flags, shelf->extent->hidden ? STORE_HIDDEN : 0);

@@ -9,15 +9,11 @@
 #include <errno.h>
 
 #include "link/fabric_file.h"
+#include "util/lock.h"
 
 static struct claim_table *table(void)
 {
 	return &((struct fabric_file *)fabric_page)->claims;
-}
-
-static uint32_t open_levels(void)
-{
-	return vb_min(atomic_load(&table()->levels), CLAIM_LEVELS);
 }
 
 static uint32_t slots_in(uint32_t level)
@@ -28,6 +24,22 @@ static uint32_t slots_in(uint32_t level)
 static uint32_t first_slot(uint32_t level)
 {
 	return (slots_in(level) - slots_in(0)) / ((1 << CLAIM_LEVEL_BITS) - 1);
+}
+
+static size_t bytes_for(uint32_t levels)
+{
+	return offsetof(struct fabric_file, claims.slots) +
+	       first_slot(levels) * sizeof(struct claim_slot);
+}
+
+/* To overlook a level would be to overlook claims. Moving a boundary fails only in passing. */
+static uint32_t open_levels(void)
+{
+	const uint32_t levels = vb_min(atomic_load(&table()->levels), CLAIM_LEVELS);
+
+	for (unsigned int steps = 0; !fabric_file_reach(bytes_for(levels));)
+		vb_back_off(&steps);
+	return levels;
 }
 
 static int32_t capacity(uint32_t level)
@@ -223,8 +235,7 @@ static int make_room(uint32_t levels)
 	if (levels && room > capacity(levels - 1) / 4)
 		return 0;
 	if (levels < CLAIM_LEVELS)
-		err = fabric_file_reserve(offsetof(struct fabric_file, claims.slots) +
-					  first_slot(levels + 1) * sizeof(struct claim_slot));
+		err = fabric_file_reserve(bytes_for(levels + 1));
 	if (err)
 		return room > 0 ? 0 : err;
 	atomic_compare_exchange_strong(&table()->levels, &levels, levels + 1);

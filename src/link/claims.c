@@ -7,6 +7,7 @@
  */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +16,6 @@
 #include "link/claim_table.h"
 #include "link/fabric_file.h"
 #include "util/descriptor.h"
-#include "util/fabric_dir.h"
 #include "util/lock.h"
 
 /* What a bid comes to, by who has the key already. */
@@ -121,8 +121,6 @@ static int enter(enum vb_claim_space space, uint64_t key, const struct rule *rul
 	vb_lock(&writing);
 	err = find_ours(&record) ? rule->if_ours : bid_for(&record, rule);
 	vb_unlock(&writing);
-	if (!err)
-		fabric_show_space(space);
 	return err;
 }
 
@@ -235,7 +233,7 @@ static void remove_if_unclaimed(enum vb_claim_space space, uint32_t key)
 	if (enter(space, key, &clearing))
 		return;
 	vb_claim_file(space, key, name);
-	unlinkat(vb_fabric_dir(), name, 0);
+	unlinkat(space == VB_CLAIM_BLOCK ? fabric_sockets_dir() : vb_fabric_dir(), name, 0);
 	vb_release(space, key);
 }
 
@@ -245,12 +243,15 @@ void vb_claim_file_remove(enum vb_claim_space space, uint32_t key)
 	remove_if_unclaimed(space, key);
 }
 
-void claim_files_sweep(void)
+static void sweep(int directory)
 {
-	DIR *dir = opendir(vb_fabric_dir_path());
+	int fd = openat(directory, ".", O_RDONLY | O_CLOEXEC);
+	DIR *dir = fdopendir(fd);
 
-	if (!dir)
+	if (!dir) {
+		vb_fd_close(&fd);
 		return;
+	}
 	for (const struct dirent *entry; (entry = readdir(dir));) {
 		for (size_t space = 0; space < ARRAY_SIZE(file_prefix); space++) {
 			uint32_t key;
@@ -260,4 +261,10 @@ void claim_files_sweep(void)
 		}
 	}
 	closedir(dir);
+}
+
+void claim_files_sweep(void)
+{
+	sweep(vb_fabric_dir());
+	sweep(fabric_sockets_dir());
 }

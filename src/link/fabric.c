@@ -7,11 +7,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "link/anchor.h"
 #include "link/fabric_file.h"
 #include "util/descriptor.h"
 #include "util/fabric_dir.h"
@@ -21,9 +26,10 @@ _Static_assert(sizeof(off_t) == 8, "members' locks need 64-bit offsets");
 struct fabric_page *fabric_page;
 
 static struct {
-	int dir, file;
+	int dir, sockets, file;
 	uint32_t ticket;
-} fabric = { -1, -1, 0 };
+	_Atomic size_t reachable;
+} fabric = { -1, -1, -1, 0 };
 
 static off_t byte_of(uint32_t member, uint32_t ticket)
 {
@@ -65,14 +71,6 @@ bool fabric_member_lives(int file, uint32_t member)
 	return is_locked(file, byte_of(member, 0), byte_of(1, 0)) > 0;
 }
 
-void fabric_show_space(enum vb_claim_space space)
-{
-	struct flock lock = { .l_type = F_RDLCK, .l_start = (off_t)space << 57, .l_len = 1 };
-
-	if (space == VB_CLAIM_LISTENER || space == VB_CLAIM_MULTICAST)
-		fcntl(fabric.file, F_OFD_SETLK, &lock);
-}
-
 int fabric_file_reserve(size_t bytes)
 {
 	int cancel_state, err;
@@ -81,6 +79,18 @@ int fabric_file_reserve(size_t bytes)
 	err = vb_file_reserve(fabric.file, 0, bytes);
 	pthread_setcancelstate(cancel_state, NULL);
 	return err;
+}
+
+/* The rest stays closed, or valgrind's search for leaks would take a SIGBUS for each word of it. */
+bool fabric_file_reach(size_t bytes)
+{
+	if (likely(bytes <= vb_load_acquire(&fabric.reachable)))
+		return true;
+	if (mprotect(fabric_page, bytes, PROT_READ | PROT_WRITE))
+		return false;
+	/* The pages, before the size that lets other threads touch them. */
+	vb_store_release(&fabric.reachable, bytes);
+	return true;
 }
 
 static uint32_t draw_ticket(void)
@@ -93,12 +103,28 @@ static uint32_t draw_ticket(void)
 	return ticket;
 }
 
+/* Anybody can lock the anchor, so it must not be able to keep us out. */
+static int take_block(uint32_t block, bool heed_anchor)
+{
+	const int err = claim_block(block);
+
+	if (err)
+		return err;
+	anchor_mark(block, true);
+	if (!heed_anchor || !anchor_is_marked(block))
+		return 0;
+	vb_store(&fabric_page->follows_another, true);
+	anchor_mark(block, false);
+	vb_release(VB_CLAIM_BLOCK, block);
+	return -EEXIST;
+}
+
 /* Blocks rotate, so that a number which a peer still holds is not soon someone else's. */
 int vb_fabric_claim_block(void)
 {
 	const bool first = !fabric.ticket;
 
-	for (int tries = 0; tries < VB_BLOCKS; tries++) {
+	for (int tries = 0; tries < 2 * VB_BLOCKS; tries++) {
 		const uint32_t ticket = draw_ticket(), block = fabric_ticket_block(ticket);
 		int err = 0;
 
@@ -106,7 +132,7 @@ int vb_fabric_claim_block(void)
 			fabric.ticket = ticket;
 			err = set_life_lock(F_WRLCK);
 		}
-		err = err ?: claim_block(block);
+		err = err ?: take_block(block, tries < VB_BLOCKS);
 		if (err != -EEXIST && err != -EADDRINUSE)
 			return err ?: (int)block;
 		if (first)
@@ -120,31 +146,68 @@ bool vb_fabric_block_was_claimed(uint32_t block)
 	return block && block <= vb_load(&fabric_page->tickets);
 }
 
+static bool was_removed(int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) && !status.st_nlink;
+}
+
+/* A process of this fabric may be seen with its mark but no claim, as it comes or goes. */
+bool fabric_is_split(uint32_t block)
+{
+	if (vb_claim_owner(VB_CLAIM_BLOCK, block))
+		return was_removed(fabric.sockets) || was_removed(fabric.file);
+	return anchor_is_marked(block) &&
+	       (vb_load(&fabric_page->follows_another) || was_removed(fabric.file));
+}
+
+/* Whatever the umask is, and whether or not its maker was killed half way. */
+static int make_directory(const char *name, mode_t mode)
+{
+	return (mkdirat(fabric.dir, name, mode) && errno != EEXIST) ||
+			       fchmodat(fabric.dir, name, mode, 0)
+		       ? -errno
+		       : 0;
+}
+
+static int open_sockets_dir(void)
+{
+	const int err = make_directory(FABRIC_GATE, 0700) ?: make_directory(FABRIC_SOCKETS, 0711);
+
+	if (err)
+		return err;
+	fabric.sockets =
+		vb_fd_keep(openat(fabric.dir, FABRIC_SOCKETS, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	return fabric.sockets < 0 ? -errno : 0;
+}
+
 static int map_file(void)
 {
 	const int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW;
+	const size_t first_bytes = offsetof(struct fabric_file, claims.slots) +
+				   (sizeof(struct claim_slot) << CLAIM_FIRST_BITS);
 	void *mapping;
 	int again, err;
 
 	fabric.file = vb_fd_keep(openat(fabric.dir, FABRIC_FILE, flags | O_CREAT, 0600));
 	if (fabric.file < 0)
 		return -errno;
-	err = fabric_file_reserve(offsetof(struct fabric_file, claims.slots) +
-				  (sizeof(struct claim_slot) << CLAIM_FIRST_BITS));
+	fchmod(fabric.file, 0600);
+	err = fabric_file_reserve(first_bytes);
 	if (err)
 		return err;
 	/* A mapping holds its description open, also in a forked child: this one has no lock. */
-	again = openat(fabric.dir, FABRIC_FILE, flags);
+	again = vb_fd_keep(openat(fabric.dir, FABRIC_FILE, flags));
 	if (again < 0)
 		return -errno;
-	mapping = mmap(NULL, sizeof(struct fabric_file), PROT_READ | PROT_WRITE, MAP_SHARED, again,
-		       0);
+	mapping = mmap(NULL, sizeof(struct fabric_file), PROT_NONE, MAP_SHARED, again, 0);
 	vb_fd_close(&again);
 	if (mapping == MAP_FAILED)
 		return -errno;
 	madvise(mapping, sizeof(struct fabric_file), MADV_RANDOM);
 	fabric_page = mapping;
-	return 0;
+	return fabric_file_reach(first_bytes) ? 0 : -errno;
 }
 
 /* What another version left is taken over, unless its members are still there. */
@@ -168,6 +231,20 @@ static int check_version(struct vb_reason *why)
 	return 0;
 }
 
+static const char *mend_for(int err)
+{
+	switch (-err) {
+	case EMFILE:
+		return "raise ulimit -n";
+	case EFBIG:
+		return "raise ulimit -f";
+	case ENOMEM:
+		return "raise ulimit -v";
+	default:
+		return "name another directory with --fabric";
+	}
+}
+
 static int join(struct vb_reason *why)
 {
 	int result = vb_fabric_dir_open(why);
@@ -175,12 +252,15 @@ static int join(struct vb_reason *why)
 	if (result < 0)
 		return result;
 	fabric.dir = vb_fd_keep(result);
-	result = map_file();
+	result = fabric.dir < 0 ? -errno : map_file() ?: open_sockets_dir();
 	if (result) {
-		vb_reason_set(why, "cannot use %s/" FABRIC_FILE ": %s", vb_fabric_dir_path(),
-			      strerror(-result));
+		vb_reason_set(why, "cannot use the fabric %s: %s; %s", vb_fabric_dir_path(),
+			      strerror(-result), mend_for(result));
 		return result;
 	}
+	/* systemd-tmpfiles does not clean a directory that is locked. */
+	flock(fabric.dir, LOCK_SH | LOCK_NB);
+	anchor_open();
 	result = check_version(why);
 	if (result)
 		return result;
@@ -211,6 +291,7 @@ int vb_fabric_join(void)
 
 void vb_fabric_leave(void)
 {
+	anchor_close(false);
 	vb_claim_file_remove(VB_CLAIM_BLOCK, vb_fabric_member());
 	/* Closing would not do if a child that has not yet called exec shares the description. */
 	if (vb_fds_intact())
@@ -223,6 +304,9 @@ void vb_fabric_forget(void)
 	if (fabric_page)
 		munmap(fabric_page, sizeof(struct fabric_file));
 	fabric_page = NULL;
+	vb_store(&fabric.reachable, 0);
+	anchor_close(true);
+	vb_fd_close(&fabric.sockets);
 	vb_fd_close(&fabric.dir);
 	if (!vb_fds_intact())
 		fabric.file = -1;
@@ -240,4 +324,17 @@ uint32_t vb_fabric_member(void)
 int vb_fabric_dir(void)
 {
 	return fabric.dir;
+}
+
+int fabric_sockets_dir(void)
+{
+	return fabric.sockets;
+}
+
+DIR *vb_fabric_list_sockets(void)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/" FABRIC_SOCKETS, vb_fabric_dir_path());
+	return opendir(path);
 }

@@ -7,6 +7,8 @@
 #ifndef VB_LINK_FABRIC_H
 #define VB_LINK_FABRIC_H
 
+#include <dirent.h>
+
 #include "util/explain.h"
 
 /* QP and SRQ numbers are claimed in blocks. A member's number is that of its first block. */
@@ -25,8 +27,9 @@ enum vb_claim_space {
 	VB_CLAIM_FRAMES, /* the group of members that steer raw frames */
 	VB_CLAIM_XRC_DOMAIN,
 	VB_CLAIM_XRC_TARGET,
-	VB_CLAIM_STORE,	  /* the file of a member's objects */
-	VB_CLAIM_ADDRESS, /* the network port */
+	VB_CLAIM_STORE,	   /* the file of a member's objects */
+	VB_CLAIM_ADDRESS,  /* the network port */
+	VB_CLAIM_SHORTAGE, /* of a member that cannot take new peers */
 };
 
 int vb_fabric_join(void);
@@ -73,6 +76,9 @@ enum {
 };
 void vb_claim_file(enum vb_claim_space space, uint32_t key, char name[VB_CLAIM_FILE_BYTES]);
 void vb_claim_file_remove(enum vb_claim_space space, uint32_t key);
+
+/* For anyone: the directory of the members' sockets. NULL, with ENOENT, if none has ever joined. */
+DIR *vb_fabric_list_sockets(void);
 
 /* Whether @name is the file of a claim in @space, and then of which key. */
 bool claim_file_key(enum vb_claim_space space, const char *name, uint32_t *key);

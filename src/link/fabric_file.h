@@ -14,11 +14,24 @@ enum {
 
 #define FABRIC_FILE "fabric"
 
+/*
+ * The members' sockets lie in a directory that anyone may search, inside one that only the user
+ * may. A member holds the inner one open, and so reaches them after setuid() too.
+ */
+#define FABRIC_GATE "private"
+#define FABRIC_SOCKETS FABRIC_GATE "/sockets"
+
+enum {
+	GREETING_PERMITS = 64
+};
+
 struct fabric_page {
 	_Atomic uint32_t version;
-	_Atomic uint32_t tickets;   /* given out so far */
-	_Atomic uint32_t greetings; /* by anyone: shows with no system call that none waits */
+	_Atomic uint32_t tickets;	  /* given out so far */
+	_Atomic uint32_t greetings;	  /* by anyone: shows with no system call that none waits */
+	_Atomic uint32_t follows_another; /* at this path, whose members lived on: see anchor.h */
 	VB_CACHE_ALIGNED _Atomic uint64_t counters[VB_COUNTER_COUNT];
+	VB_CACHE_ALIGNED _Atomic uint32_t permits[GREETING_PERMITS]; /* see shm/greeting.h */
 };
 
 /*
@@ -33,11 +46,14 @@ struct fabric_file {
 /* The start of the mapped file. NULL unless this process is a member. */
 extern struct fabric_page *fabric_page;
 
-/* Shows in /proc/locks that this member has listened, or joined a multicast group. */
-void fabric_show_space(enum vb_claim_space space);
+int fabric_sockets_dir(void);
+/* Whether it is a removal of the directory that keeps us from the process that has @block. */
+bool fabric_is_split(uint32_t block);
 
 /* Gives the first @bytes of the file their blocks. Returns 0 or negative errno. */
 int fabric_file_reserve(size_t bytes);
+/* Opens as much of the mapping, which some member must have reserved. */
+bool fabric_file_reach(size_t bytes);
 
 /*
  * Each try for a block of numbers draws a ticket. The one that got a member its first block stands

@@ -15,6 +15,7 @@
 #include "device/device.h"
 #include "device/identity.h"
 #include "sysfs/tree.h"
+#include "util/descriptor.h"
 
 enum {
 	VALUE_SIZE = 24
@@ -57,8 +58,7 @@ static void replace(const char *tree, const char *path, const char *text)
 	fd = mkostemp(draft, O_CLOEXEC);
 	if (fd < 0)
 		return;
-	if (write(fd, text, strlen(text)) != (ssize_t)strlen(text) || fchmod(fd, 0444) ||
-	    rename(draft, path))
+	if (vb_file_write(fd, text, strlen(text)) || fchmod(fd, 0444) || rename(draft, path))
 		unlink(draft);
 	close(fd);
 }

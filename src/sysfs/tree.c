@@ -23,6 +23,7 @@
 #include "device/fault/set.h"
 #include "sysfs/layout.h"
 #include "util/clock.h"
+#include "util/descriptor.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
 #include "util/settings.h"
@@ -56,7 +57,7 @@ static int make_parents(int at, const char *path)
 
 	for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
 		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
-		if (mkdirat(at, parent, 0755) && errno != EEXIST)
+		if ((mkdirat(at, parent, 0755) || fchmodat(at, parent, 0755, 0)) && errno != EEXIST)
 			return -errno;
 	}
 	return 0;
@@ -69,8 +70,8 @@ static int write_file(int at, const char *path, const char *text)
 
 	if (fd < 0)
 		return -errno;
-	errno = ENOSPC;
-	error = write(fd, text, strlen(text)) == (ssize_t)strlen(text) ? 0 : -errno;
+	fchmod(fd, 0444);
+	error = vb_file_write(fd, text, strlen(text));
 	close(fd);
 	return error;
 }
@@ -101,7 +102,8 @@ static int publish(void)
 	char name[sizeof(tree) + sizeof(".XXXXXX")];
 
 	snprintf(name, sizeof(name), "%s.XXXXXX", tree);
-	if (!mkdtemp(name))
+	/* Each mode is set once more, because the umask may have taken too much. */
+	if (!mkdtemp(name) || chmod(name, 0700))
 		return -errno;
 	draft.directory = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (draft.directory < 0) {
@@ -122,7 +124,9 @@ static int publish(void)
 static int make_tokens(int fabric)
 {
 	for (int token = 0; token < VB_TOKEN_COUNT; token++)
-		if (mknodat(fabric, sysfs_token_names[token], S_IFREG | 0600, 0) && errno != EEXIST)
+		if ((mknodat(fabric, sysfs_token_names[token], S_IFREG | 0600, 0) ||
+		     fchmodat(fabric, sysfs_token_names[token], 0600, 0)) &&
+		    errno != EEXIST)
 			return -errno;
 	return 0;
 }

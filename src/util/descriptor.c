@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -64,10 +66,38 @@ int vb_fd_keep(int fd)
 	if (fd < 0 || fd >= FIRST_KEPT_FD)
 		return fd;
 	moved = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_KEPT_FD);
-	if (moved < 0)
+	if (moved < 0 && fd > STDERR_FILENO)
 		return fd;
+	if (moved < 0)
+		moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	vb_fd_close(&fd);
 	return moved;
+}
+
+size_t vb_fd_limit(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return vb_min(limit.rlim_cur, INT_MAX);
+}
+
+/* Taking them to see would make the program's own calls fail meanwhile. */
+bool vb_fds_are_free(size_t count)
+{
+	struct pollfd batch[64];
+
+	/* From the top, where most are. A number that is not open polls as invalid. */
+	for (size_t end = vb_fd_limit(), size; count && end > STDERR_FILENO + 1; end -= size) {
+		size = vb_min(end - (STDERR_FILENO + 1), ARRAY_SIZE(batch));
+		for (size_t i = 0; i < size; i++)
+			batch[i] = (struct pollfd){ .fd = (int)(end - 1 - i) };
+		if (poll(batch, size, 0) < 0)
+			return true;
+		for (size_t i = 0; i < size && count; i++)
+			count -= batch[i].revents == POLLNVAL;
+	}
+	return !count;
 }
 
 void vb_fd_close(int *fd)
@@ -113,13 +143,21 @@ int vb_file_reserve(int fd, size_t offset, size_t length)
 	return -err;
 }
 
+int vb_file_write(int fd, const void *data, size_t length)
+{
+	if (exceeds_file_limit(length))
+		return -EFBIG;
+	errno = ENOSPC;
+	return pwrite(fd, data, length, 0) == (ssize_t)length ? 0 : -errno;
+}
+
 int vb_shared_create(const char *name, size_t size)
 {
 	int fd;
 
 	if (exceeds_file_limit(size))
 		return -EFBIG;
-	fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	fd = vb_fd_keep(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
 	if (fd < 0)
 		return -errno;
 	if (ftruncate(fd, (off_t)size)) {
@@ -127,6 +165,8 @@ int vb_shared_create(const char *name, size_t size)
 		return -errno;
 	}
 	fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
+	/* A receiver may get it as its closed stdout for a moment. A write there then fails. */
+	lseek(fd, 0, SEEK_END);
 	return fd;
 }
 

@@ -36,13 +36,13 @@ static unsigned long network_namespace(void)
 {
 	struct stat status;
 
-	return stat("/proc/self/ns/net", &status) ? 0 : status.st_ino;
+	return stat("/proc/thread-self/ns/net", &status) ? 0 : status.st_ino;
 }
 
 /* Many users are root in a user namespace, so each goes by the id that it has outside. */
 static unsigned int outer_user(void)
 {
-	FILE *map = fopen("/proc/self/uid_map", "re");
+	FILE *map = fopen("/proc/thread-self/uid_map", "re");
 	unsigned int inside, outside, count;
 	unsigned int user = geteuid();
 
@@ -157,7 +157,8 @@ int vb_fabric_dir_open(struct vb_reason *why)
 	vb_fabric_dir_path();
 	if (path_error)
 		return failed(why, path_error);
-	if (mkdir(path, 0700) && errno != EEXIST)
+	/* The umask may take too much. */
+	if ((mkdir(path, 0700) || chmod(path, 0700)) && errno != EEXIST)
 		return failed(why, errno);
 	if (lstat(path, &status))
 		return failed(why, errno);

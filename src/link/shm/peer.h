@@ -19,6 +19,8 @@ struct board {
 	_Alignas(4096) uint8_t published[];
 };
 
+struct connection;
+
 struct peer {
 	struct vb_channel channel;
 
@@ -32,9 +34,9 @@ struct peer {
 	VB_CACHE_ALIGNED _Atomic bool stalled;
 	uint32_t stalled_at; /* out.consumed when the ring was found full */
 	bool unflushed;
-	const struct board *board; /* NULL until its greeting has come */
-	int bell;
-	int socket;	       /* stands in for the bell until then; a connection owns it */
+	const struct board *board; /* NULL until we read its ring */
+	int bell;		   /* -1 until its greeting has come, or to save a descriptor */
+	int socket; /* stands in for the bell; -1 until we have greeted; a connection owns it */
 	uint32_t sleep_woken;  /* the last value of board->sleep that we woke it from */
 	uint32_t requests_end; /* out.produced after the last packet that it must act on */
 	bool one_sided;	       /* that packet */
@@ -50,6 +52,9 @@ struct peer {
 
 	/* Under the peers' mutex. */
 	bool in_use;
+	uint64_t created;
+	struct connection *connections[2]; /* that it made, and that we made */
+	const struct board *board_mapping; /* NULL until its greeting has come */
 	void *guard;
 	uint64_t barred_visitor; /* the mark of the last visit whose guard page we closed */
 };
@@ -81,11 +86,26 @@ static inline bool peer_allows_short_cuts(const struct peer *peer)
 
 /* peers.c. These need the peers' mutex (shm_lock_peers). */
 struct peer *peer_find(uint32_t member);
-/* Sets *@ring_fd to our ring, for the greeting. Returns NULL, with errno, if it fails. */
-struct peer *peer_create(uint32_t member, int *ring_fd);
+/* Its ring is as if full until peer_greeted(). Returns NULL, with errno, if it fails. */
+struct peer *peer_create(uint32_t member);
+/* Puts a new ring in the place of the unused one. Returns it for a greeting, or negative errno. */
+int peer_renew_ring(struct peer *peer);
+void peer_greeted(struct peer *peer, int socket);
+void peer_wake_through(struct peer *peer, int socket);
 /* Takes what the peer's greeting brought. It adopts none of the descriptors. */
 int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int board_fd, int bell);
 void peer_retire(struct peer *peer);
+
+/* These are for the thread that attends to the sockets, and need no mutex. */
+bool peer_ring_is_withdrawn(int ring_fd);
+/* Does nothing unless its greeting has come. Returns 0, or -EPIPE if it has given up. */
+int peer_start_reading(struct peer *peer);
+/* Keeps datagrams that wait for the meeting from being dropped, for a while. */
+void peer_allow_more_time(struct peer *peer);
+/* Whether each side reads the other's ring. */
+bool peer_is_settled(struct peer *peer);
+/* Whether anything was sent to it, or waits to be. */
+bool peer_is_needed(struct peer *peer);
 
 /* wake.c. Both need the tx_lock; the second a full fence after the store that the peer must see. */
 void peer_wake(struct peer *peer);

@@ -9,16 +9,23 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "link/fabric.h"
+#include "link/fabric_file.h"
 #include "link/reactor.h"
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
+#include "link/shm/shortage.h"
+#include "util/clock.h"
 #include "util/descriptor.h"
+#include "util/fabric_dir.h"
 
 /* What all of a process's rings together may use for bulk data. */
 enum {
 	DATA_BUDGET = 8 << 20
 };
+
+/* Datagrams wait so much longer for a peer's answer than for room in a ring. */
+#define MEETING_TIME VB_SEC
+#define LONGEST_MEETING (20 * VB_SEC)
 
 struct shm_state shm = { .board_fd = -1 };
 
@@ -95,32 +102,38 @@ static struct peer *unused_peer(void)
 	return peer;
 }
 
-struct peer *peer_create(uint32_t member, int *ring_fd)
+/* A ring that nobody could read yet is made to look full. Needs the tx_lock. */
+static void hold_back(struct peer *peer, struct ring *ring)
+{
+	ring_writer_init(&peer->out, ring);
+	peer->stalled_at = peer->out.consumed = -RING_SLOTS;
+	vb_store(&ring->consumed, peer->out.consumed);
+}
+
+struct peer *peer_create(uint32_t member)
 {
 	struct peer *peer = unused_peer();
 	struct ring *ring;
 
 	if (!peer)
 		return NULL;
-	*ring_fd = vb_shared_create("verbatim-ring", sizeof(*ring));
-	if (*ring_fd < 0) {
-		errno = -*ring_fd;
+	/* It only keeps the place, so that a peer who has not answered costs no descriptor. */
+	ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE,
+		    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (ring == MAP_FAILED)
 		return NULL;
-	}
-	ring = vb_shared_map(*ring_fd, sizeof(*ring), PROT_READ | PROT_WRITE, NULL);
-	if (!ring) {
-		vb_fd_close(ring_fd);
-		return NULL;
-	}
+	madvise(ring, sizeof(*ring), MADV_DONTFORK);
 	vb_lock(&peer->channel.tx_lock);
-	ring_writer_init(&peer->out, ring);
+	hold_back(peer, ring);
 	peer->channel.member = member;
-	peer->channel.full_since = 0;
+	peer->created = vb_now();
+	peer->channel.full_since = peer->created + MEETING_TIME;
 	peer->channel.lossless = true;
 	peer->sleep_woken = peer->requests_end = peer->channel.queued = 0;
 	peer->direct_denied = false;
 	vb_unlock(&peer->channel.tx_lock);
 
+	shortage_blame(member, false, 0);
 	peer->in_use = true;
 	guard_create(peer);
 	peers_in_use++;
@@ -128,72 +141,167 @@ struct peer *peer_create(uint32_t member, int *ring_fd)
 	return peer;
 }
 
-static void start_reading(struct peer *peer, struct ring *ring)
+int peer_renew_ring(struct peer *peer)
 {
-	vb_store(&peer->in.consumed, 0);
-	vb_store(&peer->in.last_receipt, 0);
-	/* The position, before pollers find the ring. */
-	vb_store_release(&peer->in.ring, ring);
+	struct ring *ring = peer->out.ring;
+	const uint64_t guard = ring->guard;
+	int fd = vb_shared_create("verbatim-ring", sizeof(*ring)), err = 0;
+
+	if (fd < 0)
+		return fd;
+	vb_lock(&peer->channel.tx_lock);
+	if (vb_shared_map(fd, sizeof(*ring), PROT_READ | PROT_WRITE, ring)) {
+		hold_back(peer, ring);
+		ring->guard = guard;
+	} else {
+		err = -errno;
+		vb_fd_close(&fd);
+	}
+	vb_unlock(&peer->channel.tx_lock);
+	return err ?: fd;
+}
+
+void peer_greeted(struct peer *peer, int socket)
+{
+	vb_lock(&peer->channel.tx_lock);
+	peer->socket = socket;
+	peer->channel.full_since = 0;
+	/* As if a reader had made room, which the next poll reports. */
+	vb_store(&peer->out.ring->consumed, 0);
+	ring_refresh(&peer->out);
+	vb_unlock(&peer->channel.tx_lock);
+}
+
+void peer_allow_more_time(struct peer *peer)
+{
+	vb_lock(&peer->channel.tx_lock);
+	if (peer->socket < 0)
+		peer->channel.full_since =
+			vb_min(vb_now() + MEETING_TIME, peer->created + LONGEST_MEETING);
+	vb_unlock(&peer->channel.tx_lock);
+}
+
+/* What was sent through the last socket may not have been read. */
+void peer_wake_through(struct peer *peer, int socket)
+{
+	vb_lock(&peer->channel.tx_lock);
+	if (peer->socket >= 0) {
+		peer->socket = socket;
+		peer_wake(peer);
+	}
+	vb_unlock(&peer->channel.tx_lock);
+}
+
+/* A bell wakes sooner than the socket does, which is not worth a descriptor when those are few. */
+static int keep_bell(int bell)
+{
+	bell = vb_fd_keep(fcntl(bell, F_DUPFD_CLOEXEC, 0));
+	if (bell >= (int)(vb_fd_limit() / 2))
+		vb_fd_close(&bell);
+	return bell;
 }
 
 int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int board_fd, int bell)
 {
-	struct ring *ring =
-		vb_shared_map(ring_fd, sizeof(*ring), PROT_READ | PROT_WRITE, peer->in_mapping);
-	struct board *board;
+	struct ring *ring;
 
+	if (peer->board_mapping)
+		return -EPROTO;
+	ring = vb_shared_map(ring_fd, sizeof(*ring), PROT_READ | PROT_WRITE, peer->in_mapping);
 	if (!ring)
 		return -errno;
 	peer->in_mapping = ring;
-	board = vb_shared_map(board_fd, shm.board_bytes, PROT_READ, NULL);
-	if (!board)
+	peer->board_mapping = vb_shared_map(board_fd, shm.board_bytes, PROT_READ, NULL);
+	if (!peer->board_mapping)
 		return -errno;
-	bell = vb_fd_keep(fcntl(bell, F_DUPFD_CLOEXEC, 0));
-	if (bell < 0) {
-		munmap(board, shm.board_bytes);
-		return -EMFILE;
-	}
+	bell = keep_bell(bell);
 	vb_lock(&peer->channel.tx_lock);
-	peer->board = board;
 	peer->bell = bell;
 	peer->pid = pid;
-	start_reading(peer, ring);
 	vb_unlock(&peer->channel.tx_lock);
 	return 0;
+}
+
+static bool decide_fate(struct ring *ring, enum ring_fate fate)
+{
+	uint32_t offered = RING_OFFERED;
+
+	return atomic_compare_exchange_strong(&ring->fate, &offered, fate);
+}
+
+bool peer_ring_is_withdrawn(int ring_fd)
+{
+	uint32_t fate = RING_OFFERED;
+
+	return pread(ring_fd, &fate, sizeof(fate), offsetof(struct ring, fate)) > 0 &&
+	       fate == RING_WITHDRAWN;
+}
+
+static void start_reading(struct peer *peer, const struct board *board, struct ring *ring)
+{
+	vb_lock(&peer->channel.tx_lock);
+	peer->board = board;
+	vb_store(&peer->in.consumed, 0);
+	vb_store(&peer->in.last_receipt, 0);
+	/* The position, before pollers find the ring. */
+	vb_store_release(&peer->in.ring, ring);
+	vb_unlock(&peer->channel.tx_lock);
+}
+
+int peer_start_reading(struct peer *peer)
+{
+	if (peer->board || !peer->board_mapping)
+		return 0;
+	if (!decide_fate(peer->in_mapping, RING_TAKEN))
+		return -EPIPE;
+	start_reading(peer, peer->board_mapping, peer->in_mapping);
+	return 0;
+}
+
+bool peer_is_settled(struct peer *peer)
+{
+	return peer->board && vb_load(&peer->out.ring->fate) == RING_TAKEN;
+}
+
+bool peer_is_needed(struct peer *peer)
+{
+	bool needed;
+
+	vb_lock(&peer->channel.tx_lock);
+	needed = peer->out.produced || vb_load(&peer->stalled);
+	vb_unlock(&peer->channel.tx_lock);
+	return needed;
 }
 
 /* Our own channel is a ring that we both write and read. */
 static struct peer *create_loopback(void)
 {
-	int ring_fd;
-	struct peer *peer = peer_create(vb_fabric_member(), &ring_fd);
+	struct peer *peer = peer_create(vb_fabric_member());
 
 	if (!peer)
 		return NULL;
-	vb_fd_close(&ring_fd);
+	peer_greeted(peer, -1);
 	vb_lock(&peer->channel.tx_lock);
-	peer->board = shm.board;
 	peer->bell = reactor_bell();
 	peer->pid = 0;
-	start_reading(peer, peer->out.ring);
 	vb_unlock(&peer->channel.tx_lock);
+	start_reading(peer, shm.board, peer->out.ring);
 	return peer;
 }
 
 static void release_resources(struct peer *peer, bool forked)
 {
-	if (peer->board != shm.board) {
+	if (peer->board != shm.board)
 		vb_fd_close(&peer->bell);
-		if (peer->board && !forked)
-			munmap((void *)peer->board, shm.board_bytes);
-	}
+	if (peer->board_mapping && !forked)
+		munmap((void *)peer->board_mapping, shm.board_bytes);
 	if (!forked) {
 		guard_destroy(peer);
 		munmap(peer->out.ring, sizeof(struct ring));
 	}
-	peer->board = NULL;
+	peer->board = peer->board_mapping = NULL;
 	peer->out.ring = NULL;
-	peer->socket = -1;
+	peer->bell = peer->socket = -1;
 	peer->in_use = false;
 }
 
@@ -207,6 +315,7 @@ void peer_retire(struct peer *peer)
 	/* The cleared blocks, before the generation: see shm_route(). */
 	atomic_fetch_add(&peer->channel.generation, 1);
 	vb_store(&peer->stalled, false);
+	decide_fate(peer->out.ring, RING_WITHDRAWN);
 	release_resources(peer, false);
 	vb_unlock(&peer->channel.tx_lock);
 
@@ -216,6 +325,36 @@ void peer_retire(struct peer *peer)
 			MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	peers_in_use--;
 	share_budget();
+}
+
+bool shm_why_apart(uint32_t block, struct vb_reason *why)
+{
+	if (!fabric_is_split(block))
+		return shortage_recall(vb_claim_owner(VB_CLAIM_BLOCK, block), why);
+	vb_reason_set(
+		why,
+		"the fabric %s was removed while in use, and with it the way to the process with QPs from %#x on; start its programs anew",
+		vb_fabric_dir_path(), block << VB_BLOCK_BITS);
+	return true;
+}
+
+/* Returns the error for the caller. A datagram has no error completion, so it is also said here. */
+static int explain_failure(uint32_t block, uint32_t member, int err)
+{
+	static _Atomic uint64_t last; /* requests ask again and again */
+	struct vb_reason why;
+	uint64_t failure;
+
+	if (err != -ECONNREFUSED && err != -ENOENT)
+		shortage_blame(member, true, err);
+	else if (fabric_is_split(block))
+		err = -ESTALE;
+	else
+		return -EHOSTUNREACH;
+	failure = (uint64_t)block << 32 | -err;
+	if (atomic_exchange(&last, failure) != failure && shm_why_apart(block, &why))
+		vb_report("%s", why.text);
+	return err;
 }
 
 static VB_COLD int find_route(uint32_t block, struct vb_route *route)
@@ -228,7 +367,7 @@ static VB_COLD int find_route(uint32_t block, struct vb_route *route)
 	if (!vb_fds_intact())
 		return -EBADF;
 	if (!member)
-		return -EHOSTUNREACH;
+		return explain_failure(block, 0, -ENOENT);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	shm_lock_peers();
 	peer = peer_find(member);
@@ -239,11 +378,11 @@ static VB_COLD int find_route(uint32_t block, struct vb_route *route)
 		*route = vb_route_of(&peer->channel);
 		vb_store_release(&owner_of_block[block], peer);
 	} else {
-		err = errno == ECONNREFUSED || errno == ENOENT ? -EHOSTUNREACH : -errno;
+		err = -errno;
 	}
 	shm_unlock_peers();
 	pthread_setcancelstate(cancel_state, NULL);
-	return err;
+	return err ? explain_failure(block, member, err) : 0;
 }
 
 int shm_route(uint32_t block, struct vb_route *route)
@@ -271,7 +410,7 @@ int shm_start(size_t published_bytes)
 	if (!owner_of_block)
 		return -ENOMEM;
 	shm.board_bytes = sizeof(struct board) + published_bytes;
-	shm.board_fd = vb_fd_keep(vb_shared_create("verbatim-board", shm.board_bytes));
+	shm.board_fd = vb_shared_create("verbatim-board", shm.board_bytes);
 	if (shm.board_fd < 0)
 		return shm.board_fd;
 	shm.board = vb_shared_map(shm.board_fd, shm.board_bytes, PROT_READ | PROT_WRITE, NULL);

@@ -66,6 +66,13 @@ struct ring_slot {
 _Static_assert(sizeof(struct ring_slot) == 128, "a slot is a pair of cache lines");
 _Static_assert(offsetof(struct ring_slot, data) + 8 <= 64, "8 bytes share the header's line");
 
+/* A writer that gives up on a reader withdraws the ring, so that no failed request comes late. */
+enum ring_fate {
+	RING_OFFERED,
+	RING_TAKEN,
+	RING_WITHDRAWN
+};
+
 /* The shared memory. Its geometry is constant, so that neither side can misstate it. */
 struct ring {
 	/* Written by the reader. */
@@ -78,6 +85,8 @@ struct ring {
 	_Atomic uint64_t receipt_qps;		   /* the same for as long as that index is */
 	VB_CACHE_ALIGNED _Atomic bool stalled;	   /* it waits for room */
 	uint64_t guard;				   /* see shm/direct.c */
+
+	_Atomic uint32_t fate; /* changes once, by either side */
 
 	struct ring_slot slots[RING_SLOTS];
 	_Alignas(4096) uint8_t data[RING_MAX_DATA];

@@ -14,6 +14,9 @@ void shm_unlock_peers(void);
 
 int shm_route(uint32_t block, struct vb_route *route);
 
+/* Whether the process that has @block lives, but could not be met; and then why not. */
+bool shm_why_apart(uint32_t block, struct vb_reason *why);
+
 /* vb_channel_reserve() and _commit() for a whole message of RC, to a member and past the taps. */
 void *shm_reserve_message(struct vb_channel *channel, enum vb_op op, uint32_t length);
 void shm_commit_message(struct vb_channel *channel, const struct vb_header *header);

@@ -24,9 +24,9 @@
 
 VB_NOINLINE void peer_wake(struct peer *peer)
 {
-	if (peer->board)
+	if (peer->bell >= 0)
 		vb_fd_signal(peer->bell);
-	else if (vb_fds_intact())
+	else if (peer->socket >= 0 && vb_fds_intact())
 		syscall(SYS_sendto, peer->socket, "", 1, MSG_NOSIGNAL, NULL, 0);
 }
 
