@@ -10,9 +10,13 @@ if(NOT CMOCKA)
 endif()
 
 # vb_add_test(NAME COMMAND...): runs COMMAND under `verbatim run`, on a fabric of its own.
+# Root runs it as nobody, unless it is of the area root.
 function(vb_add_test name)
-	add_test(NAME ${name} COMMAND
-		${PROJECT_SOURCE_DIR}/scripts/in-private-fabric $<TARGET_FILE:verbatim-cli> ${ARGN})
+	if(name MATCHES "^root/")
+		set(keep_root --keep-root)
+	endif()
+	add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/in-private-fabric ${keep_root}
+		$<TARGET_FILE:verbatim-cli> ${ARGN})
 	# A cancelled thread leaves its stack poisoned, and ASan trips on that as it drops its own.
 	set_tests_properties(${name} PROPERTIES TIMEOUT 180 ENVIRONMENT ASAN_OPTIONS=use_sigaltstack=0)
 endfunction()

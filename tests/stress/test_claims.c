@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Claims under races, stops and kills. Through verbs, these would be too rare to meet. */
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -14,14 +13,6 @@
 enum {
 	RACERS = 4
 };
-
-static void *shared(size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	assert_ptr_not_equal(memory, MAP_FAILED);
-	return memory;
-}
 
 static void join_new_fabric(void)
 {
@@ -106,7 +97,7 @@ static const struct race {
 TEST_EACH(one_racer_wins, races)
 {
 	const uint32_t keys = SANITIZED ? 5000 : 50000;
-	_Atomic uint32_t *winners = shared(keys * sizeof(*winners));
+	_Atomic uint32_t *winners = shared_memory(keys * sizeof(*winners));
 
 	use_new_fabric();
 	start_peers(RACERS - 1);
@@ -139,7 +130,7 @@ static _Noreturn void churn(uint32_t keys, _Atomic uint32_t *laps)
 
 TEST(a_writer_may_be_stopped_or_killed_anywhere)
 {
-	_Atomic uint32_t *laps = shared(sizeof(*laps));
+	_Atomic uint32_t *laps = shared_memory(sizeof(*laps));
 	const uint32_t keys = 100;
 	size_t bytes;
 
@@ -191,7 +182,7 @@ TEST(the_dead_take_no_room)
 
 TEST(a_number_that_is_used_again_inherits_nothing)
 {
-	_Atomic uint32_t *first = shared(sizeof(*first));
+	_Atomic uint32_t *first = shared_memory(sizeof(*first));
 	pid_t child;
 
 	use_new_fabric();

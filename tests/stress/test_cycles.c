@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Opening, connecting and closing leave nothing behind, in the process that stays or the other. */
-#include <dirent.h>
+#include <ftw.h>
 #include <stdlib.h>
 
 #include "support/harness.h"
@@ -9,16 +9,22 @@ struct holdings {
 	size_t descriptors, mappings, files;
 };
 
+static size_t files;
+
+static int count_file(const char *path, const struct stat *status, int kind)
+{
+	(void)path, (void)status, (void)kind;
+	files++;
+	return 0;
+}
+
 static struct holdings count_holdings(void)
 {
-	struct holdings holdings = { count_descriptors(), count_shared_mappings(), 0 };
-	DIR *fabric = opendir(getenv("VERBATIM_FABRIC"));
-
-	assert_non_null(fabric);
-	while (readdir(fabric))
-		holdings.files++;
-	closedir(fabric);
-	return holdings;
+	/* A file may go while we look. */
+	do
+		files = 0;
+	while (ftw(getenv("VERBATIM_FABRIC"), count_file, 8) && errno == ENOENT);
+	return (struct holdings){ count_descriptors(), count_shared_mappings(), files };
 }
 
 static bool no_more_than(const struct holdings *before)

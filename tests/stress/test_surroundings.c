@@ -2,10 +2,10 @@
 /* Programs and machines that make the device's life hard. */
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -18,27 +18,6 @@ enum {
 	ROUNDS = 100,
 	LENGTH = 40000
 };
-
-static void exchange_checked_data(struct endpoint *ep)
-{
-	for (int round = 0; round < ROUNDS; round++) {
-		const uint32_t length = round % 2 ? LENGTH : 8;
-
-		if (is_peer())
-			continue;
-		fill_pattern(ep->buf, length, round);
-		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = length);
-		fill_pattern(ep->buf, length, ROUNDS);
-		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_READ, .length = length);
-		check_pattern(ep->buf, length, round);
-	}
-	for (int round = 0; round < ROUNDS; round++) {
-		post_recv(ep, .id = 1, .length = 8);
-		post_send(ep, IBV_WR_SEND, .id = 1, .offset = 8, .length = 8);
-		expect_wc(ep->cq, 1, IBV_WC_SUCCESS);
-		expect_wc(ep->cq, 1, IBV_WC_SUCCESS);
-	}
-}
 
 TEST(one_core_is_enough, ALSO_WITHOUT_PROCESS_VM)
 {
@@ -74,80 +53,124 @@ TEST(signals_without_restart_disturb_nothing)
 	assert_ok(setitimer(ITIMER_PROF, &never, NULL));
 }
 
-/* The rest of the test runs as process 1 of a PID namespace. */
-static void enter_pid_namespace(void)
+static const struct {
+	const char *name;
+	rlim_t bytes;
+} file_sizes[] = { { "none", 0 }, { "small", 2048 }, { "too small for a ring", MIB } };
+
+TEST_EACH(a_file_size_limit_is_an_error_and_no_signal, file_sizes)
 {
-	pid_t child;
-
-	assert_ok(unshare(CLONE_NEWPID));
-	child = fork();
-	if (child) {
-		await_child(child);
-		_exit(0);
-	}
-}
-
-TEST(a_peer_may_be_in_another_pid_namespace)
-{
-	struct endpoint *ep;
-
-	if (unshare(CLONE_NEWNS))
-		skip_test("namespaces need root");
-	start_peers(1);
-	if (is_peer())
-		enter_pid_namespace();
-	ep = connect_endpoint(open_endpoint());
-	exchange_checked_data(ep);
-	barrier();
-	if (is_peer())
-		_exit(0);
-	await_peer_exit();
-}
-
-static void mount_privately(const char *directory, const char *options)
-{
-	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
-	    mount("tmpfs", directory, "tmpfs", 0, options))
-		skip_test("mounting needs root");
-}
-
-TEST(dev_shm_and_the_home_are_not_needed)
-{
-	mount_privately("/dev/shm", "ro,size=4k");
-	setenv("HOME", "/dev/shm", 1);
-	unsetenv("XDG_RUNTIME_DIR");
-	exchange_checked_data(connected_pair());
-}
-
-TEST(a_full_disk_is_named_and_the_process_goes_on)
-{
-	const char *fabric = getenv("VERBATIM_FABRIC");
+	const struct rlimit limit = { row->bytes, row->bytes };
 	struct ibv_device **devices;
-	int filler;
 
-	mkdir(fabric, 0700);
-	mount_privately(fabric, "size=1m,mode=700");
-	filler = open(fabric, O_TMPFILE | O_RDWR, 0600);
-	assert_ok(posix_fallocate(filler, 0, 1 << 20));
-	capture_stderr();
-	devices = ibv_get_device_list(NULL);
-	assert_true(!devices || !devices[0] || !ibv_open_device(devices[0]));
-	check_contains(captured_stderr(), "No space left on device");
-	ibv_free_device_list(devices);
-
-	close(filler);
-	exchange_checked_data(connected_pair());
-}
-
-TEST(a_file_size_limit_is_an_error_and_no_signal)
-{
-	const struct rlimit limit = { 2048, 2048 };
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-
+	use_new_fabric();
 	capture_stderr(); /* stderr may be a file that is longer */
 	assert_ok(setrlimit(RLIMIT_FSIZE, &limit));
+	devices = ibv_get_device_list(NULL);
 	assert_refused(ibv_open_device(devices[0]), EFBIG);
 	ibv_free_device_list(devices);
+}
+
+static const struct limit {
+	const char *name;
+	int resource;
+	const char *mend;
+} limits[] = {
+	{ "file size", RLIMIT_FSIZE, "ulimit -f" },
+#if !SANITIZED
+	{ "address space", RLIMIT_AS, "ulimit -v" },
+#endif
+};
+
+TEST_EACH(a_limit_that_leaves_no_ring_fails_requests, limits)
+{
+	struct rlimit before;
+	struct endpoint *ep;
+
+	start_peer();
+	ep = open_endpoint(.timeout = 0);
+	capture_stderr();
+	assert_ok(getrlimit(row->resource, &before));
+	if (is_peer())
+		assert_ok(setrlimit(row->resource, &(struct rlimit){ MIB, before.rlim_max }));
+	connect_endpoint(ep);
+	if (!is_peer())
+		complete_send(ep, IBV_WC_RETRY_EXC_ERR, IBV_WR_RDMA_WRITE);
+	barrier();
+	assert_ok(setrlimit(row->resource, &before));
+	assert_contains(captured_stderr(), row->mend);
+	barrier();
+	exchange_checked_data(connected_endpoint());
+}
+
+TEST(a_process_limit_is_an_error)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct rlimit before;
+
+	if (!geteuid())
+		skip_test("root is exempt");
+	assert_ok(getrlimit(RLIMIT_NPROC, &before));
+	assert_ok(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 1, before.rlim_max }));
+	assert_refused(ibv_open_device(devices[0]), EAGAIN);
+	assert_ok(setrlimit(RLIMIT_NPROC, &before));
+	owned(ibv_open_device(devices[0]));
+	ibv_free_device_list(devices);
+}
+
+TEST(any_umask_will_do)
+{
+	use_new_fabric();
+	assert_ok(rmdir(getenv("VERBATIM_FABRIC")));
+	umask(0777);
+	start_peer();
+	/* One after the other: a directory has the wrong mode for a moment. */
+	if (!is_peer())
+		open_context();
+	barrier();
+	capture_stderr();
+	exchange_checked_data(connected_endpoint());
+	assert_string_equal(captured_stderr(), "");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+	(void)status, (void)kind, (void)walk;
+	return remove(path);
+}
+
+/* Ranks 0 and 1 are connected, and 2 has joined, before the removal. 3 makes the fabric again. */
+TEST(a_removed_fabric_keeps_its_connections_and_its_numbers)
+{
+	struct endpoint *old = NULL, *ep;
+
+	use_new_fabric();
+	start_peers(3);
+	if (my_rank() < 2)
+		old = connected_endpoint();
+	else if (my_rank() == 2)
+		open_context();
+	barrier_of_all();
+	if (!is_peer())
+		assert_ok(nftw(getenv("VERBATIM_FABRIC"), remove_entry, 8, FTW_DEPTH | FTW_PHYS));
+	barrier_of_all();
+	if (old) {
+		exchange_checked_data(old);
+		exchange_checked_data(connected_endpoint());
+	}
+	for (int other = 2; other <= 3; other++) {
+		if (is_peer() && my_rank() != other)
+			continue;
+		talk_to(is_peer() ? 0 : other);
+		capture_stderr();
+		ep = connected_endpoint(.timeout = 10);
+		assert_int_not_equal(ep->local.qpn >> 8, ep->remote.qpn >> 8);
+		post_recv(ep, .id = 1);
+		complete_send(ep, IBV_WC_RETRY_EXC_ERR, IBV_WR_SEND);
+		expect_wc(ep->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		assert_contains(captured_stderr(), "was removed while in use");
+		barrier();
+	}
 }
 
 TEST(a_program_that_closes_our_descriptors_is_told_and_keeps_its_own)

@@ -116,5 +116,8 @@ static int remove_directory(void *path)
 
 const char *owned_directory(void)
 {
-	return own_with(mkdtemp(strdup("/tmp/verbatim-test-XXXXXX")), remove_directory, "mkdtemp");
+	char *path;
+
+	assert_true(asprintf(&path, "%s/verbatim-test-XXXXXX", getenv("TMPDIR") ?: "/tmp") > 0);
+	return own_with(mkdtemp(path), remove_directory, "mkdtemp");
 }

@@ -27,6 +27,14 @@ pid_t fork_bound(void)
 	return child;
 }
 
+void *shared_memory(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	assert_ptr_not_equal(memory, MAP_FAILED);
+	return memory;
+}
+
 void await_child(pid_t child)
 {
 	int status;

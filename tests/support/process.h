@@ -25,6 +25,8 @@
 
 /* fork(), with a child that is killed when its parent ends. */
 pid_t fork_bound(void);
+/* Zeroed memory that children share, for the rest of the case. */
+void *shared_memory(size_t size);
 /* The child must exit with status 0. */
 void await_child(pid_t child);
 

@@ -165,3 +165,29 @@ struct ibv_wc submit_and_await(struct endpoint *ep, enum ibv_wc_status status,
 	assert_ok(submit_send(ep, work));
 	return await_wc_with(ep->cq, work->id, status);
 }
+
+void exchange_checked_data(struct endpoint *ep)
+{
+	enum {
+		ROUNDS = 100,
+		LENGTH = 40000
+	};
+
+	for (int round = 0; round < ROUNDS; round++) {
+		const uint32_t length = round % 2 ? LENGTH : 8;
+
+		if (is_peer())
+			continue;
+		fill_pattern(ep->buf, length, round);
+		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = length);
+		fill_pattern(ep->buf, length, ROUNDS);
+		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_READ, .length = length);
+		check_pattern(ep->buf, length, round);
+	}
+	for (int round = 0; round < ROUNDS; round++) {
+		post_recv(ep, .id = 1, .length = 8);
+		post_send(ep, IBV_WR_SEND, .id = 1, .offset = 8, .length = 8);
+		expect_wc(ep->cq, 1, IBV_WC_SUCCESS);
+		expect_wc(ep->cq, 1, IBV_WC_SUCCESS);
+	}
+}

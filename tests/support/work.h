@@ -39,6 +39,9 @@ int submit_recv(struct endpoint *ep, const struct work *work);
 struct ibv_wc submit_and_await(struct endpoint *ep, enum ibv_wc_status status,
 			       const struct work *work);
 
+/* For both ends of an RC connection: WRITEs and READs by rank 0, then SENDs both ways. */
+void exchange_checked_data(struct endpoint *ep);
+
 struct ibv_sge sge_at(const struct endpoint *ep, size_t offset, uint32_t length);
 
 /* No region has this key. */
