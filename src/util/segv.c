@@ -99,7 +99,7 @@ void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *contex
 
 static ANY_STACK _Noreturn void jump(struct segv_guard *guard)
 {
-	siglongjmp(guard->escape, 1);
+	segv_escape_to(guard->escape);
 }
 
 /*

@@ -15,8 +15,19 @@
 
 #include "util/compiler.h"
 
+/* The compiler's own takes a third of the instructions, but the sanitizers cannot follow it. */
+#if defined(__clang__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+typedef sigjmp_buf segv_escape;
+#define segv_set_escape(escape) sigsetjmp(escape, 0)
+#define segv_escape_to(escape) siglongjmp(escape, 1)
+#else
+typedef void *segv_escape[5];
+#define segv_set_escape(escape) __builtin_setjmp(escape)
+#define segv_escape_to(escape) __builtin_longjmp(escape, 1)
+#endif
+
 struct segv_guard {
-	sigjmp_buf escape;
+	segv_escape escape;
 	siginfo_t deferred[2]; /* SIGSEGV and SIGBUS, if they were sent during the access */
 };
 
@@ -34,12 +45,12 @@ extern VB_THREAD_LOCAL struct segv_thread segv_thread;
 VB_COLD void segv_unblock(void);
 VB_COLD void segv_end_guard(struct segv_guard *guard);
 
-/* A macro, because the function that calls sigsetjmp() must stay on the stack. */
+/* A macro, because the function that sets the escape must stay on the stack. */
 #define RETURN_GUARDED(statement)                                                                 \
 	do {                                                                                      \
 		struct segv_guard here;                                                           \
                                                                                                   \
-		if (unlikely(sigsetjmp(here.escape, 0))) {                                        \
+		if (unlikely(segv_set_escape(here.escape))) {                                     \
 			segv_end_guard(&here);                                                    \
 			return false;                                                             \
 		}                                                                                 \
