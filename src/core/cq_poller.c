@@ -158,7 +158,7 @@ static void destroy(struct ib_cq *cq)
 	if (poller && poller->has_worker && !inherited(&cq->res)) {
 		atomic_store(&poller->stopping, true);
 		sem_post(&poller->wakeup);
-		pthread_join(poller->worker, NULL);
+		vb_thread_join(poller->worker);
 	}
 	cq_destroy(cq);
 	free(poller);

@@ -105,6 +105,15 @@ int vb_thread_start(pthread_t *thread, const char *name, void (*run)(void *argum
 	return -err;
 }
 
+void vb_thread_join(pthread_t thread)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_join(thread, NULL);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
 void vb_thread_rest(void)
 {
 	if (is_ours)

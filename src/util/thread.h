@@ -17,6 +17,9 @@
 int vb_thread_start(pthread_t *thread, const char *name, void (*run)(void *argument),
 		    void *argument);
 
+/* No cancellation point. */
+void vb_thread_join(pthread_t thread);
+
 /* Around a sleep, with no lock held. On a thread of the program they do nothing. */
 void vb_thread_rest(void);
 void vb_thread_resume(void);

@@ -126,21 +126,25 @@ static int remove_table(struct ib_uobject *uobject)
 static struct ib_rwq_ind_table *create_core_table(struct ibv_context *context,
 						  const struct ibv_rwq_ind_table_init_attr *attr)
 {
-	struct ib_wq *queues[VB_MAX_RSS_TABLE];
-	struct ib_rwq_ind_table_init_attr init = { attr->log_ind_tbl_size,
-						   attr->ind_tbl ? queues : NULL };
+	struct ib_rwq_ind_table_init_attr init = { attr->log_ind_tbl_size };
 	/* The core refuses a table that is too large before it reads any of it. */
 	const bool readable = attr->ind_tbl &&
 			      attr->log_ind_tbl_size <= (uint32_t)__builtin_ctz(VB_MAX_RSS_TABLE);
+	const uint32_t size = readable ? 1U << attr->log_ind_tbl_size : 0;
+	struct ib_rwq_ind_table *table;
 
 	if (attr->comp_mask)
 		return ERR_PTR(vb_refuse(EINVAL, "comp_mask must be 0"));
-	for (uint32_t i = 0; readable && i < 1U << attr->log_ind_tbl_size; i++) {
+	for (uint32_t i = 0; i < size; i++)
 		if (check_belongs(context, attr->ind_tbl[i], "work queue"))
 			return ERR_PTR(-EINVAL);
-		queues[i] = to_core_wq(attr->ind_tbl[i]);
-	}
-	return ib_create_rwq_ind_table(to_ucontext(context)->device, &init);
+	if (attr->ind_tbl && !(init.ind_tbl = calloc(size ?: 1, sizeof(*init.ind_tbl))))
+		return ERR_PTR(vb_refuse(ENOMEM, "no memory for the table"));
+	for (uint32_t i = 0; i < size; i++)
+		init.ind_tbl[i] = to_core_wq(attr->ind_tbl[i]);
+	table = ib_create_rwq_ind_table(to_ucontext(context)->device, &init);
+	free(init.ind_tbl);
+	return table;
 }
 
 static struct ibv_rwq_ind_table *create_table(struct ibv_context *context,
