@@ -35,12 +35,15 @@ static inline struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uin
 	return qp;
 }
 
-/* All of a fabric's processes share one port. */
-static inline void connect_qp(struct ibv_qp *qp, uint32_t remote_qpn)
+/* @host is NULL within a fabric, all of whose processes share one port. */
+static inline void connect_qp_at(struct ibv_qp *qp, uint32_t remote_qpn, const union ibv_gid *host)
 {
 	static struct ibv_port_attr port;
 	struct ibv_qp_attr attr = { .port_num = 1,
-				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+				    .qp_access_flags =
+					    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+				    .max_rd_atomic = 1,
+				    .max_dest_rd_atomic = 1,
 				    .dest_qp_num = remote_qpn,
 				    .path_mtu = IBV_MTU_4096,
 				    .min_rnr_timer = 1,
@@ -50,6 +53,10 @@ static inline void connect_qp(struct ibv_qp *qp, uint32_t remote_qpn)
 
 	MUST(port.lid || !ibv_query_port(qp->context, 1, &port));
 	attr.ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 };
+	if (host) {
+		attr.ah_attr.is_global = 1;
+		attr.ah_attr.grh = (struct ibv_global_route){ .dgid = *host, .hop_limit = 1 };
+	}
 	attr.qp_state = IBV_QPS_INIT;
 	MUST(!ibv_modify_qp(qp, &attr,
 			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
@@ -62,6 +69,11 @@ static inline void connect_qp(struct ibv_qp *qp, uint32_t remote_qpn)
 	MUST(!ibv_modify_qp(qp, &attr,
 			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static inline void connect_qp(struct ibv_qp *qp, uint32_t remote_qpn)
+{
+	connect_qp_at(qp, remote_qpn, NULL);
 }
 
 static inline void post_recv(struct ibv_qp *qp, const struct ibv_mr *mr, uint32_t length)

@@ -12,11 +12,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "device/crowd.h"
 #include "device/mlx5/watcher.h"
 #include "link/link.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
 #include "util/explain.h"
+#include "util/lock.h"
 #include "util/thread.h"
 
 enum {
@@ -24,6 +26,8 @@ enum {
 	MAX_POLLS = 2 * UNARMED_POLLS,
 	TASKS_PER_TURN = 8,
 	POLLS_PER_GLANCE = 64, /* at the clock */
+	POLLS_PER_GLANCE_IN_CROWD = 4,
+	OFFERS_PER_NAP = 8,
 	SHORT_TICKS = 16,
 	CATCH_UP_ROUNDS = 3, /* a request, its response, and what that lets follow */
 };
@@ -38,6 +42,7 @@ enum {
 #define YIELD_ALONE (100 * VB_USEC)
 #define YIELD_CROWDED (3 * VB_USEC)
 #define YIELD_WAS_TAKEN (5 * VB_USEC)
+#define REAL_TIME_NAP (50 * VB_USEC)
 
 static struct {
 	/* Stops at MAX_POLLS, so that it is rarely written. */
@@ -52,7 +57,9 @@ static struct {
 static VB_THREAD_LOCAL struct {
 	unsigned int polls;
 	uint64_t idle_since; /* 0 if there was work since the last glance */
-	bool crowded;
+	unsigned int offers; /* of its core, since then */
+	bool crowded;	     /* somebody took the core when it was last offered */
+	bool in_crowd;	     /* and others of this process offered theirs meanwhile */
 } poller;
 
 static VB_THREAD_LOCAL bool is_service_thread;
@@ -61,14 +68,39 @@ static VB_INLINE bool move_data(void)
 {
 	bool worked = vb_link_poll();
 
-	if (unlikely(vb_tasks_ready(VB_DATA_TASKS))) {
-		vb_tasks_run(VB_DATA_TASKS, TASKS_PER_TURN);
-		worked = true;
-	}
+	if (unlikely(vb_tasks_ready(VB_DATA_TASKS)))
+		worked |= vb_tasks_run(VB_DATA_TASKS, TASKS_PER_TURN);
+	if (worked)
+		crowd_note_work();
 	return worked;
 }
 
+/* Such a thread yields only to its equals. */
+static bool is_real_time(void)
+{
+	const int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+
+	return policy == SCHED_FIFO || policy == SCHED_RR;
+}
+
 /* With more programs than cores, the peer that we wait for may be waiting for our core. */
+static void give_way(uint64_t now)
+{
+	/* One that computes between its polls is not waiting. */
+	const bool waits = now - poller.idle_since < SLOWEST_POLL;
+
+	if (++poller.offers % OFFERS_PER_NAP == 0 && is_real_time()) {
+		vb_nap(REAL_TIME_NAP);
+		poller.idle_since = vb_now();
+		return;
+	}
+	if (!(poller.in_crowd && waits && crowd_await_work(now)))
+		poller.in_crowd = crowd_yield();
+	poller.idle_since = vb_now();
+	poller.crowded = poller.idle_since - now > YIELD_WAS_TAKEN;
+	poller.in_crowd &= poller.crowded;
+}
+
 static VB_NOINLINE void glance(void)
 {
 	const uint64_t now = vb_now();
@@ -76,14 +108,14 @@ static VB_NOINLINE void glance(void)
 	vb_tasks_expire(VB_DATA_TASKS, now);
 	if (!poller.idle_since) {
 		poller.idle_since = now;
-		return;
+		poller.offers = 0;
+	} else if (!crowd_await_holder(now)) {
+		vb_link_nudge(now);
+		if (now - poller.idle_since >= (poller.crowded ? YIELD_CROWDED : YIELD_ALONE))
+			give_way(now);
 	}
-	vb_link_nudge(now);
-	if (now - poller.idle_since >= (poller.crowded ? YIELD_CROWDED : YIELD_ALONE)) {
-		sched_yield();
-		poller.idle_since = vb_now();
-		poller.crowded = poller.idle_since - now > YIELD_WAS_TAKEN;
-	}
+	if (poller.in_crowd)
+		poller.polls += POLLS_PER_GLANCE - POLLS_PER_GLANCE_IN_CROWD;
 }
 
 void progress_poll(void)
@@ -268,7 +300,7 @@ static uint64_t tick_after(unsigned int ticks)
 
 static void service_thread(void *unused)
 {
-	unsigned int ticks = 0;
+	unsigned int ticks = 0, steps = 0;
 	uint64_t slept = 0;
 	bool polling = false;
 
@@ -288,6 +320,12 @@ static void service_thread(void *unused)
 		else
 			busy = serve(vb_now()) && !polling && spin();
 		polling |= !busy && program_is_at_work();
+		/* Packets wait, so it will not sleep; and their lock's holder may need this core.
+		 */
+		if (!polling && vb_lock_blocked_for(vb_now()))
+			vb_back_off(&steps);
+		else
+			steps = 0;
 		vb_channels_count();
 		ticks = polling ? ticks + 1 : 0;
 		if (busy)

@@ -223,16 +223,19 @@ static void run_one(struct queue *queue)
 	vb_unlock(&queue->lock);
 }
 
-void vb_tasks_run(enum vb_task_queue which, unsigned int budget)
+bool vb_tasks_run(enum vb_task_queue which, unsigned int budget)
 {
 	struct queue *queue = &queues[which];
+	unsigned int runs = 0;
 
-	while (budget-- && vb_tasks_ready(which) && vb_trylock(&queue->runner)) {
+	for (; runs < budget && vb_tasks_ready(which) && vb_trylock_polling(&queue->runner);
+	     runs++) {
 		running[which] = true;
 		run_one(queue);
 		running[which] = false;
 		vb_unlock(&queue->runner);
 	}
+	return runs;
 }
 
 void vb_tasks_outwait(enum vb_task_queue queue)

@@ -46,8 +46,8 @@ void vb_task_cancel(struct vb_task *task);
 bool vb_tasks_ready(enum vb_task_queue queue);
 uint64_t vb_tasks_next_due(enum vb_task_queue queue);
 void vb_tasks_expire(enum vb_task_queue queue, uint64_t now);
-/* Runs up to @budget of the tasks that are ready now, unless another thread is at it. */
-void vb_tasks_run(enum vb_task_queue queue, unsigned int budget);
+/* Runs up to @budget of the tasks that are ready, unless another thread is at it. False if none. */
+bool vb_tasks_run(enum vb_task_queue queue, unsigned int budget);
 /* Returns when the run that another thread has begun is over. */
 void vb_tasks_outwait(enum vb_task_queue queue);
 void vb_tasks_reset(void);

@@ -37,13 +37,10 @@ static VB_INLINE bool has_packet(struct peer *peer, bool patient)
 
 static VB_INLINE bool try_receive(struct peer *peer, bool patient)
 {
-	if (!has_packet(peer, patient))
+	if (!has_packet(peer, patient) || !vb_trylock_polling(&peer->channel.rx_lock))
 		return false;
-	/* If another thread is at it, there is still work: it takes only one batch. */
-	if (vb_trylock(&peer->channel.rx_lock)) {
-		receive_batch(peer);
-		vb_unlock(&peer->channel.rx_lock);
-	}
+	receive_batch(peer);
+	vb_unlock(&peer->channel.rx_lock);
 	return true;
 }
 
@@ -98,8 +95,8 @@ static void drain(struct peer *peer)
 
 	while (ring && count < RING_SLOTS && ring_has(ring, first + count))
 		count++;
-	while (vb_load_acquire(&peer->in.consumed) - first < count && try_receive(peer, false))
-		if (vb_is_locked(&peer->channel.rx_lock))
+	while (vb_load_acquire(&peer->in.consumed) - first < count && has_packet(peer, false))
+		if (!try_receive(peer, false))
 			vb_back_off(&steps);
 	/* And the receipt that may lie behind them, or that another thread has just taken. */
 	if (has_packet(peer, false) || vb_is_locked(&peer->channel.rx_lock)) {
