@@ -41,6 +41,72 @@ static void free_all_descriptors(void)
 	for (use_up_descriptors(); errno = 0, !(succeeded); free_descriptor()) \
 	assert_int_equal(errno, EMFILE)
 
+TEST(an_endpoint_connects)
+{
+	struct ibv_qp_init_attr attr = { .cap = { 4, 4, 1, 1 }, .sq_sig_all = 1 };
+	struct rdma_addrinfo info = { .ai_port_space = RDMA_PS_TCP,
+				      .ai_qp_type = IBV_QPT_RC,
+				      .ai_dst_addr = address("127.0.0.1", SERVICE) };
+	struct rdma_cm_id *id;
+
+	start_peer();
+	if (is_peer()) {
+		id = listen_on("127.0.0.1", SERVICE, RDMA_PS_TCP);
+		barrier();
+		id = expect_cm(id->channel, CONNECT_REQUEST, 0).event.id;
+		add_qp(id);
+		assert_ok(rdma_accept(id, NULL));
+		expect_cm(id->channel, ESTABLISHED, 0);
+	} else {
+		barrier();
+		WITH_THE_FEWEST(!rdma_create_ep(&id, &info, NULL, &attr));
+		own_id(id);
+		WITH_THE_FEWEST(!rdma_connect(id, NULL));
+	}
+	exchange_messages(id);
+	free_all_descriptors();
+}
+
+TEST(a_listener_with_none_left_rejects_and_then_recovers)
+{
+	struct rdma_cm_id *id = listener_and_client("127.0.0.1", RDMA_PS_TCP);
+	struct rdma_conn_param param = { .qp_num = 2 };
+
+	if (is_peer())
+		use_up_descriptors();
+	barrier();
+	if (!is_peer()) {
+		assert_ok(rdma_connect(id, &param));
+		expect_cm(id->channel, REJECTED, CONSUMER_REJECTED);
+	}
+	barrier();
+	free_all_descriptors();
+	barrier();
+	if (is_peer()) {
+		assert_ok(rdma_accept(expect_cm(id->channel, CONNECT_REQUEST, 0).event.id, &param));
+	} else {
+		id = route_to("127.0.0.1", SERVICE, RDMA_PS_TCP);
+		assert_ok(rdma_connect(id, &param));
+		expect_cm(id->channel, CONNECT_RESPONSE, 0);
+	}
+	barrier();
+}
+
+TEST(a_synchronous_listener_says_that_a_request_found_no_descriptor)
+{
+	struct rdma_cm_id *listener = new_id(NULL, RDMA_PS_TCP), *request;
+	struct rdma_cm_id *id = route_to("127.0.0.1", SERVICE, RDMA_PS_TCP);
+
+	assert_ok(rdma_bind_addr(listener, address("127.0.0.1", SERVICE)));
+	assert_ok(rdma_listen(listener, 1));
+	assert_ok(rdma_connect(id, &(struct rdma_conn_param){ .qp_num = 2 }));
+	assert_true(is_readable(listener->channel->fd, DEADLINE_MS));
+	use_up_descriptors();
+	assert_fails(rdma_get_request(listener, &request), EMFILE);
+	expect_cm(id->channel, REJECTED, CONSUMER_REJECTED);
+	free_all_descriptors();
+}
+
 TEST(an_address_is_not_called_foreign_for_want_of_a_descriptor)
 {
 	struct rdma_cm_id *id = new_id(new_channel(), RDMA_PS_TCP);
