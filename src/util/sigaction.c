@@ -17,6 +17,8 @@ typedef void handler_fn(int number, siginfo_t *info, void *context);
 
 #define DEFAULT ((handler_fn *)(void (*)(void))SIG_DFL)
 #define IGNORE ((handler_fn *)(void (*)(void))SIG_IGN)
+/* SA_RESTORER, which on some processors glibc adds to all that it installs. */
+#define RESTORER 0x04000000
 
 /*
  * Whoever installs a handler unseen, as UCX does, gets ours as the old one, and may call it or put
@@ -116,7 +118,7 @@ void vb_signal_translate(int number, struct sigaction *old)
 {
 	const int entry = entry_of(old);
 	const struct action *const action = &actions[entry < 0 ? 0 : entry][number];
-	unsigned int changed = SA_SIGINFO | SA_RESETHAND;
+	unsigned int changed = SA_SIGINFO | SA_RESETHAND | RESTORER;
 
 	if (entry >= 0) {
 		old->sa_sigaction = action->handler;
@@ -127,6 +129,8 @@ void vb_signal_translate(int number, struct sigaction *old)
 		return;
 	}
 	old->sa_flags = (old->sa_flags & ~changed) | (action->flags & changed);
+	if (!(old->sa_flags & RESTORER))
+		old->sa_restorer = NULL;
 }
 
 /* An entry point that stands for this handler already, or else the one longest out of use. */
@@ -138,21 +142,26 @@ static int choose_entry(int number, handler_fn *handler)
 	return entries_used[number]++ % ENTRIES;
 }
 
-/* Makes sure that the kernel has our handler, and gives its action. Needs the lock. */
-static void take(int number, struct sigaction *ours)
+/* Makes sure that the kernel has our action, gives it, and returns its entry. Needs the lock. */
+static int take(int number, struct sigaction *ours)
 {
 	struct sigaction theirs, shown;
+	int entry;
 
 	__sigaction(number, NULL, ours);
-	if (entry_of(ours) >= 0)
-		return;
+	entry = entry_of(ours);
+	if (entry >= 0)
+		return entry;
 	theirs = *ours;
 	/* ThreadSanitizer has its own handler in the kernel, and reports the program's. */
 	if (!(process_is_preloaded() ? vb_hidden_sigaction : sigaction)(number, NULL, &shown) &&
 	    is_function(shown.sa_sigaction) && entry_of(&shown) < 0)
 		theirs = shown;
-	*ours = substitute(choose_entry(number, theirs.sa_sigaction), number, &theirs);
+	entry = choose_entry(number, theirs.sa_sigaction);
+	*ours = substitute(entry, number, &theirs);
 	__sigaction(number, ours, NULL);
+	__sigaction(number, NULL, ours);
+	return entry;
 }
 
 void vb_signal_exchange(int number, const struct sigaction *action, struct sigaction *old)
@@ -162,8 +171,8 @@ void vb_signal_exchange(int number, const struct sigaction *action, struct sigac
 	int entry;
 
 	vb_lock(&lock);
-	take(number, &before);
-	entry = entry_of(&before);
+	entry = take(number, &before);
+	wanted.sa_flags |= before.sa_flags & RESTORER;
 	vb_signal_translate(number, &before);
 	if (action) {
 		if (entry_of(&wanted) < 0)

@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <pthread.h>
+#include <rdma/rdma_cma.h>
 #include <rdma/rsocket.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "client.h"
@@ -130,7 +130,7 @@ TEST_EACH(a_process_ends_with_its_last_thread, lives)
 		skip_test("TSan has a thread of its own that never ends");
 	if (row->run == enter_a_jail && geteuid() && unshare(CLONE_NEWUSER))
 		skip_test("chroot() needs root or a user namespace");
-	seen = mmap(NULL, sizeof(*seen), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	seen = shared_memory(sizeof(*seen));
 	child = fork_bound();
 	if (!child) {
 		first_thread = pthread_self();
@@ -187,7 +187,7 @@ static void *read_for_ever(void *argument)
 
 TEST(one_thread_exits_while_others_poll)
 {
-	seen = mmap(NULL, sizeof(*seen), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	seen = shared_memory(sizeof(*seen));
 	for (int round = 0; round < (SANITIZED ? 1 : 5); round++) {
 		const pid_t child = fork_bound();
 		pthread_t thread;
@@ -205,5 +205,60 @@ TEST(one_thread_exits_while_others_poll)
 		}
 		await_true(seen->worked > 1000);
 		exit(0);
+	}
+}
+
+static void exit_at_once(int number)
+{
+	(void)number;
+	exit(0);
+}
+
+static void poll_for_ever(void)
+{
+	struct endpoint *ep = open_endpoint();
+
+	connect_locally(ep, ep);
+	read_for_ever(ep);
+}
+
+static void bind_for_ever(void)
+{
+	struct sockaddr_in any = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+
+	for (struct rdma_cm_id *id;; seen->worked++) {
+		assert_ok(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+		assert_ok(rdma_bind_addr(id, (void *)&any) ?: rdma_destroy_id(id));
+	}
+}
+
+static const struct {
+	const char *name;
+	void (*run)(void);
+} loops[] = {
+	{ "of the data path", poll_for_ever },
+	{ "of rdma_cm", bind_for_ever },
+};
+
+/* POSIX does not allow it, but that is how many programs answer Ctrl-C. */
+TEST_EACH(a_signal_handler_exits_inside_a_call, loops)
+{
+	if (SANITIZED)
+		skip_test("a sanitizer's own exit handler cannot bear it");
+	seen = shared_memory(sizeof(*seen));
+	signal(SIGINT, exit_at_once);
+	for (int round = 0; round < 20; round++) {
+		int status;
+		pid_t child;
+
+		seen->worked = 0;
+		child = fork_bound();
+		if (!child)
+			row->run();
+		await_true(seen->worked > 10);
+		assert_ok(kill(child, SIGINT));
+		await_true(waitpid(child, &status, WNOHANG) == child);
+		assert_int_equal(status, 0);
 	}
 }

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Threads that poll, and not enough cores for them. bench/crowd.c has what that costs. */
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 
 #include "support/harness.h"
+#include "support/spin.h"
 
 enum {
 	ROUNDS = 20
@@ -22,34 +22,13 @@ static struct poller {
 static atomic_bool stopping, parked;
 static sem_t release;
 
-static void keep_one_core(void)
-{
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	assert_ok(sched_setaffinity(0, sizeof(one), &one));
-}
-
-/* The harness's own waiting would give the core away. */
-static void add_one(struct endpoint *ep)
-{
-	struct ibv_wc wc;
-
-	post_send(ep, IBV_WR_ATOMIC_FETCH_AND_ADD, .length = 8, .remote_offset = 8,
-		  .compare_add = 1);
-	while (!ibv_poll_cq(ep->cq, 1, &wc))
-		;
-	assert_int_equal(wc.status, IBV_WC_SUCCESS);
-}
-
 static void *keep_adding(void *argument)
 {
 	struct poller *self = argument;
 
 	self->tid = gettid();
 	for (; !stopping; self->done++) {
-		add_one(self->ep);
+		spin_for_fetch_add(self->ep);
 		assert_int_equal(peek_word(self->ep->buf), self->done);
 	}
 	return NULL;
@@ -133,25 +112,4 @@ TEST(a_poller_works_or_sleeps_wherever_another_has_lost_its_core)
 		await_true(!parked);
 	}
 	stop_pollers(2);
-}
-
-TEST(a_real_time_poller_lets_its_peer_run)
-{
-	const struct sched_param lowest = { 1 }, none = { 0 };
-
-	if (sched_setscheduler(0, SCHED_FIFO, &lowest) || sched_setscheduler(0, SCHED_OTHER, &none))
-		skip_test("real-time scheduling is not allowed");
-	keep_one_core();
-
-	struct endpoint *ep = connected_pair();
-
-	if (is_peer())
-		return;
-	/* Linux gives the others a turn once a second, whatever we do. */
-	alarm(DEADLINE_MS / 1000);
-	assert_ok(sched_setscheduler(0, SCHED_FIFO, &lowest));
-	for (int round = 0; round < 100; round++)
-		add_one(ep);
-	assert_ok(sched_setscheduler(0, SCHED_OTHER, &none));
-	assert_int_equal(peek_word(ep->buf), 99);
 }

@@ -10,6 +10,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -221,6 +222,14 @@ static void chain_unseen(void)
 	chain_with(__sigaction);
 }
 
+/* As after exec: by the system call, which adds no flags. */
+static void leave_untouched(void)
+{
+	assert_ok(syscall(SYS_rt_sigaction, SIGBUS, (long[4]){ 0 }, NULL, sizeof(long)));
+	fail_work();
+	note_action(SIGBUS);
+}
+
 static void send_by_default(void)
 {
 	fail_work();
@@ -350,11 +359,19 @@ static void start_thread_while_blocked(void)
 
 #define GREP "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"
 
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
 static void start_programs(void)
 {
 	char *const arguments[] = { GREP, NULL };
+	pthread_t thread;
 	pid_t child;
 
+	/* Under make we inherit SIG_IGN for a signal of glibc's, which any first thread ends. */
+	assert_ok(pthread_create(&thread, NULL, do_nothing, NULL) ?: pthread_join(thread, NULL));
 	dup2(journal, STDOUT_FILENO);
 	install(SIGSEGV, 0);
 	block_all();
@@ -432,6 +449,7 @@ static const struct story {
 	{ "each call that blocks", use_each_mask_call },
 	{ "a chain of handlers", chain, 0, true },
 	{ "a chain that is installed unseen", chain_unseen, 0, true },
+	{ "an action that was never set", leave_untouched, 0, true },
 	{ "a signal that is sent", send_by_default, SIGBUS },
 	{ "a fault while blocked", fault_while_blocked, SIGSEGV },
 	{ "a signal that is sent while blocked", send_while_blocked, 0, true },
