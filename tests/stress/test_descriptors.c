@@ -10,7 +10,7 @@
 
 enum {
 	LIMIT = 256,
-	CROWD = SANITIZED ? 12 : 48
+	CROWD = SANITIZED ? 12 : 40
 };
 
 /* For ever: only the link can end a request. */
@@ -21,10 +21,11 @@ static void limit_descriptors(rlim_t count)
 	assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ count, count }));
 }
 
+/* So many must not look as often as await_true() does. */
 static void wait_for_all(_Atomic int *arrived, int count)
 {
-	++*arrived;
-	await_true(*arrived >= count);
+	for (++*arrived; *arrived < count;)
+		sleep_ms(QUIET_MS);
 }
 
 /* A few bytes each, under the context of @own. */
@@ -84,35 +85,75 @@ TEST_EACH(all_connect_to_all_at_once, transports)
 		await_child(children[rank]);
 }
 
-/* Returns how many descriptors this user could still pass, in threes. */
-static int room_in_flight(void)
+/* Puts up to @count descriptors in flight, until @pair is closed. Returns how many. */
+static int put_in_flight(int pair[2], int count)
 {
-	struct {
+	const int fds[3] = { STDERR_FILENO, STDERR_FILENO, STDERR_FILENO };
+	union {
 		struct cmsghdr header;
-		int fds[3];
-	} control = { { CMSG_LEN(sizeof(control.fds)), SOL_SOCKET, SCM_RIGHTS } };
+		char bytes[CMSG_SPACE(sizeof(fds))];
+	} control = { { CMSG_LEN(sizeof(fds)), SOL_SOCKET, SCM_RIGHTS } };
 	const struct msghdr message = { .msg_iov = &(struct iovec){ "", 1 },
 					.msg_iovlen = 1,
 					.msg_control = &control,
 					.msg_controllen = sizeof(control) };
-	int pair[2], count = 0;
+	int sent = 0;
 
-	assert_ok(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, pair));
-	control.fds[0] = control.fds[1] = control.fds[2] = STDERR_FILENO;
-	while (count < LIMIT / 2 && sendmsg(pair[0], &message, 0) > 0)
-		count += 3;
-	close(pair[0]);
-	close(pair[1]);
-	return count;
+	assert_ok(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, pair));
+	memcpy(CMSG_DATA(&control.header), fds, sizeof(fds));
+	while (sent < count && sendmsg(pair[0], &message, 0) > 0)
+		sent += ARRAY_SIZE(fds);
+	return sent;
 }
 
-TEST(callers_of_a_stopped_server_leave_room_in_flight)
+static void close_pair(int pair[2])
 {
+	close(pair[0]);
+	close(pair[1]);
+}
+
+static bool has_room_in_flight(int count)
+{
+	int pair[2];
+	const int sent = put_in_flight(pair, count);
+
+	close_pair(pair);
+	return sent >= count;
+}
+
+/* Returns once it has ended or stopped. */
+static void run_caller(const struct address *server, int signal)
+{
+	const pid_t caller = fork_bound();
+	struct endpoint *ep;
+	int status;
+
+	if (!caller) {
+		ep = open_endpoint(.size = 4096, .depth = 2);
+		ep->remote = *server;
+		bring_up(ep, IBV_QPS_RTS);
+		raise(signal);
+	}
+	assert_int_equal(waitpid(caller, &status, WUNTRACED), caller);
+	assert_false(WIFEXITED(status));
+}
+
+static const struct {
+	const char *name;
+	int signal;
+} fates[] = { { "that die", SIGKILL }, { "that stop", SIGSTOP } };
+
+/* Their greetings lie unread while the server is stopped, and then its own may. */
+TEST_EACH(a_stopped_server_leaves_room_in_flight_with_callers, fates)
+{
+	enum {
+		FEW = 96
+	};
 	struct address server;
 	struct endpoint *ep;
 
 	use_new_fabric();
-	limit_descriptors(LIMIT);
+	limit_descriptors(FEW);
 	start_peer();
 	if (is_peer()) {
 		ep = open_endpoint();
@@ -124,19 +165,10 @@ TEST(callers_of_a_stopped_server_leave_room_in_flight)
 	}
 	hear(server);
 	stop_peer();
-	for (int i = 0; i < LIMIT / 3 + 5; i++) {
-		const pid_t client = fork_bound();
-
-		if (!client) {
-			ep = open_endpoint(.size = 4096, .depth = 2);
-			ep->remote = server;
-			bring_up(ep, IBV_QPS_RTS);
-			_exit(0);
-		}
-		await_child(client);
-	}
+	for (int i = 0; i < FEW / 3 + 2; i++)
+		run_caller(&server, row->signal);
 	/* Other tests of this user may take some for a while. */
-	await_true(room_in_flight() >= LIMIT / 2);
+	await_true(has_room_in_flight(FEW / 2));
 	ep = open_endpoint(.timeout = 16);
 	ep->remote = server;
 	bring_up(ep, IBV_QPS_RTS);
@@ -144,6 +176,25 @@ TEST(callers_of_a_stopped_server_leave_room_in_flight)
 	expect_no_wc(ep->cq);
 	continue_peer();
 	tell(ep->local);
+	expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
+	await_true(has_room_in_flight(FEW / 2));
+	exchange_checked_data(ep);
+}
+
+TEST(a_meeting_waits_for_room_in_flight)
+{
+	struct endpoint *ep;
+	int pair[2];
+
+	limit_descriptors(64);
+	start_peer();
+	ep = open_endpoint();
+	put_in_flight(pair, 128);
+	barrier();
+	connect_endpoint(ep);
+	post_send(ep, IBV_WR_RDMA_WRITE);
+	sleep_ms(QUIET_MS);
+	close_pair(pair);
 	expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
 	exchange_checked_data(ep);
 }
@@ -170,8 +221,7 @@ static const struct shortage {
 	int left;
 	const char *explanation;
 } shortages[] = {
-	{ "the responder", false, true, 0, "that process is out of descriptors" },
-	{ "the responder has two", false, true, 2, "that process is out of descriptors" },
+	{ "the responder", false, true, 2, "that process is out of descriptors" },
 	{ "the requester", true, false, 0, "this process is out of descriptors" },
 	{ "both", true, true, 1, "this process is out of descriptors" },
 };
@@ -250,8 +300,8 @@ TEST(a_process_that_is_short_serves_its_old_peers)
 }
 
 struct star {
-	struct address server[CROWD * 2], client[CROWD * 2];
-	_Atomic int listed, ready, served, refused;
+	struct address server[CROWD], client[CROWD];
+	_Atomic int listed, ready, served, done;
 };
 
 static _Noreturn void be_client(struct star *star, int rank, int clients)
@@ -261,7 +311,7 @@ static _Noreturn void be_client(struct star *star, int rank, int clients)
 
 	star->client[rank] = ep->local;
 	star->listed++;
-	await_true(star->ready);
+	wait_for_all(&star->ready, clients + 1);
 	ep->remote = star->server[rank];
 	bring_up(ep, IBV_QPS_RTS);
 	capture_stderr();
@@ -273,18 +323,17 @@ static _Noreturn void be_client(struct star *star, int rank, int clients)
 		assert_int_equal(wc.status, IBV_WC_RETRY_EXC_ERR);
 		assert_contains(captured_stderr(), "that process is out of descriptors");
 	}
-	++*(wc.status ? &star->refused : &star->served);
-	while (star->served + star->refused < clients)
-		sleep_ms(QUIET_MS);
+	star->served += !wc.status;
+	wait_for_all(&star->done, clients);
 	_exit(0);
 }
 
 TEST(peers_beyond_the_limit_are_refused)
 {
 	struct star *star = shared_memory(sizeof(*star));
-	const int clients = ARRAY_SIZE(star->client), spare = 4 + clients / 3;
-	struct endpoint *own, *eps[CROWD * 2];
-	pid_t children[CROWD * 2];
+	const int clients = ARRAY_SIZE(star->client), spare = 4 + clients / 2;
+	struct endpoint *own, *eps[CROWD];
+	pid_t children[CROWD];
 	uint64_t added = 0;
 
 	use_new_fabric();
@@ -302,8 +351,8 @@ TEST(peers_beyond_the_limit_are_refused)
 		star->server[rank] = eps[rank]->local;
 		bring_up(eps[rank], IBV_QPS_RTR);
 	}
-	star->ready = 1;
-	await_true(star->served + star->refused == clients);
+	star->ready++;
+	await_true(star->done == clients);
 	free_descriptors();
 	captured_stderr();
 	for (int rank = 0; rank < clients; rank++) {

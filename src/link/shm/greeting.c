@@ -36,7 +36,7 @@ int message_send(int socket, enum message_kind kind, int ring_fd)
 	union control control = { .bytes = { 0 } };
 	struct msghdr header = { .msg_iov = &data, .msg_iovlen = 1 };
 
-	if (kind == MESSAGE_GREETING) {
+	if (message_is_greeting(kind)) {
 		header.msg_control = &control;
 		header.msg_controllen = sizeof(control);
 		control.header.cmsg_len = CMSG_LEN(sizeof(fds));
@@ -45,8 +45,8 @@ int message_send(int socket, enum message_kind kind, int ring_fd)
 		memcpy(CMSG_DATA(&control.header), fds, sizeof(fds));
 	}
 	if (sendmsg(socket, &header, MSG_NOSIGNAL) < 0)
-		return errno == ECONNRESET ? -EPIPE : -errno;
-	if (kind == MESSAGE_GREETING)
+		return errno == ECONNRESET ? -EPIPE : errno == EAGAIN ? -ENOBUFS : -errno;
+	if (message_is_greeting(kind))
 		atomic_fetch_add(&fabric_page->greetings, 1);
 	return 0;
 }
@@ -70,7 +70,7 @@ static int decode(const struct wire_message *wire, size_t length, int flags,
 	message->kind = wire->kind;
 	message->member = wire->member;
 	message->pid = wire->pid;
-	if (message->kind != MESSAGE_GREETING || message->fds[GREETING_FDS - 1] >= 0)
+	if (!message_is_greeting(message->kind) || message->fds[GREETING_FDS - 1] >= 0)
 		return 0;
 	return flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
 }
@@ -114,7 +114,7 @@ void message_discard(int socket)
 }
 
 /* Together they take at most a quarter of the limit. */
-bool greeting_permit_take(uint32_t callee)
+bool greeting_permit_take(uint32_t reader)
 {
 	const size_t count = vb_min(GREETING_PERMITS, vb_fd_limit() / 4 / GREETING_FDS);
 	_Atomic uint32_t *permit;
@@ -122,22 +122,22 @@ bool greeting_permit_take(uint32_t callee)
 
 	for (size_t i = 0; i < count; i++) {
 		found = 0;
-		if (atomic_compare_exchange_strong(&fabric_page->permits[i], &found, callee))
+		if (atomic_compare_exchange_strong(&fabric_page->permits[i], &found, reader))
 			return true;
 	}
 	if (!count)
 		return false;
-	/* A callee that has ended gives none back. Each look costs a system call. */
+	/* A reader that has ended gives none back. Each look costs a system call. */
 	permit = &fabric_page->permits[vb_random() % count];
 	found = vb_load(permit);
 	return vb_claim_owner(VB_CLAIM_BLOCK, found) != found &&
-	       atomic_compare_exchange_strong(permit, &found, callee);
+	       atomic_compare_exchange_strong(permit, &found, reader);
 }
 
-void greeting_permit_return(uint32_t callee)
+void greeting_permit_return(uint32_t reader)
 {
 	for (size_t i = 0; i < GREETING_PERMITS; i++) {
-		uint32_t found = callee;
+		uint32_t found = reader;
 
 		if (atomic_compare_exchange_strong(&fabric_page->permits[i], &found, 0))
 			return;

@@ -8,11 +8,12 @@
 #include "util/compiler.h"
 
 enum message_kind {
-	MESSAGE_WAKE,	   /* one byte, which stands in for the bell */
-	MESSAGE_KNOCK,	   /* names the caller, who greets once it is greeted */
-	MESSAGE_GREETING,  /* names the sender, and hands over its descriptors */
-	MESSAGE_REDUNDANT, /* the socket is about to close, since the two have another */
-	MESSAGE_ORDER,	   /* from the verbatim command, which is no member */
+	MESSAGE_WAKE,		/* one byte, which stands in for the bell */
+	MESSAGE_KNOCK,		/* names the sender, and asks for an answer or gives one */
+	MESSAGE_GREETING,	/* names the sender, and hands over its descriptors */
+	MESSAGE_EARLY_GREETING, /* the same, on a permit */
+	MESSAGE_REDUNDANT,	/* the socket is about to close, since the two have another */
+	MESSAGE_ORDER,		/* from the verbatim command, which is no member */
 };
 
 enum {
@@ -29,6 +30,11 @@ struct message {
 	int fds[GREETING_FDS];
 };
 
+static inline bool message_is_greeting(enum message_kind kind)
+{
+	return kind == MESSAGE_GREETING || kind == MESSAGE_EARLY_GREETING;
+}
+
 /* @ring_fd is for a greeting. Returns 0, -EPIPE if the other end has gone, or negative errno. */
 int message_send(int socket, enum message_kind kind, int ring_fd);
 
@@ -43,9 +49,9 @@ void message_discard(int socket);
 /*
  * The kernel counts the descriptors in unread messages against one limit for all of a user's
  * processes, even after the sender's end. So a fabric has only so many permits to greet a member
- * that has not spoken, and may be stopped. Whoever finds the greeting gone gives the permit back.
+ * that has not just answered, and may be stopped. The greeting's reader gives the permit back.
  */
-bool greeting_permit_take(uint32_t callee);
-void greeting_permit_return(uint32_t callee);
+bool greeting_permit_take(uint32_t reader);
+void greeting_permit_return(uint32_t reader);
 
 #endif

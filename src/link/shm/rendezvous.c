@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * How members meet, and learn of each other's end. Each listens on a socket of the fabric. A
- * greeting hands over the sender's ring, board and bell, and each side sends just one: a caller at
- * once if it gets a permit, and otherwise when it has heard from the other. The socket then stays
+ * greeting hands over the sender's ring, board and bell, and each side sends just one: at once if
+ * it gets a permit, and otherwise when the other has answered its knock. The socket then stays
  * open, only to hang up when its process leaves, dies or calls exec.
  *
  * A step that fails for want of something is tried again on a timer, while other peers are served.
@@ -38,7 +38,8 @@
 struct connection {
 	int socket;
 	bool called;	   /* by us */
-	bool heard;	   /* the other side has spoken on it */
+	bool knocked;	   /* by us */
+	bool answered;	   /* the other side has spoken since, so it runs */
 	bool starved;	   /* its last step failed for want of something */
 	struct peer *peer; /* NULL until a caller has named itself */
 	uint64_t needed_since;
@@ -150,17 +151,43 @@ static int introduce(struct connection *connection, struct peer *peer)
 	return 0;
 }
 
-static int greet(struct connection *connection)
+static int send_greeting(struct connection *connection, enum message_kind kind)
 {
 	int ring_fd = peer_renew_ring(connection->peer), err;
 
 	if (ring_fd < 0)
 		return ring_fd;
-	err = message_send(connection->socket, MESSAGE_GREETING, ring_fd);
+	err = message_send(connection->socket, kind, ring_fd);
 	vb_fd_close(&ring_fd);
 	if (!err)
 		peer_greeted(connection->peer, connection->socket);
 	return err;
+}
+
+/* If the other side has gone, its hang-up follows. */
+static int knock(struct connection *connection)
+{
+	const int err = message_send(connection->socket, MESSAGE_KNOCK, -1);
+
+	connection->knocked |= !err;
+	return err == -EPIPE ? 0 : err;
+}
+
+/* Or takes the step that leads to it. Needs the peers' mutex. */
+static int greet(struct connection *connection)
+{
+	const uint32_t member = connection->peer->channel.member;
+
+	if (connection->answered)
+		return send_greeting(connection, MESSAGE_GREETING);
+	if (connection->knocked)
+		return 0;
+	if (greeting_permit_take(member)) {
+		if (!send_greeting(connection, MESSAGE_EARLY_GREETING))
+			return 0;
+		greeting_permit_return(member);
+	}
+	return knock(connection);
 }
 
 static bool has_hung_up(const struct connection *connection)
@@ -199,14 +226,16 @@ static int take_knock_or_greeting(struct connection *connection, const struct me
 	else if (!connection->peer)
 		err = introduce(connection,
 				peer_find(message->member) ?: peer_create(message->member));
-	if (!err && message->kind == MESSAGE_GREETING)
+	if (!err && message->kind != MESSAGE_KNOCK)
 		err = take_greeting(connection, message);
 	shm_unlock_peers();
-	if (message->kind == MESSAGE_GREETING && !connection->called && !connection->heard &&
-	    (!err || err == -EPIPE))
+	if (message->kind == MESSAGE_EARLY_GREETING && (!err || err == -EPIPE))
 		greeting_permit_return(vb_fabric_member());
-	connection->heard |= !err;
-	return err;
+	if (err)
+		return err;
+	connection->answered = connection->knocked;
+	/* The callee asks whether we still run. */
+	return message->kind == MESSAGE_KNOCK && connection->called ? knock(connection) : 0;
 }
 
 /* The command may have left without the reply. */
@@ -228,7 +257,7 @@ static int receive(struct connection *connection)
 	int err;
 
 	while (!(err = message_peek(connection->socket, &message))) {
-		if (message.kind == MESSAGE_KNOCK || message.kind == MESSAGE_GREETING)
+		if (message.kind == MESSAGE_KNOCK || message_is_greeting(message.kind))
 			err = take_knock_or_greeting(connection, &message);
 		else if (message.kind == MESSAGE_REDUNDANT)
 			err = -EALREADY;
@@ -291,21 +320,22 @@ static void drop_second_call(struct peer *peer)
 static int answer(struct connection *connection)
 {
 	struct peer *peer = connection->peer;
-	int err = 0;
+	int err;
 
 	if (!peer)
 		return 0;
-	if (peer->socket < 0 && connection->heard) {
+	if (peer->socket < 0) {
 		/* One try in a turn is enough to learn that. */
 		if (shortage == -ETOOMANYREFS)
 			return shortage;
 		shm_lock_peers();
 		err = greet(connection);
 		shm_unlock_peers();
-		if (!err)
-			shortage_note(0);
+		if (err || peer->socket < 0)
+			return err;
+		shortage_note(0);
 	}
-	return err || peer->socket < 0 ? err : peer_start_reading(peer);
+	return peer_start_reading(peer);
 }
 
 static void starve(int err)
@@ -519,20 +549,6 @@ static int dial(uint32_t member)
 	return err ?: socket;
 }
 
-/* If the callee has gone, its hang-up follows. */
-static int call(struct connection *connection, uint32_t member)
-{
-	int err;
-
-	if (greeting_permit_take(member)) {
-		if (!greet(connection))
-			return 0;
-		greeting_permit_return(member);
-	}
-	err = message_send(connection->socket, MESSAGE_KNOCK, -1);
-	return err == -EPIPE ? 0 : err;
-}
-
 struct peer *rendezvous_connect(uint32_t member)
 {
 	const int socket = dial(member);
@@ -544,7 +560,7 @@ struct peer *rendezvous_connect(uint32_t member)
 		return NULL;
 	}
 	/* Watched last, because from then on only attend() may free the connection. */
-	err = introduce(connection, peer_create(member)) ?: call(connection, member) ?:
+	err = introduce(connection, peer_create(member)) ?: greet(connection) ?:
 								connection_watch(connection);
 	if (!err)
 		return connection->peer;

@@ -6,9 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "link/fabric.h"
+#include "link/fabric_file.h"
 #include "util/barrier.h"
 #include "util/clock.h"
+
+/* When many meet at once, they queue for room in flight. While others get it, we wait up to this.
+ */
+#define LONGEST_QUEUE (30 * VB_SEC)
 
 static const struct kind {
 	int error;
@@ -17,7 +21,6 @@ static const struct kind {
 } kinds[] = {
 	{ EMFILE, 500 * VB_MSEC, "is out of descriptors; raise its ulimit -n" },
 	{ ENFILE, 500 * VB_MSEC, "finds the system out of descriptors; raise fs.file-max" },
-	/* When many connect at once, they queue for this. */
 	{ ETOOMANYREFS, 4 * VB_SEC,
 	  "may pass no descriptor, as its user has too many in unread messages; raise its ulimit -n" },
 	{ EFBIG, 500 * VB_MSEC, "may not make a ring of 3 MiB; raise its ulimit -f" },
@@ -28,7 +31,9 @@ static const struct kind {
 };
 
 static struct shortage {
-	uint64_t since; /* 0 if there is none */
+	uint64_t since;	      /* 0 if there is none */
+	uint64_t queue_moved; /* when @greetings last changed */
+	uint32_t greetings;
 	const struct kind *shown;
 } shortage;
 
@@ -49,6 +54,20 @@ static uint64_t key_of(uint32_t member, const struct kind *kind)
 	return (uint64_t)member << 32 | kind->error;
 }
 
+static bool has_lasted(const struct kind *kind)
+{
+	const uint32_t greetings = vb_load(&fabric_page->greetings);
+	const uint64_t now = vb_now();
+
+	if (!shortage.since)
+		shortage.since = shortage.queue_moved = now;
+	if (kind->error == ETOOMANYREFS && greetings != shortage.greetings)
+		shortage.queue_moved = now;
+	shortage.greetings = greetings;
+	return now - shortage.queue_moved >= kind->patience ||
+	       now - shortage.since >= LONGEST_QUEUE;
+}
+
 void shortage_note(int err)
 {
 	const struct kind *kind = kind_of(err);
@@ -57,9 +76,7 @@ void shortage_note(int err)
 		if (shortage.shown)
 			vb_release(VB_CLAIM_SHORTAGE, key_of(vb_fabric_member(), shortage.shown));
 		shortage_forget();
-	} else if (!shortage.since) {
-		shortage.since = vb_now();
-	} else if (!shortage.shown && vb_now() - shortage.since >= kind->patience &&
+	} else if (!shortage.shown && has_lasted(kind) &&
 		   !vb_claim(VB_CLAIM_SHORTAGE, key_of(vb_fabric_member(), kind))) {
 		shortage.shown = kind;
 		vb_report("no new peer can connect, because this process %s", kind->cause);
