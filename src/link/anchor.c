@@ -3,7 +3,6 @@
 #include "link/anchor.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,12 +17,13 @@ static struct {
 
 void anchor_open(void)
 {
-	char path[PATH_MAX];
+	char *path = realpath(vb_fabric_dir_path(), NULL);
 
-	if (!realpath(vb_fabric_dir_path(), path))
+	if (!path)
 		return;
 	anchor.first = (off_t)(vb_claim_key(path, strlen(path)) * VB_BLOCKS & INT64_MAX);
 	anchor.root = vb_fd_keep(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	free(path);
 }
 
 void anchor_close(bool forked)

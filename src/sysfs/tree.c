@@ -53,7 +53,7 @@ static void hash_entry(void *hash, enum sysfs_kind kind, const char *path, const
 
 static int make_parents(int at, const char *path)
 {
-	char parent[PATH_MAX];
+	char parent[PATH_MAX / 8]; /* as the layout's paths are short, and so may the stack be */
 
 	for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
 		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
@@ -99,7 +99,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static int publish(void)
 {
 	struct draft draft = { 0 };
-	char name[sizeof(tree) + sizeof(".XXXXXX")];
+	static char name[sizeof(tree) + sizeof(".XXXXXX")];
 
 	snprintf(name, sizeof(name), "%s.XXXXXX", tree);
 	/* Each mode is set once more, because the umask may have taken too much. */

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -15,6 +16,10 @@
 /* glibc's other name for clone(), which ThreadSanitizer does not take for a fork. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...);
+
+enum {
+	STACK_BYTES = 64 << 10
+};
 
 struct call {
 	long number;
@@ -38,21 +43,25 @@ static int enter_and_call(void *argument)
 }
 
 /*
- * In a brief thread with a working directory of its own. It borrows our stack and errno while we
+ * In a brief thread with a working directory of its own. It borrows our errno while we
  * are suspended, as after vfork(). A pthread would need unshare(), which containers forbid.
  */
 static int call_from_inside(struct call *call)
 {
 	const int flags = CLONE_VM | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK;
 	const uint64_t all = UINT64_MAX;
-	_Alignas(16) char stack[8192];
+	char *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 	uint64_t mask;
 
+	if (stack == MAP_FAILED)
+		return -errno;
 	/* Not through libc, which leaves its own signals open. */
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
-	if (__clone(enter_and_call, stack + sizeof(stack), flags, call) < 0)
+	if (__clone(enter_and_call, stack + STACK_BYTES, flags, call) < 0)
 		call->result = -errno;
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+	munmap(stack, STACK_BYTES);
 	return call->result;
 }
 
