@@ -60,6 +60,12 @@ static inline void vb_call_leave(const char *const *outer)
 	vb_current_call = *outer;
 }
 
+/* For exit handlers: a signal handler has called exit() inside a call, whose locks stay held. */
+static inline bool vb_call_is_interrupted(void)
+{
+	return vb_current_call;
+}
+
 /* The first statement of a public function. It is cheap enough for the data path. */
 #define VB_CALL_NAMED(name)                                                               \
 	const char *const vb_outer_call __attribute__((cleanup(vb_call_leave), unused)) = \

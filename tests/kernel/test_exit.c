@@ -222,6 +222,20 @@ static void poll_for_ever(void)
 	read_for_ever(ep);
 }
 
+static void poll_checked(void)
+{
+	setenv("VERBATIM_CHECK", "1", 1);
+	capture_stderr();
+	poll_for_ever();
+}
+
+static void poll_captured(void)
+{
+	assert_ok(chdir(getenv("VERBATIM_FABRIC")));
+	setenv("VERBATIM_CAPTURE", "exit.pcapng", 1);
+	poll_for_ever();
+}
+
 static void bind_for_ever(void)
 {
 	struct sockaddr_in any = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
@@ -238,6 +252,8 @@ static const struct {
 	void (*run)(void);
 } loops[] = {
 	{ "of the data path", poll_for_ever },
+	{ "under --check", poll_checked },
+	{ "under --capture", poll_captured },
 	{ "of rdma_cm", bind_for_ever },
 };
 
@@ -247,6 +263,7 @@ TEST_EACH(a_signal_handler_exits_inside_a_call, loops)
 	if (SANITIZED)
 		skip_test("a sanitizer's own exit handler cannot bear it");
 	seen = shared_memory(sizeof(*seen));
+	use_new_fabric();
 	signal(SIGINT, exit_at_once);
 	for (int round = 0; round < 20; round++) {
 		int status;

@@ -228,7 +228,9 @@ static __attribute__((destructor)) void at_exit(void)
 {
 	if (!checking)
 		return;
-	sends_release();
-	objects_report_left(NULL);
+	if (!vb_call_is_interrupted()) {
+		sends_release();
+		objects_report_left(NULL);
+	}
 	report_at_exit();
 }
