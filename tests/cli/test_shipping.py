@@ -84,6 +84,7 @@ def test_the_ctest_recipe(host):
     (host.directory / "CMakeLists.txt").write_text(
         f"cmake_minimum_required(VERSION 3.18)\nproject(mine C)\n{recipe}")
     host.take(PROGRAMS / "open_device.c").rename(host.directory / "my_test.c")
+    host.take(PROGRAMS / "loop.h")
     host.environment["PATH"] = f"{host.product.prefix}/bin:{host.environment['PATH']}"
     for command in ("cmake -B build", "cmake --build build",
                     "ctest --test-dir build --no-tests=error --output-on-failure"):
