@@ -40,11 +40,16 @@ static void describe_device(void)
 static struct ibv_device *listed_device(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int cancel_state;
+	bool found;
 
-	if (!vb_ib_device())
-		return NULL;
-	pthread_once(&once, describe_device);
-	return &the_device;
+	/* The first call may write the fabric's files, which must not be left half done. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	found = vb_ib_device();
+	if (found)
+		pthread_once(&once, describe_device);
+	pthread_setcancelstate(cancel_state, NULL);
+	return found ? &the_device : NULL;
 }
 
 struct ibv_device **ibv_get_device_list(int *num_devices)
