@@ -3,7 +3,6 @@
 #include "device/store_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -110,16 +109,9 @@ static void write_head(struct store_head *head)
 
 void store_start(void)
 {
-	char name[VB_CLAIM_FILE_BYTES];
-
 	if (vb_claim(VB_CLAIM_STORE, vb_fabric_member()))
 		return;
-	vb_claim_file(VB_CLAIM_STORE, vb_fabric_member(), name);
-	unlinkat(vb_fabric_dir(), name, 0);
-	store.file = vb_fd_keep(
-		openat(vb_fabric_dir(), name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-	/* Whatever the umask is. */
-	fchmod(store.file, 0600);
+	store.file = vb_claim_file_open(VB_CLAIM_STORE, vb_fabric_member(), true);
 	store.head = map_file(0, HEAD_BYTES);
 	if (!store.head) {
 		vb_fd_close(&store.file);

@@ -53,18 +53,12 @@ void xrc_reset(void)
 static struct xrc_target *map_target(uint32_t qpn, bool create)
 {
 	struct xrc_target *target = calloc(1, sizeof(*target));
-	char name[VB_CLAIM_FILE_BYTES];
 	int cancel_state, fd;
 
 	if (!target)
 		return NULL;
-	vb_claim_file(VB_CLAIM_XRC_TARGET, qpn, name);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	/* A killed process may have left one, of which others still have views. */
-	if (create)
-		unlinkat(vb_fabric_dir(), name, 0);
-	fd = openat(vb_fabric_dir(), name,
-		    O_RDWR | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT | O_EXCL : 0), 0600);
+	fd = vb_claim_file_open(VB_CLAIM_XRC_TARGET, qpn, create);
 	if (fd >= 0 && (!create || !(errno = -vb_file_reserve(fd, 0, sizeof(*target->file)))))
 		target->file =
 			vb_shared_map(fd, sizeof(*target->file), PROT_READ | PROT_WRITE, NULL);

@@ -9,6 +9,7 @@
 #include <errno.h>
 
 #include "link/fabric_file.h"
+#include "util/hash.h"
 #include "util/lock.h"
 
 static struct claim_table *table(void)
@@ -47,14 +48,9 @@ static int32_t capacity(uint32_t level)
 	return (int32_t)(slots_in(level) / 3 * 2);
 }
 
-/* The finalizer of SplitMix64. Keys are often consecutive numbers. */
 static uint64_t hash(const struct claim_cursor *cursor)
 {
-	uint64_t x = cursor->key + (cursor->space + 1) * UINT64_C(0x9e3779b97f4a7c15);
-
-	x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-	return x ^ x >> 31;
+	return vb_hash_word(vb_hash_word(cursor->key) + cursor->space);
 }
 
 /* An odd stride visits every slot of the level. */

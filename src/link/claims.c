@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "link/claim_table.h"
@@ -226,6 +227,28 @@ bool claim_file_key(enum vb_claim_space space, const char *name, uint32_t *key)
 	return true;
 }
 
+static int directory_of(enum vb_claim_space space)
+{
+	return space == VB_CLAIM_STORE ? vb_fabric_dir() : fabric_inner_dir();
+}
+
+int vb_claim_file_open(enum vb_claim_space space, uint32_t key, bool create)
+{
+	const int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT | O_EXCL : 0);
+	const mode_t mode = directory_of(space) == fabric_inner_dir() ? 0666 : 0600;
+	char name[VB_CLAIM_FILE_BYTES];
+	int fd;
+
+	vb_claim_file(space, key, name);
+	if (create)
+		unlinkat(directory_of(space), name, 0);
+	fd = vb_fd_keep(openat(directory_of(space), name, flags, mode));
+	/* Whatever the umask is. */
+	if (fd >= 0 && create)
+		fchmod(fd, mode);
+	return fd;
+}
+
 static void remove_if_unclaimed(enum vb_claim_space space, uint32_t key)
 {
 	char name[VB_CLAIM_FILE_BYTES];
@@ -233,7 +256,7 @@ static void remove_if_unclaimed(enum vb_claim_space space, uint32_t key)
 	if (enter(space, key, &clearing))
 		return;
 	vb_claim_file(space, key, name);
-	unlinkat(space == VB_CLAIM_BLOCK ? fabric_sockets_dir() : vb_fabric_dir(), name, 0);
+	unlinkat(directory_of(space), name, 0);
 	vb_release(space, key);
 }
 
@@ -266,5 +289,5 @@ static void sweep(int directory)
 void claim_files_sweep(void)
 {
 	sweep(vb_fabric_dir());
-	sweep(fabric_sockets_dir());
+	sweep(fabric_inner_dir());
 }

@@ -26,7 +26,7 @@ _Static_assert(sizeof(off_t) == 8, "members' locks need 64-bit offsets");
 struct fabric_page *fabric_page;
 
 static struct {
-	int dir, sockets, file;
+	int dir, inner, file;
 	uint32_t ticket;
 	_Atomic size_t reachable;
 } fabric = { -1, -1, -1, 0 };
@@ -157,7 +157,7 @@ static bool was_removed(int fd)
 bool fabric_is_split(uint32_t block)
 {
 	if (vb_claim_owner(VB_CLAIM_BLOCK, block))
-		return was_removed(fabric.sockets) || was_removed(fabric.file);
+		return was_removed(fabric.inner) || was_removed(fabric.file);
 	return anchor_is_marked(block) &&
 	       (vb_load(&fabric_page->follows_another) || was_removed(fabric.file));
 }
@@ -171,15 +171,15 @@ static int make_directory(const char *name, mode_t mode)
 		       : 0;
 }
 
-static int open_sockets_dir(void)
+static int open_inner_dir(void)
 {
-	const int err = make_directory(FABRIC_GATE, 0700) ?: make_directory(FABRIC_SOCKETS, 0711);
+	const int err = make_directory(FABRIC_GATE, 0700) ?: make_directory(FABRIC_INNER, 0777);
 
 	if (err)
 		return err;
-	fabric.sockets =
-		vb_fd_keep(openat(fabric.dir, FABRIC_SOCKETS, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-	return fabric.sockets < 0 ? -errno : 0;
+	fabric.inner =
+		vb_fd_keep(openat(fabric.dir, FABRIC_INNER, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	return fabric.inner < 0 ? -errno : 0;
 }
 
 static int map_file(void)
@@ -252,7 +252,7 @@ static int join(struct vb_reason *why)
 	if (result < 0)
 		return result;
 	fabric.dir = vb_fd_keep(result);
-	result = fabric.dir < 0 ? -errno : map_file() ?: open_sockets_dir();
+	result = fabric.dir < 0 ? -errno : map_file() ?: open_inner_dir();
 	if (result) {
 		vb_reason_set(why, "cannot use the fabric %s: %s; %s", vb_fabric_dir_path(),
 			      strerror(-result), mend_for(result));
@@ -306,7 +306,7 @@ void vb_fabric_forget(void)
 	fabric_page = NULL;
 	vb_store(&fabric.reachable, 0);
 	anchor_close(true);
-	vb_fd_close(&fabric.sockets);
+	vb_fd_close(&fabric.inner);
 	vb_fd_close(&fabric.dir);
 	if (!vb_fds_intact())
 		fabric.file = -1;
@@ -326,15 +326,15 @@ int vb_fabric_dir(void)
 	return fabric.dir;
 }
 
-int fabric_sockets_dir(void)
+int fabric_inner_dir(void)
 {
-	return fabric.sockets;
+	return fabric.inner;
 }
 
 DIR *vb_fabric_list_sockets(void)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/" FABRIC_SOCKETS, vb_fabric_dir_path());
+	snprintf(path, sizeof(path), "%s/" FABRIC_INNER, vb_fabric_dir_path());
 	return opendir(path);
 }

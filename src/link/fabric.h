@@ -68,13 +68,16 @@ uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after);
 void vb_release(enum vb_claim_space space, uint64_t key);
 
 /*
- * A member's socket and an XRC target's state are files in the fabric's directory, named after
+ * A member's socket and store, and an XRC target's state, are files of the fabric, named after
  * their claim. The removal releases our claim, and leaves the file if another member has one.
  */
 enum {
 	VB_CLAIM_FILE_BYTES = 24
 };
 void vb_claim_file(enum vb_claim_space space, uint32_t key, char name[VB_CLAIM_FILE_BYTES]);
+/* Returns -1, with errno, if it fails. A new file takes the place of one that the dead have left.
+ */
+int vb_claim_file_open(enum vb_claim_space space, uint32_t key, bool create);
 void vb_claim_file_remove(enum vb_claim_space space, uint32_t key);
 
 /* For anyone: the directory of the members' sockets. NULL, with ENOENT, if none has ever joined. */

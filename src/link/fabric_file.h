@@ -15,11 +15,11 @@ enum {
 #define FABRIC_FILE "fabric"
 
 /*
- * The members' sockets lie in a directory that anyone may search, inside one that only the user
- * may. A member holds the inner one open, and so reaches them after setuid() too.
+ * Sockets and XRC targets lie in a directory that is open to anyone, inside one that is open only
+ * to the user. A member holds the inner one open, and so reaches them after setuid() too.
  */
 #define FABRIC_GATE "private"
-#define FABRIC_SOCKETS FABRIC_GATE "/sockets"
+#define FABRIC_INNER FABRIC_GATE "/members"
 
 enum {
 	GREETING_PERMITS = 64
@@ -46,7 +46,7 @@ struct fabric_file {
 /* The start of the mapped file. NULL unless this process is a member. */
 extern struct fabric_page *fabric_page;
 
-int fabric_sockets_dir(void);
+int fabric_inner_dir(void);
 /* Whether it is a removal of the directory that keeps us from the process that has @block. */
 bool fabric_is_split(uint32_t block);
 

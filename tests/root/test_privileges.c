@@ -5,11 +5,10 @@
 #include <ftw.h>
 #include <grp.h>
 #include <rdma/rdma_cma.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "support/harness.h"
+#include "verbs/xrc.h"
 
 enum {
 	NOBODY = 65534,
@@ -75,6 +74,37 @@ TEST_EACH(new_peers_connect_after, confinements)
 	exchange_checked_data(ep);
 	/* Another context, and new objects. */
 	exchange_checked_data(connected_endpoint());
+	leave();
+}
+
+/* The caller makes the target, and the callee has the SRQ. */
+TEST_EACH(xrc_targets_are_shared_after, confinements)
+{
+	struct endpoint *sender, *target, *inbox;
+	struct ibv_xrcd *domain;
+	struct address address;
+	int file;
+
+	need_root();
+	file = fileno(tmpfile());
+	start_peer();
+	domain = owned(open_domain(open_context(), file, O_CREAT));
+	confine(is_peer() ? row->callee : row->caller);
+	if (is_peer()) {
+		inbox = open_inbox(domain);
+		post_recv(inbox, .length = 8);
+		tell(inbox->local);
+		expect_wc(inbox->cq, 0, IBV_WC_SUCCESS);
+		assert_pattern(inbox->buf, 8, 1);
+	} else {
+		sender = open_endpoint(.type = IBV_QPT_XRC_SEND);
+		target = open_responder(domain);
+		connect_locally(sender, target);
+		hear(address);
+		sender->remote.srqn = address.srqn;
+		fill_pattern(sender->buf, 8, 1);
+		complete_send(sender, IBV_WC_SUCCESS, IBV_WR_SEND, .length = 8);
+	}
 	leave();
 }
 

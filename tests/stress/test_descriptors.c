@@ -229,6 +229,7 @@ static const struct shortage {
 TEST_EACH(a_lasting_shortage_is_an_error, shortages)
 {
 	struct endpoint *ep;
+	const char *said;
 
 	limit_descriptors(LIMIT);
 	start_peer();
@@ -243,10 +244,9 @@ TEST_EACH(a_lasting_shortage_is_an_error, shortages)
 	}
 	barrier();
 	free_descriptors();
-	if (is_peer())
-		captured_stderr();
-	else
-		assert_contains(captured_stderr(), row->explanation);
+	said = captured_stderr();
+	if (!is_peer())
+		assert_contains(strstr(said, "retry counter exceeded"), row->explanation);
 	barrier();
 	exchange_checked_data(connected_endpoint());
 	/* What has failed does not come late. */

@@ -68,6 +68,8 @@ TEST_EACH(a_file_size_limit_is_an_error_and_no_signal, file_sizes)
 	assert_ok(setrlimit(RLIMIT_FSIZE, &limit));
 	devices = ibv_get_device_list(NULL);
 	assert_refused(ibv_open_device(devices[0]), EFBIG);
+	if (row->bytes)
+		assert_contains(captured_stderr(), "ulimit -f");
 	ibv_free_device_list(devices);
 }
 
@@ -168,7 +170,7 @@ TEST(a_removed_fabric_keeps_its_connections_and_its_numbers)
 		post_recv(ep, .id = 1);
 		complete_send(ep, IBV_WC_RETRY_EXC_ERR, IBV_WR_SEND);
 		expect_wc(ep->cq, 1, IBV_WC_WR_FLUSH_ERR);
-		assert_contains(captured_stderr(), "was removed while in use");
+		assert_contains(captured_stderr(), "retry counter exceeded: the fabric");
 		barrier();
 	}
 }

@@ -404,7 +404,7 @@ void shm_show_tapped(void)
 	vb_store(&shm.board->tapped, true);
 }
 
-int shm_start(size_t published_bytes)
+static int start(size_t published_bytes)
 {
 	owner_of_block = calloc(VB_BLOCKS, sizeof(*owner_of_block));
 	if (!owner_of_block)
@@ -415,6 +415,16 @@ int shm_start(size_t published_bytes)
 		return shm.board_fd;
 	shm.board = vb_shared_map(shm.board_fd, shm.board_bytes, PROT_READ | PROT_WRITE, NULL);
 	return shm.board ? rendezvous_open() : -errno;
+}
+
+int shm_start(size_t published_bytes)
+{
+	const int err = start(published_bytes);
+
+	if (err)
+		vb_say("cannot join the fabric (%s): this process %s", strerror(-err),
+		       shortage_cause(err));
+	return err;
 }
 
 void shm_stop(bool forked)

@@ -1,18 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * How members meet, and learn of each other's end. Each listens on a socket of the fabric. A
- * greeting hands over the sender's ring, board and bell, and each side sends just one: at once if
- * it gets a permit, and otherwise when the other has answered its knock. The socket then stays
- * open, only to hang up when its process leaves, dies or calls exec.
- *
+ * How members meet, and learn of each other's end. Each listens on a socket of the fabric. After
+ * the handshake a socket stays open, only to hang up when its process leaves, dies or calls exec.
  * A step that fails for want of something is tried again on a timer, while other peers are served.
  */
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -22,7 +16,7 @@
 #include "link/fabric_file.h"
 #include "link/reactor.h"
 #include "link/shm/greeting.h"
-#include "link/shm/peer.h"
+#include "link/shm/handshake.h"
 #include "link/shm/shm.h"
 #include "link/shm/shortage.h"
 #include "util/clock.h"
@@ -33,18 +27,6 @@
 #define SLOW_REVIEW (100 * VB_MSEC)
 /* How long packets wait for a meeting that a shortage holds up. */
 #define PATIENCE (500 * VB_MSEC)
-
-/* A peer has two if each side called before it heard the other's call. */
-struct connection {
-	int socket;
-	bool called;	   /* by us */
-	bool knocked;	   /* by us */
-	bool answered;	   /* the other side has spoken since, so it runs */
-	bool starved;	   /* its last step failed for want of something */
-	struct peer *peer; /* NULL until a caller has named itself */
-	uint64_t needed_since;
-	struct vb_list link, unsettled_link;
-};
 
 /* The sockets have an epoll set of their own, so that any thread can attend to them. */
 static struct reactor_watch sockets = { .fd = -1 };
@@ -103,16 +85,14 @@ static void connection_free(struct connection *connection)
 	free(connection);
 }
 
-/* Adopts @socket, also when it fails. Needs the peers' mutex. */
-static struct connection *connection_create(int socket, bool called)
+/* Before its socket: to drop a caller for want of memory would pass for our end. Needs the peers' mutex. */
+static struct connection *connection_create(bool called)
 {
 	struct connection *connection = malloc(sizeof(*connection));
 
-	if (!connection) {
-		vb_fd_close(&socket);
+	if (!connection)
 		return NULL;
-	}
-	*connection = (struct connection){ .socket = socket, .called = called };
+	*connection = (struct connection){ .socket = -1, .called = called };
 	vb_list_append(&connections, &connection->link);
 	vb_list_append(&unsettled, &connection->unsettled_link);
 	connection_count++;
@@ -135,143 +115,6 @@ static void connection_end(struct connection *connection)
 	connection_free(connection);
 }
 
-static struct connection *twin_of(const struct connection *connection)
-{
-	return connection->peer ? connection->peer->connections[!connection->called] : NULL;
-}
-
-static int introduce(struct connection *connection, struct peer *peer)
-{
-	if (!peer)
-		return -errno;
-	if (peer->connections[connection->called])
-		return -EPROTO;
-	peer->connections[connection->called] = connection;
-	connection->peer = peer;
-	return 0;
-}
-
-static int send_greeting(struct connection *connection, enum message_kind kind)
-{
-	int ring_fd = peer_renew_ring(connection->peer), err;
-
-	if (ring_fd < 0)
-		return ring_fd;
-	err = message_send(connection->socket, kind, ring_fd);
-	vb_fd_close(&ring_fd);
-	if (!err)
-		peer_greeted(connection->peer, connection->socket);
-	return err;
-}
-
-/* If the other side has gone, its hang-up follows. */
-static int knock(struct connection *connection)
-{
-	const int err = message_send(connection->socket, MESSAGE_KNOCK, -1);
-
-	connection->knocked |= !err;
-	return err == -EPIPE ? 0 : err;
-}
-
-/* Or takes the step that leads to it. Needs the peers' mutex. */
-static int greet(struct connection *connection)
-{
-	const uint32_t member = connection->peer->channel.member;
-
-	if (connection->answered)
-		return send_greeting(connection, MESSAGE_GREETING);
-	if (connection->knocked)
-		return 0;
-	if (greeting_permit_take(member)) {
-		if (!send_greeting(connection, MESSAGE_EARLY_GREETING))
-			return 0;
-		greeting_permit_return(member);
-	}
-	return knock(connection);
-}
-
-static bool has_hung_up(const struct connection *connection)
-{
-	struct pollfd end = { .fd = connection->socket, .events = POLLRDHUP };
-
-	return poll(&end, 1, 0) > 0;
-}
-
-/* A caller that has given up may be calling again, and its old call must not pass for that one. */
-static bool is_stale(const struct connection *connection, const struct message *message)
-{
-	if (message->kind == MESSAGE_KNOCK)
-		return has_hung_up(connection);
-	return peer_ring_is_withdrawn(message->fds[RING_FD]);
-}
-
-static int take_greeting(struct connection *connection, const struct message *message)
-{
-	socklen_t size = sizeof(struct ucred);
-	struct ucred sender;
-
-	if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &sender, &size))
-		return -errno;
-	return peer_attach(connection->peer, sender.pid == message->pid ? sender.pid : 0,
-			   message->fds[RING_FD], message->fds[BOARD_FD], message->fds[BELL_FD]);
-}
-
-static int take_knock_or_greeting(struct connection *connection, const struct message *message)
-{
-	int err = 0;
-
-	shm_lock_peers();
-	if (!connection->peer && is_stale(connection, message))
-		err = -EPIPE;
-	else if (!connection->peer)
-		err = introduce(connection,
-				peer_find(message->member) ?: peer_create(message->member));
-	if (!err && message->kind != MESSAGE_KNOCK)
-		err = take_greeting(connection, message);
-	shm_unlock_peers();
-	if (message->kind == MESSAGE_EARLY_GREETING && (!err || err == -EPIPE))
-		greeting_permit_return(vb_fabric_member());
-	if (err)
-		return err;
-	connection->answered = connection->knocked;
-	/* The callee asks whether we still run. */
-	return message->kind == MESSAGE_KNOCK && connection->called ? knock(connection) : 0;
-}
-
-/* The command may have left without the reply. */
-static void take_order(struct connection *connection)
-{
-	char order[VB_ORDER_BYTES + 1] = "";
-	struct vb_reason reply;
-
-	if (recv(connection->socket, order, VB_ORDER_BYTES, 0) == VB_ORDER_BYTES) {
-		link_client->order(order, &reply);
-		send(connection->socket, reply.text, strlen(reply.text), MSG_NOSIGNAL);
-	}
-}
-
-/* Acts on each message. Returns what message_peek() or an act gave, or -EALREADY if redundant. */
-static int receive(struct connection *connection)
-{
-	struct message message;
-	int err;
-
-	while (!(err = message_peek(connection->socket, &message))) {
-		if (message.kind == MESSAGE_KNOCK || message_is_greeting(message.kind))
-			err = take_knock_or_greeting(connection, &message);
-		else if (message.kind == MESSAGE_REDUNDANT)
-			err = -EALREADY;
-		message_close_fds(&message);
-		if (err)
-			break;
-		if (message.kind == MESSAGE_ORDER)
-			take_order(connection);
-		else
-			message_discard(connection->socket);
-	}
-	return err;
-}
-
 /* A peer that has left may still have packets for us, and its greeting may be on the twin. */
 static void hang_up(struct connection *connection)
 {
@@ -280,7 +123,7 @@ static void hang_up(struct connection *connection)
 	const uint32_t member = peer ? peer->channel.member : 0;
 
 	if (twin)
-		receive(twin);
+		handshake_receive(twin);
 	if (peer) {
 		peer_start_reading(peer);
 		peer_drain_last(peer);
@@ -316,26 +159,14 @@ static void drop_second_call(struct peer *peer)
 		end_redundant(ours);
 }
 
-/* We read only a peer whom we can answer. */
 static int answer(struct connection *connection)
 {
-	struct peer *peer = connection->peer;
-	int err;
-
-	if (!peer)
+	if (!connection->peer)
 		return 0;
-	if (peer->socket < 0) {
-		/* One try in a turn is enough to learn that. */
-		if (shortage == -ETOOMANYREFS)
-			return shortage;
-		shm_lock_peers();
-		err = greet(connection);
-		shm_unlock_peers();
-		if (err || peer->socket < 0)
-			return err;
-		shortage_note(0);
-	}
-	return peer_start_reading(peer);
+	/* One try in a turn is enough to learn that. */
+	if (connection->peer->socket < 0 && shortage == -ETOOMANYREFS)
+		return shortage;
+	return handshake_answer(connection);
 }
 
 static void starve(int err)
@@ -356,11 +187,11 @@ static void serve(struct connection *connection)
 	/* Whoever made the connection has finished with it. */
 	shm_lock_peers();
 	shm_unlock_peers();
-	err = receive(connection);
+	err = handshake_receive(connection);
 	if (err == -EALREADY && (twin = twin_of(connection))) {
 		end_redundant(connection);
 		connection = twin;
-		err = receive(connection);
+		err = handshake_receive(connection);
 	}
 	if (err == -EAGAIN)
 		err = answer(connection);
@@ -378,22 +209,20 @@ static void serve(struct connection *connection)
 static int accept_caller(struct connection **accepted)
 {
 	struct connection *connection;
-	int socket, err;
+	int err;
 
 	if (!has_room_for_socket())
 		return -EMFILE;
-	socket = vb_fd_keep(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
-	if (socket < 0)
-		return errno == EAGAIN || errno == ECONNABORTED ? 0 : -errno;
-	connection = connection_create(socket, false);
+	connection = connection_create(false);
 	if (!connection)
 		return -ENOMEM;
-	err = connection_watch(connection);
+	connection->socket = vb_fd_keep(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+	err = connection->socket < 0 ? -errno : connection_watch(connection);
 	if (err)
 		connection_free(connection);
 	else
 		*accepted = connection;
-	return err;
+	return err == -EAGAIN || err == -ECONNABORTED ? 0 : err;
 }
 
 static void pause_listener(bool paused)
@@ -532,36 +361,29 @@ void rendezvous_catch_up(void)
 		vb_fd_signal(reactor_bell());
 }
 
-static int dial(uint32_t member)
+static int dial(struct connection *connection, uint32_t member)
 {
 	char name[VB_CLAIM_FILE_BYTES];
-	int socket, err;
 
 	if (!has_room_for_socket())
 		return -EMFILE;
-	socket = new_socket();
-	if (socket < 0)
+	connection->socket = new_socket();
+	if (connection->socket < 0)
 		return -errno;
 	vb_claim_file(VB_CLAIM_BLOCK, member, name);
-	err = vb_connect_at(socket, fabric_sockets_dir(), name);
-	if (err)
-		vb_fd_close(&socket);
-	return err ?: socket;
+	return vb_connect_at(connection->socket, fabric_inner_dir(), name);
 }
 
 struct peer *rendezvous_connect(uint32_t member)
 {
-	const int socket = dial(member);
-	struct connection *connection = socket < 0 ? NULL : connection_create(socket, true);
+	struct connection *connection = connection_create(true);
 	int err;
 
-	if (!connection) {
-		errno = socket < 0 ? -socket : ENOMEM;
+	if (!connection)
 		return NULL;
-	}
-	/* Watched last, because from then on only attend() may free the connection. */
-	err = introduce(connection, peer_create(member)) ?: greet(connection) ?:
-								connection_watch(connection);
+	err = dial(connection, member) ?: handshake_begin(connection, member);
+	/* Last, because from then on only attend() may free the connection. */
+	err = err ?: connection_watch(connection);
 	if (!err)
 		return connection->peer;
 	if (connection->peer)
@@ -580,12 +402,12 @@ static int open_listener(void)
 	if (listener < 0)
 		return -errno;
 	vb_claim_file(VB_CLAIM_BLOCK, vb_fabric_member(), name);
-	unlinkat(fabric_sockets_dir(), name, 0);
-	err = vb_bind_at(listener, fabric_sockets_dir(), name);
+	unlinkat(fabric_inner_dir(), name, 0);
+	err = vb_bind_at(listener, fabric_inner_dir(), name);
 	if (err)
 		return err;
 	/* Whoever has come as far as the directory may call. */
-	if (fchmodat(fabric_sockets_dir(), name, 0666, 0) || listen(listener, VB_MAX_CHANNELS))
+	if (fchmodat(fabric_inner_dir(), name, 0666, 0) || listen(listener, VB_MAX_CHANNELS))
 		return -errno;
 	return watch(EPOLL_CTL_ADD, listener, EPOLLIN, &listener);
 }

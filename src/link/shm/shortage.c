@@ -23,7 +23,7 @@ static const struct kind {
 	{ ENFILE, 500 * VB_MSEC, "finds the system out of descriptors; raise fs.file-max" },
 	{ ETOOMANYREFS, 4 * VB_SEC,
 	  "may pass no descriptor, as its user has too many in unread messages; raise its ulimit -n" },
-	{ EFBIG, 500 * VB_MSEC, "may not make a ring of 3 MiB; raise its ulimit -f" },
+	{ EFBIG, 500 * VB_MSEC, "may not make files of 4 MiB; raise its ulimit -f" },
 	{ ENOMEM, 500 * VB_MSEC,
 	  "is out of memory or address space, or has 4096 peers; see its ulimit -v" },
 	/* Any other. */
@@ -47,6 +47,11 @@ static const struct kind *kind_of(int err)
 	while (kind->error != -err && kind->error != EIO)
 		kind++;
 	return kind;
+}
+
+const char *shortage_cause(int err)
+{
+	return kind_of(err)->cause;
 }
 
 static uint64_t key_of(uint32_t member, const struct kind *kind)
@@ -116,6 +121,6 @@ bool shortage_recall(uint32_t member, struct vb_reason *why)
 			why,
 			"cannot connect to the process with QPs from %#x on (%s): %s process %s",
 			member << VB_BLOCK_BITS, strerror(abs(error)), error > 0 ? "this" : "that",
-			kind_of(-abs(error))->cause);
+			shortage_cause(-abs(error)));
 	return error;
 }

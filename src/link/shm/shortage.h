@@ -18,6 +18,8 @@ void shortage_forget(void);
 
 /* The negative errno of @member's lasting shortage, or 0. */
 int shortage_of(uint32_t member);
+/* The end of a sentence about a process that has met @err, with the mend. */
+const char *shortage_cause(int err);
 /* Keeps why we could not meet @member: it or, if @ours, this process had @err. 0 forgets. */
 void shortage_blame(uint32_t member, bool ours, int err);
 bool shortage_recall(uint32_t member, struct vb_reason *why);
