@@ -23,7 +23,8 @@ typedef void handler_fn(int number, siginfo_t *info, void *context);
 /*
  * Whoever installs a handler unseen, as UCX does, gets ours as the old one, and may call it or put
  * it back. That must mean the action from before. So we go above such a handler with another entry
- * point, and each entry point has actions of its own.
+ * point, and each entry point has actions of its own. Other signals take the next one for each new
+ * handler, so that one system call changes handler, flags and mask together.
  */
 enum {
 	ENTRIES = 4
@@ -35,7 +36,7 @@ static struct action {
 } actions[ENTRIES][NSIG];
 
 static const int fault_signals[] = { SIGSEGV, SIGBUS };
-static unsigned int entries_used[NSIG];
+static _Atomic unsigned int entries_used[NSIG];
 static struct vb_lock lock; /* for changes to SIGSEGV and SIGBUS; held with all signals blocked */
 
 _Atomic bool vb_signals_taken;
@@ -114,18 +115,20 @@ static struct sigaction substitute(int entry, int number, const struct sigaction
 	return ours;
 }
 
-void vb_signal_translate(int number, struct sigaction *old)
+/* Turns what the kernel has into what the program had installed. */
+static void translate(int number, struct sigaction *old)
 {
 	const int entry = entry_of(old);
-	const struct action *const action = &actions[entry < 0 ? 0 : entry][number];
-	unsigned int changed = SA_SIGINFO | SA_RESETHAND | RESTORER;
+	const struct action *const action =
+		&actions[entry < 0 ? (int)((entries_used[number] - 1) % ENTRIES) : entry][number];
+	unsigned int changed = SA_SIGINFO | SA_RESETHAND | (is_fault_signal(number) ? RESTORER : 0);
 
 	if (entry >= 0) {
 		old->sa_sigaction = action->handler;
 		changed |= is_function(old->sa_sigaction) ? 0 : SA_RESTART;
-	} else if (is_function(old->sa_sigaction) ||
-		   !(old->sa_flags & action->flags & SA_RESETHAND)) {
-		/* Otherwise the kernel has reset our handler, and left the flags. */
+	} else if (old->sa_sigaction == DEFAULT && (old->sa_flags & action->flags & SA_RESETHAND)) {
+		changed = SA_SIGINFO; /* the kernel has reset our handler, and left the flags */
+	} else {
 		return;
 	}
 	old->sa_flags = (old->sa_flags & ~changed) | (action->flags & changed);
@@ -164,7 +167,7 @@ static int take(int number, struct sigaction *ours)
 	return entry;
 }
 
-void vb_signal_exchange(int number, const struct sigaction *action, struct sigaction *old)
+static void exchange_kept(int number, const struct sigaction *action, struct sigaction *old)
 {
 	struct sigaction wanted = action ? *action : (struct sigaction){ 0 }, before;
 	const uint64_t mask = mask_change(SIG_BLOCK, UINT64_MAX);
@@ -173,7 +176,7 @@ void vb_signal_exchange(int number, const struct sigaction *action, struct sigac
 	vb_lock(&lock);
 	entry = take(number, &before);
 	wanted.sa_flags |= before.sa_flags & RESTORER;
-	vb_signal_translate(number, &before);
+	translate(number, &before);
 	if (action) {
 		if (entry_of(&wanted) < 0)
 			wanted = substitute(entry, number, &wanted);
@@ -185,29 +188,50 @@ void vb_signal_exchange(int number, const struct sigaction *action, struct sigac
 		*old = before;
 }
 
-bool vb_signal_is_kept(int number)
+/* The kernel applies SIG_DFL and SIG_IGN to other signals itself. */
+static struct sigaction relay(int number, const struct sigaction *wanted)
 {
-	return is_fault_signal(number) && !process_is_vforked();
+	struct sigaction ours;
+
+	if (entry_of(wanted) >= 0)
+		return *wanted;
+	ours = substitute((int)(entries_used[number]++ % ENTRIES), number, wanted);
+	return is_function(wanted->sa_sigaction) ? ours : *wanted;
 }
 
-void vb_signal_changed(int number)
+int vb_sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+	const bool vforked = process_is_vforked();
+	struct sigaction ours;
+
+	if (number < 1 || number >= NSIG)
+		return vb_hidden_sigaction(number, action, old);
+	if (is_fault_signal(number) && !vforked) {
+		exchange_kept(number, action, old);
+		return 0;
+	}
+	if (action && !vforked) {
+		ours = relay(number, action);
+		action = &ours;
+	}
+	if (vb_hidden_sigaction(number, action, old))
+		return -1;
+	if (old)
+		translate(number, old);
+	return 0;
+}
+
+void vb_signal_adopt(int number)
 {
 	struct sigaction theirs, ours, displaced;
 
-	if (process_is_vforked())
-		return;
-	/* The call had begun before the signals were taken. */
 	if (is_fault_signal(number)) {
-		vb_signal_exchange(number, NULL, NULL);
+		exchange_kept(number, NULL, NULL);
 		return;
 	}
-	if (vb_hidden_sigaction(number, NULL, &theirs) || entry_of(&theirs) >= 0)
+	if (vb_hidden_sigaction(number, NULL, &theirs) || !is_function(theirs.sa_sigaction))
 		return;
-	if (!is_function(theirs.sa_sigaction)) {
-		actions[0][number].flags = theirs.sa_flags;
-		return;
-	}
-	ours = substitute(0, number, &theirs);
+	ours = relay(number, &theirs);
 	/* Another thread, or SA_RESETHAND, may have changed it meanwhile. */
 	if (!vb_hidden_sigaction(number, &ours, &displaced) &&
 	    displaced.sa_sigaction != theirs.sa_sigaction)
@@ -227,7 +251,7 @@ static void take_first(void)
 	pthread_atfork(NULL, NULL, forget_lock);
 	vb_signals_taken = true;
 	for (int number = 1; number < NSIG && process_is_preloaded(); number++)
-		vb_signal_changed(number);
+		vb_signal_adopt(number);
 	errno = saved_errno;
 }
 
@@ -239,7 +263,7 @@ void signals_take(void)
 	pthread_once(&once, take_first);
 	for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++)
 		if (!__sigaction(fault_signals[i], NULL, &now) && entry_of(&now) < 0)
-			vb_signal_exchange(fault_signals[i], NULL, NULL);
+			exchange_kept(fault_signals[i], NULL, NULL);
 }
 
 void vb_signals_before_exec(struct vb_exec_state *state)
@@ -250,7 +274,7 @@ void vb_signals_before_exec(struct vb_exec_state *state)
 		struct sigaction theirs;
 
 		__sigaction(fault_signals[i], NULL, &theirs);
-		vb_signal_translate(fault_signals[i], &theirs);
+		translate(fault_signals[i], &theirs);
 		state->ignored[i] = theirs.sa_handler == SIG_IGN;
 		if (state->ignored[i])
 			__sigaction(fault_signals[i], &ignore, &state->ours[i]);

@@ -16,15 +16,10 @@ void signals_take(void);
 /* The rest is for the preloaded library. It has nothing to do while this is false. */
 extern _Atomic bool vb_signals_taken;
 
-/* Whether libc must not be asked to change the action of @number. */
-bool vb_signal_is_kept(int number);
-/* sigaction() for such a signal. */
-void vb_signal_exchange(int number, const struct sigaction *action, struct sigaction *old);
+int vb_sigaction(int number, const struct sigaction *action, struct sigaction *old);
 
-/* For any other: turns what libc has reported into what the program had installed. */
-void vb_signal_translate(int number, struct sigaction *old);
-/* After that, if libc has installed something. */
-void vb_signal_changed(int number);
+/* For an action that libc was installing just as the signals were taken. */
+void vb_signal_adopt(int number);
 
 /* Around exec, which leaves an ignored signal ignored and would reset our handler to SIG_DFL. */
 struct vb_exec_state {

@@ -182,6 +182,9 @@ static void use_each_call(void)
 			note("was %p", calls[j](signals[i], on_plain));
 			try_handler(signals[i]);
 		}
+		assert_ok(siginterrupt(signals[i], true));
+		note("was %p", signal(signals[i], on_plain));
+		note_action(signals[i]);
 		note("was %p", sigset(signals[i], SIG_HOLD));
 		fail_work();
 		note("was %p", sigset(signals[i], SIG_DFL));
@@ -191,7 +194,8 @@ static void use_each_call(void)
 		raise(signals[i]);
 		fail_work();
 	}
-	note("was %p", signal(SIGKILL, on_plain));
+	note("%p %p %p", signal(SIGKILL, on_plain), signal(0, on_plain),
+	     sysv_signal(NSIG, on_plain));
 	fault();
 }
 

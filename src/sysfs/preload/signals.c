@@ -11,19 +11,24 @@
 #include "util/process.h"
 #include "util/segv.h"
 #include "util/sigaction.h"
+#include "util/sigset.h"
+
+static _Atomic uint64_t interrupting; /* the signals for which signal() omits SA_RESTART */
+
+/* After a call that was passed on. Another thread may have opened the device meanwhile. */
+static void note_installed(int number)
+{
+	if (vb_signals_taken)
+		vb_signal_adopt(number);
+}
 
 WRAP(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old))
 {
-	if (vb_signals_taken && vb_signal_is_kept(number)) {
-		vb_signal_exchange(number, action, old);
-		return 0;
-	}
+	if (vb_signals_taken)
+		return vb_sigaction(number, action, old);
 	if (next_sigaction()(number, action, old))
 		return -1;
-	if (vb_signals_taken && old)
-		vb_signal_translate(number, old);
-	if (vb_signals_taken && action)
-		vb_signal_changed(number);
+	note_installed(number);
 	return 0;
 }
 
@@ -36,20 +41,21 @@ int vb_hidden_sigaction(int number, const struct sigaction *action, struct sigac
 static sighandler_t set_handler(sighandler_t (*next)(int, sighandler_t), int number,
 				sighandler_t handler, int flags)
 {
-	struct sigaction action = { .sa_handler = handler, .sa_flags = flags }, old = { 0 };
+	struct sigaction action = { .sa_handler = handler, .sa_flags = flags }, old;
 
-	if (vb_signals_taken && vb_signal_is_kept(number) && handler != SIG_ERR) {
-		if (flags & SA_RESTART)
-			sigaddset(&action.sa_mask, number);
-		vb_signal_exchange(number, &action, &old);
-		return old.sa_handler;
+	if (!vb_signals_taken || handler == SIG_ERR) {
+		handler = next(number, handler);
+		if (handler != SIG_ERR)
+			note_installed(number);
+		return handler;
 	}
-	old.sa_handler = next(number, handler);
-	if (vb_signals_taken && old.sa_handler != SIG_ERR) {
-		vb_signal_translate(number, &old);
-		vb_signal_changed(number);
+	if (flags & SA_RESTART) {
+		if (sigaddset(&action.sa_mask, number))
+			return SIG_ERR;
+		if (interrupting & SIGNAL_BIT(number))
+			action.sa_flags = 0;
 	}
-	return old.sa_handler;
+	return vb_sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
 }
 
 #define SET_HANDLER(name, flags)                                           \
@@ -68,9 +74,19 @@ SET_HANDLER(__sysv_signal, SYSV_FLAGS)
 
 WRAP(int, sigignore, (int number))
 {
-	if (!vb_signals_taken || !vb_signal_is_kept(number))
+	if (!vb_signals_taken)
 		return next_sigignore()(number);
-	vb_signal_exchange(number, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
+	return vb_sigaction(number, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
+}
+
+WRAP(int, siginterrupt, (int number, int interrupts))
+{
+	if (next_siginterrupt()(number, interrupts))
+		return -1;
+	if (interrupts)
+		interrupting |= SIGNAL_BIT(number);
+	else
+		interrupting &= ~SIGNAL_BIT(number);
 	return 0;
 }
 
