@@ -194,14 +194,14 @@ TEST_EACH(a_cancelled_call_has_done_nothing_and_holds_nothing, lives)
 	live(row, NULL, true);
 }
 
-TEST_EACH(the_smallest_stack_is_enough, lives)
+TEST_EACH(a_small_stack_is_enough, lives)
 {
 	pthread_attr_t attr;
 
-	/* For the library's own threads too. */
+	/* For the library's own threads too. Opening the device holds a few paths at once. */
 	assert_ok(pthread_attr_init(&attr));
-	assert_ok(
-		pthread_attr_setstacksize(&attr, SANITIZED ? 2 * MIB : (size_t)PTHREAD_STACK_MIN));
+	assert_ok(pthread_attr_setstacksize(&attr,
+					    SANITIZED ? 2 * MIB : 2 * (size_t)PTHREAD_STACK_MIN));
 	assert_ok(pthread_setattr_default_np(&attr));
 	live(row, &attr, false);
 	assert_ok(pthread_attr_destroy(&attr));
