@@ -85,7 +85,8 @@ static void connection_free(struct connection *connection)
 	free(connection);
 }
 
-/* Before its socket: to drop a caller for want of memory would pass for our end. Needs the peers' mutex. */
+/* Before its socket: to drop a caller for want of memory would pass for our end. Needs the peers'
+ * mutex. */
 static struct connection *connection_create(bool called)
 {
 	struct connection *connection = malloc(sizeof(*connection));
@@ -216,7 +217,8 @@ static int accept_caller(struct connection **accepted)
 	connection = connection_create(false);
 	if (!connection)
 		return -ENOMEM;
-	connection->socket = vb_fd_keep(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+	connection->socket =
+		vb_fd_keep(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 	err = connection->socket < 0 ? -errno : connection_watch(connection);
 	if (err)
 		connection_free(connection);
