@@ -98,7 +98,7 @@ bool roce_poll(void)
 	bool worked;
 
 	if ((++silence > SILENT_READS && silence % POLLS_PER_SILENT_READ && !on_service_thread) ||
-	    !vb_trylock(&reader.lock))
+	    !vb_trylock_polling(&reader.lock))
 		return false;
 	worked = read_port();
 	/* A backlog goes before retries, or they would add to it: its answers seem to be lost. */
