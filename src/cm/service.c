@@ -20,6 +20,7 @@
  */
 #define FAREWELL_TIME (250 * VB_MSEC)
 #define FAREWELL_PAUSE_US 500
+#define INTERRUPTED_FAREWELL_SECONDS 1
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -126,11 +127,8 @@ static void note_member_gone(struct vb_observer *observer, uint32_t member)
 }
 
 /* The lock is only tried, because exit() may come from a signal handler. */
-void vb_cm_bid_farewell(void)
+static void *bid_farewell(void *unused)
 {
-	if (!service.started || !vb_address())
-		return;
-
 	uint64_t deadline = vb_now() + FAREWELL_TIME;
 	unsigned int awaited = UINT_MAX;
 	int cancel_state;
@@ -150,6 +148,25 @@ void vb_cm_bid_farewell(void)
 			usleep(FAREWELL_PAUSE_US);
 	}
 	pthread_setcancelstate(cancel_state, NULL);
+	return unused;
+}
+
+void vb_cm_bid_farewell(void)
+{
+	struct timespec limit;
+	pthread_t thread;
+
+	if (!service.started || !vb_address())
+		return;
+	if (!vb_call_is_interrupted()) {
+		bid_farewell(NULL);
+		return;
+	}
+	/* Such a call is mostly asleep. But it may hold a lock of the device, for good. */
+	clock_gettime(CLOCK_REALTIME, &limit);
+	limit.tv_sec += INTERRUPTED_FAREWELL_SECONDS;
+	if (!pthread_create(&thread, NULL, bid_farewell, NULL))
+		pthread_timedjoin_np(thread, NULL, &limit);
 }
 
 /* The thread that held the lock does not exist in the child, and nor does the parent's QP 1. */

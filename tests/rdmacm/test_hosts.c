@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Connections between two addresses, which are two hosts. The peer is the one that listens. */
+#include <signal.h>
+
 #include "cm.h"
 
 static struct rdma_cm_id *listener_on_other_host(void)
@@ -68,6 +70,35 @@ TEST(exiting_disconnects)
 
 	if (is_peer())
 		exit(0);
+	expect_cm(id->channel, DISCONNECTED, 0);
+	await_peer_exit();
+}
+
+static void leave(int number)
+{
+	(void)number;
+	exit(0); /* NOLINT(bugprone-signal-handler,cert-*): programs do */
+}
+
+static void exit_soon(void)
+{
+	signal(SIGALRM, leave);
+	ualarm(QUIET_MS * 1000, 0);
+}
+
+TEST(exiting_from_a_signal_handler_disconnects)
+{
+	if (THREAD_SANITIZED)
+		skip_test("TSan reports exit() in a signal handler");
+
+	struct rdma_cm_id *id = connection();
+	struct rdma_cm_event *event;
+
+	if (is_peer()) {
+		exit_soon();
+		rdma_get_cm_event(id->channel, &event);
+		fail();
+	}
 	expect_cm(id->channel, DISCONNECTED, 0);
 	await_peer_exit();
 }
