@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Once a key or a QP is gone, nothing more lands, whatever the requester was doing. */
+#include <sys/resource.h>
+
 #include "link/counters.h"
 #include "support/harness.h"
 
@@ -175,19 +177,32 @@ static uint64_t direct_operations(void)
 	return values[VB_COUNT_DIRECT];
 }
 
+static void write_until_told(struct endpoint *ep)
+{
+	while (!peek_byte(ep->buf + 8)) {
+		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 1);
+		for (volatile int spins = 0; spins < 2000; spins++)
+			;
+	}
+}
+
+static void tell_writer(struct endpoint *ep)
+{
+	ep->buf[8] = 1;
+	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .offset = 8, .length = 1,
+		      .remote_offset = 8);
+}
+
 /* Most stops find the requester in a visit, which the deregistration must then bar. */
 TEST(the_direct_path_outlives_a_barred_visit)
 {
 	struct endpoint *ep = connected_pair();
 	uint64_t before;
 
-	while (is_peer() && !peek_byte(ep->buf + 8)) {
-		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 1);
-		for (volatile int spins = 0; spins < 2000; spins++)
-			;
-	}
-	if (is_peer())
+	if (is_peer()) {
+		write_until_told(ep);
 		return;
+	}
 	for (int round = 0; round < 6; round++) {
 		sleep_ms(2);
 		stop_peer();
@@ -200,7 +215,29 @@ TEST(the_direct_path_outlives_a_barred_visit)
 			before = direct_operations();
 		}
 	}
-	ep->buf[8] = 1;
-	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .offset = 8, .length = 1,
-		      .remote_offset = 8);
+	tell_writer(ep);
+}
+
+/* It cannot then ask /proc whether the visitor is stopped. */
+TEST(a_process_with_no_descriptor_left_outwaits_a_stopped_visitor)
+{
+	struct endpoint *ep = connected_pair();
+	struct rlimit limit;
+
+	if (is_peer()) {
+		write_until_told(ep);
+		return;
+	}
+	assert_ok(getrlimit(RLIMIT_NOFILE, &limit));
+	for (int64_t round = 0, since = now_ms(); round < 10 && now_ms() - since < 1000; round++) {
+		struct ibv_mr *mr = owned(ibv_reg_mr(ep->pd, ep->buf, 8, ACCESS_ALL));
+
+		sleep_ms(2);
+		stop_peer();
+		assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, limit.rlim_max }));
+		destroy(mr);
+		assert_ok(setrlimit(RLIMIT_NOFILE, &limit));
+		continue_peer();
+	}
+	tell_writer(ep);
 }

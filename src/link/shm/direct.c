@@ -12,6 +12,7 @@
  */
 #include "link/direct.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -23,6 +24,7 @@
 #include "link/fabric.h"
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
+#include "util/clock.h"
 #include "util/descriptor.h"
 #include "util/random.h"
 #include "util/settings.h"
@@ -36,6 +38,9 @@ enum {
 /* A visitor's mark has the visit's serial number, its guard page, and the thread's id. */
 #define MARK_PAGE_SHIFT 32
 #define MARK_SERIAL_SHIFT 33
+
+/* Of a few microseconds' work, however long its thread may wait for a core. */
+#define LONGEST_COPY (2 * VB_SEC)
 
 static bool written_by_departed; /* under the peers' mutex */
 
@@ -137,7 +142,7 @@ void vb_direct_leave(struct vb_channel *channel)
 }
 
 /* A thread that is stopped, dead or in an ordinary sleep is not inside the copy. */
-static bool may_be_copying(pid_t pid, uint32_t tid)
+static bool may_be_copying(pid_t pid, uint32_t tid, uint64_t waited)
 {
 	char text[128];
 	const char *name_end;
@@ -146,8 +151,10 @@ static bool may_be_copying(pid_t pid, uint32_t tid)
 
 	snprintf(text, sizeof(text), "/proc/%d/task/%u/stat", pid, tid);
 	fd = open(text, O_RDONLY | O_CLOEXEC);
-	if (fd < 0) /* Without /proc, only the thread's end tells. */
-		return !syscall(SYS_tgkill, pid, tid, 0);
+	/* After chroot(), or with no descriptor to spare, only the thread's end or time tells. */
+	if (fd < 0)
+		return waited < LONGEST_COPY &&
+		       (!syscall(SYS_tgkill, pid, tid, 0) || errno == EPERM);
 	length = read(fd, text, sizeof(text) - 1);
 	vb_fd_close(&fd);
 	text[length > 0 ? length : 0] = '\0';
@@ -169,13 +176,16 @@ static void outwait_visitor(struct peer *peer)
 	_Atomic uint64_t *mark = &peer->out.ring->visitor;
 	const uint64_t visit = vb_load_acquire(mark);
 	unsigned int steps = 0;
+	uint64_t barred_at = 0;
 
 	if (visit && visit == peer->barred_visitor)
 		return;
 	while (visit && vb_load_acquire(mark) == visit) {
-		if (steps == PATIENT_STEPS && bar(peer, visit))
+		if (steps == PATIENT_STEPS && bar(peer, visit)) {
 			peer->barred_visitor = visit;
-		if (peer->barred_visitor == visit && !may_be_copying(peer->pid, (uint32_t)visit))
+			barred_at = vb_now();
+		}
+		if (barred_at && !may_be_copying(peer->pid, (uint32_t)visit, vb_now() - barred_at))
 			return;
 		vb_back_off(&steps);
 	}
