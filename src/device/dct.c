@@ -43,6 +43,17 @@ bool dct_admits(const struct vb_qp *guest)
 	return to_dc(guest->guest)->offered_key == guest->dc_key;
 }
 
+/* Needs both locks. */
+static void forget_connection(struct guest *guest)
+{
+	const uint64_t connection = guest->qp->resp.connection;
+
+	if (!guest->from.channel)
+		return;
+	*ended_entry(connection) = connection;
+	atomic_fetch_sub(&guest->from.channel->dc_connections, 1);
+}
+
 static enum guest_fate review(struct guest *guest)
 {
 	const struct vb_responder *resp = &guest->qp->resp;
@@ -51,14 +62,16 @@ static enum guest_fate review(struct guest *guest)
 		guest->idle = 0;
 	if (vb_route_alive(&guest->from) && guest->idle <= to_dc(guest)->lease + SPARE_TICKS)
 		return GUEST_WATCHED;
-	*ended_entry(resp->connection) = resp->connection;
+	forget_connection(guest);
 	return GUEST_ENDS;
 }
 
-static void end(struct guest *guest)
+static void end(struct guest *guest, bool flush)
 {
 	vb_lock(&guest->qp->lock);
-	*ended_entry(guest->qp->resp.connection) = guest->qp->resp.connection;
+	if (flush)
+		flush_receives(guest->qp);
+	forget_connection(guest);
 	guest_end(guest);
 	vb_unlock(&guest->qp->lock);
 }
@@ -68,13 +81,8 @@ void dct_end_guests(struct vb_qp *dct)
 	struct guest *guest;
 
 	guests_lock();
-	vb_list_for_each_safe(guest, &dct->guests, sibling) {
-		vb_lock(&guest->qp->lock);
-		if (qp_state(dct) == IBV_QPS_ERR)
-			flush_receives(guest->qp);
-		guest_end(guest);
-		vb_unlock(&guest->qp->lock);
-	}
+	vb_list_for_each_safe(guest, &dct->guests, sibling)
+		end(guest, qp_state(dct) == IBV_QPS_ERR);
 	guests_unlock();
 }
 
@@ -105,7 +113,7 @@ static struct guest *adopt(struct vb_qp *dct, struct vb_channel *channel,
 	vb_store(&qp->state, IBV_QPS_RTR);
 	if (!tags_attach(qp))
 		return guest;
-	end(guest);
+	end(guest, false);
 	return NULL;
 }
 
@@ -127,10 +135,11 @@ static void connect_guest(struct vb_qp *dct, struct vb_channel *channel,
 	vb_lock(&guest->qp->lock);
 	guest_abandon(guest->qp);
 	responder_start(guest->qp, header->psn);
-	*ended_entry(guest->qp->resp.connection) = guest->qp->resp.connection;
+	forget_connection(guest);
 	guest->qp->resp.connection = header->connection;
 	vb_unlock(&guest->qp->lock);
 	guest->from = vb_route_of(channel);
+	atomic_fetch_add(&channel->dc_connections, 1);
 	guest->idle = 0;
 	to_dc(guest)->offered_key = header->va;
 	to_dc(guest)->lease = lease / GUEST_TICK + 1;
@@ -179,7 +188,7 @@ struct vb_qp *dct_open_guest(struct vb_channel *channel, const struct vb_header 
 	if (guest && guest->qp->resp.connection == header->connection) {
 		if (likely(header->op != VB_OP_DISCONNECT))
 			return guest_enter(guest);
-		end(guest);
+		end(guest, false);
 	}
 	guests_unlock();
 	if (header->op != VB_OP_DISCONNECT)

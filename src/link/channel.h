@@ -49,8 +49,9 @@ struct vb_channel {
 	const struct vb_channel_ops *ops;
 	_Atomic uint32_t generation; /* changes under tx_lock when the peer goes */
 	uint32_t member;	     /* of our fabric, or 0 for another host */
-	uint32_t max_payload;  /* for connected packets, a multiple of every MTU; 0 for one MTU */
-	uint32_t window;       /* bytes that may be left unacknowledged, a power of two; or 0 */
+	uint32_t max_payload; /* for connected packets, a multiple of every MTU; 0 for one MTU */
+	uint32_t window;      /* bytes that may be left unacknowledged, a power of two; or 0 */
+	_Atomic uint32_t dc_connections; /* that came by it: while there are any, a host keeps it */
 	_Atomic bool lossless; /* a fault at either end clears it, for as long as the peer lasts */
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;

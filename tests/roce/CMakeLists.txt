@@ -3,6 +3,7 @@
 # The library keeps its codec to itself.
 set(codec ${PROJECT_SOURCE_DIR}/src/link/roce/wire.c ${PROJECT_SOURCE_DIR}/src/link/roce/icrc.c)
 target_sources(roce-helpers PRIVATE ${codec})
+target_sources(roce_dc PRIVATE ${PROJECT_SOURCE_DIR}/tests/mlx5/dc.c)
 
 # The tests of the verbs once more, between two hosts: those that hold on a link which can lose
 # packets, and does not wait for a stopped peer.

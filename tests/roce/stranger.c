@@ -18,9 +18,8 @@ static struct sockaddr_in endpoint_at(const struct in6_addr *address, uint16_t p
 	return (struct sockaddr_in){ AF_INET, htons(port), { address->s6_addr32[3] }, { 0 } };
 }
 
-static struct stranger *open_socket(struct in6_addr address, uint16_t port)
+static void bind_socket(struct stranger *stranger, struct in6_addr address, uint16_t port)
 {
-	struct stranger *stranger = owned_pages(sizeof(*stranger));
 	struct sockaddr_in own = endpoint_at(&address, port);
 
 	stranger->socket = socket(AF_INET, SOCK_DGRAM, 0);
@@ -31,7 +30,23 @@ static struct stranger *open_socket(struct in6_addr address, uint16_t port)
 	stranger->flow.source = address;
 	stranger->flow.destination = mapped(loopback_address(getpid(), 0));
 	stranger->flow.source_port = ntohs(own.sin_port);
+}
+
+static struct stranger *open_socket(struct in6_addr address, uint16_t port)
+{
+	struct stranger *stranger = owned_pages(sizeof(*stranger));
+
+	bind_socket(stranger, address, port);
 	return stranger;
+}
+
+void move_stranger(struct stranger *stranger, in_addr_t address)
+{
+	struct in6_addr next = stranger->flow.source;
+
+	next.s6_addr32[3] = htonl(address);
+	assert_ok(close(stranger->socket));
+	bind_socket(stranger, next, ROCE_PORT);
 }
 
 struct stranger *meet_stranger(const struct endpoint_options *options)

@@ -25,6 +25,9 @@ struct stranger *meet_stranger(const struct endpoint_options *options);
 /* The same peer, but speaking from an address that nobody is connected to. */
 struct stranger *impostor_of(const struct stranger *stranger);
 
+/* From now on it speaks and listens at another loopback address. */
+void move_stranger(struct stranger *stranger, in_addr_t address);
+
 /* A request for the start of our buffer that would succeed, with the @nth PSN. */
 struct vb_header request(const struct stranger *stranger, enum vb_op op, uint32_t length,
 			 uint32_t nth);

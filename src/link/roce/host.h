@@ -6,18 +6,24 @@
 #include "link/channel.h"
 #include "link/fabric.h"
 #include "link/roce/socket.h"
+#include "util/hash_table.h"
 
 enum {
 	WIRE_GSI_QPN = 1,
 	OUTGOING_BYTES = 72 << 10,
 };
 
-/* Another host. All but the channel is under the channel's tx_lock. */
+/* Another host. */
 struct host {
 	struct vb_channel channel;
 	struct roce_flow flow;
 
-	/* What goes out at the next flush. */
+	/* Under the lock of the table. */
+	struct vb_hash_entry entry;
+	struct vb_list link;
+	uint64_t heard_at; /* 0 once we have called it */
+
+	/* Under the channel's tx_lock: what goes out at the next flush. */
 	struct train trains[MAX_TRAINS];
 	unsigned int train_count;
 	uint32_t used;
@@ -60,9 +66,8 @@ static inline uint32_t destination_block(const struct vb_header *header)
 /* hosts.c */
 int hosts_start(void);
 void hosts_stop(void);
-struct host *host_find(const struct in6_addr *address);
-/* Finds or adds a host that spoke first. NULL if there are too many. */
-struct host *host_admit(const struct in6_addr *address);
+/* NULL if it is unknown and must not be new, or if there are too many. */
+struct host *host_of_sender(const struct in6_addr *address, bool may_be_new);
 
 /* transmit.c */
 extern const struct vb_channel_ops host_channel_ops, datagram_channel_ops;

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The table of other hosts. It only grows, and is read with no lock. */
+/* The table of other hosts. Those that we have called stay; strangers make room for newer ones. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
+#include "util/clock.h"
+#include "util/hash.h"
 
 enum {
 	MAX_HOSTS = 2048,
 	MAX_STRANGERS = MAX_HOSTS / 2, /* so that they cannot crowd out those that we call */
-	SLOT_BITS = 12,
-	SLOTS = 1 << SLOT_BITS,
 
 	/* Fits the socket buffer that Linux allows by default, with the kernel's overhead. */
 	WINDOW = 128 << 10,
@@ -19,10 +19,13 @@ enum {
 	WINDOWS_PER_BUFFER = 4,
 };
 
+#define SILENT_STRANGER VB_SEC
+
 static struct {
-	struct vb_lock lock; /* for adding */
-	unsigned int count;
-	_Atomic(struct host *) *slots;
+	struct vb_lock lock; /* taken before a channel's tx_lock */
+	struct vb_hash_table table;
+	unsigned int called_count;
+	struct vb_list called, strangers; /* the latter by when they were last heard */
 } hosts;
 
 /* Only of a peer on this machine do we know the buffer: it is as large as ours. */
@@ -46,6 +49,7 @@ static struct host *create(const struct in6_addr *address, const struct vb_chann
 		.channel = { .ops = ops, .window = choose_window() },
 		.flow = { *vb_address(), *address, socket_port(roce.sender) },
 	};
+	vb_list_init(&host->link);
 	vb_host_window_init(&host->channel.shared);
 	if (channel_register(&host->channel))
 		return host;
@@ -53,56 +57,92 @@ static struct host *create(const struct in6_addr *address, const struct vb_chann
 	return NULL;
 }
 
-/* The slot that has @address, or the empty one where it belongs. */
-static _Atomic(struct host *) *slot_for(const struct in6_addr *address, struct host **found)
+static uint64_t key_of(const struct in6_addr *address)
 {
-	uint32_t hash = 0;
+	uint64_t halves[2];
 
-	for (size_t i = 0; i < ARRAY_SIZE(address->s6_addr32); i++)
-		hash = (hash ^ ntohl(address->s6_addr32[i])) * UINT32_C(0x9e3779b1);
-	for (uint32_t slot = hash >> (32 - SLOT_BITS);; slot = (slot + 1) % SLOTS) {
-		*found = vb_load_acquire(&hosts.slots[slot]);
-		if (!*found || IN6_ARE_ADDR_EQUAL(&(*found)->flow.destination, address))
-			return &hosts.slots[slot];
-	}
+	memcpy(halves, address, sizeof(halves));
+	return vb_hash_word(halves[0]) ^ halves[1];
 }
 
-struct host *host_find(const struct in6_addr *address)
+static void move_to(struct vb_list *list, struct host *host)
+{
+	vb_list_remove(&host->link);
+	vb_list_append(list, &host->link);
+	host->heard_at = list == &hosts.strangers ? vb_now() : 0;
+}
+
+static struct host *find(const struct in6_addr *address)
 {
 	struct host *host;
 
-	slot_for(address, &host);
+	vb_hash_for_key(
+		host, &hosts.table, key_of(address),
+		entry) if (IN6_ARE_ADDR_EQUAL(&host->flow.destination, address)) return host;
+	return NULL;
+}
+
+/* A channel's memory must last, so it passes to the new host. */
+static struct host *take_over_from_stranger(const struct in6_addr *address)
+{
+	const uint64_t now = vb_now();
+	struct host *host;
+
+	vb_list_for_each(host, &hosts.strangers, link) {
+		if (now - host->heard_at < SILENT_STRANGER)
+			break;
+		if (vb_load(&host->channel.dc_connections))
+			continue;
+		vb_hash_remove(&hosts.table, &host->entry);
+		vb_lock(&host->channel.tx_lock);
+		atomic_fetch_add(&host->channel.generation, 1);
+		host->flow.destination = *address;
+		vb_unlock(&host->channel.tx_lock);
+		return host;
+	}
+	return NULL;
+}
+
+static struct host *add(const struct in6_addr *address, unsigned int limit)
+{
+	struct host *host = hosts.table.count < limit ? create(address, &host_channel_ops)
+						      : take_over_from_stranger(address);
+
+	if (host) {
+		vb_hash_add(&hosts.table, &host->entry, key_of(address));
+		move_to(&hosts.strangers, host);
+	}
 	return host;
 }
 
-static struct host *find_or_add(const struct in6_addr *address, unsigned int limit)
+struct host *host_of_sender(const struct in6_addr *address, bool may_be_new)
 {
-	struct host *host = host_find(address);
-	_Atomic(struct host *) *slot;
+	struct host *host;
 
-	if (likely(host))
-		return host;
 	vb_lock(&hosts.lock);
-	slot = slot_for(address, &host);
-	if (!host && hosts.count < limit && (host = create(address, &host_channel_ops))) {
-		hosts.count++;
-		/* The host's fields, before readers find it. */
-		vb_store_release(slot, host);
-	}
+	host = find(address);
+	if (unlikely(!host))
+		host = may_be_new
+			       ? add(address, vb_min(hosts.called_count + MAX_STRANGERS, MAX_HOSTS))
+			       : NULL;
+	else if (host->heard_at)
+		move_to(&hosts.strangers, host);
 	vb_unlock(&hosts.lock);
 	return host;
 }
 
-struct host *host_admit(const struct in6_addr *address)
-{
-	return find_or_add(address, MAX_STRANGERS);
-}
-
 int roce_route(const struct in6_addr *address, struct vb_route *route)
 {
-	struct host *host = find_or_add(address, MAX_HOSTS);
+	struct host *host;
 
+	vb_lock(&hosts.lock);
+	host = find(address) ?: add(address, MAX_HOSTS);
+	if (host && host->heard_at) {
+		move_to(&hosts.called, host);
+		hosts.called_count++;
+	}
 	*route = host ? vb_route_of(&host->channel) : (struct vb_route){ 0 };
+	vb_unlock(&hosts.lock);
 	return host ? 0 : -ENOMEM;
 }
 
@@ -118,16 +158,23 @@ const struct in6_addr *roce_channel_host(const struct vb_channel *channel)
 
 int hosts_start(void)
 {
-	hosts.slots = calloc(SLOTS, sizeof(*hosts.slots));
+	vb_list_init(&hosts.called);
+	vb_list_init(&hosts.strangers);
 	roce.datagrams = create(&in6addr_any, &datagram_channel_ops);
-	return hosts.slots && roce.datagrams ? 0 : -ENOMEM;
+	return roce.datagrams ? 0 : -ENOMEM;
 }
 
 void hosts_stop(void)
 {
-	for (size_t slot = 0; hosts.slots && slot < SLOTS; slot++)
-		free(vb_load(&hosts.slots[slot]));
-	free(hosts.slots);
+	struct host *host;
+
+	/* A forked child finds the lock held if the lists are torn. */
+	if (roce.datagrams && !vb_is_locked(&hosts.lock)) {
+		vb_list_splice(&hosts.called, &hosts.strangers);
+		vb_list_for_each_safe(host, &hosts.called, link)
+			free(host);
+		vb_hash_forget(&hosts.table);
+	}
 	free(roce.datagrams);
 	roce.datagrams = NULL;
 	memset(&hosts, 0, sizeof(hosts));

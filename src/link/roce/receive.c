@@ -62,7 +62,7 @@ static struct host *sender_of(const struct roce_flow *flow, const struct vb_head
 	const bool may_be_new = !vb_is_response(header) && (header->service == VB_SERVICE_DC ||
 							    header->service == VB_SERVICE_XRC);
 
-	return may_be_new ? host_admit(&flow->source) : host_find(&flow->source);
+	return host_of_sender(&flow->source, may_be_new);
 }
 
 static void accept_packet(struct batch *batch, const struct roce_flow *flow,
