@@ -61,9 +61,16 @@ endif()
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbatim)
 vb_preloaded_library(verbatim-paths src/sysfs/preload ${CMAKE_DL_LIBS})
-if(TARGET verbatim-paths)
-	# A sanitizer's runtime opens files while it starts, before instrumented code can run.
-	target_compile_options(verbatim-paths PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
+vb_preloaded_library(verbatim-process src/util/preload ${CMAKE_DL_LIBS})
+foreach(name ${VB_PRELOADED})
+	# A sanitizer's runtime calls these while it starts, before instrumented code can run.
+	target_compile_options(${name} PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
+endforeach()
+if(TARGET verbatim-process)
+	# The loader puts an auxiliary filter just before its library, and so before libc in a program
+	# that links libverbatim and has no launcher.
+	target_link_options(verbatim PRIVATE LINKER:--auxiliary=libverbatim-process.so.1)
+	set_target_properties(verbatim PROPERTIES INSTALL_RPATH "$ORIGIN/verbatim")
 endif()
 vb_preloaded_library(ibverbs src/verbs)
 vb_preloaded_library(rdmacm src/rdmacm ibverbs)

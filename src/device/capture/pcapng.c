@@ -18,6 +18,7 @@
 
 #include "util/descriptor.h"
 #include "util/guarded_copy.h"
+#include "util/quiet_write.h"
 
 #define SECTION_BLOCK UINT32_C(0x0a0d0d0a)
 #define INTERFACE_BLOCK UINT32_C(1)
@@ -124,10 +125,14 @@ static int append_filler(struct pcapng *file)
 {
 	const uint32_t length = filler_end_after(file->size) - file->size;
 	uint32_t words[(FILLER_BYTES + FRAMING) / 4] = { FILLER_BLOCK, length };
+	struct quiet_write quiet;
 	long written;
 
 	words[length / 4 - 1] = length;
+	/* The program may have lowered its RLIMIT_FSIZE since the file was opened. */
+	quiet_write_begin(&quiet);
 	written = syscall(SYS_pwrite64, file->fd, words, length, file->size);
+	quiet_write_end(&quiet, written);
 	if (written != length)
 		return written < 0 ? -errno : -ENOSPC;
 	file->size += length;
