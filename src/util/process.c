@@ -5,13 +5,14 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#pragma weak vb_hidden_sigaction
+#pragma weak vb_precedes_libc
 
 static _Atomic pid_t owner;
+static bool preloaded;
 
 bool process_is_preloaded(void)
 {
-	return vb_hidden_sigaction;
+	return preloaded;
 }
 
 bool process_is_vforked(void)
@@ -24,8 +25,9 @@ void process_note_owner(void)
 	owner = getpid();
 }
 
-static __attribute__((constructor)) void follow_forks(void)
+static __attribute__((constructor)) void enter(void)
 {
+	preloaded = vb_precedes_libc && vb_precedes_libc();
 	process_note_owner();
 	pthread_atfork(NULL, NULL, process_note_owner);
 }

@@ -6,10 +6,11 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* The sigaction() that the preloaded library hides. Only that library defines this. */
+/* These two are in util/preload. The second is the sigaction() that it hides. */
+bool vb_precedes_libc(void);
 int vb_hidden_sigaction(int number, const struct sigaction *action, struct sigaction *old);
 
-/* Whether the preloaded library is there, to tell of the program's calls. */
+/* Whether that library tells of the program's calls. After dlopen() it comes too late for that. */
 bool process_is_preloaded(void);
 
 /* Whether this is a child of vfork(), whose memory is its parent's, or of a bare clone(). */

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 /*
  * Waits up to @patience nanoseconds for room, unless the last wait was in vain. Returns false if
@@ -17,5 +18,13 @@ bool stderr_write(const char *line, size_t length, uint64_t patience);
 void vb_stderr_vacated(void);
 /* The program has put a file there on purpose. */
 void vb_stderr_redirected(void);
+
+/* Takes the result of a call that opens something, and returns it. */
+static inline int stderr_note_opened(int fd)
+{
+	if (fd == STDERR_FILENO)
+		vb_stderr_vacated();
+	return fd;
+}
 
 #endif

@@ -46,3 +46,23 @@ def test_pythons_faulthandler(host):
         library.crash()"""], status=KILLED)
     assert ran.stdout == "44444"  # IBV_WC_LOC_PROT_ERR
     assert ran.stderr.count("Fatal Python error: Segmentation fault") == 1
+
+
+@pytest.mark.parametrize("flags", ["", "-fsanitize=address", "-fsanitize=thread"])
+def test_a_kernel_client_without_the_launcher(host, flags):
+    prefix = host.product.prefix
+    program = host.compile("kernel_client.c", f"{flags} -I{prefix}/include -L{prefix}/lib "
+                           f"-Wl,-rpath,{prefix}/lib -lverbatim")
+    assert host.start_plain([program], {"VERBATIM_FABRIC": host.fabric}).wait().stdout == TWO_ERRORS
+    assert (host.directory / "log").read_text().count("local protection error") == 2
+
+
+def test_libraries_that_come_by_dlopen_alone(host):
+    library = host.compile("lose_memory.c", "-shared -fPIC -libverbs")
+    ran = host.start_plain(["/usr/bin/python3", "-c", f"""if True:
+        import ctypes, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGSEGV])
+        print(ctypes.CDLL("{library}").send_from_lost_memory(),
+              *signal.pthread_sigmask(signal.SIG_BLOCK, []))"""],
+        {"VERBATIM_FABRIC": host.fabric, "LD_LIBRARY_PATH": host.product.libraries}).wait()
+    assert ran.stdout == f"4 {signal.SIGSEGV}\n"

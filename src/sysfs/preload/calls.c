@@ -4,12 +4,13 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
-#include "sysfs/preload/descriptors.h"
 #include "sysfs/preload/redirect.h"
-#include "sysfs/preload/wrap.h"
+#include "util/preload/wrap.h"
+#include "util/stderr.h"
 
 /* Programs built before glibc 2.33 call __xstat, which now exists only at its first version. */
 #if defined(__x86_64__)
@@ -22,6 +23,13 @@
 #define FIRST_GLIBC "GLIBC_2.17"
 #define FIRST_GLIBC_WITH_AT FIRST_GLIBC
 #endif
+
+static FILE *note_stream(FILE *stream)
+{
+	if (stream)
+		stderr_note_opened(fileno(stream));
+	return stream;
+}
 
 #define FORWARD_AT(version, type, name, parameters, arguments) \
 	WRAP_AT(version, type, name, parameters)               \
@@ -52,7 +60,7 @@
 			va_end(rest);                                        \
 		}                                                            \
 		PREPARE_TO_OPEN(at, path, flags);                            \
-		return paths_opened(next_##name() arguments);                \
+		return stderr_note_opened(next_##name() arguments);          \
 	}
 
 /* clang-format off */
@@ -60,16 +68,14 @@ FORWARD_OPEN(AT_FDCWD, open, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(AT_FDCWD, open64, (text path, int flags, ...), (path, flags, mode))
 FORWARD_OPEN(at, openat, (int at, text path, int flags, ...), (at, path, flags, mode))
 FORWARD_OPEN(at, openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
-FORWARD_READ(AT_FDCWD, int, paths_opened, __open_2, (text path, int flags), (path, flags))
-FORWARD_READ(AT_FDCWD, int, paths_opened, __open64_2, (text path, int flags), (path, flags))
-FORWARD_READ(at, int, paths_opened, __openat_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(at, int, paths_opened, __openat64_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(AT_FDCWD, FILE *, paths_stream_opened, fopen, (text path, text mode), (path, mode))
-FORWARD_READ(AT_FDCWD, FILE *, paths_stream_opened, fopen64, (text path, text mode), (path, mode))
-FORWARD_READ(AT_FDCWD, FILE *, paths_stream_reopened, freopen, (text path, text mode, FILE *file),
-	     (path, mode, file))
-FORWARD_READ(AT_FDCWD, FILE *, paths_stream_reopened, freopen64, (text path, text mode, FILE *file),
-	     (path, mode, file))
+FORWARD_READ(AT_FDCWD, int, stderr_note_opened, __open_2, (text path, int flags), (path, flags))
+FORWARD_READ(AT_FDCWD, int, stderr_note_opened, __open64_2, (text path, int flags), (path, flags))
+FORWARD_READ(at, int, stderr_note_opened, __openat_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(at, int, stderr_note_opened, __openat64_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(AT_FDCWD, FILE *, note_stream, fopen, (text path, text mode), (path, mode))
+FORWARD_READ(AT_FDCWD, FILE *, note_stream, fopen64, (text path, text mode), (path, mode))
+FORWARD_READ(AT_FDCWD, FILE *, , freopen, (text path, text mode, FILE *file), (path, mode, file))
+FORWARD_READ(AT_FDCWD, FILE *, , freopen64, (text path, text mode, FILE *file), (path, mode, file))
 
 FORWARD(int, chdir, (text path), (path))
 FORWARD(void *, opendir, (text path), (path))

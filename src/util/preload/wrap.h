@@ -5,8 +5,8 @@
  * The wrappers get their names through asm labels. That keeps them apart from the declarations in
  * the system's headers, which vary with the glibc version and promise that no path is NULL.
  */
-#ifndef VB_SYSFS_PRELOAD_WRAP_H
-#define VB_SYSFS_PRELOAD_WRAP_H
+#ifndef VB_UTIL_PRELOAD_WRAP_H
+#define VB_UTIL_PRELOAD_WRAP_H
 
 #include <dlfcn.h>
 #include <errno.h>

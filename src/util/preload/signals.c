@@ -7,7 +7,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "sysfs/preload/wrap.h"
+#include "util/preload/wrap.h"
 #include "util/process.h"
 #include "util/segv.h"
 #include "util/sigaction.h"
@@ -136,6 +136,12 @@ USE_MASK_AT(SPAWN_VERSION, int, posix_spawnp,
 	    (void *pid, text file, void *files, void *attr, text *argv, text *envp),
 	    (pid, file, files, attr, argv, envp))
 /* clang-format on */
+
+/* By a call that nobody else stands in for. */
+bool vb_precedes_libc(void)
+{
+	return dlsym(RTLD_DEFAULT, "sigrelse") == (void *)wrap_sigrelse;
+}
 
 WRAP(sighandler_t, sigset, (int number, sighandler_t handler))
 {

@@ -3,11 +3,10 @@
  * The C library's calls that close or replace descriptor 2. They tell a log that the program has
  * made its stderr from a file that only happened to get the number: see util/stderr.h.
  */
-#include "sysfs/preload/descriptors.h"
-
+#include <stdio.h>
 #include <unistd.h>
 
-#include "sysfs/preload/wrap.h"
+#include "util/preload/wrap.h"
 #include "util/stderr.h"
 
 static int descriptor_of(FILE *stream)
@@ -25,25 +24,18 @@ static int redirected(int fd)
 	return fd;
 }
 
-int paths_opened(int fd)
-{
-	if (fd == STDERR_FILENO)
-		vb_stderr_vacated();
-	return fd;
-}
+#define REOPEN(name)                                                      \
+	WRAP(FILE *, name, (text path, text mode, FILE * stream))         \
+	{                                                                 \
+		FILE *const reopened = next_##name()(path, mode, stream); \
+                                                                          \
+		if (reopened == stderr)                                   \
+			redirected(descriptor_of(reopened));              \
+		return reopened;                                          \
+	}
 
-FILE *paths_stream_opened(FILE *stream)
-{
-	paths_opened(descriptor_of(stream));
-	return stream;
-}
-
-FILE *paths_stream_reopened(FILE *stream)
-{
-	if (stream == stderr)
-		redirected(descriptor_of(stream));
-	return stream;
-}
+REOPEN(freopen)
+REOPEN(freopen64)
 
 WRAP(int, dup2, (int from, int to))
 {
@@ -60,7 +52,7 @@ WRAP(int, dup, (int from))
 {
 	const int fd = next_dup()(from);
 
-	return from < STDERR_FILENO ? redirected(fd) : paths_opened(fd);
+	return from < STDERR_FILENO ? redirected(fd) : stderr_note_opened(fd);
 }
 
 #define CLOSE(type, name, parameters, arguments, closes_stderr) \
