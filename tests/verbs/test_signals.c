@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -499,6 +500,40 @@ TEST_EACH(work_fails_cleanly_and_the_program_sees_no_difference, stories)
 	with_device = false;
 	run_story(row, without, sizeof(without));
 	assert_string_equal(with, without);
+}
+
+static atomic_int storm_rounds = 2000;
+
+static void use_the_mask(int number)
+{
+	(void)number;
+	sigblock(0);
+}
+
+static void *raise_a_storm(void *victim)
+{
+	for (; storm_rounds; sched_yield()) {
+		signal(SIGSEGV, storm_rounds % 2 ? SIG_DFL : jump_out);
+		signal(SIGUSR1, use_the_mask);
+		pthread_kill(*(pthread_t *)victim, SIGUSR1);
+	}
+	return NULL;
+}
+
+TEST(handlers_may_come_and_go_and_run_during_work)
+{
+	pthread_t self = pthread_self(), storm;
+
+	setenv("VERBATIM_QUIET", "1", 1);
+	with_device = true;
+	fail_work();
+	assert_ok(pthread_create(&storm, NULL, raise_a_storm, &self));
+	assert_ok(sighold(SIGSEGV));
+	for (; storm_rounds; storm_rounds--) {
+		fail_work();
+		assert_true(sigblock(0) & 1 << (SIGSEGV - 1));
+	}
+	assert_ok(pthread_join(storm, NULL));
 }
 
 static void *work_on_a_small_stack(void *unused)

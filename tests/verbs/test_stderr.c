@@ -367,3 +367,17 @@ TEST_EACH(a_log_gets_the_explanation_and_data_does_not, replacements)
 	else
 		assert_string_equal(text_in(open(path, O_RDONLY)), "");
 }
+
+TEST(a_capture_that_meets_a_new_file_limit_ends_and_says_so)
+{
+	snprintf(path, sizeof(path), "%s/capture", owned_directory());
+	setenv("VERBATIM_CAPTURE", path, 1);
+	ep = open_endpoint();
+	connect_locally(ep, ep);
+	capture_stderr();
+	assert_ok(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ MIB, MIB }));
+	for (int i = 0; i < 20000 && lseek(STDERR_FILENO, 0, SEEK_CUR) == 0; i++)
+		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 1024,
+			      .remote_offset = 1024);
+	assert_contains(captured_stderr(), "ends here");
+}
