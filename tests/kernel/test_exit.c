@@ -236,6 +236,17 @@ static void poll_captured(void)
 	poll_for_ever();
 }
 
+static void poll_on_a_host(void)
+{
+	struct sockaddr_in any = { AF_INET };
+	struct rdma_cm_id *id;
+
+	setenv("VERBATIM_ADDRESS", loopback_address(getppid(), 0), 1);
+	assert_ok(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP));
+	assert_ok(rdma_bind_addr(id, (void *)&any) ?: rdma_listen(id, 1));
+	poll_for_ever();
+}
+
 static void bind_for_ever(void)
 {
 	struct sockaddr_in any = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
@@ -254,6 +265,7 @@ static const struct {
 	{ "of the data path", poll_for_ever },
 	{ "under --check", poll_checked },
 	{ "under --capture", poll_captured },
+	{ "beside rdma_cm on a host", poll_on_a_host },
 	{ "of rdma_cm", bind_for_ever },
 };
 
