@@ -59,10 +59,10 @@ def test_a_kernel_client_without_the_launcher(host, flags):
 
 def test_libraries_that_come_by_dlopen_alone(host):
     library = host.compile("lose_memory.c", "-shared -fPIC -libverbs")
+    environment = {"VERBATIM_FABRIC": host.fabric, "LD_LIBRARY_PATH": host.product.libraries}
     ran = host.start_plain(["/usr/bin/python3", "-c", f"""if True:
         import ctypes, signal
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGSEGV])
         print(ctypes.CDLL("{library}").send_from_lost_memory(),
-              *signal.pthread_sigmask(signal.SIG_BLOCK, []))"""],
-        {"VERBATIM_FABRIC": host.fabric, "LD_LIBRARY_PATH": host.product.libraries}).wait()
+              *signal.pthread_sigmask(signal.SIG_BLOCK, []))"""], environment).wait()
     assert ran.stdout == f"4 {signal.SIGSEGV}\n"

@@ -262,10 +262,8 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } loops[] = {
-	{ "of the data path", poll_for_ever },
-	{ "under --check", poll_checked },
-	{ "under --capture", poll_captured },
-	{ "beside rdma_cm on a host", poll_on_a_host },
+	{ "of the data path", poll_for_ever }, { "under --check", poll_checked },
+	{ "under --capture", poll_captured },  { "beside rdma_cm on a host", poll_on_a_host },
 	{ "of rdma_cm", bind_for_ever },
 };
 
