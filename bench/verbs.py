@@ -18,6 +18,11 @@ COMPARISONS = [
       for verb in ("send", "write")),
     Comparison("write-latency", perftest("ib_write_lat", 8, "us"),
                own_program("limits cma", "cma_latency", "us"), at_most=1.7),
+    # No processor stores 3 bytes at once, so these wait for the target's service thread.
+    Comparison("write-latency-ring", perftest("ib_write_lat", 3, "us", "-n 5000"),
+               own_program("limits cma", "cma_latency", "us")),
+    Comparison("read-latency", perftest("ib_read_lat", 8, "us"),
+               own_program("limits cma", "cma_latency", "us")),
     Comparison("ucx-latency", ucx("tag_lat", 8, "us", "rc_v"), ucx("tag_lat", 8, "us"),
                at_most=2.5),
     Comparison("ucx-bandwidth", ucx("tag_bw", MIB, "MiB/s", "rc_v"), ucx("tag_bw", MIB, "MiB/s"),

@@ -123,7 +123,7 @@ static int try_process_vm(void)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
-#define SLOWER "small WRITEs and READs are slower"
+#define SLOWER "small WRITEs are slower"
 
 static enum verdict check_direct_path(char *line)
 {

@@ -11,7 +11,7 @@
 	X(TX_BYTES, "port_xmit_bytes", "payload bytes sent")                                      \
 	X(RX_PACKETS, "port_rcv_packets", "packets received")                                     \
 	X(RX_BYTES, "port_rcv_bytes", "payload bytes received")                                   \
-	X(DIRECT, "direct_operations", "one-sided operations that the requester did by itself")   \
+	X(DIRECT, "direct_operations", "WRITEs that the requester did by itself")                 \
 	X(DIRECT_BYTES, "direct_bytes", "bytes that those moved")                                 \
 	X(TX_DISCARDS, "port_xmit_discards", "unreliable packets that found no receiver or room") \
 	X(RX_ERRORS, "port_rcv_errors", "packets dropped as malformed or misaddressed")           \
