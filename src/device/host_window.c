@@ -30,6 +30,7 @@ enum {
 #define LONGEST_ROUND_TRIP (32 * VB_MSEC)
 #define MEMORY (4 * LONGEST_ROUND_TRIP)
 #define RNR_RETRY_SPACING (100 * VB_USEC)
+#define RNR_RETRY_BATCH (2 * VB_MSEC)
 
 /* How much of the channel's window each lane may use: together, what a default buffer holds. */
 static const uint8_t lane_shift[VB_LANES] = {
@@ -450,5 +451,6 @@ uint64_t host_window_pace_rnr(struct vb_qp *qp, uint64_t longest)
 	if (wait <= longest)
 		channel->shared.next_rnr_retry = now + wait + RNR_RETRY_SPACING;
 	vb_unlock(&channel->shared.lock);
-	return vb_min(wait, longest);
+	/* In batches, between which both hosts can sleep. */
+	return vb_min(wait - vb_min(wait, (now + wait) % RNR_RETRY_BATCH), longest);
 }
