@@ -28,6 +28,8 @@ enum {
 
 #define SHORTEST_HOLD VB_MSEC
 #define LONGEST_ROUND_TRIP (32 * VB_MSEC)
+/* A scheduler may keep the receiver from its core for this long. */
+#define PATIENCE (20 * VB_MSEC)
 #define MEMORY (4 * LONGEST_ROUND_TRIP)
 #define RNR_RETRY_SPACING (100 * VB_USEC)
 #define RNR_RETRY_BATCH (2 * VB_MSEC)
@@ -120,9 +122,13 @@ static uint64_t reclaim(struct vb_lane *lane, uint64_t now)
 	while (!vb_list_empty(&lane->holding)) {
 		struct window_share *oldest =
 			vb_list_first(&lane->holding, struct window_share, holding);
+		uint64_t due = oldest->sent_at + hold;
 
-		if (oldest->sent_at + hold > now)
-			return oldest->sent_at + hold;
+		/* A host that was answering, and has answered nothing later, has likely paused. */
+		if (oldest->lane == VB_LANE_MAIN && oldest->sent_at >= lane->newest_answered)
+			due = vb_max(due, oldest->channel->shared.answered_at + PATIENCE);
+		if (due > now)
+			return due;
 		keep_only(oldest, 0);
 		lane->silent_at = now;
 	}
@@ -372,6 +378,8 @@ void host_window_answered(struct vb_qp *qp)
 	growth = (uint64_t)release(qp) * (lane_size(share) / STEPS_PER_WINDOW) / lane->limit;
 	lane->limit = vb_min(lane->limit + growth, lane_size(share));
 	time_answer(lane, now - share->sent_at);
+	if (!share->psns)
+		lane->newest_answered = vb_max(lane->newest_answered, share->sent_at);
 	share->channel->shared.answered_at = lane->learnt_at = share->answered_at = now;
 	count_losses(share, now);
 	unlock(share, now);

@@ -18,6 +18,7 @@ struct vb_lane {
 	struct vb_list holding; /* in the order in which they last sent */
 	uint32_t limit, used;
 	_Atomic uint64_t round_trip; /* the recent peak */
+	uint64_t newest_answered;    /* when that packet was sent */
 	uint64_t learnt_at, shrunk_at, silent_at;
 };
 
