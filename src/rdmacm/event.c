@@ -155,6 +155,25 @@ static int prepare(struct event *event)
 	}
 }
 
+/* False if another thread is destroying the id. A request still needs its answer. */
+static bool begin_preparing(struct event *event)
+{
+	EDGE_LOCKED();
+
+	if (event->owner->closing && !event->base.listen_id)
+		return false;
+	event->owner->preparing++;
+	return true;
+}
+
+static void end_preparing(struct event *event)
+{
+	EDGE_LOCKED();
+
+	if (!--event->owner->preparing && event->owner->closing)
+		announce_acknowledgement();
+}
+
 static int next_event(struct channel *channel, struct rdma_cm_event **result)
 {
 	for (;;) {
@@ -163,7 +182,11 @@ static int next_event(struct channel *channel, struct rdma_cm_event **result)
 
 		if (verdict)
 			return verdict;
-		verdict = prepare(event);
+		verdict = 1;
+		if (begin_preparing(event)) {
+			verdict = prepare(event);
+			end_preparing(event);
+		}
 		if (!verdict) {
 			*result = &event->base;
 			return 0;

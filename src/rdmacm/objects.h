@@ -38,6 +38,8 @@ struct cm_id {
 	struct vb_list link;
 	struct vb_list events; /* those of the channel's that it owns */
 	unsigned int unacknowledged, waiting_requests;
+	unsigned int preparing; /* fetched events whose preparation may be using the manager's id */
+	bool closing;
 	struct vb_list groups;
 	struct vb_hash_table groups_by_address;
 	struct rdma_addrinfo *addrinfo;

@@ -19,6 +19,33 @@ static struct rdma_cm_id *id_with_event(struct rdma_event_channel *channel)
 	return id;
 }
 
+static atomic_bool fetching_ends;
+
+static void *keep_fetching(void *channel)
+{
+	struct rdma_cm_event *event;
+
+	while (!fetching_ends)
+		if (!rdma_get_cm_event(channel, &event))
+			rdma_ack_cm_event(event);
+	return NULL;
+}
+
+/* The sanitizers judge: fetching this event reads the id's route. */
+TEST(an_id_may_be_destroyed_while_its_event_is_being_fetched)
+{
+	struct rdma_event_channel *channel = new_channel();
+	pthread_t thread;
+
+	set_nonblocking(channel->fd);
+	assert_ok(pthread_create(&thread, NULL, keep_fetching, channel));
+	for (int round = 0; round < 2000; round++)
+		destroy(id_with_event(channel));
+	fetching_ends = true;
+	assert_ok(pthread_join(thread, NULL));
+	expect_no_cm(channel);
+}
+
 TEST(the_descriptor_is_readable_while_events_wait)
 {
 	struct rdma_event_channel *channel = new_channel();
