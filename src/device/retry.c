@@ -72,11 +72,12 @@ static uint64_t timeout(const struct vb_qp *qp)
 static uint64_t next_probe(const struct vb_qp *qp)
 {
 	const uint64_t least = qp->req.has_lost ? FIRST_PROBE_AFTER_LOSS : FIRST_PROBE;
+	/* Until a loss is seen, silence more likely means that other QPs keep the host busy. */
+	const uint64_t others = qp->req.has_lost ? 0 : host_window_round_trip(qp);
 
 	if (!link_is_lossy(qp) || !qp->attr.retry_cnt || !qp->attr.timeout || qp->req.retries)
 		return VB_NEVER;
-	return vb_max(least, 2 * vb_max(qp->req.round_trip, host_window_round_trip(qp)))
-	       << qp->req.probes;
+	return vb_max(least, 2 * vb_max(qp->req.round_trip, others)) << qp->req.probes;
 }
 
 static void set_timer(struct vb_qp *qp, uint64_t now)
