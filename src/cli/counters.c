@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/cli.h"
-#include "link/counters.h"
+#include "fabric/counters.h"
 
 static int counters_main(char **operands)
 {

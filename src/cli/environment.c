@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "device/capture/capture.h"
+#include "device/debug/capture/capture.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
 

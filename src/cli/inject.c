@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "fabric/fabric.h"
 #include "link/channel.h"
-#include "link/fabric.h"
 #include "util/clock.h"
 #include "util/fabric_dir.h"
 #include "util/fault_spec.h"

@@ -3,7 +3,7 @@
 #ifndef VB_CLI_STATUS_H
 #define VB_CLI_STATUS_H
 
-#include "device/snapshot.h"
+#include "device/debug/snapshot.h"
 
 /* Something that keeps, or may keep, a program from going on. */
 struct finding {

@@ -8,8 +8,8 @@
 #include "cm/cm.h"
 #include "cm/faults.h"
 #include "cm/gsi.h"
-#include "device/identity.h"
-#include "link/fabric.h"
+#include "device/hca/identity.h"
+#include "fabric/fabric.h"
 #include "util/clock.h"
 #include "util/random.h"
 

@@ -5,7 +5,7 @@
 #include "cm/gsi.h"
 #include "cm/id.h"
 #include "cm/service.h"
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "util/explain.h"
 
 enum {

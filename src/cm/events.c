@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "cm/id.h"
-#include "device/identity.h"
-#include "device/qp.h"
-#include "link/fabric.h"
+#include "device/hca/identity.h"
+#include "device/transport/qp.h"
+#include "fabric/fabric.h"
 #include "util/clock.h"
 #include "util/explain.h"
 

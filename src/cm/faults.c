@@ -2,7 +2,7 @@
 /* The faults cm-reject and cm-timeout. */
 #include "cm/faults.h"
 
-#include "device/fault/fault.h"
+#include "device/debug/fault/fault.h"
 
 #define CM_FAULTS (VB_BIT(VB_FAULT_CM_REJECT) | VB_BIT(VB_FAULT_CM_TIMEOUT))
 

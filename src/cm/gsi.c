@@ -8,8 +8,8 @@
 
 #include "cm/cm.h"
 #include "core/ucontext.h"
-#include "device/identity.h"
-#include "device/qp.h"
+#include "device/hca/identity.h"
+#include "device/transport/qp.h"
 #include "link/link.h"
 #include "link/roce/roce.h"
 

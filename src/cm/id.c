@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "cm/service.h"
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "util/explain.h"
 
 /* The Q_Key of IPoIB's broadcast group. */

@@ -4,8 +4,8 @@
 
 #include "cm/id.h"
 #include "cm/service.h"
-#include "device/identity.h"
-#include "link/fabric.h"
+#include "device/hca/identity.h"
+#include "fabric/fabric.h"
 #include "util/random.h"
 
 enum {

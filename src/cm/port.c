@@ -16,7 +16,7 @@
 
 #include "cm/cm.h"
 #include "cm/route.h"
-#include "link/fabric.h"
+#include "fabric/fabric.h"
 #include "link/roce/roce.h"
 #include "util/hash_table.h"
 #include "util/random.h"

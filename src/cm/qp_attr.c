@@ -4,7 +4,7 @@
 
 #include "cm/id.h"
 #include "cm/service.h"
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "util/explain.h"
 
 static int init_attr(const struct vb_cm_id *id, struct ibv_qp_attr *attr)

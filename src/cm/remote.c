@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "cm/cm.h"
-#include "link/fabric.h"
+#include "fabric/fabric.h"
 
 /* These questions, and as many answers, fit the socket buffer that Linux allows by default. */
 enum {

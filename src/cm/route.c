@@ -6,9 +6,9 @@
 #include <ifaddrs.h>
 
 #include "cm/port.h"
-#include "device/identity.h"
-#include "device/qp.h"
-#include "link/fabric.h"
+#include "device/hca/identity.h"
+#include "device/transport/qp.h"
+#include "fabric/fabric.h"
 #include "link/roce/address.h"
 #include "util/clock.h"
 #include "util/settings.h"

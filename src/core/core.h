@@ -8,8 +8,8 @@
 
 #include "core/uverbs.h"
 #include "device/device.h"
-#include "device/identity.h"
-#include "device/key.h"
+#include "device/hca/identity.h"
+#include "device/mem/mkey.h"
 #include "util/explain.h"
 #include "util/hash_table.h"
 

@@ -3,7 +3,7 @@
 #ifndef VB_CORE_EXTENTS_H
 #define VB_CORE_EXTENTS_H
 
-#include "device/key.h"
+#include "device/mem/mkey.h"
 
 struct extent {
 	uint64_t address;

@@ -4,7 +4,7 @@
 
 #include "core/core.h"
 #include "core/extents.h"
-#include "device/signature.h"
+#include "device/mem/signature.h"
 
 enum {
 	SMALLEST_PAGE = 4096,

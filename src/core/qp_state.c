@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "core/core.h"
-#include "device/qp_types.h"
+#include "device/transport/qp_types.h"
 
 enum {
 	GSI = 1 << VB_QP_TYPES, /* which the device knows as UD */

@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "core/core.h"
-#include "link/counters.h"
+#include "fabric/counters.h"
 #include "util/clock.h"
 
 enum {

@@ -5,7 +5,7 @@
 
 #include <verbatim/ib_verbs.h>
 
-#include "device/qp.h"
+#include "device/transport/qp.h"
 #include "util/list.h"
 
 /* One opening of the device. */
@@ -54,7 +54,7 @@ struct ib_uwq_object {
 
 /*
  * The udata of our own user-space libraries. The handlers of an object that is made with it are
- * called at once, with device locks held (device/owner.h), instead of on the service thread.
+ * called at once, with device locks held (device/hca/owner.h), instead of on the service thread.
  */
 struct vb_udata {
 	struct ib_udata base;

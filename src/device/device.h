@@ -35,7 +35,7 @@ int vb_device_admit(unsigned int epoch);
 int vb_pd_alloc(uint32_t *pdn);
 void vb_pd_free(uint32_t pdn);
 
-/* Brings this process's traffic into the fabric's counters (link/counters.h). */
+/* Brings this process's traffic into the fabric's counters (fabric/counters.h). */
 void vb_device_update_counters(void);
 
 struct vb_observer {

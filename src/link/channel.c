@@ -2,7 +2,7 @@
 /* The list of all channels, of whichever link. */
 #include "link/channel.h"
 
-#include "link/counters.h"
+#include "fabric/counters.h"
 
 const struct vb_link_client *link_client;
 _Atomic bool channels_tapped;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the QPs of one host's channel share. The device does the work: see device/host_window.c. */
+/* What the QPs of one host's channel share. The device does the work: see
+ * device/transport/host_window.c. */
 #ifndef VB_LINK_HOST_WINDOW_H
 #define VB_LINK_HOST_WINDOW_H
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "link/fabric.h"
+#include "fabric/fabric.h"
 #include "link/reactor.h"
 #include "link/roce/roce.h"
 #include "link/shm/shm.h"

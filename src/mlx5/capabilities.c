@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The commands that ask about the device and its port. */
-#include "device/identity.h"
-#include "device/mlx5/mkey.h"
+#include "device/hca/identity.h"
+#include "device/mlx5/umr.h"
 #include "mlx5/command.h"
 #include "mlx5/memic.h"
 #include "sysfs/tree.h"

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "device/identity.h"
-#include "device/key.h"
+#include "device/hca/identity.h"
+#include "device/mem/mkey.h"
 #include "mlx5/events.h"
 
 const char *kind_name(enum kind kind)

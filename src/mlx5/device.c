@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "device/identity.h"
-#include "device/mlx5/mkey.h"
+#include "device/hca/identity.h"
+#include "device/mlx5/umr.h"
 #include "mlx5/compat.h"
 #include "mlx5/context.h"
 #include "sysfs/tree.h"

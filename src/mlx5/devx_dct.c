@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* DEVX commands on DC targets. */
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "mlx5/devx_qp.h"
 #include "mlx5/events.h"
 

@@ -2,7 +2,7 @@
 /* Creating and querying QPs with DEVX. */
 #include "mlx5/devx_qp.h"
 
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "device/mlx5/address.h"
 #include "mlx5/events.h"
 

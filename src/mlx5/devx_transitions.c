@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The DEVX commands that move a QP from state to state. */
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "device/mlx5/address.h"
 #include "mlx5/devx_qp.h"
 #include "sysfs/tree.h"

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "util/descriptor.h"
 
 enum {

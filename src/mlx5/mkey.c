@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Protection domains and memory keys: by DEVX command, and by mlx5dv_create_mkey(). */
-#include "device/mlx5/mkey.h"
+#include "device/mlx5/umr.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

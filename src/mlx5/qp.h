@@ -3,7 +3,7 @@
 #ifndef VB_MLX5_QP_H
 #define VB_MLX5_QP_H
 
-#include "device/mlx5/mkey.h"
+#include "device/mlx5/umr.h"
 #include "mlx5/context.h"
 
 struct direct_qp {

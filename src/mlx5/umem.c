@@ -2,8 +2,8 @@
 /* What DEVX queues are built from: registered memory, doorbell pages and event queue numbers. */
 #include <unistd.h>
 
-#include "device/identity.h"
-#include "device/key.h"
+#include "device/hca/identity.h"
+#include "device/mem/mkey.h"
 #include "mlx5/compat.h"
 #include "mlx5/context.h"
 

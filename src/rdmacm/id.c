@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "device/device.h"
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "rdmacm/objects.h"
 
 int id_admit(struct rdma_cm_id *id)

@@ -2,7 +2,7 @@
 /* Joining and leaving multicast groups. The id's QP is attached when the event is fetched. */
 #include <stdlib.h>
 
-#include "link/fabric.h"
+#include "fabric/fabric.h"
 #include "rdmacm/objects.h"
 
 int group_attach(struct cm_id *id, struct group *group)

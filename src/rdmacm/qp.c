@@ -2,7 +2,7 @@
 /* The QP, SRQ and CQs that an id makes for its program, and the QP's way through its states. */
 #include <rdma/rdma_verbs.h>
 
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "rdmacm/objects.h"
 
 int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)

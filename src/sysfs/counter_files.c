@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "device/device.h"
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "sysfs/tree.h"
 #include "util/descriptor.h"
 

@@ -3,7 +3,7 @@
 #ifndef VB_SYSFS_COUNTER_FILES_H
 #define VB_SYSFS_COUNTER_FILES_H
 
-#include "link/counters.h"
+#include "fabric/counters.h"
 
 /* A file shows the sum of some of the device's counters. Faults that need a cable stay at 0. */
 struct counter_file {

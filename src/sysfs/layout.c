@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "sysfs/counter_files.h"
 #include "util/compiler.h"
 #include "util/settings.h"

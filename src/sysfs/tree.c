@@ -20,7 +20,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "device/fault/set.h"
+#include "device/debug/fault/set.h"
 #include "sysfs/layout.h"
 #include "util/clock.h"
 #include "util/descriptor.h"

@@ -3,8 +3,8 @@
  * The ibv_wr_*() interface. Requests are built in the send queue, and posted all or none. The
  * common calls try the short way first, and name themselves only when there may be more to say.
  */
-#include "device/posting.h"
-#include "device/qp_types.h"
+#include "device/transport/posting.h"
+#include "device/transport/qp_types.h"
 #include "verbs/edge.h"
 
 static struct user_qp *to_qp(struct ibv_qp_ex *ex)

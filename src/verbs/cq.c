@@ -2,7 +2,7 @@
 /* Completion queues: making, resizing, arming, polling and destroying them. */
 #include <inttypes.h>
 
-#include "device/store.h"
+#include "device/hca/pool.h"
 #include "verbs/check/check.h"
 #include "verbs/edge.h"
 

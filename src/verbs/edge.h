@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "verbs/driver.h"
 
 #define refuse_null(error, ...) return_null(vb_refuse(error, __VA_ARGS__))

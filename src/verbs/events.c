@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Completion channels, asynchronous events, and their acknowledgement. */
-#include "device/store.h"
+#include "device/hca/pool.h"
 #include "verbs/check/check.h"
 #include "verbs/edge.h"
 

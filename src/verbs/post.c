@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Posting lists of work requests, straight to the device. */
-#include "device/posting.h"
+#include "device/transport/posting.h"
 #include "verbs/edge.h"
 
 int fill_bind(struct vb_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,

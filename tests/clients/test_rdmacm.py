@@ -11,7 +11,7 @@ from harness import free_port, listening
 from suite import rdma_core_release
 
 LISTENERS, MULTICAST = 2, 3  # enum vb_claim_space
-# As in src/link/claim_table.h: where the slots begin, the fields of one, and CLAIM_HELD.
+# As in src/fabric/claim_table.h: where the slots begin, the fields of one, and CLAIM_HELD.
 FIRST_SLOT, SLOT, HELD = 4096 + 128, "<IBB18x", 4
 
 both_link_layers = pytest.mark.parametrize("link_layer", ["infiniband", "ethernet"])

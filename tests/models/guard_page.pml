@@ -2,7 +2,7 @@
  * SPDX-License-Identifier: BSD-2-Clause
  *
  * No direct write lands after ibv_dereg_mr() has returned, and that call returns even if the
- * visitor stays stopped (link/shm/direct.c). A thread stops anywhere but inside the system call.
+ * visitor stays stopped (link/shm/cma.c). A thread stops anywhere but inside the system call.
  * A visitor is never shut out for good: one of the two guard pages is always open.
  * With -DWITHOUT_GUARD, -DWITHOUT_VISITOR_FENCE or -DWITHOUT_WAIT the check must fail.
  */

@@ -1,7 +1,7 @@
 /*
  * SPDX-License-Identifier: BSD-2-Clause
  *
- * No packet is left unread by a sleeping service thread (link/shm/wake.c, device/progress.c).
+ * No packet is left unread by a sleeping service thread (link/shm/wake.c, device/sched/progress.c).
  * Each side's stores wait in a buffer until it fences, or until they drain by themselves, as on
  * x86. With -DWITHOUT_SENDER_FENCE or -DWITHOUT_SLEEPER_FENCE the check must fail.
  */

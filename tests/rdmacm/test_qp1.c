@@ -4,8 +4,8 @@
 
 #include "cm.h"
 #include "core/ucontext.h"
-#include "device/qp.h"
-#include "link/fabric.h"
+#include "device/transport/qp.h"
+#include "fabric/fabric.h"
 
 enum {
 	MAD_SIZE = 256

@@ -3,7 +3,7 @@
 #ifndef VB_TESTS_ROCE_STRANGER_H
 #define VB_TESTS_ROCE_STRANGER_H
 
-#include "link/counters.h"
+#include "fabric/counters.h"
 #include "link/roce/wire.h"
 #include "support/harness.h"
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "link/fabric_file.h"
+#include "fabric/fabric_file.h"
 #include "support/harness.h"
 
 #define SPACE VB_CLAIM_PORT

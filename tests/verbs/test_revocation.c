@@ -2,7 +2,7 @@
 /* Once a key or a QP is gone, nothing more lands, whatever the requester was doing. */
 #include <sys/resource.h>
 
-#include "link/counters.h"
+#include "fabric/counters.h"
 #include "support/harness.h"
 
 enum revocation {

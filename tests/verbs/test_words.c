@@ -4,7 +4,7 @@
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
-/* Processors' string copies go wrong in different ways for each: see link/shm/direct_copy.c. */
+/* Processors' string copies go wrong in different ways for each: see link/shm/cma_copy.c. */
 static const struct {
 	const char *name;
 	uint64_t mask;

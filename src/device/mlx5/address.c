@@ -2,7 +2,7 @@
 /* Address vectors, as datagram and DC requests carry them. */
 #include "device/mlx5/address.h"
 
-#include "device/identity.h"
+#include "device/hca/identity.h"
 
 enum {
 	HAS_GRH = 1 << 30,

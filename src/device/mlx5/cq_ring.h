@@ -3,7 +3,7 @@
 #ifndef VB_DEVICE_MLX5_CQ_RING_H
 #define VB_DEVICE_MLX5_CQ_RING_H
 
-#include "device/cq.h"
+#include "device/queue/cq.h"
 
 /* Under the CQ's lock. */
 bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry);

@@ -2,10 +2,10 @@
 /* A completion in the card's format. */
 #include "device/mlx5/cqe.h"
 
-#include "device/access.h"
+#include "device/hca/numbers.h"
+#include "device/mem/access.h"
 #include "device/mlx5/send_ring.h"
-#include "device/numbers.h"
-#include "device/transport.h"
+#include "device/transport/transport.h"
 #include "util/clock.h"
 
 enum {

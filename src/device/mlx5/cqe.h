@@ -5,7 +5,7 @@
 
 #include <infiniband/mlx5dv.h>
 
-#include "device/qp.h"
+#include "device/transport/qp.h"
 
 /* An entry of 128 bytes. One of 64 is its tail alone. */
 struct cqe {

@@ -2,7 +2,7 @@
 /* The request that copies between two local keys. */
 #include <stdlib.h>
 
-#include "device/mlx5/mkey.h"
+#include "device/mlx5/umr.h"
 
 struct copy {
 	struct vb_action action;

@@ -2,9 +2,9 @@
 /* Reading a send WQE in the card's format. */
 #include "device/mlx5/parser.h"
 
-#include "device/identity.h"
+#include "device/hca/identity.h"
 #include "device/mlx5/address.h"
-#include "device/mlx5/mkey.h"
+#include "device/mlx5/umr.h"
 
 enum {
 	SMALL_FENCE = 1,

@@ -3,7 +3,7 @@
 #ifndef VB_DEVICE_MLX5_PARSER_H
 #define VB_DEVICE_MLX5_PARSER_H
 
-#include "device/qp.h"
+#include "device/transport/qp.h"
 
 enum {
 	WQE_SEGMENT = 16,

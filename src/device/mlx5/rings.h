@@ -11,7 +11,7 @@
 #ifndef VB_DEVICE_MLX5_RINGS_H
 #define VB_DEVICE_MLX5_RINGS_H
 
-#include "device/qp.h"
+#include "device/transport/qp.h"
 
 enum {
 	VB_MLX5_MAX_WQE_BYTES = 63 * 16,

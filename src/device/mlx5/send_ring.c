@@ -6,10 +6,10 @@
 #include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 
-#include "device/key.h"
+#include "device/mem/mkey.h"
 #include "device/mlx5/parser.h"
 #include "device/mlx5/ring_memory.h"
-#include "device/transport.h"
+#include "device/transport/transport.h"
 #include "util/guarded_copy.h"
 
 enum {

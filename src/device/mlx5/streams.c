@@ -2,9 +2,9 @@
 /* Errors that stop less than a QP: those of a DCI's streams, and of signatures under pipelining. */
 #include <errno.h>
 
-#include "device/mlx5/mkey.h"
 #include "device/mlx5/send_ring.h"
-#include "device/transport.h"
+#include "device/mlx5/umr.h"
+#include "device/transport/transport.h"
 
 static uint32_t stream_bit(const struct mlx5_qp *mlx5, uint16_t stream)
 {

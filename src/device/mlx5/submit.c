@@ -2,10 +2,10 @@
 /* Turning a WQE in the card's format into a request of the device's send queue. */
 #include <infiniband/mlx5dv.h>
 
-#include "device/key.h"
+#include "device/mem/mkey.h"
 #include "device/mlx5/parser.h"
 #include "device/mlx5/send_ring.h"
-#include "device/transport.h"
+#include "device/transport/transport.h"
 
 enum {
 	/* Any WQE fits: at worst each segment has a few inline bytes, and needs an entry too. */

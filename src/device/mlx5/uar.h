@@ -4,7 +4,7 @@
 #define VB_DEVICE_MLX5_UAR_H
 
 #include "device/mlx5/rings.h"
-#include "device/mlx5/watcher.h"
+#include "device/sched/doorbell_poller.h"
 #include "util/hash_table.h"
 
 enum uar_register {

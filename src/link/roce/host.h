@@ -3,8 +3,8 @@
 #ifndef VB_LINK_ROCE_HOST_H
 #define VB_LINK_ROCE_HOST_H
 
+#include "fabric/fabric.h"
 #include "link/channel.h"
-#include "link/fabric.h"
 #include "link/roce/socket.h"
 #include "util/hash_table.h"
 

@@ -6,8 +6,8 @@
  */
 #include <string.h>
 
-#include "link/counters.h"
-#include "link/fabric.h"
+#include "fabric/counters.h"
+#include "fabric/fabric.h"
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
 

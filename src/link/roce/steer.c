@@ -6,7 +6,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "link/fabric.h"
+#include "fabric/fabric.h"
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
 #include "link/roce/steering.h"

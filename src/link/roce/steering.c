@@ -15,7 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "link/fabric_file.h"
+#include "fabric/fabric_file.h"
 #include "link/roce/address.h"
 #include "link/roce/host.h"
 #include "util/descriptor.h"

@@ -8,8 +8,8 @@
 #include <netinet/ip6.h>
 #include <string.h>
 
-#include "link/counters.h"
-#include "link/fabric.h"
+#include "fabric/counters.h"
+#include "fabric/fabric.h"
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
 

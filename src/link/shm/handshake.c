@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "link/fabric.h"
-#include "link/shm/greeting.h"
+#include "fabric/fabric.h"
+#include "link/shm/hello.h"
 #include "link/shm/shm.h"
 #include "link/shm/shortage.h"
 #include "util/descriptor.h"

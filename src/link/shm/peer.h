@@ -122,7 +122,7 @@ void rendezvous_catch_up(void);
 /* Needs the peers' mutex. The channel can be used at once. NULL, with errno, if it fails. */
 struct peer *rendezvous_connect(uint32_t member);
 
-/* direct.c. Needs the peers' mutex. */
+/* cma.c. Needs the peers' mutex. */
 void guard_create(struct peer *peer);
 void guard_destroy(struct peer *peer);
 /* For a visitor, under the tx_lock: where its first byte must go, and what to do if it cannot. */

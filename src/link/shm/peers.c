@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "link/fabric_file.h"
+#include "fabric/fabric_file.h"
 #include "link/reactor.h"
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"

@@ -13,10 +13,10 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "link/fabric_file.h"
+#include "fabric/fabric_file.h"
 #include "link/reactor.h"
-#include "link/shm/greeting.h"
 #include "link/shm/handshake.h"
+#include "link/shm/hello.h"
 #include "link/shm/shm.h"
 #include "link/shm/shortage.h"
 #include "util/clock.h"

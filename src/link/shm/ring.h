@@ -77,14 +77,14 @@ enum ring_fate {
 struct ring {
 	/* Written by the reader. */
 	VB_CACHE_ALIGNED _Atomic uint32_t consumed;
-	VB_CACHE_ALIGNED _Atomic uint64_t visitor; /* see shm/direct.c */
+	VB_CACHE_ALIGNED _Atomic uint64_t visitor; /* see shm/cma.c */
 	_Atomic bool visitor_wrote;
 
 	/* Written by the writer. */
 	VB_CACHE_ALIGNED _Atomic uint64_t receipt; /* with the next slot's index above it */
 	_Atomic uint64_t receipt_qps;		   /* the same for as long as that index is */
 	VB_CACHE_ALIGNED _Atomic bool stalled;	   /* it waits for room */
-	uint64_t guard;				   /* see shm/direct.c */
+	uint64_t guard;				   /* see shm/cma.c */
 
 	_Atomic uint32_t fate; /* changes once, by either side */
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "link/fabric_file.h"
+#include "fabric/fabric_file.h"
 #include "util/barrier.h"
 #include "util/clock.h"
 

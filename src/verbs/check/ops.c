@@ -2,7 +2,7 @@
 /* The calls that --check puts around those of the data path, and its start and end. */
 #include <string.h>
 
-#include "device/transport.h"
+#include "device/transport/transport.h"
 #include "util/settings.h"
 #include "verbs/check/check.h"
 #include "verbs/check/objects.h"

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "link/direct.h"
+#include "link/cma.h"
 #include "util/lock.h"
 
 enum {

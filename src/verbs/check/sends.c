@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "device/transport.h"
-#include "link/fabric.h"
+#include "device/transport/transport.h"
+#include "fabric/fabric.h"
 #include "util/clock.h"
 #include "verbs/check/contents.h"
 #include "verbs/check/work.h"

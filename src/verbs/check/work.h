@@ -8,7 +8,7 @@
 
 #include <verbatim/ib_verbs.h>
 
-#include "device/auditor.h"
+#include "device/transport/inspect.h"
 #include "verbs/check/ranges.h"
 #include "verbs/check/report.h"
 

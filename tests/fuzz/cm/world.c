@@ -8,9 +8,9 @@
 #include "cm/faults.h"
 #include "cm/gsi.h"
 #include "cm/service.h"
-#include "device/identity.h"
-#include "device/qp.h"
-#include "link/fabric.h"
+#include "device/hca/identity.h"
+#include "device/transport/qp.h"
+#include "fabric/fabric.h"
 #include "util/clock.h"
 #include "util/random.h"
 

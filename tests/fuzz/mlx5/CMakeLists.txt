@@ -8,8 +8,7 @@ if(NOT CLANG OR VERBATIM_SANITIZE)
 endif()
 
 set(root ${PROJECT_SOURCE_DIR})
-file(GLOB headers ${root}/src/mlx5/*.h ${root}/src/device/*.h ${root}/src/device/mlx5/*.h
-	${root}/tests/mlx5/*.h)
+file(GLOB_RECURSE headers ${root}/src/mlx5/*.h ${root}/src/device/*.h ${root}/tests/mlx5/*.h)
 
 function(mlx5_fuzzer name runs)
 	add_custom_command(OUTPUT fuzz_${name}
@@ -29,6 +28,6 @@ vb_glob(commands ${root}/src/mlx5)
 list(FILTER commands EXCLUDE REGEX "/(absent|create|export|memic|move|work)\\.c$")
 mlx5_fuzzer(commands 10000 ${commands} ${root}/tests/mlx5/commands.c)
 
-set(parser parser.c address.c mkey.c memcpy.c)
+set(parser parser.c address.c umr.c memcpy.c)
 list(TRANSFORM parser PREPEND ${root}/src/device/mlx5/)
 mlx5_fuzzer(wqes 300000 ${parser})

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "device/device.h"
-#include "device/identity.h"
-#include "device/key.h"
-#include "device/qp.h"
+#include "device/hca/identity.h"
+#include "device/mem/mkey.h"
+#include "device/transport/qp.h"
 #include "link/roce/host.h"
 #include "link/roce/roce.h"
 

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Where faults and captures get hold of packets. The capture is on the transport's side. */
+#include "device/debug/tap.h"
+
+#include "device/debug/capture/capture.h"
+#include "device/debug/fault/fault.h"
+#include "link/link.h"
+#include "util/clock.h"
+
+void tap_open(void)
+{
+	vb_link_tap();
+}
+
+/* What another member passes on from the network comes by again, where it belongs. */
+static bool is_relayed(const struct vb_header *header)
+{
+	return header->service > VB_SERVICE_RAW;
+}
+
+void tap_send(struct vb_channel *channel, const struct vb_header *header, const void *payload)
+{
+	if (is_relayed(header))
+		channel->ops->commit(channel, header);
+	else
+		faults_send(channel, header, payload);
+}
+
+void tap_receive(struct vb_channel *channel, const struct vb_packet *packet)
+{
+	if (is_relayed(&packet->header))
+		link_client->deliver(channel, packet, 1);
+	else
+		faults_receive(channel, packet);
+}
+
+void tap_deliver(struct vb_channel *channel, const struct vb_packet *packet)
+{
+	capture_packet(channel, packet, false, NULL);
+	link_client->deliver(channel, packet, 1);
+}
+
+bool tap_lock_on_the_way_out(struct vb_lock *lock)
+{
+	const uint64_t deadline = vb_now() + 100 * VB_MSEC;
+	unsigned int steps = 0;
+
+	while (!vb_trylock(lock)) {
+		if (vb_now() > deadline)
+			return false;
+		vb_back_off(&steps);
+	}
+	return true;
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Checked access to memory under keys. All of it needs a channel's lock, or vb_keys_lock(). */
+#ifndef VB_DEVICE_MEM_ACCESS_H
+#define VB_DEVICE_MEM_ACCESS_H
+
+#include <sys/uio.h>
+
+#include "device/mem/mkey.h"
+
+struct access {
+	uint32_t key;
+	uint32_t pdn, qpn; /* of the QP that it goes through */
+	uint32_t rights;   /* IBV_ACCESS_*; 0 to read locally */
+	uint64_t iova, length;
+};
+
+/* A scatter list, and the domain of its QP. */
+struct scatter {
+	const struct ibv_sge *sg;
+	uint32_t count;
+	uint32_t pdn;
+};
+
+/* mkey.c */
+int keys_start(void);
+void keys_reset(void);
+/* Gives a window's region back, and makes the window invalid. Needs vb_keys_lock(). */
+void window_unbind(struct vb_key *window);
+
+/* mw.c. Needs vb_keys_lock(). */
+struct vb_bind;
+bool window_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct vb_reason *why);
+/* For a SEND with invalidation that QP @qpn received. Takes the lock itself. */
+bool key_invalidate_remotely(uint32_t key, uint32_t pdn, uint32_t qpn, struct vb_reason *why);
+
+/* Names one of @flags, for explanations. */
+const char *access_flag_name(uint32_t flags);
+
+static inline bool grant_covers(const struct vb_grant *grant, uint64_t iova, uint64_t length)
+{
+	return iova >= grant->iova && length <= grant->length &&
+	       iova - grant->iova <= grant->length - length;
+}
+
+/* The one rule of access, for the responder and for a peer on the direct path alike. */
+static inline bool grant_allows(const struct vb_grant *grant, const struct access *access)
+{
+	return grant->key == access->key &&
+	       (grant->pdn == access->pdn || grant->pdn == VB_ANY_PD) &&
+	       !(access->rights & ~grant->access) &&
+	       grant_covers(grant, access->iova, access->length);
+}
+
+static inline uint64_t grant_address(const struct vb_grant *grant, uint64_t iova)
+{
+	return grant->address + (iova - grant->iova);
+}
+
+/* Where the bytes are, if a plain region allows the access. Or NULL, which decides nothing. */
+void *access_locate(const struct access *access);
+bool access_check(const struct access *access, struct vb_reason *why);
+bool access_transfer(const struct access *access, void *bytes, enum vb_direction direction,
+		     struct vb_reason *why);
+
+/* Runs @update on the word that @access names, where it lies: other processes may share it. */
+bool access_update(const struct access *access, void (*update)(void *word, void *argument),
+		   void *argument, struct vb_reason *why);
+
+/* Writes the pages of a file mapping to their storage. With @whole_key, all that the key covers. */
+bool access_flush(const struct access *access, bool whole_key, struct vb_reason *why);
+
+uint64_t scatter_capacity(const struct scatter *list);
+/* Checks the first @length bytes, which the list has. */
+bool scatter_check(const struct scatter *list, uint64_t length, enum vb_direction direction,
+		   struct vb_reason *why);
+/* Moves @length bytes at @offset, which the list has. */
+bool scatter_transfer(const struct scatter *list, uint64_t offset, void *bytes, size_t length,
+		      enum vb_direction direction, struct vb_reason *why);
+/* Fills one piece for each entry. False unless all may be read, and are in plain regions. */
+bool scatter_resolve(const struct scatter *list, struct iovec *pieces);
+
+#endif

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Memory keys. A key is a 24-bit index and an 8-bit tag, and is both the lkey and the rkey.
+ *
+ * A region's key never changes between registration and deregistration, so it is used with no
+ * lock, by peers too. Windows and indirect keys change on the data path; one lock covers them.
+ */
+#ifndef VB_DEVICE_MEM_MKEY_H
+#define VB_DEVICE_MEM_MKEY_H
+
+#include <infiniband/verbs.h>
+
+#include "util/explain.h"
+
+/* Access flags beside IBV_ACCESS_*, newer than the oldest supported header. */
+enum {
+	VB_ACCESS_FLUSH_GLOBAL = 1 << 8,
+	VB_ACCESS_FLUSH_PERSISTENT = 1 << 9
+};
+
+/* A region's protection domain when any may use it, as with the kernel's local DMA key. */
+#define VB_ANY_PD UINT32_MAX
+
+enum vb_direction {
+	VB_FROM_MEMORY,
+	VB_TO_MEMORY
+};
+
+enum vb_key_kind {
+	VB_KEY_REGION,
+	VB_KEY_NULL, /* reads zeros, and discards what is written */
+	VB_KEY_WINDOW_1,
+	VB_KEY_WINDOW_2,
+	VB_KEY_INDIRECT, /* its bytes are wherever a vb_layout says */
+};
+
+/* What a key allows: all that an access is checked against. */
+struct vb_grant {
+	uint32_t key;
+	uint32_t pdn;
+	uint32_t access; /* IBV_ACCESS_*; local reading is always allowed */
+	uint64_t iova, length;
+	uint64_t address; /* where iova is in the owner's memory, for a region */
+};
+
+/* The bytes behind an indirect key: a page list, a list of other keys, a signature engine. */
+struct vb_layout {
+	/*
+	 * Moves @length bytes at @offset from the key's start. The range is checked. A message
+	 * comes in pieces, in order, and a piece may come again. Returns false with a reason.
+	 */
+	bool (*transfer)(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
+			 enum vb_direction direction, struct vb_reason *why);
+	/* For an atomic: where those bytes are. NULL with a reason, unless they lie together. */
+	void *(*locate)(struct vb_layout *self, uint64_t offset, size_t length,
+			struct vb_reason *why);
+	void (*release)(struct vb_layout *self);
+};
+
+struct vb_key {
+	struct vb_grant grant;
+	enum vb_key_kind kind;
+	bool valid;
+	bool remotely_invalidable;
+	uint32_t slot;
+	struct vb_layout *layout; /* of an indirect key */
+	struct vb_key *parent;	  /* of a bound window: the key that it looks into */
+	uint32_t qpn;		  /* of a bound type 2 window: the only QP that may use it */
+	uint32_t windows;	  /* bound to this key */
+};
+
+/*
+ * Checks that memory is there and allows @access, and faults it in, as pinning would.
+ * Returns -EFAULT if not. On-demand regions and kernel-style ones skip it.
+ */
+int vb_memory_probe(uint64_t address, uint64_t length, bool writable);
+
+/*
+ * @grant->key is ignored: the new key is in (*@key)->grant.key. Windows and indirect keys start
+ * invalid, and take only the domain from @grant.
+ */
+int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key);
+/* The same, but the new key has the tag of @grant->key. */
+int vb_key_create_tagged(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key);
+
+/* Gives a region another grant under the same key. -EINVAL while a window is bound to it. */
+int vb_key_reregister(struct vb_key *key, const struct vb_grant *grant);
+
+/* No access under the key lands after this returns 0. -EBUSY while a window is bound to it. */
+int vb_key_destroy(struct vb_key *key);
+
+/* Checks one range as a QP of domain @pdn would. For control calls. */
+bool vb_key_probe(uint32_t key, uint32_t pdn, uint64_t iova, uint64_t length, uint32_t access,
+		  struct vb_grant *grant, struct vb_reason *why);
+
+/*
+ * The functions below need the lock on changing keys, which is recursive. It is already held in
+ * vb_action::run and the functions of a vb_layout.
+ */
+void vb_keys_lock(void);
+void vb_keys_unlock(void);
+
+/* The key with the index of @key, whatever its tag and state; or NULL. */
+struct vb_key *vb_key_find(uint32_t key);
+
+/*
+ * Makes an indirect key valid with @grant (key, access, iova, length; only the tag of the key may
+ * differ). It adopts @layout and releases the one before; NULL keeps that.
+ */
+void vb_key_configure(struct vb_key *key, const struct vb_grant *grant, struct vb_layout *layout);
+
+/* Makes a type 2 window or an indirect key invalid. Its layout stays until it is replaced. */
+bool vb_key_invalidate(uint32_t key, uint32_t pdn, bool remotely, struct vb_reason *why);
+
+/* A checked local access under another key, for layouts and actions. Nests four deep. */
+bool vb_key_transfer(uint32_t key, uint32_t pdn, uint64_t iova, void *bytes, size_t length,
+		     enum vb_direction direction, struct vb_reason *why);
+/* The same for vb_layout::locate. */
+void *vb_key_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length,
+		    struct vb_reason *why);
+
+#endif

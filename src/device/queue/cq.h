@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Completion queues. They are private to their process. */
+#ifndef VB_DEVICE_QUEUE_CQ_H
+#define VB_DEVICE_QUEUE_CQ_H
+
+#include "device/hca/owner.h"
+#include "device/sched/task.h"
+#include "util/buffer.h"
+#include "util/lock.h"
+
+struct vb_qp;
+
+enum vb_cqe_flags {
+	VB_CQE_SOLICITED = 1 << 0,
+	VB_CQE_SHARED_SLOT = 1 << 1, /* polling adds one to *released; otherwise it sets it */
+	VB_CQE_RECEIVE = 1 << 2, /* of a receive queue, which an error's wc.opcode does not tell */
+	VB_CQE_DATA = 1 << 3,
+	VB_CQE_TAGGED = 1 << 4, /* a tag list counts on its being polled */
+	VB_CQE_UNEXPECTED = 1 << 5,
+};
+
+enum {
+	VB_CQE_MAX_DATA = 64
+};
+
+struct vb_cqe {
+	struct ibv_wc wc; /* its opcode may be a VB_WC_* */
+	void *owner;	  /* vb_owner::object of the QP, or of an XRC SRQ */
+	/* A queue's slots are free again only once their completion has been polled. */
+	_Atomic uint32_t *released;
+	uint32_t release_to;
+	uint16_t flags;
+	uint16_t cookie; /* of the work request */
+	union {
+		uint64_t timestamp;  /* vb_now(), if the CQ takes timestamps */
+		const uint8_t *data; /* on its way in, under VB_CQE_DATA: see mlx5/cqe.h */
+	};
+	uint64_t tag;  /* tag matching */
+	uint32_t mark; /* tag matching: the sender's word; raw frames: the flow tag */
+	uint32_t srqn;
+};
+
+enum vb_cq_flags {
+	VB_CQ_IGNORE_OVERRUN = 1 << 0,
+	VB_CQ_TIMESTAMPS = 1 << 1
+};
+
+enum vb_cq_arming {
+	VB_CQ_DISARMED,
+	VB_CQ_ARMED_SOLICITED,
+	VB_CQ_ARMED
+};
+
+struct vb_cq_init {
+	int entries;
+	unsigned int flags;
+	struct vb_owner owner;
+	/* A completion event, under the rules of vb_owner::event. May be NULL. */
+	void (*notify)(void *object);
+	const struct vb_allocator *allocator;
+};
+
+struct vb_cq {
+	struct vb_lock lock;
+	_Atomic uint32_t produced, consumed;
+	uint32_t capacity; /* 2^k - 1, and so also the ring's mask */
+	struct vb_buffer ring;
+	unsigned int epoch, flags;
+	enum vb_cq_arming arming;
+	_Atomic bool overrun;
+	_Atomic(struct cq_ring *) mlx5; /* once a program has taken the ring */
+	uint32_t cqe_size;		/* of that ring; 0 for the default */
+	uint32_t number;
+	struct vb_owner owner;
+	void (*notify)(void *object);
+	const struct vb_allocator *allocator;
+	struct vb_task fail_users;
+	/* The QPs that have posted since a census last found them idle. */
+	struct vb_list senders;
+	struct vb_lock census; /* comes before a QP's lock, and keeps them from going */
+};
+
+/* Checks the size itself. */
+int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **cq);
+void vb_cq_destroy(struct vb_cq *cq);
+
+/* Checks the size itself. Returns the new capacity, or negative errno with nothing changed. */
+int vb_cq_resize(struct vb_cq *cq, int entries);
+
+/* Makes progress. Returns the number of entries, or negative errno. */
+int vb_cq_poll_entries(struct vb_cq *cq, int max, struct vb_cqe *entries);
+/* The same for a caller that has checked the epoch. */
+int vb_cq_poll(struct vb_cq *cq, int max, struct ibv_wc *wc);
+
+/* Returns 1 if there are unpolled entries, 0 if not, or negative errno. */
+int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming);
+
+/* For the rest of the device. */
+void cq_push(struct vb_cq *cq, const struct vb_cqe *entry);
+/* The same in steps, under cq->lock. Returns whether cq_notify() is due. */
+bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry);
+void cq_notify(struct vb_cq *cq);
+/* For a QP's send CQ. The first needs the QP's lock, and the second none. */
+VB_COLD void cq_add_sender(struct vb_qp *qp);
+void cq_forget_sender(struct vb_qp *qp);
+/* Removes the entries of one owner, and releases their slots. */
+void cq_purge(struct vb_cq *cq, const void *owner);
+
+/* The parts of cq_append(), for mlx5/cq_ring.c. The first two return whether there was room. */
+bool cq_store(struct vb_cq *cq, const struct vb_cqe *entry);
+VB_COLD bool cq_overrun(struct vb_cq *cq);
+bool cq_fires(struct vb_cq *cq, const struct vb_cqe *entry);
+void cq_drop_oldest(struct vb_cq *cq);
+void cq_release_slot(const struct vb_cqe *entry);
+
+static inline struct vb_cqe *cq_entry_at(const struct vb_cq *cq, uint32_t index)
+{
+	return (struct vb_cqe *)cq->ring.memory + (index & cq->capacity);
+}
+
+static inline uint32_t cq_unpolled(struct vb_cq *cq)
+{
+	return vb_load(&cq->produced) - vb_load(&cq->consumed);
+}
+
+/* Under cq->lock: the next entry, to be written in place. Or NULL, if that takes cq_append(). */
+static inline struct vb_cqe *cq_next_plain(struct vb_cq *cq)
+{
+	if (unlikely(cq->mlx5 || (cq->flags & VB_CQ_TIMESTAMPS) || vb_load(&cq->overrun) ||
+		     cq_unpolled(cq) == cq->capacity))
+		return NULL;
+	return cq_entry_at(cq, vb_load(&cq->produced));
+}
+
+/* Shows that entry. Returns whether cq_notify() is due. */
+static inline bool cq_add_plain(struct vb_cq *cq, const struct vb_cqe *entry)
+{
+	vb_bump(&cq->produced, 1);
+	return unlikely(cq->arming != VB_CQ_DISARMED) && cq_fires(cq, entry);
+}
+
+#endif

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Shared receive queues. */
+#include "device/queue/srq.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/device.h"
+#include "device/hca/identity.h"
+#include "device/hca/numbers.h"
+#include "device/hca/pool.h"
+#include "device/queue/huge_pages.h"
+#include "device/queue/tag_list.h"
+#include "device/sched/progress.h"
+#include "device/transport/dynamic_responder.h"
+#include "device/transport/inspect.h"
+#include "link/link.h"
+
+/* The ring may be the program's, which has no way to put a receive back. */
+struct returned_receive {
+	struct returned_receive *next;
+	uint64_t rqe[];
+};
+
+static int check_size(uint32_t max_wr)
+{
+	if (!max_wr || max_wr > VB_MAX_SRQ_WR)
+		return vb_refuse(EINVAL, "max_wr is %u; an SRQ holds 1 to %d receives", max_wr,
+				 VB_MAX_SRQ_WR);
+	return 0;
+}
+
+/* A card's ring and its entries are powers of two, and a link takes one of each. */
+static uint32_t round_up(uint32_t count)
+{
+	return vb_roundup_pow2(count + 1) - 1;
+}
+
+static void drop_returned(struct vb_srq *srq)
+{
+	struct returned_receive *first = srq->returned;
+
+	srq->returned = first->next;
+	free(first);
+}
+
+static void srq_free(struct vb_srq *srq)
+{
+	while (srq->returned)
+		drop_returned(srq);
+	free(srq->tags);
+	recv_queue_destroy(&srq->rq);
+	store_free(srq);
+}
+
+int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
+{
+	/*
+	 * A ConnectX makes an SRQ from attributes that were left zeroed, and programs rely
+	 * on it.
+	 */
+	const bool unsized = !init->max_wr && !init->max_sge && vb_model()->direct_verbs;
+	const uint32_t max_wr = unsized ? 1 : init->max_wr;
+	struct vb_srq *srq;
+	int result = check_size(max_wr);
+
+	if (result)
+		return result;
+	if (init->max_sge > VB_MAX_SRQ_SGE)
+		return vb_refuse(EINVAL, "max_sge is %u; an SRQ takes up to %d", init->max_sge,
+				 VB_MAX_SRQ_SGE);
+	srq = store_alloc(STORE_SRQ);
+	if (!srq)
+		return vb_refuse(ENOMEM, "no memory for an SRQ");
+	*srq = (struct vb_srq){
+		.epoch = vb_epoch,
+		.type = init->type,
+		.pdn = init->pdn,
+		.cq = init->type == IBV_SRQT_BASIC ? NULL : init->cq,
+		.xrcd = init->type == IBV_SRQT_XRC ? init->xrcd : NULL,
+		.owner = init->owner,
+		.allocator = queue_allocator(init->allocator, VB_BUFFER_SRQ),
+	};
+	if (init->type == IBV_SRQT_TM)
+		result = tag_list_create(init->max_tags, init->max_tag_ops, &srq->tags);
+	if (!result)
+		result = recv_queue_init(&srq->rq, round_up(max_wr), round_up(init->max_sge ?: 1),
+					 srq->allocator, VB_BUFFER_SRQ);
+	if (!result)
+		result = number_alloc(NUMBER_SRQ);
+	if (result < 0) {
+		srq_free(srq);
+		return result;
+	}
+	srq->number = result;
+	number_publish(srq->number, srq);
+	init->max_wr = srq->rq.max_wr;
+	init->max_sge = srq->rq.max_sge;
+	*created = srq;
+	return 0;
+}
+
+void vb_srq_destroy(struct vb_srq *srq)
+{
+	number_publish(srq->number, NULL);
+	if (srq->type == IBV_SRQT_XRC) {
+		vb_channels_quiesce();
+		guests_forget_srq(srq);
+	}
+	if (srq->cq)
+		cq_purge(srq->cq, srq->owner.object);
+	if (vb_auditor)
+		vb_auditor->destroying(srq);
+	number_free(srq->number);
+	srq_free(srq);
+}
+
+/* Needs the lock. @resized is the new ring, if there is one, and gets the old one. */
+static int apply(struct vb_srq *srq, const struct ibv_srq_attr *attr, int mask,
+		 struct vb_recv_queue *resized)
+{
+	const uint32_t outstanding = srq->rq.posted - vb_load(&srq->rq.released);
+	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? resized->max_wr : srq->rq.max_wr;
+	const uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
+
+	if ((mask & IBV_SRQ_MAX_WR) && srq->rq.mlx5)
+		return vb_refuse(EINVAL, "the SRQ cannot be resized once its ring has been taken");
+	if ((mask & IBV_SRQ_MAX_WR) && attr->max_wr < outstanding)
+		return vb_refuse(EINVAL, "max_wr is %u, but %u receives are outstanding",
+				 attr->max_wr, outstanding);
+	if (limit > max_wr)
+		return vb_refuse(EINVAL, "srq_limit is %u, above the SRQ's size of %u", limit,
+				 max_wr);
+	if (mask & IBV_SRQ_MAX_WR)
+		recv_queue_move(&srq->rq, resized);
+	srq->limit = limit;
+	return 0;
+}
+
+int vb_srq_modify(struct vb_srq *srq, struct ibv_srq_attr *attr, int mask)
+{
+	struct vb_recv_queue resized = { 0 };
+	int err = 0;
+
+	if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
+		return vb_refuse(EINVAL, "the mask %#x has unknown bits", mask);
+	if (mask & IBV_SRQ_MAX_WR)
+		err = check_size(attr->max_wr)
+			      ?: recv_queue_init(&resized, round_up(attr->max_wr), srq->rq.max_sge,
+						 srq->allocator, VB_BUFFER_SRQ);
+	if (err)
+		return err;
+	progress_catch_up();
+	vb_lock(&srq->lock);
+	err = apply(srq, attr, mask, &resized);
+	vb_unlock(&srq->lock);
+	if (!err && (mask & IBV_SRQ_MAX_WR))
+		attr->max_wr = resized.max_wr;
+	recv_queue_destroy(&resized);
+	return err;
+}
+
+void vb_srq_query(struct vb_srq *srq, struct ibv_srq_attr *attr)
+{
+	progress_catch_up();
+	vb_lock(&srq->lock);
+	*attr = (struct ibv_srq_attr){ srq->rq.max_wr, srq->rq.max_sge, srq->limit };
+	vb_unlock(&srq->lock);
+}
+
+int vb_srq_post(struct vb_srq *srq, uint64_t wr_id, const struct ibv_sge *sg, int num_sge)
+{
+	int err;
+
+	if (unlikely(srq->epoch != vb_epoch))
+		return vb_refuse_inherited();
+	vb_lock(&srq->lock);
+	/* As in vb_qp_post_recv(). */
+	if (unlikely(!recv_queue_depth(&srq->rq) && vb_load(&srq->serves_unreliable))) {
+		vb_unlock(&srq->lock);
+		vb_link_drain();
+		vb_lock(&srq->lock);
+	}
+	err = recv_queue_post(&srq->rq, wr_id, sg, num_sge);
+	vb_unlock(&srq->lock);
+	return err;
+}
+
+bool srq_take_back(struct vb_srq *srq, const struct vb_rqe *receive)
+{
+	struct returned_receive *returned = malloc(sizeof(*returned) + rqe_size(receive->num_sge));
+
+	if (!returned)
+		return false;
+	memcpy(returned->rqe, receive, rqe_size(receive->num_sge));
+	vb_lock(&srq->lock);
+	returned->next = srq->returned;
+	srq->returned = returned;
+	vb_unlock(&srq->lock);
+	return true;
+}
+
+static VB_COLD bool claim_returned(struct vb_srq *srq, struct vb_rqe *to)
+{
+	const struct vb_rqe *receive = (const struct vb_rqe *)srq->returned->rqe;
+
+	memcpy(to, receive, rqe_size(receive->num_sge));
+	drop_returned(srq);
+	return true;
+}
+
+bool srq_claim(struct vb_srq *srq, struct vb_rqe *to)
+{
+	bool claimed;
+
+	vb_lock(&srq->lock);
+	claimed =
+		unlikely(srq->returned) ? claim_returned(srq, to) : recv_queue_claim(&srq->rq, to);
+	if (unlikely(srq->limit) && claimed && recv_queue_depth(&srq->rq) < srq->limit) {
+		srq->limit = 0;
+		vb_raise(&srq->owner, IBV_EVENT_SRQ_LIMIT_REACHED);
+	}
+	vb_unlock(&srq->lock);
+	return claimed;
+}

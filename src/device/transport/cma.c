@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * When a requester does a small WRITE by itself, because waking the target's service thread would
+ * take ten times as long. Whatever fails here, or would fail, is sent as usual, and the responder
+ * decides. A READ never comes this way: the kernel's copy may tear any of its words.
+ */
+#include "device/mem/access.h"
+#include "device/mem/published.h"
+#include "device/transport/transport.h"
+#include "fabric/counters.h"
+#include "util/clock.h"
+
+enum {
+	MAX_DIRECT_WRITE = 32 << 10,
+	MAX_SKIPPED_PSNS = 1 << 21,
+	LONGEST_RUN = 4, /* of requests back to back; more are quicker through the ring */
+};
+
+static struct published_qp *entry_of(const struct vb_qp *qp)
+{
+	return &((struct published *)vb_published())->qps[qp->qpn % PUBLISHED_QPS];
+}
+
+void direct_publish(struct vb_qp *qp)
+{
+	struct published_qp *entry = entry_of(qp);
+	uint32_t nobody = 0;
+
+	/* In RTR the first packet must come through the responder, which raises COMM_EST. */
+	if (qp->type != VB_QP_RC || !qp->path_works || qp->peer_is_remote || !qp_receiving(qp) ||
+	    (qp_state(qp) == IBV_QPS_RTR && !qp->resp.established) ||
+	    !(qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) ||
+	    !atomic_compare_exchange_strong(&entry->reserved_by, &nobody, qp->qpn))
+		return;
+	entry->peer_qpn = qp->attr.dest_qp_num;
+	entry->first_psn = qp->attr.rq_psn;
+	entry->pdn = qp->pdn;
+	entry->path_mtu = qp->attr.path_mtu;
+	/* The entry, before the word that shows it. */
+	vb_store_release(&entry->qpn, qp->qpn);
+}
+
+void direct_withdraw(struct vb_qp *qp)
+{
+	struct published_qp *entry = entry_of(qp);
+
+	if (qp->type != VB_QP_RC || vb_load(&entry->reserved_by) != qp->qpn)
+		return;
+	vb_store(&entry->qpn, 0);
+	vb_direct_revoke();
+	/* The revocation, before another QP rewrites the entry. */
+	vb_store_release(&entry->reserved_by, 0);
+}
+
+/* Does what the responder would check. Returns the address in the peer's memory, or 0. */
+static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
+			const struct vb_wqe *wqe)
+{
+	const struct published_qp *target = &peer->qps[qp->req.peer_qpn % PUBLISHED_QPS];
+	const uint32_t slot = key_slot(&peer->cipher, wqe->rkey);
+	struct access access = {
+		.key = wqe->rkey,
+		.rights = IBV_ACCESS_REMOTE_WRITE,
+		.iova = wqe->remote_addr,
+		.length = wqe->length,
+	};
+	struct vb_grant grant;
+
+	/* Each entry's first word, before the rest of it. */
+	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->peer_qpn != qp->qpn ||
+	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu)
+		return 0;
+	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey)
+		return 0;
+	access.pdn = target->pdn;
+	grant = peer->keys[slot].grant;
+	return grant_allows(&grant, &access) ? grant_address(&grant, access.iova) : 0;
+}
+
+static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
+{
+	const struct scatter list = { wqe->sg, wqe->num_sge, qp->pdn };
+	struct vb_channel *channel = qp->req.route.channel;
+	struct iovec local[VB_MAX_SGE + VB_DIRECT_SPARE_PIECES];
+	int pieces = wqe->num_sge;
+	uint64_t address;
+	bool done;
+
+	if (wqe->flags & IBV_SEND_INLINE) {
+		local[1] = (struct iovec){ (void *)wqe->sg, wqe->length };
+		pieces = 1;
+	} else if (pieces > VB_MAX_SGE || !scatter_resolve(&list, local + 1)) {
+		return false;
+	}
+	address = look_up(vb_direct_enter(channel), qp, wqe);
+	done = address && vb_direct_write(channel, local, pieces, address, wqe->length);
+	vb_direct_leave(channel);
+	return done;
+}
+
+bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe)
+{
+	struct vb_requester *req = &qp->req;
+	uint64_t began;
+
+	/* Only a lone request: all before it are acknowledged, and none follows. */
+	if (wqe->op != VB_WR_WRITE || req->acked_psn != wqe->first_psn ||
+	    req->started != qp->sq.posted)
+		return false;
+	if (qp->type != VB_QP_RC || !wqe->length || wqe->length > MAX_DIRECT_WRITE ||
+	    req->skipped >= MAX_SKIPPED_PSNS || !vb_direct_worthwhile(req->route.channel) ||
+	    !vb_direct_lands_whole(wqe->remote_addr, wqe->length))
+		return false;
+
+	began = vb_now();
+	req->direct_run =
+		began - req->direct_ended < req->direct_took / 4 ? req->direct_run + 1 : 0;
+	if (req->direct_run >= LONGEST_RUN || !visit(qp, wqe)) {
+		req->direct_run = 0;
+		return false;
+	}
+	req->direct_ended = vb_now();
+	req->direct_took = req->direct_ended - began;
+	vb_bump(&req->route.channel->direct, 1);
+	vb_bump(&req->route.channel->direct_bytes, wqe->length);
+	return true;
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Messages of one packet that nobody acknowledges: UD datagrams, and Ethernet frames. */
+#include <inttypes.h>
+
+#include "device/debug/fault/fault.h"
+#include "device/hca/av.h"
+#include "device/mem/access.h"
+#include "device/transport/transport.h"
+#include "fabric/counters.h"
+#include "fabric/fabric.h"
+#include "link/link.h"
+#include "util/clock.h"
+
+enum {
+	MIN_FRAME = 14
+};
+
+#define CONTROLLED_QKEY UINT32_C(0x80000000)
+
+/* Long enough for a receiver that only waits for a core, and short of hanging on a stopped one. */
+#define LONGEST_STALL (500 * VB_MSEC)
+
+bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel)
+{
+	const uint64_t now = vb_now();
+
+	if (!channel->full_since)
+		channel->full_since = now;
+	if (now >= channel->full_since + LONGEST_STALL)
+		return true;
+	vb_task_schedule_at(&qp->timer, channel->full_since + LONGEST_STALL);
+	return false;
+}
+
+static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
+			      struct vb_channel *channel, struct vb_reason *why)
+{
+	uint8_t *payload = vb_channel_reserve(channel, header->length, false);
+
+	if (unlikely(!payload)) {
+		if (datagram_stall_is_over(qp, channel)) {
+			vb_count(VB_COUNT_TX_DISCARDS, 1);
+			return STEP_SENT;
+		}
+		vb_task_park(&qp->work);
+		return STEP_NO_ROOM;
+	}
+	channel->full_since = 0;
+	if (header->flags & VB_GRH)
+		path_write_grh(&wqe->path, wqe->length, payload);
+	if (unlikely(!request_gather(qp, wqe, 0, payload + header->length - wqe->length,
+				     wqe->length, why))) {
+		wqe->status = IBV_WC_LOC_PROT_ERR;
+		return STEP_FAILED;
+	}
+	vb_channel_commit(channel, header);
+	/* The connection manager is on the service thread, which polling leaves asleep. */
+	if (unlikely(qp->flags & VB_QP_GSI))
+		channel->ops->flush(channel, true);
+	return STEP_SENT;
+}
+
+static enum step send_on(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
+			 const struct vb_route *route, struct vb_reason *why)
+{
+	enum step step;
+
+	if (unlikely(!vb_route_open(route))) {
+		vb_count(VB_COUNT_TX_DISCARDS, 1);
+		return request_check_unsent(qp, wqe, why) ? STEP_SENT : STEP_FAILED;
+	}
+	step = write_packet(qp, wqe, header, route->channel, why);
+	vb_route_close(route);
+	return step;
+}
+
+/* One copy for each member of the group. After a stall it goes on with the member that stalled. */
+static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
+			       enum vb_claim_space space, uint64_t key, struct vb_reason *why)
+{
+	uint32_t member;
+
+	while ((member = vb_group_next(space, key, qp->req.last_member))) {
+		struct vb_route route;
+		enum step step;
+
+		vb_link_route(vb_gsi_qpn(member), &route);
+		step = send_on(qp, wqe, header, &route, why);
+		if (step != STEP_SENT)
+			return step;
+		qp->req.last_member = member;
+	}
+	if (!qp->req.last_member && !request_check_unsent(qp, wqe, why))
+		return STEP_FAILED;
+	qp->req.last_member = 0;
+	return STEP_SENT;
+}
+
+static enum step send_frame(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
+			    struct vb_reason *why)
+{
+	if (wqe->length < MIN_FRAME || wqe->length > VB_MAX_FRAME) {
+		vb_reason_set(why, "the frame has %u bytes; the port takes %d to %d", wqe->length,
+			      MIN_FRAME, VB_MAX_FRAME);
+		wqe->status = IBV_WC_LOC_LEN_ERR;
+		return STEP_FAILED;
+	}
+	return send_to_group(qp, wqe, header, VB_CLAIM_FRAMES, 0, why);
+}
+
+enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why)
+{
+	const struct ibv_ah_attr *path = &wqe->path;
+	struct vb_header header = {
+		.op = VB_OP_SEND,
+		.service = qp_rules[qp->type].service,
+		.flags = VB_FIRST | VB_LAST | wqe_last_flags(wqe),
+		.src_qpn = qp->qpn,
+		.psn = wqe->first_psn,
+		.length = wqe->length,
+		.imm = wr_rules[wqe->op].last_flags ? wqe->imm : 0,
+	};
+	struct vb_route route;
+
+	if (unlikely(qp->type == VB_QP_RAW))
+		return send_frame(qp, wqe, &header, why);
+	if (unlikely(wqe->length > qp_mtu(qp))) {
+		vb_reason_set(why, "the datagram has %u bytes, and the MTU is %u", wqe->length,
+			      qp_mtu(qp));
+		wqe->status = IBV_WC_LOC_LEN_ERR;
+		return STEP_FAILED;
+	}
+	header.sl = path->sl;
+	header.dest_qpn = wqe->target & VB_MULTICAST_QPN;
+	/* A Q_Key with its top bit set stands for the QP's own (IBA 10.2.5). */
+	header.key = wqe->rkey & CONTROLLED_QKEY ? qp->attr.qkey : wqe->rkey;
+	if (path->is_global) {
+		header.flags |= VB_GRH;
+		header.length += VB_GRH_BYTES;
+	}
+	if (unlikely(header.dest_qpn == VB_MULTICAST_QPN) && path->is_global &&
+	    gid_is_multicast(&path->grh.dgid))
+		return send_to_group(qp, wqe, &header, VB_CLAIM_MULTICAST,
+				     vb_claim_key(&path->grh.dgid, sizeof(path->grh.dgid)), why);
+	path_route_datagram(path, header.dest_qpn, &route);
+	return send_on(qp, wqe, &header, &route, why);
+}
+
+void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32_t skip,
+		    struct vb_cqe *entry)
+{
+	const struct vb_rqe *receive = qp->resp.receive;
+	struct scatter list;
+	struct vb_reason why;
+
+	if (unlikely(!claim_receive(qp)) ||
+	    (fault_is_armed(FAULTS_ON_RECEIVES) &&
+	     (entry->wc.status = fault_on_receive(qp, VB_OP_SEND, &why)) == FAULT_NOT_READY)) {
+		vb_count(VB_COUNT_OUT_OF_BUFFER, 1);
+		return;
+	}
+	list = (struct scatter){ receive->sg, receive->num_sge, qp->srq ? qp->srq->pdn : qp->pdn };
+	entry->wc.opcode = IBV_WC_RECV;
+	entry->wc.byte_len = skip + length;
+	if (unlikely(entry->wc.status)) {
+		entry->wc.byte_len = 0;
+	} else if (unlikely(entry->wc.byte_len > scatter_capacity(&list))) {
+		vb_reason_set(&why, "the receive holds %" PRIu64 " bytes, the message needs %u%s",
+			      scatter_capacity(&list), entry->wc.byte_len,
+			      qp->type == VB_QP_UD ? ", of which 40 are for the GRH" : "");
+		entry->wc.status = IBV_WC_LOC_LEN_ERR;
+	} else if (unlikely((list.count > 1 &&
+			     !scatter_check(&list, entry->wc.byte_len, VB_TO_MEMORY, &why)) ||
+			    !scatter_transfer(&list, skip, (void *)bytes, length, VB_TO_MEMORY,
+					      &why))) {
+		entry->wc.status = IBV_WC_LOC_PROT_ERR;
+	}
+	if (likely(entry->wc.status == IBV_WC_SUCCESS)) {
+		complete_receive(qp, entry, NULL);
+		return;
+	}
+	qp_enter_error(qp);
+	complete_receive(qp, entry, why.text);
+	qp_flush(qp);
+}
+
+/* On Ethernet a ConnectX gives the packet's type in place of the SL, and UCX goes by it. */
+static uint8_t reported_sl(const struct vb_packet *packet)
+{
+	const uint8_t over_udp = 8, ipv6 = 1, ipv4 = 2;
+	const uint8_t *grh = packet->payload;
+
+	if (!vb_is_ethernet() || !(packet->header.flags & VB_GRH))
+		return packet->header.sl;
+	return over_udp | (grh[0] >> 4 == 6 ? ipv6 : ipv4);
+}
+
+void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet)
+{
+	const struct vb_header *header = &packet->header;
+	const bool has_grh = header->flags & VB_GRH;
+	struct vb_cqe entry = {
+		.wc.imm_data = header->imm,
+		.wc.src_qp = header->src_qpn,
+		.wc.wc_flags = (header->flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0) |
+			       (has_grh ? IBV_WC_GRH : 0),
+		.wc.slid = vb_is_ethernet() ? 0 : VB_LID,
+		.wc.sl = reported_sl(packet),
+		.flags = header->flags & VB_SOLICITED ? VB_CQE_SOLICITED : 0,
+	};
+
+	if (unlikely(header->op != VB_OP_SEND ||
+		     header->length - (has_grh ? VB_GRH_BYTES : 0) > qp_mtu(qp))) {
+		vb_count(VB_COUNT_RX_ERRORS, 1);
+	} else if (unlikely(header->key != qp->attr.qkey)) {
+		vb_count(VB_COUNT_QKEY_VIOLATIONS, 1);
+		vb_explain_refusal(
+			NULL, "QP %#x dropped a datagram from QP %#x: its Q_Key is %#x, not %#x",
+			qp->qpn, header->src_qpn, header->key, qp->attr.qkey);
+	} else {
+		datagram_place(qp, packet->payload, header->length, has_grh ? 0 : VB_GRH_BYTES,
+			       &entry);
+	}
+}

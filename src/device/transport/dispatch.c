@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Hands each packet that a link delivers to its QP. A run of packets for one QP locks it once. */
+#include "device/debug/fault/fault.h"
+#include "device/eth/frames.h"
+#include "device/hca/av.h"
+#include "device/hca/numbers.h"
+#include "device/transport/dc.h"
+#include "device/transport/dynamic_responder.h"
+#include "device/transport/fast_path.h"
+#include "device/transport/tags.h"
+#include "device/transport/transport.h"
+#include "device/transport/xrc_responder.h"
+#include "fabric/counters.h"
+
+static bool same_conversation(const struct vb_header *a, const struct vb_header *b)
+{
+	if (a->dest_qpn != b->dest_qpn || a->src_qpn != b->src_qpn || a->service != b->service)
+		return false;
+	return a->service == VB_SERVICE_RC ||
+	       (vb_is_response(a) == vb_is_response(b) &&
+		(a->service != VB_SERVICE_DC ||
+		 (a->connection == b->connection && !vb_is_control(b))));
+}
+
+static VB_COLD void on_stranger(struct vb_channel *channel, const struct vb_header *header,
+				const struct vb_qp *qp)
+{
+	if (header->op == VB_OP_FAULT)
+		fault_take_notice(channel, header);
+	else if (qp)
+		response_ignore(channel, header, "QP %#x is of type %s", qp->qpn,
+				qp_rules[qp->type].name);
+	else
+		response_ignore(channel, header,
+				"there is no QP %#x: it was destroyed, or dest_qp_num is wrong",
+				header->dest_qpn);
+}
+
+/* Returns the QP locked, or NULL if the packet is dealt with. */
+static struct vb_qp *open_qp(struct vb_channel *channel, const struct vb_packet *packet)
+{
+	const struct vb_header *header = &packet->header;
+	struct vb_qp *qp;
+
+	if (unlikely(header->service != VB_SERVICE_RC)) {
+		if (header->service == VB_SERVICE_RAW) {
+			frames_deliver(packet);
+			return NULL;
+		}
+		if (header->service == VB_SERVICE_UD && header->dest_qpn == VB_MULTICAST_QPN) {
+			multicast_deliver(packet);
+			return NULL;
+		}
+		if (header->service == VB_SERVICE_XRC && !vb_is_response(header))
+			return xrc_open_guest(channel, header);
+		if (header->service == VB_SERVICE_DC && !vb_is_response(header))
+			return dct_open_guest(channel, header);
+	}
+	qp = number_find(header->dest_qpn, NUMBER_QP);
+	if (unlikely(!qp || qp_rules[qp->type].service != header->service)) {
+		on_stranger(channel, header, qp);
+		return NULL;
+	}
+	vb_lock(&qp->lock);
+	return qp;
+}
+
+/* A connected QP hears only its peer, on its peer's host. RoCE does not name the source QP. */
+static bool is_from_peer(const struct vb_qp *qp, const struct vb_channel *channel,
+			 const struct vb_header *header)
+{
+	if (likely(channel->member))
+		return header->src_qpn == qp->attr.dest_qp_num && !qp->peer_is_remote;
+	if (qp->guest)
+		return qp->type == VB_QP_DCT || path_leads_to(&qp->attr.ah_attr, channel);
+	return channel == qp->req.route.channel;
+}
+
+/* An answer comes back the way that its request went. */
+static bool is_answer(const struct vb_qp *qp, const struct vb_channel *channel,
+		      const struct vb_header *header)
+{
+	return channel == qp->req.route.channel &&
+	       (!channel->member || header->src_qpn == qp->req.peer_qpn) &&
+	       (qp->type != VB_QP_DCI || header->connection == qp->req.dc.number);
+}
+
+/* Of DC, those have not come this far. */
+static VB_COLD void take_control(struct vb_qp *qp, const struct vb_channel *channel,
+				 const struct vb_header *header)
+{
+	if (qp->xrc && header->op == VB_OP_DISCONNECT && is_from_peer(qp, channel, header))
+		guest_abandon(qp);
+}
+
+static void take_request(struct vb_qp *qp, struct vb_channel *channel,
+			 const struct vb_packet *packet)
+{
+	const struct vb_header *header = &packet->header;
+
+	if (unlikely(vb_is_control(header))) {
+		take_control(qp, channel, header);
+	} else if (unlikely(!qp_receiving(qp))) {
+		response_ignore(channel, header, "QP %#x is in %s, not ready to receive", qp->qpn,
+				state_name(qp_state(qp)));
+	} else if (qp->type == VB_QP_UD) {
+		datagram_receive(qp, packet);
+	} else if (unlikely(!is_from_peer(qp, channel, header))) {
+		response_ignore(channel, header, "QP %#x is connected to QP %#x%s, not to this one",
+				qp->qpn, qp->attr.dest_qp_num,
+				qp->peer_is_remote ? " of another host" : "");
+	} else if (unlikely(!qp->path_works) && qp_rules[qp->type].reliable) {
+		response_ignore(channel, header,
+				"QP %#x cannot answer: the LID or GID in its own address is wrong",
+				qp->qpn);
+	} else {
+		qp->resp.route = vb_route_of(channel);
+		responder_receive(qp, packet);
+	}
+}
+
+static void take_response(struct vb_qp *qp, struct vb_channel *channel,
+			  const struct vb_packet *packet)
+{
+	if (likely(packet->header.op < VB_OPS && qp_rules[qp->type].reliable &&
+		   is_answer(qp, channel, &packet->header)))
+		completer_receive(qp, packet);
+	else
+		vb_count(VB_COUNT_RX_ERRORS, 1);
+}
+
+/* Takes a run of requests, with one acknowledgement for all. Returns the packet after them. */
+static VB_NOINLINE const struct vb_packet *take_requests(struct vb_qp *qp,
+							 struct vb_channel *channel,
+							 const struct vb_packet *packet,
+							 const struct vb_packet *end)
+{
+	const struct vb_header *first = &packet->header;
+	struct vb_staging staging;
+
+	staging.count = 0;
+	qp->resp.staging = &staging;
+	do
+		take_request(qp, channel, packet++);
+	while (packet != end && !vb_is_response(&packet->header) &&
+	       same_conversation(first, &packet->header));
+	responder_settle(qp);
+	qp->resp.staging = NULL;
+	/* The CQ fails its other QPs by itself. */
+	if (unlikely(qp->xrc) && qp->srq && qp_receiving(qp) && vb_load(&qp->recv_cq->overrun))
+		xrc_guest_fail(qp, IBV_EVENT_QP_FATAL);
+	if (unlikely(qp->resp.match))
+		tags_settled(qp);
+	if (unlikely(qp->resp.answered != qp->resp.accepted))
+		responses_send(qp);
+	return packet;
+}
+
+/* Takes one packet at least, and returns the next. */
+static const struct vb_packet *take(struct vb_qp *qp, struct vb_channel *channel,
+				    const struct vb_packet *packet, const struct vb_packet *end)
+{
+	const struct vb_packet *next;
+
+	if (vb_is_response(&packet->header)) {
+		take_response(qp, channel, packet);
+		return packet + 1;
+	}
+	next = express_receive(qp, channel, packet, end);
+	return likely(next != packet) ? next : take_requests(qp, channel, packet, end);
+}
+
+void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsigned int count)
+{
+	const struct vb_packet *const end = packet + count;
+
+	while (packet != end) {
+		const struct vb_header *first = &packet->header;
+		struct vb_qp *qp = open_qp(channel, packet);
+
+		if (unlikely(!qp)) {
+			packet++;
+			continue;
+		}
+		do
+			packet = take(qp, channel, packet, end);
+		while (packet != end && same_conversation(first, &packet->header));
+		/* An acknowledgement may have opened the way. */
+		if (qp->req.next != qp->sq.posted)
+			requester_run(qp);
+		vb_unlock(&qp->lock);
+	}
+}

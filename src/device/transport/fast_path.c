@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The commonest message by the shortest way. */
+#include "device/transport/fast_path.h"
+
+#include "device/debug/fault/fault.h"
+#include "device/mem/access.h"
+#include "device/sched/counter_flush.h"
+#include "device/transport/inspect.h"
+#include "device/transport/wc.h"
+#include "link/shm/shm.h"
+#include "util/bulk_copy.h"
+#include "util/guarded_copy.h"
+
+enum {
+	EXPRESS_OPS =
+		1 << VB_WR_SEND | 1 << VB_WR_SEND_IMM | 1 << VB_WR_WRITE | 1 << VB_WR_WRITE_IMM,
+	WHOLE_MESSAGE = VB_FIRST | VB_LAST | VB_ACK_REQUEST,
+	OPTIONAL_FLAGS = VB_IMMEDIATE | VB_SOLICITED,
+};
+
+static VB_INLINE bool is_unwatched(const struct vb_channel *channel)
+{
+	return channel->member && channel->lossless && !vb_load(&channels_tapped) &&
+	       !vb_load(&faults_armed) && !vb_auditor;
+}
+
+static bool requester_is_in_step(struct vb_qp *qp)
+{
+	const struct vb_requester *req = &qp->req;
+
+	return qp->type == VB_QP_RC && qp_state(qp) == IBV_QPS_RTS && !qp->sq.mlx5 &&
+	       req->next == req->started && !req->rnr_waiting && !req->one_at_a_time &&
+	       !req->skipped && req->free_psn - req->acked_psn < MAX_PSNS_IN_FLIGHT &&
+	       req->route.channel && is_unwatched(req->route.channel);
+}
+
+static bool gather(const struct vb_qp *qp, const struct vb_wqe *wqe, void *to)
+{
+	const struct access access = { wqe->sg->lkey, qp->pdn, .iova = wqe->sg->addr, wqe->length };
+	const void *from;
+
+	if (wqe->flags & IBV_SEND_INLINE) {
+		vb_copy_padded(to, wqe->sg, wqe->length);
+		return true;
+	}
+	from = wqe->num_sge == 1 ? access_locate(&access) : NULL;
+	return from && vb_guarded_fetch(to, from, wqe->length);
+}
+
+static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe *wqe)
+{
+	const struct wr_rule *rule = &wr_rules[wqe->op];
+	struct vb_requester *req = &qp->req;
+	const uint32_t psn = req->free_psn;
+	const bool write = rule->op == VB_OP_WRITE;
+	struct vb_header header;
+	void *payload;
+
+	if (unlikely(!(EXPRESS_OPS >> wqe->op & 1) || wqe->status || wqe->length > qp_mtu(qp) ||
+		     (wqe->flags & IBV_SEND_FENCE)))
+		return false;
+	/* With nothing in flight, it may be one for the direct path. */
+	if (wqe->op == VB_WR_WRITE && psn == req->acked_psn)
+		return false;
+	payload = shm_reserve_message(channel, rule->op, wqe->length);
+	if (unlikely(!payload || !gather(qp, wqe, payload)))
+		return false;
+	header = (struct vb_header){
+		.op = rule->op,
+		.service = VB_SERVICE_RC,
+		.flags = WHOLE_MESSAGE | wqe_last_flags(wqe),
+		.mtu = qp->attr.path_mtu,
+		.dest_qpn = req->peer_qpn,
+		.src_qpn = qp->qpn,
+		.psn = psn,
+		.length = wqe->length,
+		.imm = rule->last_flags ? wqe->imm : 0,
+		.va = write ? wqe->remote_addr : 0,
+		.key = write ? wqe->rkey : 0,
+		.total = wqe->length,
+	};
+	shm_commit_message(channel, &header);
+	wqe->first_psn = psn;
+	wqe->after_skip = false;
+	req->send_psn = req->free_psn = wqe->end_psn = psn + 1;
+	req->next = ++req->started;
+	return true;
+}
+
+VB_INLINE bool express_send(struct vb_qp *qp)
+{
+	struct vb_requester *req = &qp->req;
+	struct vb_channel *channel = req->route.channel;
+
+	if (unlikely(!requester_is_in_step(qp) || !vb_route_open(&req->route)))
+		return false;
+	while (send_one(qp, channel, send_queue_at(&qp->sq, req->next)) &&
+	       req->next != qp->sq.posted)
+		;
+	req->last_queued = channel->queued;
+	shm_close(channel);
+	if (unlikely(req->next != qp->sq.posted))
+		return false;
+	tally_soon();
+	if (unlikely(!req->timer_set))
+		retry_watch(qp);
+	return true;
+}
+
+static bool responder_is_in_step(struct vb_qp *qp, const struct vb_channel *channel)
+{
+	const struct vb_responder *resp = &qp->resp;
+
+	return qp->type == VB_QP_RC && qp_receiving(qp) && resp->established && qp->path_works &&
+	       !qp->peer_is_remote && !resp->in_message && !resp->holding && !resp->nak_sent &&
+	       !resp->ack_due && !resp->match && resp->answered == resp->accepted &&
+	       is_unwatched(channel);
+}
+
+static bool is_expected(const struct vb_qp *qp, const struct vb_header *header)
+{
+	return header->op <= VB_OP_WRITE && header->service == VB_SERVICE_RC &&
+	       (header->flags & ~OPTIONAL_FLAGS) == WHOLE_MESSAGE &&
+	       header->mtu == qp->attr.path_mtu && header->dest_qpn == qp->qpn &&
+	       header->src_qpn == qp->attr.dest_qp_num && header->psn == qp->resp.psn &&
+	       header->length == header->total && header->length <= qp_mtu(qp);
+}
+
+static bool takes_receive(const struct vb_header *header)
+{
+	return header->op == VB_OP_SEND || (header->flags & VB_IMMEDIATE);
+}
+
+static VB_INLINE bool place(const struct vb_packet *packet, uint32_t key, uint32_t pdn,
+			    uint32_t rights, uint64_t iova)
+{
+	const struct access access = { key, pdn, 0, rights, iova, packet->header.length };
+	void *to = access_locate(&access);
+
+	return to && vb_guarded_place(to, packet->payload, access.length);
+}
+
+static bool take_write(const struct vb_qp *qp, const struct vb_packet *packet)
+{
+	return (qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) &&
+	       place(packet, packet->header.key, qp->pdn, IBV_ACCESS_REMOTE_WRITE,
+		     packet->header.va);
+}
+
+/* Needs the locks of the SRQ, if there is one, and of the CQ. */
+static bool take_message(struct vb_qp *qp, const struct vb_packet *packet, bool *notify)
+{
+	const struct vb_header *header = &packet->header;
+	struct vb_srq *srq = qp->srq;
+	struct vb_recv_queue *rq = srq ? &srq->rq : &qp->rq;
+	struct vb_cqe *entry = cq_next_plain(qp->recv_cq);
+	const struct vb_rqe *receive;
+
+	if (unlikely(!entry || rq->mlx5 || recv_queue_depth(rq) <= (srq ? srq->limit : 0) ||
+		     (srq && srq->returned)))
+		return false;
+	receive = recv_queue_at(rq, rq->claimed);
+	if (header->op == VB_OP_WRITE
+		    ? !take_write(qp, packet)
+		    : !receive->num_sge || receive->sg->length < header->length ||
+			      !place(packet, receive->sg->lkey, srq ? srq->pdn : qp->pdn,
+				     IBV_ACCESS_LOCAL_WRITE, receive->sg->addr))
+		return false;
+	rq->claimed++;
+	entry_of_message(entry, qp, header, header->length);
+	entry_add_receive(entry, qp, receive);
+	*notify |= cq_add_plain(qp->recv_cq, entry);
+	return true;
+}
+
+static void advance(struct vb_qp *qp)
+{
+	qp->resp.psn++;
+	qp->resp.msn++;
+}
+
+static VB_INLINE void acknowledge(struct vb_qp *qp, struct vb_channel *channel)
+{
+	const uint32_t psn = qp->resp.psn - 1;
+	bool left;
+
+	/* The peer cannot be retired while its packets are being delivered. */
+	vb_lock(&channel->tx_lock);
+	left = shm_acknowledge(channel, qp->attr.dest_qp_num, qp->qpn, psn);
+	shm_close(channel);
+	if (likely(left))
+		return;
+	qp->resp.route = vb_route_of(channel);
+	response_acknowledge(qp, VB_SYNDROME_ACK, psn, NULL);
+	responses_send(qp);
+}
+
+static const struct vb_packet *take_writes(struct vb_qp *qp, struct vb_channel *channel,
+					   const struct vb_packet *first,
+					   const struct vb_packet *end)
+{
+	const struct vb_packet *packet = first;
+
+	while (take_write(qp, packet)) {
+		advance(qp);
+		if (++packet == end || !is_expected(qp, &packet->header) ||
+		    takes_receive(&packet->header))
+			break;
+	}
+	if (likely(packet != first))
+		acknowledge(qp, channel);
+	return packet;
+}
+
+/* The completions and their ACK appear under one lock: see responder_settle(). */
+static const struct vb_packet *take_messages(struct vb_qp *qp, struct vb_channel *channel,
+					     const struct vb_packet *first,
+					     const struct vb_packet *end)
+{
+	const struct vb_packet *packet = first;
+	bool notify = false;
+
+	if (qp->srq)
+		vb_lock(&qp->srq->lock);
+	vb_lock(&qp->recv_cq->lock);
+	while (take_message(qp, packet, &notify)) {
+		advance(qp);
+		if (++packet == end || !is_expected(qp, &packet->header) ||
+		    !takes_receive(&packet->header))
+			break;
+	}
+	if (likely(packet != first))
+		acknowledge(qp, channel);
+	vb_unlock(&qp->recv_cq->lock);
+	if (qp->srq)
+		vb_unlock(&qp->srq->lock);
+	if (unlikely(notify))
+		cq_notify(qp->recv_cq);
+	return packet;
+}
+
+const struct vb_packet *express_receive(struct vb_qp *qp, struct vb_channel *channel,
+					const struct vb_packet *packet, const struct vb_packet *end)
+{
+	if (unlikely(!is_expected(qp, &packet->header) || !responder_is_in_step(qp, channel)))
+		return packet;
+	return takes_receive(&packet->header) ? take_messages(qp, channel, packet, end)
+					      : take_writes(qp, channel, packet, end);
+}

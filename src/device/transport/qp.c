@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The life of a QP, and its receive queue. */
+#include "device/transport/qp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "device/debug/fault/fault.h"
+#include "device/device.h"
+#include "device/eth/frames.h"
+#include "device/hca/numbers.h"
+#include "device/hca/pool.h"
+#include "device/mlx5/send_ring.h"
+#include "device/sched/progress.h"
+#include "device/transport/dc.h"
+#include "device/transport/inspect.h"
+#include "device/transport/tags.h"
+#include "device/transport/transport.h"
+#include "device/transport/xrc.h"
+#include "device/transport/xrc_responder.h"
+#include "link/link.h"
+
+static void work(struct vb_task *task)
+{
+	struct vb_qp *qp = container_of(task, struct vb_qp, work);
+
+	vb_lock(&qp->lock);
+	responses_send(qp);
+	requester_run(qp);
+	vb_unlock(&qp->lock);
+}
+
+static void timer(struct vb_task *task)
+{
+	struct vb_qp *qp = container_of(task, struct vb_qp, timer);
+
+	vb_lock(&qp->lock);
+	retry_timer(qp);
+	vb_unlock(&qp->lock);
+}
+
+struct vb_qp *qp_alloc(enum vb_qp_type type)
+{
+	/* The receive that the responder holds lies behind the QP. */
+	struct vb_qp *qp = store_alloc(STORE_QP);
+
+	if (!qp)
+		return NULL;
+	qp->type = type;
+	qp->epoch = vb_epoch;
+	qp->resp.receive = (struct vb_rqe *)(qp + 1);
+	qp_set_mtu(qp, vb_active_mtu());
+	vb_list_init(&qp->guests);
+	vb_task_init(&qp->work, VB_DATA_TASKS, work);
+	vb_task_init(&qp->timer, VB_DATA_TASKS, timer);
+	return qp;
+}
+
+void qp_free(struct vb_qp *qp)
+{
+	if (qp->sq.mlx5)
+		mlx5_qp_free(qp);
+	if (qp->sq.max_wr && qp->send_cq)
+		cq_forget_sender(qp);
+	/* In RESET, neither task schedules the other. */
+	vb_task_cancel(&qp->work);
+	vb_task_cancel(&qp->timer);
+	xrc_target_put(qp->xrc);
+	vb_buffer_free(&qp->sq.ring);
+	recv_queue_destroy(&qp->rq);
+	free(qp->rss);
+	free(qp->req.why_unheard);
+	free(qp->req.why_failed);
+	free(qp->resp.nak_reason);
+	free(qp->resp.responses);
+	free(qp->resp.match);
+	store_free(qp);
+}
+
+static int create_receive_queue(struct vb_qp *qp, struct ibv_qp_cap *cap,
+				const struct vb_allocator *allocator)
+{
+	if (cap->max_recv_wr > VB_MAX_QP_WR)
+		return vb_refuse(EINVAL, "max_recv_wr is %u; the limit is %d", cap->max_recv_wr,
+				 VB_MAX_QP_WR);
+	if (cap->max_recv_sge > VB_MAX_RECV_SGE)
+		return vb_refuse(EINVAL, "max_recv_sge is %u; the limit is %d", cap->max_recv_sge,
+				 VB_MAX_RECV_SGE);
+	cap->max_recv_sge = cap->max_recv_wr ? vb_roundup_pow2(cap->max_recv_sge) : 0;
+	cap->max_recv_wr = cap->max_recv_wr ? vb_roundup_pow2(cap->max_recv_wr) : 0;
+	return recv_queue_init(&qp->rq, cap->max_recv_wr, cap->max_recv_sge, allocator,
+			       VB_BUFFER_QP);
+}
+
+static int create_queues(struct vb_qp *qp, const struct vb_qp_init *init)
+{
+	const struct qp_rule *rule = &qp_rules[qp->type];
+	struct ibv_qp_cap *cap = &qp->attr.cap;
+	int err = 0;
+
+	if (rule->sends) {
+		cap->max_send_wr = init->cap.max_send_wr;
+		cap->max_send_sge = init->cap.max_send_sge;
+		cap->max_inline_data = init->cap.max_inline_data;
+		err = send_queue_init(qp, cap, tags_own_requests(qp), init->allocator);
+	}
+	if (err || !rule->receives || qp->srq)
+		return err;
+	cap->max_recv_wr = init->cap.max_recv_wr;
+	cap->max_recv_sge = init->cap.max_recv_sge;
+	return create_receive_queue(qp, cap, init->allocator);
+}
+
+static int take_number(struct vb_qp *qp)
+{
+	const int number = qp->flags & VB_QP_GSI ? number_alloc_gsi() : number_alloc(NUMBER_QP);
+
+	if (number < 0)
+		return number;
+	qp->qpn = number;
+	if (!(qp->flags & VB_QP_GSI))
+		faults_note_qp(qp->qpn);
+	number_publish(qp->qpn, qp);
+	return 0;
+}
+
+static int set_up(struct vb_qp *qp, const struct vb_qp_init *init)
+{
+	if (qp->type == VB_QP_XRC_RECV)
+		return xrc_target_open(qp, init->xrcd, init->open_qpn);
+	if (qp_rules[qp->type].service == VB_SERVICE_RAW && !vb_is_ethernet())
+		return vb_refuse(EOPNOTSUPP, "raw frames need --link-layer ethernet");
+	if (init->rss)
+		return rss_create(init->rss, &qp->rss) ?: take_number(qp);
+	if (qp->type == VB_QP_DCT && (!qp->srq || !qp->recv_cq))
+		return vb_refuse(EINVAL, "a DCT needs an SRQ and a receive CQ");
+	return tags_attach(qp) ?: create_queues(qp, init) ?: take_number(qp);
+}
+
+int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
+{
+	struct vb_qp *qp = qp_alloc(init->type);
+	int err;
+
+	if (!qp)
+		return vb_refuse(ENOMEM, "no memory for a QP");
+	qp->flags = init->flags;
+	qp->pdn = init->pdn;
+	qp->send_cq = init->send_cq;
+	qp->recv_cq = init->recv_cq;
+	qp->srq = qp_rules[qp->type].receives || qp->type == VB_QP_DCT ? init->srq : NULL;
+	if (qp->srq && !qp_rules[qp->type].reliable)
+		vb_store(&qp->srq->serves_unreliable, true);
+	qp->dc_key = init->dc_key;
+	qp->owner = init->owner;
+	err = set_up(qp, init);
+	if (err) {
+		qp_free(qp);
+		return err;
+	}
+	init->cap = qp->attr.cap;
+	*created = qp;
+	return 0;
+}
+
+void qp_enter_error(struct vb_qp *qp)
+{
+	vb_store(&qp->state, IBV_QPS_ERR);
+	direct_withdraw(qp);
+	host_window_leave(qp);
+	requester_disconnect(qp);
+	responder_settle(qp);
+}
+
+void qp_flush(struct vb_qp *qp)
+{
+	flush_sends(qp);
+	flush_receives(qp);
+	if (qp->type == VB_QP_DCT)
+		dct_end_guests(qp);
+	if (qp->sq.mlx5)
+		mlx5_qp_failed(qp);
+	/* The event promises that the last completion is there. */
+	responder_settle(qp);
+	if (qp->srq)
+		vb_raise(&qp->owner, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+void qp_fail(struct vb_qp *qp)
+{
+	if (qp_state(qp) == IBV_QPS_ERR)
+		return;
+	qp_enter_error(qp);
+	qp_flush(qp);
+}
+
+void qp_reset(struct vb_qp *qp)
+{
+	if (vb_auditor)
+		vb_auditor->resetting(qp);
+	vb_store(&qp->state, IBV_QPS_RESET);
+	if (!tags_abandon(qp) && qp->resp.holding && qp->srq)
+		atomic_fetch_add(&qp->srq->rq.released, 1);
+	qp->resp.holding = false;
+	faults_forget_qp(qp->qpn);
+	responder_start(qp, 0);
+	requester_disconnect(qp);
+	flush_sends(qp);
+	requester_start(qp, 0);
+	if (qp->type == VB_QP_DCT)
+		dct_end_guests(qp);
+	if (qp->send_cq)
+		cq_purge(qp->send_cq, qp->owner.object);
+	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
+		cq_purge(qp->recv_cq, qp->owner.object);
+	/* After the purge, which moves these marks too. */
+	send_queue_reset(&qp->sq);
+	qp->rq.claimed = qp->rq.posted;
+	vb_store_release(&qp->rq.released, qp->rq.posted);
+	if (qp->sq.mlx5)
+		mlx5_qp_reset(qp);
+}
+
+int vb_qp_destroy(struct vb_qp *qp)
+{
+	static const struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
+
+	if (vb_load(&qp->attachments))
+		return vb_refuse(EBUSY, "QP %#x is still attached to a multicast group or a flow",
+				 qp->qpn);
+	if (qp->xrc) {
+		progress_catch_up();
+		xrc_target_close(qp);
+		xrc_guest_update(qp->qpn);
+	} else {
+		vb_qp_modify(qp, qp_state(qp), &reset, IBV_QP_STATE);
+		number_publish(qp->qpn, NULL);
+		vb_channels_quiesce();
+		number_free(qp->qpn);
+	}
+	qp_free(qp);
+	return 0;
+}
+
+uint32_t vb_qp_number(const struct vb_qp *qp)
+{
+	return qp->qpn;
+}
+
+static VB_COLD int refuse_receive(struct vb_qp *qp)
+{
+	if (qp->srq)
+		return vb_refuse(EINVAL, "QP %#x takes its receives from an SRQ", qp->qpn);
+	if (!qp_rules[qp->type].receives || qp->rss)
+		return vb_refuse(EINVAL, "QP %#x has no receive queue", qp->qpn);
+	return vb_refuse(EINVAL, "QP %#x is in RESET; receives need INIT", qp->qpn);
+}
+
+static bool takes_receives(struct vb_qp *qp)
+{
+	return !qp->srq && qp_rules[qp->type].receives && !qp->rss && qp_state(qp) != IBV_QPS_RESET;
+}
+
+bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sge)
+{
+	bool posted;
+
+	if (unlikely(qp->epoch != vb_epoch || !vb_trylock(&qp->lock)))
+		return false;
+	/* Only a QP that takes receives has some waiting, and only in a state that does. */
+	posted = recv_queue_depth(&qp->rq) && recv_queue_try_post(&qp->rq, wr_id, sge);
+	vb_unlock(&qp->lock);
+	return posted;
+}
+
+int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, int num_sge)
+{
+	int err;
+
+	if (unlikely(qp->epoch != vb_epoch))
+		return vb_refuse_inherited();
+	vb_lock(&qp->lock);
+	/* A card would have dropped what came while there was no receive: it must not get this. */
+	if (unlikely(!recv_queue_depth(&qp->rq) && !qp_rules[qp->type].reliable)) {
+		vb_unlock(&qp->lock);
+		vb_link_drain();
+		vb_lock(&qp->lock);
+	}
+	err = likely(takes_receives(qp)) ? recv_queue_post(&qp->rq, wr_id, sg, num_sge)
+					 : refuse_receive(qp);
+	if (unlikely(qp_state(qp) == IBV_QPS_ERR))
+		flush_receives(qp);
+	else if (unlikely(qp->resp.nak_sent) && !err)
+		response_invite(qp);
+	vb_unlock(&qp->lock);
+	return err;
+}

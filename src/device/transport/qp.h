@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Queue pairs: making, changing and destroying them, and posting receives. */
+#ifndef VB_DEVICE_TRANSPORT_QP_H
+#define VB_DEVICE_TRANSPORT_QP_H
+
+#include "device/queue/cq.h"
+#include "device/queue/srq.h"
+#include "device/transport/send_queue.h"
+
+enum vb_qp_type {
+	VB_QP_RC,
+	VB_QP_UC,
+	VB_QP_UD,
+	VB_QP_RAW, /* Ethernet frames */
+	VB_QP_XRC_SEND,
+	VB_QP_XRC_RECV, /* a handle on a target that processes share */
+	VB_QP_DCI,
+	VB_QP_DCT,
+	VB_QP_WQ, /* a receive queue for frames; RESET, RTR and ERR are its states */
+	VB_QP_TYPES
+};
+
+enum vb_qp_flags {
+	VB_QP_SIGNAL_ALL = 1 << 0,
+	VB_QP_BLOCK_OWN_MULTICAST = 1 << 1,
+	/* The process's QP 1, of type UD. Its number is vb_gsi_qpn(vb_fabric_member()). */
+	VB_QP_GSI = 1 << 2,
+};
+
+#define VB_GSI_QKEY UINT32_C(0x80010000)
+
+/* Spreads frames over work queues. */
+struct vb_rss {
+	struct vb_qp *const *queues; /* of type VB_QP_WQ; copied, and they outlive the QP */
+	uint32_t count;		     /* a power of two */
+	uint64_t fields;	     /* IBV_RX_HASH_* */
+	uint8_t key[40];	     /* Toeplitz */
+};
+
+struct vb_qp_init {
+	enum vb_qp_type type;
+	unsigned int flags;
+	uint32_t pdn;
+	struct vb_cq *send_cq, *recv_cq; /* NULL where the type has no such queue */
+	struct vb_srq *srq;
+	struct ibv_qp_cap cap; /* written back */
+	struct vb_xrcd *xrcd;  /* XRC_RECV */
+	uint32_t open_qpn;     /* XRC_RECV: an existing target of the domain, or 0 for a new one */
+	uint64_t dc_key;       /* DCT */
+	const struct vb_rss *rss; /* RAW, which then has no queues */
+	struct vb_owner owner;
+	const struct vb_allocator *allocator;
+};
+
+/* Checks the capacities itself. */
+int vb_qp_create(struct vb_qp_init *init, struct vb_qp **qp);
+/* -EBUSY while it is attached to a multicast group or a flow. */
+int vb_qp_destroy(struct vb_qp *qp);
+
+uint32_t vb_qp_number(const struct vb_qp *qp);
+enum ibv_qp_state vb_qp_state(struct vb_qp *qp);
+const char *state_name(enum ibv_qp_state state);
+
+/*
+ * The caller has checked the transition from @from, and its mask. This checks the values, and
+ * applies all or none. The QP may have failed meanwhile: then only ERR and RESET succeed.
+ */
+int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_attr *attr,
+		 int mask);
+/* Fills in everything, capacities too. */
+void vb_qp_query(struct vb_qp *qp, struct ibv_qp_attr *attr);
+
+int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, int num_sge);
+/* The same for one scatter entry, if all goes well. Otherwise it changes and says nothing. */
+bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sge);
+
+/* Checks an address as the card does when it makes an address handle. */
+int vb_path_check(const struct ibv_ah_attr *path);
+
+/*
+ * Every member has a QP 1 of its own. A datagram reaches it under this number, which is also the
+ * src_qp of what it sends. Its receiver is woken at once.
+ */
+uint32_t vb_gsi_qpn(uint32_t member);
+/* The member that a QP number belongs to, or 0. */
+uint32_t vb_qpn_member(uint32_t qpn);
+
+/* A number that no QP of the fabric has or gets, until it is released. Or negative errno. */
+int vb_qpn_reserve(void);
+void vb_qpn_release(uint32_t qpn);
+
+/* Both check the QP's type and the group's address. Attaching twice counts once. */
+int vb_mcast_attach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid);
+int vb_mcast_detach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid);
+
+/* Steers frames to a raw QP. Checks and copies @attr with the specifications that follow it. */
+struct vb_flow;
+int vb_flow_create(struct vb_qp *qp, const struct ibv_flow_attr *attr, struct vb_flow **flow);
+void vb_flow_destroy(struct vb_flow *flow);
+
+/*
+ * An XRC domain is known throughout the fabric by the inode of @fd, or is a new one if @fd is -1.
+ * @oflags are O_CREAT and O_EXCL, as for ibv_open_xrcd().
+ */
+int vb_xrcd_open(int fd, int oflags, struct vb_xrcd **xrcd);
+void vb_xrcd_close(struct vb_xrcd *xrcd);
+
+#endif

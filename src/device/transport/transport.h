@@ -1,0 +1,371 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Inside a QP. One lock covers its attributes, its receive queue, its requester and its responder,
+ * and every function here needs it unless it says otherwise. Locks are taken in this order:
+ *
+ *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
+ *     the table of guests; a guest; a tag list; an SRQ; a CQ; a channel's tx_lock; the keys;
+ *     a host's window; a queue of tasks
+ */
+#ifndef VB_DEVICE_TRANSPORT_TRANSPORT_H
+#define VB_DEVICE_TRANSPORT_TRANSPORT_H
+
+#include "device/hca/identity.h"
+#include "device/transport/host_window.h"
+#include "device/transport/qp.h"
+#include "link/channel.h"
+
+/* What a DCI has with the DCT that it is sending to: see dci.c. */
+struct vb_dc_connection {
+	uint64_t number; /* 0 if there is none */
+	uint64_t key;
+	uint64_t lease;
+	uint64_t opened, used; /* when its first and its latest packet left */
+	uint32_t first_psn;
+	uint32_t fresh_psn;  /* the first that has never been sent */
+	uint32_t recent_psn; /* none from here on was sent before this time: */
+	uint64_t recent_since;
+};
+
+struct vb_requester {
+	/* Requests: sq.completed <= next <= started <= sq.posted. */
+	uint32_t next;	  /* is being sent */
+	uint32_t started; /* those before it have their PSNs */
+	/* PSNs, which run freely in 32 bits: acked_psn <= send_psn <= free_psn. */
+	uint32_t first_psn;   /* of the connection */
+	uint32_t acked_psn;   /* the oldest that is not acknowledged */
+	uint32_t send_psn;    /* of the next packet */
+	uint32_t free_psn;    /* the first that no request has */
+	uint32_t reads;	      /* packets sent that wait for data: READs, atomics, flushes */
+	uint32_t skipped;     /* PSNs that the responder has not been told of */
+	uint32_t last_member; /* of a group, that has the datagram being sent */
+	uint32_t peer_qpn;
+	uint32_t srq_block; /* of the last XRC request to another host */
+	struct vb_route route;
+	uint32_t last_queued; /* the channel's count, after our last packet */
+	bool stalled;	      /* for room in the channel */
+	bool draining;	      /* in SQD */
+
+	/* Recovery: see retry.c. */
+	bool timer_set, rnr_waiting, went_back;
+	bool one_at_a_time; /* after an RNR NAK, until a message gets through */
+	bool unheard; /* on a lossless link: we know that the responder has not taken a request */
+	uint8_t retries, rnr_retries, probes, extensions;
+	bool probing;	  /* one packet goes, and asks what the responder has */
+	bool has_lost;	  /* the responder has shown a gap */
+	uint8_t halvings; /* of the channel's window, after losses */
+	uint32_t timed_psn;
+	uint64_t timed_since, round_trip; /* 0 while nothing is being timed; smoothed */
+	uint64_t rnr_ends; /* the responder's timer: the wait may be longer, but no shorter */
+	uint32_t watched_psn;
+	uint64_t watched_since;
+	uint32_t stuck_psn; /* for `verbatim status`: acked_psn has been this since that time */
+	uint64_t stuck_since;
+	char *why_unheard, *why_failed; /* see reason_keep() */
+
+	struct vb_dc_connection dc;
+
+	/* The direct path. */
+	uint64_t direct_ended, direct_took;
+	uint8_t direct_run;
+
+	struct window_share share;
+};
+
+/* A READ, atomic or flush that was accepted. It is kept after its answer, for duplicates. */
+struct vb_response {
+	uint8_t op;
+	bool done; /* sent, and not asked for again */
+	uint32_t psn;
+	uint32_t key, pdn;
+	uint32_t length;
+	uint32_t start, sent; /* offsets */
+	uint32_t unasked;     /* bytes at its end that a duplicate has left out */
+	uint64_t va;	      /* or an atomic's original value */
+};
+
+enum {
+	/* Half of what 24 bits can order; the largest request takes the other half. */
+	MAX_PSNS_IN_FLIGHT = 1 << 22,
+	RESPONSES = 2 * VB_MAX_RD_ATOMIC
+};
+
+/* Completions that wait for their acknowledgement to go out: see responder_settle(). */
+struct vb_staging {
+	struct vb_cq *cq;
+	unsigned int count;
+	struct vb_cqe entries[VB_MAX_BATCH];
+	uint8_t data[VB_MAX_BATCH][VB_CQE_MAX_DATA];
+};
+
+struct vb_responder {
+	uint32_t psn; /* expected next */
+	uint32_t msn;
+	bool established;
+	bool nak_sent; /* so later packets are dropped in silence, until the expected one comes */
+
+	/* The message in progress. */
+	bool in_message;
+	uint8_t op;
+	uint32_t offset, total, key;
+	uint64_t va;
+	uint8_t tail[sizeof(uint64_t)]; /* the end of a WRITE, while it comes in two packets */
+
+	/* The receive that it has claimed. A UC message that broke off leaves it for the next. */
+	bool holding;
+	struct vb_rqe *receive;
+	struct vb_tag_match *match; /* NULL unless the SRQ matches tags */
+	struct vb_staging *staging; /* NULL outside a delivery */
+
+	/* What is still to be sent: responses first, and then one ACK or NAK. */
+	struct vb_route route;
+	uint64_t connection; /* of DC */
+	uint32_t accepted, answered;
+	bool ack_due;
+	uint8_t syndrome;
+	uint32_t ack_psn;
+	char *nak_reason;	       /* see reason_keep() */
+	struct vb_response *responses; /* RESPONSES of them, from the first need on */
+};
+
+struct vb_qp {
+	struct vb_lock lock;
+	_Atomic enum ibv_qp_state state; /* changes under the lock */
+	enum vb_qp_type type;
+	unsigned int flags, epoch;
+	uint32_t qpn, pdn;
+	unsigned int mtu_shift;
+	struct vb_cq *send_cq, *recv_cq;
+	struct vb_srq *srq;
+	struct vb_owner owner;
+
+	struct vb_send_queue sq;
+	struct vb_requester req;
+	struct vb_recv_queue rq;
+	struct vb_responder resp;
+
+	struct ibv_qp_attr attr; /* all but the state and the PSNs, which have moved on */
+	bool path_works;	 /* of a connected QP: attr.ah_attr leads somewhere */
+	bool peer_is_remote;	 /* to another host */
+	struct vb_task work, timer;
+	_Atomic uint32_t attachments; /* to multicast groups and flows */
+	uint64_t dc_key;
+	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its guest */
+	struct vb_list xrc_handles; /* its link among that target's handles in this process */
+	struct rss *rss;
+	struct guest *guest;   /* if it is one */
+	struct vb_list guests; /* of a DCT */
+};
+
+/* What each type of QP is. */
+struct qp_rule {
+	const char *name;
+	enum vb_service service;
+	bool sends, receives, reliable;
+};
+
+/* What each kind of send request is. */
+struct wr_rule {
+	const char *name;
+	unsigned int qp_types; /* a mask of those that have it */
+	int wc_opcode;
+	enum vb_op op;
+	uint8_t last_flags; /* of its last packet */
+	bool local;	    /* it sends nothing */
+	bool answered;	    /* by a response of its own, not by an ACK */
+	bool lands_here;    /* its scatter list is written */
+};
+
+/* rules.c. No lock. */
+extern const struct qp_rule qp_rules[VB_QP_TYPES];
+extern const struct wr_rule wr_rules[VB_WR_OPS];
+
+static inline enum ibv_qp_state qp_state(struct vb_qp *qp)
+{
+	return vb_load(&qp->state);
+}
+
+static inline bool qp_receiving(struct vb_qp *qp)
+{
+	return qp_state(qp) >= IBV_QPS_RTR && qp_state(qp) <= IBV_QPS_SQE;
+}
+
+static inline bool qp_sending(struct vb_qp *qp)
+{
+	return qp_state(qp) == IBV_QPS_RTS || qp_state(qp) == IBV_QPS_SQD;
+}
+
+static inline uint32_t qp_mtu(const struct vb_qp *qp)
+{
+	return 1U << qp->mtu_shift;
+}
+
+static inline void qp_set_mtu(struct vb_qp *qp, enum ibv_mtu mtu)
+{
+	qp->attr.path_mtu = mtu;
+	qp->mtu_shift = mtu + 7;
+}
+
+/* A responder with no room for READs and atomics allows neither. */
+static inline uint32_t qp_remote_rights(const struct vb_qp *qp)
+{
+	const uint32_t answered = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+
+	return qp->attr.qp_access_flags & (qp->attr.max_dest_rd_atomic ? ~0U : ~answered);
+}
+
+/* How many PSNs @bytes take. */
+static inline uint32_t qp_psn_span(const struct vb_qp *qp, uint32_t bytes)
+{
+	return bytes ? ((bytes - 1) >> qp->mtu_shift) + 1 : 1;
+}
+
+static inline uint32_t qp_max_payload(const struct vb_qp *qp, const struct vb_channel *channel)
+{
+	return channel->max_payload ?: qp_mtu(qp);
+}
+
+/* Responses have no flow control of their own, so under a window a READ is asked for in parts. */
+static inline uint32_t read_part_bytes(const struct vb_channel *channel)
+{
+	return channel->window / 2;
+}
+
+static inline uint8_t wqe_last_flags(const struct vb_wqe *wqe)
+{
+	return wr_rules[wqe->op].last_flags | (wqe->flags & IBV_SEND_SOLICITED ? VB_SOLICITED : 0);
+}
+
+/* qp.c */
+/* A QP in RESET with no queues and no number, or NULL; and the inverse. No lock. */
+struct vb_qp *qp_alloc(enum vb_qp_type type);
+void qp_free(struct vb_qp *qp);
+/* Moves it to ERR, and flushes both queues. */
+void qp_fail(struct vb_qp *qp);
+/* The same in two steps, for an error completion or an event to come between. */
+void qp_enter_error(struct vb_qp *qp);
+void qp_flush(struct vb_qp *qp);
+/* Moves it to RESET, and discards its work and its completions. */
+void qp_reset(struct vb_qp *qp);
+
+/* qp_attr.c. No lock. */
+void qp_attr_merge(struct ibv_qp_attr *to, const struct ibv_qp_attr *from, int mask);
+/* Refuses a transition that was checked against a state which the QP has since left. */
+int qp_check_unmoved(uint32_t qpn, enum ibv_qp_state now, enum ibv_qp_state from,
+		     enum ibv_qp_state to);
+
+/* wc.c */
+/* Completes the oldest send request. @why goes with any error but a flush. */
+void complete_send(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
+/* The same, for one that has succeeded at the peer. */
+void complete_acknowledged(struct vb_qp *qp);
+/* Completes the receive that the responder holds. @entry has what depends on the message. */
+void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why);
+void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry);
+void flush_sends(struct vb_qp *qp);
+void flush_receives(struct vb_qp *qp);
+/* Ends a message that will never be whole. Its receive, if any, goes back to the SRQ. */
+void return_receive(struct vb_qp *qp);
+/* Has the responder hold a receive. False if there is none. */
+bool claim_receive(struct vb_qp *qp);
+
+/* requester.c */
+void requester_start(struct vb_qp *qp, uint32_t psn);
+/* Has the responder of a DCI or an XRC QP let go of what it keeps for it. Needs no route open. */
+void requester_disconnect(struct vb_qp *qp);
+/* Sends what can be sent, and completes what that finishes. */
+void requester_run(struct vb_qp *qp);
+/* Completes the requests that are acknowledged. */
+void requester_retire(struct vb_qp *qp);
+/* Fails the oldest request, and with it the send queue or the whole QP. */
+void requester_fail(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
+uint32_t requester_completions_coming(struct vb_qp *qp);
+
+/* packetize.c: the packets of one request. They need the route open. */
+enum step {
+	STEP_SENT,
+	STEP_WAIT,
+	STEP_NO_ROOM,
+	STEP_FAILED
+};
+enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why);
+bool request_gather(struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset, void *to,
+		    uint32_t length, struct vb_reason *why);
+/* For a request with nowhere to go, whose data a card would read all the same. Needs no route. */
+bool request_check_unsent(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why);
+
+/* completer.c */
+void completer_receive(struct vb_qp *qp, const struct vb_packet *packet);
+
+/* retry.c */
+/* Has the timer watch the requests in flight. */
+void retry_watch(struct vb_qp *qp);
+/* For a QP that waits for a host's window, with nothing in flight. */
+void retry_pause(struct vb_qp *qp);
+void retry_timer(struct vb_qp *qp);
+void retry_progress(struct vb_qp *qp);
+/* Moves the next packet back, or forward, to the oldest that is not acknowledged. */
+void retry_rewind(struct vb_qp *qp);
+/* What makes a requester send again: a sequence NAK, a gap in responses, an RNR NAK, silence. */
+void retry_after_nak(struct vb_qp *qp);
+void retry_after_gap(struct vb_qp *qp);
+void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code);
+/* The responder has said that it has a receive now. */
+void retry_invited(struct vb_qp *qp);
+void retry_unheard(struct vb_qp *qp, const char *why);
+
+/* cma.c */
+void direct_publish(struct vb_qp *qp);
+/* On return no peer writes through the QP any more. Needs no route open. */
+void direct_withdraw(struct vb_qp *qp);
+/* Needs the route open. Returns whether it did the whole request. */
+bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe);
+
+/* responder.c */
+void responder_start(struct vb_qp *qp, uint32_t psn);
+void responder_receive(struct vb_qp *qp, const struct vb_packet *packet);
+/* NAKs @psn, and fails the QP. */
+#define NO_EVENT ((enum ibv_event_type) - 1)
+void responder_fail(struct vb_qp *qp, uint8_t nak, uint32_t psn, enum ibv_event_type event,
+		    const char *why);
+
+/* acknowledge.c */
+/* Room for one more response, or NULL. It counts once resp.accepted is raised. */
+struct vb_response *response_next(struct vb_qp *qp);
+/* Sends the response to a duplicate again. False if it is no longer known. */
+bool response_replay(struct vb_qp *qp, const struct vb_header *duplicate);
+/* The PSN of the first request after @psn that has a response; or else the one expected next. */
+uint32_t response_psn_after(struct vb_qp *qp, uint32_t psn);
+/* Queues an ACK or a NAK, in place of one that is not yet sent. */
+void response_acknowledge(struct vb_qp *qp, uint8_t syndrome, uint32_t psn, const char *why);
+void responses_send(struct vb_qp *qp);
+/* For a receive that is posted after a NAK. */
+VB_COLD void response_invite(struct vb_qp *qp);
+/* Sends the acknowledgement, and shows the completions that waited for it. */
+void responder_settle(struct vb_qp *qp);
+/* NAKs a request that has no responder. Needs no QP, but the channel's rx_lock. */
+VB_COLD void response_refuse(struct vb_channel *channel, const struct vb_header *request,
+			     uint8_t nak);
+/* Tells a requester why it will hear nothing. Needs no QP, but the channel's rx_lock. */
+VB_COLD VB_PRINTF(3, 4) void response_ignore(struct vb_channel *channel,
+					     const struct vb_header *request, const char *format,
+					     ...);
+
+/* datagram.c */
+/* Sends a datagram or a frame to all its receivers. Needs no route open. */
+enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why);
+void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet);
+/* Places an unreliable message @skip bytes into a receive, and completes it with @entry. */
+void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32_t skip,
+		    struct vb_cqe *entry);
+/* For a full channel: whether it has been so for long enough to drop what is unreliable. */
+bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel);
+
+/* dispatch.c. Takes the lock itself. */
+void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsigned int count);
+
+/* multicast.c. No lock. */
+void multicast_deliver(const struct vb_packet *packet);
+void multicast_reset(void);
+
+#endif

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The device's counters: totals over every process that has used the fabric. */
+#ifndef VB_FABRIC_COUNTERS_H
+#define VB_FABRIC_COUNTERS_H
+
+#include "util/explain.h"
+
+/* Constant, name as in sysfs, and meaning. */
+#define VB_COUNTERS(X)                                                                            \
+	X(TX_PACKETS, "port_xmit_packets", "packets sent")                                        \
+	X(TX_BYTES, "port_xmit_bytes", "payload bytes sent")                                      \
+	X(RX_PACKETS, "port_rcv_packets", "packets received")                                     \
+	X(RX_BYTES, "port_rcv_bytes", "payload bytes received")                                   \
+	X(DIRECT, "direct_operations", "WRITEs that the requester did by itself")                 \
+	X(DIRECT_BYTES, "direct_bytes", "bytes that those moved")                                 \
+	X(TX_DISCARDS, "port_xmit_discards", "unreliable packets that found no receiver or room") \
+	X(RX_ERRORS, "port_rcv_errors", "packets dropped as malformed or misaddressed")           \
+	X(OUT_OF_BUFFER, "out_of_buffer", "messages that found no receive")                       \
+	X(OUT_OF_SEQUENCE, "out_of_sequence", "packets that came ahead of their turn")            \
+	X(DUPLICATES, "duplicate_request", "requests that came again")                            \
+	X(SEQUENCE_NAKS, "packet_seq_err", "sequence NAKs received")                              \
+	X(RNR_NAKS, "rnr_nak_retry_err", "RNR NAKs received")                                     \
+	X(TIMEOUTS, "local_ack_timeout_err", "acknowledgements that did not come in time")        \
+	X(REQUESTER_ERRORS, "req_cqe_error", "send completions with an error, flushes aside")     \
+	X(RESPONDER_ERRORS, "resp_cqe_error", "receive completions with an error, flushes aside") \
+	X(QKEY_VIOLATIONS, "qkey_violations", "datagrams with a wrong Q_Key")                     \
+	X(LINK_DOWNED, "link_downed", "times that a process lost its port")                       \
+	X(CQ_OVERRUNS, "cq_overrun", "completions that found their CQ full")
+
+enum vb_counter {
+#define X(constant, name, meaning) VB_COUNT_##constant,
+	VB_COUNTERS(X)
+#undef X
+	VB_COUNTER_COUNT
+};
+
+struct vb_counter_info {
+	const char *name, *meaning;
+};
+
+extern const struct vb_counter_info vb_counter_info[VB_COUNTER_COUNT];
+
+/* For members. Channels count their traffic themselves, and add it here now and then. */
+void vb_count(enum vb_counter counter, uint64_t amount);
+
+/* From now on this process also counts in @own, which may be NULL. Nobody may be counting. */
+void counters_copy_to(_Atomic uint64_t *own);
+
+/* For anyone. A fabric that was never used reads as zeros. */
+int vb_counters_read(uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why);
+
+#endif
