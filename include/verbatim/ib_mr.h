@@ -152,7 +152,7 @@ struct ib_mr {
 	struct ib_uobject *uobject;
 	struct ib_sig_attrs *sig_attrs; /* of an integrity region */
 	struct rdma_restrack_entry res;
-	struct vb_key *hw;
+	struct vb_mkey *hw;
 };
 
 /* Registers the caller's memory at @start, to be addressed from @virt_addr on. */
@@ -218,7 +218,7 @@ struct ib_mw {
 	u32 rkey;
 	enum ib_mw_type type;
 	struct rdma_restrack_entry res;
-	struct vb_key *hw;
+	struct vb_mkey *hw;
 };
 
 #endif

@@ -127,12 +127,12 @@ static void put_key(const struct vb_shot_key *key)
 	put_number("key", key->id.number);
 	put_string("kind", key->kind_name);
 	put_truth("valid", key->valid);
-	put_number("pd", key->grant.pdn);
-	put_number("address", key->grant.iova);
-	put_number("length", key->grant.length);
+	put_number("pd", key->attr.pdn);
+	put_number("address", key->attr.iova);
+	put_number("length", key->attr.length);
 	enter("access", '[');
 	for (const struct access_name *access = access_names; access->name; access++)
-		if (key->grant.access & access->flag)
+		if (key->attr.access & access->flag)
 			put_string(NULL, access->name);
 	leave(']');
 	leave('}');

@@ -78,15 +78,15 @@ static void print_key(const struct vb_shot_key *key)
 
 	cell(14, "  %#x", key->id.number);
 	cell(10, "%s", key->kind_name);
-	cell(5, "%u", key->grant.pdn);
+	cell(5, "%u", key->attr.pdn);
 	if (!key->valid) {
 		puts("invalid");
 		return;
 	}
-	cell(16, "%#" PRIx64, key->grant.iova);
-	cell(12, "%" PRIu64, key->grant.length);
+	cell(16, "%#" PRIx64, key->attr.iova);
+	cell(12, "%" PRIu64, key->attr.length);
 	for (const struct access_name *access = access_names; access->name; access++) {
-		if (key->grant.access & access->flag) {
+		if (key->attr.access & access->flag) {
 			printf("%s%s", separator, access->name);
 			separator = ",";
 		}

@@ -134,7 +134,7 @@ static struct ib_ah *create_ah(struct ib_pd *pd, const struct rdma_ah_attr *attr
 	if (error)
 		return ERR_PTR(error);
 	vb_ah_attr_to_user(&path, attr);
-	error = check_sgid_attr(attr) ?: vb_path_check(&path);
+	error = check_sgid_attr(attr) ?: vb_av_check(&path);
 	if (error)
 		return ERR_PTR(error);
 	ah = malloc(sizeof(*ah));

@@ -81,7 +81,7 @@ struct event_sink {
 void sink_init(struct event_sink *sink, const struct ib_udata *udata,
 	       void (*deliver)(struct event_sink *sink, enum ib_event_type type));
 void sink_raise(struct event_sink *sink, int type);
-/* Drops the events that wait and any to come, and outwaits a handler that may use the object. */
+/* Drops the events that wait and any to come, and waits out a handler that may use the object. */
 void sink_close(struct event_sink *sink);
 
 /* A completion names its owner. Those that are no QP are told by this bit of the pointer. */
@@ -148,8 +148,8 @@ bool cq_in_callback(const struct ib_cq *cq);
 int cq_process(struct ib_cq *cq, int budget);
 
 /* mr.c. Neither asks for admission or counts the domain. */
-struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_key_kind kind,
-			const struct vb_grant *grant);
+struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_mkey_kind kind,
+			const struct vb_mkey_attr *attr);
 int mr_destroy(struct ib_mr *mr);
 int check_access(unsigned int access);
 

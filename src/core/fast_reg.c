@@ -14,19 +14,19 @@ enum {
 /* It outlives its region while a registration waits in a send queue. */
 struct fast_reg {
 	atomic_t references;
-	struct vb_key *key; /* NULL once the region is gone; under vb_keys_lock() */
+	struct vb_mkey *key; /* NULL once the region is gone; under vb_mkeys_lock() */
 	struct extents data, metadata;
 	uint64_t first_byte; /* the offset in the first page */
 	struct ib_sig_attrs sig_attrs;
 	struct vb_sig_error sig_error;
-	uint32_t sig_block; /* of the latest registration; under vb_keys_lock() */
+	uint32_t sig_block; /* of the latest registration; under vb_mkeys_lock() */
 	struct extent room[];
 };
 
 struct registration {
 	struct vb_action action;
 	struct fast_reg *region;
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 	struct vb_layout *layout;
 	uint32_t sig_block;
 };
@@ -37,13 +37,13 @@ void fast_reg_put(struct fast_reg *fast_reg)
 		free(fast_reg);
 }
 
-static void set_key(struct fast_reg *fast_reg, struct vb_key *key)
+static void set_key(struct fast_reg *fast_reg, struct vb_mkey *key)
 {
-	vb_keys_lock();
+	vb_mkeys_lock();
 	fast_reg->key = key;
 	if (key)
 		key->remotely_invalidable = true;
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 }
 
 int fast_reg_destroy_key(struct ib_mr *mr)
@@ -51,7 +51,7 @@ int fast_reg_destroy_key(struct ib_mr *mr)
 	int error;
 
 	set_key(to_mr(mr)->fast_reg, NULL);
-	error = vb_key_destroy(mr->hw);
+	error = vb_mkey_destroy(mr->hw);
 	if (error)
 		set_key(to_mr(mr)->fast_reg, mr->hw);
 	return error;
@@ -69,7 +69,7 @@ static struct ib_mr *allocate(struct ib_pd *pd, enum ib_mr_type type, u32 data, 
 	fast_reg = calloc(1, sizeof(*fast_reg) + (data + metadata) * sizeof(fast_reg->room[0]));
 	if (!fast_reg)
 		return ERR_PTR(refuse_no_memory());
-	mr = mr_create(pd, type, VB_KEY_INDIRECT, &(struct vb_grant){ .pdn = pd->pdn });
+	mr = mr_create(pd, type, VB_MKEY_INDIRECT, &(struct vb_mkey_attr){ .pdn = pd->pdn });
 	if (IS_ERR(mr)) {
 		free(fast_reg);
 		return mr;
@@ -222,7 +222,7 @@ int ib_check_mr_status(struct ib_mr *mr, u32 check_mask, struct ib_mr_status *mr
 	if (!check_mask)
 		return 0;
 	fast_reg = to_mr(mr)->fast_reg;
-	vb_keys_lock();
+	vb_mkeys_lock();
 	if (fast_reg->sig_error.type != VB_SIG_GOOD) {
 		const struct vb_sig_error *bad = &fast_reg->sig_error;
 
@@ -238,7 +238,7 @@ int ib_check_mr_status(struct ib_mr *mr, u32 check_mask, struct ib_mr_status *mr
 		};
 		fast_reg->sig_error.type = VB_SIG_GOOD;
 	}
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	return 0;
 }
 
@@ -306,7 +306,7 @@ static int add_signature(struct registration *self)
 
 	if (error)
 		return error;
-	self->grant.length = extents_length(&region->data);
+	self->attr.length = extents_length(&region->data);
 	if (!attr.memory.type && !attr.wire.type)
 		return 0;
 	attr.copy_mask = vb_sig_default_copy_mask(&attr);
@@ -325,7 +325,7 @@ static int add_signature(struct registration *self)
 		return refuse_no_memory();
 	}
 	self->layout = signature;
-	self->grant.length = vb_sig_signed_length(&attr.wire, length);
+	self->attr.length = vb_sig_signed_length(&attr.wire, length);
 	self->sig_block = attr.memory.type ? attr.memory.block_size : attr.wire.block_size;
 	return 0;
 }
@@ -334,17 +334,17 @@ static enum ibv_wc_status run_registration(struct vb_action *action, struct vb_q
 					   struct vb_reason *why)
 {
 	struct registration *self = container_of(action, struct registration, action);
-	struct vb_key *key = self->region->key;
+	struct vb_mkey *key = self->region->key;
 
 	(void)qp;
-	if (!key || key->grant.pdn != self->grant.pdn || key->valid) {
-		vb_reason_set(why, "the region with key %#x %s", self->grant.key,
+	if (!key || key->attr.pdn != self->attr.pdn || key->valid) {
+		vb_reason_set(why, "the region with key %#x %s", self->attr.key,
 			      !key	   ? "has been deregistered"
 			      : key->valid ? "is still valid: invalidate it first"
 					   : "belongs to another PD");
 		return IBV_WC_MW_BIND_ERR;
 	}
-	vb_key_configure(key, &self->grant, self->layout);
+	vb_mkey_configure(key, &self->attr, self->layout);
 	self->layout = NULL;
 	if (self->sig_block)
 		self->region->sig_block = self->sig_block;
@@ -405,11 +405,11 @@ int fast_reg_action(const struct ib_qp *qp, const struct ib_reg_wr *wr, struct v
 			    .run = run_registration,
 			    .release = release_registration },
 		.region = to_mr(wr->mr)->fast_reg,
-		.grant = { .key = wr->key,
-			   .pdn = qp->pd->pdn,
-			   .access = wr->access & ~IB_ACCESS_OPTIONAL,
-			   .iova = wr->access & IB_ZERO_BASED ? 0 : wr->mr->iova,
-			   .length = wr->mr->length },
+		.attr = { .key = wr->key,
+			  .pdn = qp->pd->pdn,
+			  .access = wr->access & ~IB_ACCESS_OPTIONAL,
+			  .iova = wr->access & IB_ZERO_BASED ? 0 : wr->mr->iova,
+			  .length = wr->mr->length },
 	};
 	atomic_inc(&self->region->references);
 	self->layout = extents_layout(&self->region->data, self->region->first_byte);

@@ -22,45 +22,45 @@ int check_access(unsigned int access)
 	return 0;
 }
 
-static int check_range(const struct vb_grant *grant)
+static int check_range(const struct vb_mkey_attr *attr)
 {
 	const uint64_t page = sysconf(_SC_PAGESIZE);
-	const bool implicit = grant->access & IB_ACCESS_ON_DEMAND && !grant->address &&
-			      grant->length == UINT64_MAX;
+	const bool implicit =
+		attr->access & IB_ACCESS_ON_DEMAND && !attr->address && attr->length == UINT64_MAX;
 
-	if (implicit && (grant->iova || grant->access & IB_ACCESS_HUGETLB))
+	if (implicit && (attr->iova || attr->access & IB_ACCESS_HUGETLB))
 		return vb_refuse(EINVAL, "an implicit region takes neither an iova nor huge pages");
 	if (implicit)
 		return 0;
 	/* A card takes an empty region over its own memory, which is always zero-based. */
-	if (!grant->length)
-		return grant->access & IB_ZERO_BASED ? 0 : vb_refuse(EINVAL, "the length is 0");
-	if (grant->length > UINT64_MAX - page - grant->address ||
-	    grant->address > UINT64_MAX - page || grant->length - 1 > UINT64_MAX - grant->iova)
+	if (!attr->length)
+		return attr->access & IB_ZERO_BASED ? 0 : vb_refuse(EINVAL, "the length is 0");
+	if (attr->length > UINT64_MAX - page - attr->address || attr->address > UINT64_MAX - page ||
+	    attr->length - 1 > UINT64_MAX - attr->iova)
 		return vb_refuse(EINVAL, "%" PRIu64 " bytes at %#" PRIx64 " wrap around",
-				 grant->length, vb_max(grant->address, grant->iova));
-	if (!(grant->access & IB_ZERO_BASED) && (grant->address ^ grant->iova) % page)
+				 attr->length, vb_max(attr->address, attr->iova));
+	if (!(attr->access & IB_ZERO_BASED) && (attr->address ^ attr->iova) % page)
 		return vb_refuse(EINVAL,
 				 "iova %#" PRIx64 " and address %#" PRIx64
 				 " have different offsets in their pages",
-				 grant->iova, grant->address);
+				 attr->iova, attr->address);
 	return 0;
 }
 
-static int check_grant(const struct vb_grant *grant)
+static int check_mkey_attr(const struct vb_mkey_attr *attr)
 {
-	const int error = check_access(grant->access) ?: check_range(grant);
+	const int error = check_access(attr->access) ?: check_range(attr);
 
-	if (error || grant->access & IB_ACCESS_ON_DEMAND)
+	if (error || attr->access & IB_ACCESS_ON_DEMAND)
 		return error;
-	return vb_memory_probe(grant->address, grant->length, grant->access & ACCESS_THAT_WRITES);
+	return vb_memory_probe(attr->address, attr->length, attr->access & ACCESS_THAT_WRITES);
 }
 
-struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_key_kind kind,
-			const struct vb_grant *grant)
+struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_mkey_kind kind,
+			const struct vb_mkey_attr *attr)
 {
 	struct core_mr *mr = calloc(1, sizeof(*mr));
-	const int error = mr ? vb_key_create(kind, grant, &mr->ib.hw) : refuse_no_memory();
+	const int error = mr ? vb_mkey_create(kind, attr, &mr->ib.hw) : refuse_no_memory();
 
 	if (error) {
 		free(mr);
@@ -68,9 +68,9 @@ struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_key_kind
 	}
 	mr->ib.device = pd->device;
 	mr->ib.pd = pd;
-	mr->ib.lkey = mr->ib.rkey = mr->ib.hw->grant.key;
-	mr->ib.iova = grant->iova;
-	mr->ib.length = grant->length;
+	mr->ib.lkey = mr->ib.rkey = mr->ib.hw->attr.key;
+	mr->ib.iova = attr->iova;
+	mr->ib.length = attr->length;
 	mr->ib.type = type;
 	mr->ib.res = pd->res;
 	return &mr->ib;
@@ -81,7 +81,7 @@ int mr_destroy(struct ib_mr *mr)
 	struct fast_reg *fast_reg = to_mr(mr)->fast_reg;
 
 	if (!inherited(&mr->res)) {
-		const int error = fast_reg ? fast_reg_destroy_key(mr) : vb_key_destroy(mr->hw);
+		const int error = fast_reg ? fast_reg_destroy_key(mr) : vb_mkey_destroy(mr->hw);
 
 		if (error)
 			return error;
@@ -103,34 +103,34 @@ struct ib_mr *ib_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 virt_a
 			     int mr_access_flags)
 {
 	VB_CALL();
-	struct vb_grant grant = {
+	struct vb_mkey_attr attr = {
 		.access = mr_access_flags & ~IB_ACCESS_OPTIONAL,
 		.iova = mr_access_flags & IB_ZERO_BASED ? 0 : virt_addr,
 		.length = length,
 		.address = start,
 	};
-	const int error = admit(pd, "PD") ?: check_grant(&grant);
+	const int error = admit(pd, "PD") ?: check_mkey_attr(&attr);
 
 	if (error)
 		return ERR_PTR(error);
-	grant.pdn = pd->pdn;
-	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_KEY_REGION, &grant));
+	attr.pdn = pd->pdn;
+	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_MKEY_REGION, &attr));
 }
 
 struct ib_mr *vb_ib_alloc_null_mr(struct ib_pd *pd)
 {
-	struct vb_grant grant = { .access = IB_ACCESS_LOCAL_WRITE, .length = UINT64_MAX };
+	struct vb_mkey_attr attr = { .access = IB_ACCESS_LOCAL_WRITE, .length = UINT64_MAX };
 	const int error = admit(pd, "PD");
 
 	if (error)
 		return ERR_PTR(error);
-	grant.pdn = pd->pdn;
-	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_KEY_NULL, &grant));
+	attr.pdn = pd->pdn;
+	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_MKEY_NULL, &attr));
 }
 
 int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64 length, int access)
 {
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 	int error = admit(mr, "MR");
 
 	if (error)
@@ -140,27 +140,27 @@ int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64
 	error = check_usable(pd, "new PD");
 	if (error)
 		return error;
-	grant = mr->hw->grant;
-	grant.pdn = pd->pdn;
+	attr = mr->hw->attr;
+	attr.pdn = pd->pdn;
 	if (flags & IBV_REREG_MR_CHANGE_ACCESS)
-		grant.access = access & ~IB_ACCESS_OPTIONAL;
+		attr.access = access & ~IB_ACCESS_OPTIONAL;
 	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
-		grant.address = start;
-		grant.iova = grant.access & IB_ZERO_BASED ? 0 : start;
-		grant.length = length;
+		attr.address = start;
+		attr.iova = attr.access & IB_ZERO_BASED ? 0 : start;
+		attr.length = length;
 	} else {
 		/* Only a new translation can change how the region is addressed. */
-		grant.access &= ~IB_ZERO_BASED;
-		grant.access |= mr->hw->grant.access & IB_ZERO_BASED;
+		attr.access &= ~IB_ZERO_BASED;
+		attr.access |= mr->hw->attr.access & IB_ZERO_BASED;
 	}
-	error = check_grant(&grant) ?: vb_key_reregister(mr->hw, &grant);
+	error = check_mkey_attr(&attr) ?: vb_mkey_reregister(mr->hw, &attr);
 	if (error)
 		return error;
 	atomic_inc(&pd->usecnt);
 	atomic_dec(&mr->pd->usecnt);
 	mr->pd = pd;
-	mr->iova = grant.iova;
-	mr->length = grant.length;
+	mr->iova = attr.iova;
+	mr->length = attr.length;
 	return 0;
 }
 
@@ -182,22 +182,22 @@ int ib_dereg_mr_user(struct ib_mr *mr, struct ib_udata *udata)
 	return error;
 }
 
-static int find_on_demand_region(const struct ib_pd *pd, u32 lkey, struct vb_grant *grant)
+static int find_on_demand_region(const struct ib_pd *pd, u32 lkey, struct vb_mkey_attr *attr)
 {
-	const struct vb_key *key;
+	const struct vb_mkey *key;
 	bool found;
 
-	vb_keys_lock();
-	key = vb_key_find(lkey);
-	found = key && key->kind == VB_KEY_REGION && key->grant.key == lkey;
+	vb_mkeys_lock();
+	key = vb_mkey_find(lkey);
+	found = key && key->kind == VB_MKEY_REGION && key->attr.key == lkey;
 	if (found)
-		*grant = key->grant;
-	vb_keys_unlock();
+		*attr = key->attr;
+	vb_mkeys_unlock();
 	if (!found)
 		return vb_refuse(ENOENT, "no region has the lkey %#x", lkey);
-	if (grant->pdn != pd->pdn)
+	if (attr->pdn != pd->pdn)
 		return vb_refuse(EPERM, "lkey %#x belongs to another PD", lkey);
-	if (!(grant->access & IB_ACCESS_ON_DEMAND))
+	if (!(attr->access & IB_ACCESS_ON_DEMAND))
 		return vb_refuse(EINVAL, "lkey %#x was registered without IBV_ACCESS_ON_DEMAND",
 				 lkey);
 	return 0;
@@ -207,21 +207,20 @@ static int prefetch(const struct ib_pd *pd, const struct ib_sge *sge, unsigned i
 		    u32 flags)
 {
 	const bool write = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 	struct vb_reason why;
-	int error = find_on_demand_region(pd, sge->lkey, &grant);
+	int error = find_on_demand_region(pd, sge->lkey, &attr);
 
 	if (error)
 		return error;
-	if (write && !(grant.access & ACCESS_THAT_WRITES))
+	if (write && !(attr.access & ACCESS_THAT_WRITES))
 		return vb_refuse(EPERM, "lkey %#x does not allow writing", sge->lkey);
 	if (!sge->length)
 		return 0;
-	if (!vb_key_probe(sge->lkey, pd->pdn, sge->addr, sge->length, 0, &grant, &why))
+	if (!vb_mkey_probe(sge->lkey, pd->pdn, sge->addr, sge->length, 0, &attr, &why))
 		error = vb_refuse(EFAULT, "%s", why.text);
 	else if (advice != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
-		error = vb_memory_probe(grant.address + (sge->addr - grant.iova), sge->length,
-					write);
+		error = vb_memory_probe(attr.address + (sge->addr - attr.iova), sge->length, write);
 	/* Without the flag a card answers before it looks at the pages. */
 	return flags & IBV_ADVISE_MR_FLAG_FLUSH ? error : 0;
 }
@@ -258,13 +257,13 @@ struct ib_mw *vb_ib_alloc_mw(struct ib_pd *pd, enum ib_mw_type type)
 	if (!mw)
 		return ERR_PTR(refuse_no_memory());
 	*mw = (struct ib_mw){ .device = pd->device, .pd = pd, .type = type, .res = pd->res };
-	error = vb_key_create(type == IB_MW_TYPE_1 ? VB_KEY_WINDOW_1 : VB_KEY_WINDOW_2,
-			      &(struct vb_grant){ .pdn = pd->pdn }, &mw->hw);
+	error = vb_mkey_create(type == IB_MW_TYPE_1 ? VB_MKEY_MW_1 : VB_MKEY_MW_2,
+			       &(struct vb_mkey_attr){ .pdn = pd->pdn }, &mw->hw);
 	if (error) {
 		free(mw);
 		return ERR_PTR(error);
 	}
-	mw->rkey = mw->hw->grant.key;
+	mw->rkey = mw->hw->attr.key;
 	atomic_inc(&pd->usecnt);
 	return mw;
 }
@@ -274,7 +273,7 @@ int vb_ib_dealloc_mw(struct ib_mw *mw)
 	int error = admit_inherited(mw, "window");
 
 	if (!error && !inherited(&mw->res))
-		error = vb_key_destroy(mw->hw);
+		error = vb_mkey_destroy(mw->hw);
 	if (error)
 		return error;
 	atomic_dec(&mw->pd->usecnt);

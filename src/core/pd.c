@@ -37,13 +37,13 @@ static void pd_destroy(struct ib_pd *pd)
 static int add_dma_region(struct ib_pd *pd)
 {
 	const bool global = pd->flags & IB_PD_UNSAFE_GLOBAL_RKEY;
-	const struct vb_grant grant = {
+	const struct vb_mkey_attr attr = {
 		.pdn = pd->pdn,
 		.access = IB_ACCESS_LOCAL_WRITE |
 			  (global ? IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE : 0),
 		.length = UINT64_MAX,
 	};
-	struct ib_mr *mr = mr_create(pd, IB_MR_TYPE_DMA, VB_KEY_REGION, &grant);
+	struct ib_mr *mr = mr_create(pd, IB_MR_TYPE_DMA, VB_MKEY_REGION, &attr);
 
 	if (IS_ERR(mr))
 		return (int)PTR_ERR(mr);

@@ -40,7 +40,7 @@ static void member_gone(uint32_t member)
 {
 	struct vb_observer *observer;
 
-	guests_review();
+	responders_review();
 	vb_lock(&observers_lock);
 	vb_list_for_each(observer, &observers, link)
 		if (observer->member_gone)
@@ -62,7 +62,7 @@ static void reset_tables(void)
 {
 	vb_tasks_reset();
 	numbers_reset();
-	keys_reset();
+	mkeys_reset();
 	xrc_reset();
 	multicast_reset();
 	flows_reset();
@@ -89,7 +89,7 @@ static void after_fork_in_child(void)
 	vb_threads_after_fork(true);
 	if (references)
 		reset_tables();
-	store_forget();
+	pool_forget();
 	references = 0;
 	faults_forget();
 	capture_forget();
@@ -109,10 +109,10 @@ static int start(void)
 
 	if (err)
 		return err;
-	store_start();
-	tally_start();
-	guests_start();
-	err = numbers_start() ?: keys_start();
+	pool_start();
+	counter_flush_start();
+	responders_start();
+	err = numbers_start() ?: mkeys_start();
 	if (!err) {
 		faults_start();
 		capture_start();
@@ -121,7 +121,7 @@ static int start(void)
 	if (err) {
 		faults_stop();
 		reset_tables();
-		store_stop();
+		pool_stop();
 		vb_link_stop();
 	}
 	return err;
@@ -130,12 +130,12 @@ static int start(void)
 static void stop(void)
 {
 	progress_stop();
-	guests_stop();
+	responders_stop();
 	faults_say_last_words();
 	faults_stop();
 	capture_finish();
 	reset_tables();
-	store_stop();
+	pool_stop();
 	vb_link_stop();
 }
 

@@ -35,7 +35,7 @@ static const struct rule clearing = { 0, -EBUSY, -EBUSY, CLAIM_CLEARING };
 static const char *const file_prefix[] = {
 	[VB_CLAIM_BLOCK] = "member-",
 	[VB_CLAIM_XRC_TARGET] = "xrc-",
-	[VB_CLAIM_STORE] = "store-",
+	[VB_CLAIM_POOL] = "pool-",
 };
 
 /* Keeps this member's threads from making two records of one claim. Readers do not take it. */
@@ -229,7 +229,7 @@ bool claim_file_key(enum vb_claim_space space, const char *name, uint32_t *key)
 
 static int directory_of(enum vb_claim_space space)
 {
-	return space == VB_CLAIM_STORE ? vb_fabric_dir() : fabric_inner_dir();
+	return space == VB_CLAIM_POOL ? vb_fabric_dir() : fabric_inner_dir();
 }
 
 int vb_claim_file_open(enum vb_claim_space space, uint32_t key, bool create)

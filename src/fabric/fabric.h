@@ -27,7 +27,7 @@ enum vb_claim_space {
 	VB_CLAIM_FRAMES, /* the group of members that steer raw frames */
 	VB_CLAIM_XRC_DOMAIN,
 	VB_CLAIM_XRC_TARGET,
-	VB_CLAIM_STORE,	   /* the file of a member's objects */
+	VB_CLAIM_POOL,	   /* the file of a member's objects */
 	VB_CLAIM_ADDRESS,  /* the network port */
 	VB_CLAIM_SHORTAGE, /* of a member that cannot take new peers */
 };
@@ -68,7 +68,7 @@ uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after);
 void vb_release(enum vb_claim_space space, uint64_t key);
 
 /*
- * A member's socket and store, and an XRC target's state, are files of the fabric, named after
+ * A member's socket and pool, and an XRC target's state, are files of the fabric, named after
  * their claim. The removal releases our claim, and leaves the file if another member has one.
  */
 enum {

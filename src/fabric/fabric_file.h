@@ -22,16 +22,16 @@ enum {
 #define FABRIC_INNER FABRIC_GATE "/members"
 
 enum {
-	GREETING_PERMITS = 64
+	HELLO_PERMITS = 64
 };
 
 struct fabric_page {
 	_Atomic uint32_t version;
 	_Atomic uint32_t tickets;	  /* given out so far */
-	_Atomic uint32_t greetings;	  /* by anyone: shows with no system call that none waits */
+	_Atomic uint32_t hellos;	  /* by anyone: shows with no system call that none waits */
 	_Atomic uint32_t follows_another; /* at this path, whose members lived on: see anchor.h */
 	VB_CACHE_ALIGNED _Atomic uint64_t counters[VB_COUNTER_COUNT];
-	VB_CACHE_ALIGNED _Atomic uint32_t permits[GREETING_PERMITS]; /* see shm/hello.h */
+	VB_CACHE_ALIGNED _Atomic uint32_t permits[HELLO_PERMITS]; /* see shm/hello.h */
 };
 
 /*

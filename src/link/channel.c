@@ -60,8 +60,8 @@ void vb_channels_quiesce(void)
 	/* The caller's unlisting, before the count: a later channel cannot find the object. */
 	vb_full_fence();
 	for (unsigned int i = vb_load_acquire(&channels.count); i--;) {
-		vb_lock_outwait(&channels.all[i]->rx_lock);
-		vb_lock_outwait(&channels.all[i]->tx_lock);
+		vb_lock_synchronize(&channels.all[i]->rx_lock);
+		vb_lock_synchronize(&channels.all[i]->tx_lock);
 	}
 }
 

@@ -58,7 +58,7 @@ struct vb_channel {
 	void *reserved;
 	uint32_t queued; /* packets, on a link that can tell when they are read */
 	struct vb_traffic sent;
-	_Atomic uint64_t direct, direct_bytes; /* on the direct path */
+	_Atomic uint64_t direct, direct_bytes; /* by CMA */
 	uint64_t full_since; /* for senders that drop rather than wait; 0 if it is not */
 	void *tx_tap;	     /* what the taps keep for this channel */
 
@@ -101,7 +101,7 @@ void channels_reset(void);
 void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets,
 		     unsigned int count);
 
-/* Outwaits every thread that is sending or delivering now. */
+/* Waits out every thread that is sending or delivering now. */
 void vb_channels_quiesce(void);
 /* Whether some thread is sending or delivering now. */
 bool vb_channels_busy(void);

@@ -166,7 +166,7 @@ bool vb_link_sleep(uint64_t timeout)
 
 void vb_link_wake(void)
 {
-	vb_fd_signal(reactor_bell());
+	vb_fd_signal(reactor_doorbell());
 }
 
 void vb_link_wake_if_wanted(void)

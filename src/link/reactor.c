@@ -16,26 +16,27 @@ enum {
 };
 
 static struct {
-	int epoll, bell;
+	int epoll, doorbell;
 } reactor = { -1, -1 };
 
 int reactor_open(void)
 {
-	/* Edge-triggered, so that the bell never needs reading. */
+	/* Edge-triggered, so that the doorbell never needs reading. */
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
 
 	reactor.epoll = vb_fd_keep(epoll_create1(EPOLL_CLOEXEC));
 	if (reactor.epoll < 0)
 		return -errno;
-	reactor.bell = vb_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	if (reactor.bell < 0 || epoll_ctl(reactor.epoll, EPOLL_CTL_ADD, reactor.bell, &event))
+	reactor.doorbell = vb_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (reactor.doorbell < 0 ||
+	    epoll_ctl(reactor.epoll, EPOLL_CTL_ADD, reactor.doorbell, &event))
 		return -errno;
 	return 0;
 }
 
 void reactor_close(void)
 {
-	vb_fd_close(&reactor.bell);
+	vb_fd_close(&reactor.doorbell);
 	vb_fd_close(&reactor.epoll);
 }
 
@@ -51,9 +52,9 @@ void reactor_remove(struct reactor_watch *watch)
 	epoll_ctl(reactor.epoll, EPOLL_CTL_DEL, watch->fd, NULL);
 }
 
-int reactor_bell(void)
+int reactor_doorbell(void)
 {
-	return reactor.bell;
+	return reactor.doorbell;
 }
 
 static struct timespec to_timespec(uint64_t ns)
@@ -74,7 +75,7 @@ static int next_event(struct epoll_event *event, uint64_t timeout)
 	return epoll_wait(reactor.epoll, event, 1, 0);
 }
 
-/* With the bell closed, cancelling the thread is the only way to end this. */
+/* With the doorbell closed, cancelling the thread is the only way to end this. */
 static int await_event(struct epoll_event *event, uint64_t timeout)
 {
 	int found = -1;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the service thread sleeps on: the links' descriptors, and a bell that anyone can ring. */
+/* What the service thread sleeps on: the links' descriptors, and a doorbell that anyone can ring.
+ */
 #ifndef VB_LINK_REACTOR_H
 #define VB_LINK_REACTOR_H
 
@@ -18,7 +19,7 @@ int reactor_add(struct reactor_watch *watch);
 void reactor_remove(struct reactor_watch *watch);
 
 /* An eventfd, which peers get too. */
-int reactor_bell(void);
+int reactor_doorbell(void);
 
 /* Sleeps for up to @timeout ns, which may be 0 or VB_NEVER. Returns whether something woke it. */
 bool reactor_wait(uint64_t timeout);

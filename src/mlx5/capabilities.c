@@ -151,14 +151,14 @@ int query_hca_cap(struct command *command)
 
 int query_special_contexts(struct command *command)
 {
-	const struct vb_grant anything = { .pdn = VB_ANY_PD,
-					   .access = IBV_ACCESS_LOCAL_WRITE,
-					   .length = UINT64_MAX };
-	struct vb_key **key = &command->context->null_key;
-	int err = *key ? 0 : vb_key_create(VB_KEY_NULL, &anything, key);
+	const struct vb_mkey_attr anything = { .pdn = VB_ANY_PD,
+					       .access = IBV_ACCESS_LOCAL_WRITE,
+					       .length = UINT64_MAX };
+	struct vb_mkey **key = &command->context->null_key;
+	int err = *key ? 0 : vb_mkey_create(VB_MKEY_NULL, &anything, key);
 
 	if (!err)
-		set(command->out, special_contexts_out_null_mkey, (*key)->grant.key);
+		set(command->out, special_contexts_out_null_mkey, (*key)->attr.key);
 	return err;
 }
 

@@ -29,7 +29,7 @@ struct direct_context {
 	pthread_mutex_t lock;		     /* recursive; held through each control call */
 	struct vb_hash_table objects[KINDS]; /* by number */
 	uint32_t last_number;		     /* of the kinds that the device does not number */
-	struct vb_key *null_key;
+	struct vb_mkey *null_key;
 
 	struct vb_lock events_lock; /* taken under the device's locks */
 	struct vb_list port_subscriptions;
@@ -68,14 +68,14 @@ struct object {
 		struct ib_srq *srq;
 		struct vb_mlx5_uar *uar;
 		struct {
-			struct vb_key *key;
+			struct vb_mkey *key;
 			struct ib_pd *key_pd;
 			uint32_t key_flags, key_entries; /* of mlx5dv_create_mkey() */
 		};
 		struct {
 			char *memory;
 			size_t length;
-			struct vb_key *pin; /* of a UMEM */
+			struct vb_mkey *pin; /* of a UMEM */
 		};
 		struct {
 			int writer;

@@ -31,7 +31,7 @@ int alloc_pd(struct command *command)
 
 static int destroy_key(struct object *object)
 {
-	int err = vb_key_destroy(object->key);
+	int err = vb_mkey_destroy(object->key);
 
 	if (!err)
 		atomic_dec(&object->key_pd->usecnt);
@@ -42,12 +42,12 @@ static void publish_key(struct object *object, struct ib_pd *pd)
 {
 	object->key_pd = pd;
 	atomic_inc(&pd->usecnt);
-	object_publish(object, object->key->grant.key >> 8, destroy_key);
+	object_publish(object, object->key->attr.key >> 8, destroy_key);
 }
 
-static struct vb_grant read_grant(const uint8_t *mkc, uint32_t pdn)
+static struct vb_mkey_attr read_mkey_attr(const uint8_t *mkc, uint32_t pdn)
 {
-	return (struct vb_grant){
+	return (struct vb_mkey_attr){
 		.key = get(mkc, mkc_mkey_7_0),
 		.pdn = pdn,
 		.access = read_access(mkc, &(struct access_fields){ mkc_rr, mkc_rw, mkc_a }) |
@@ -58,25 +58,25 @@ static struct vb_grant read_grant(const uint8_t *mkc, uint32_t pdn)
 }
 
 /* A key over a UMEM is a region like any other. */
-static int create_direct_key(struct command *command, struct vb_grant *grant)
+static int create_direct_key(struct command *command, struct vb_mkey_attr *attr)
 {
 	const uint8_t *in = command->in;
 	const struct umem_range range = {
-		in, in, mkey_in_mkey_umem_id, mkey_in_mkey_umem_offset, grant->length, 1
+		in, in, mkey_in_mkey_umem_id, mkey_in_mkey_umem_offset, attr->length, 1
 	};
 	void *memory = NULL;
 	int err = require_clear(command, in + MKC_AT, mkc_free);
 
 	if (!err)
 		err = require_memory(command, &range, &memory);
-	if (!err && grant->length)
-		err = vb_memory_probe((uintptr_t)memory, grant->length,
-				      grant->access & ~IBV_ACCESS_REMOTE_READ);
+	if (!err && attr->length)
+		err = vb_memory_probe((uintptr_t)memory, attr->length,
+				      attr->access & ~IBV_ACCESS_REMOTE_READ);
 	if (err)
 		return err;
-	grant->address = (uintptr_t)memory;
-	grant->access |= IBV_ACCESS_ON_DEMAND; /* the UMEM has pinned it already */
-	return vb_key_create_tagged(VB_KEY_REGION, grant, &command->object->key);
+	attr->address = (uintptr_t)memory;
+	attr->access |= IBV_ACCESS_ON_DEMAND; /* the UMEM has pinned it already */
+	return vb_mkey_create_tagged(VB_MKEY_REGION, attr, &command->object->key);
 }
 
 static int read_list(struct command *command, struct vb_mlx5_list **list)
@@ -105,20 +105,20 @@ static int read_list(struct command *command, struct vb_mlx5_list **list)
 	return 0;
 }
 
-static int create_indirect_key(struct command *command, const struct vb_grant *grant)
+static int create_indirect_key(struct command *command, const struct vb_mkey_attr *attr)
 {
 	const uint8_t *mkc = command->in + MKC_AT;
 	const struct vb_mlx5_mkey_init init = {
-		.pdn = grant->pdn,
+		.pdn = attr->pdn,
 		.max_entries = get(mkc, mkc_translations_octword_size),
-		.tag = grant->key,
+		.tag = attr->key,
 		.configurable = get(mkc, mkc_umr_en),
 		.remotely_invalidable = get(mkc, mkc_en_rinval),
 	};
 	struct vb_mlx5_mkey_change change = {
 		.fields = VB_MKEY_IOVA | VB_MKEY_LENGTH | (get(mkc, mkc_free) ? 0 : VB_MKEY_VALID),
 		.changed_access = UINT32_MAX,
-		.grant = *grant,
+		.attr = *attr,
 	};
 	int err = require_range(command, mkc, mkc_translations_octword_size, 0,
 				VB_MLX5_MAX_KEY_ENTRIES);
@@ -137,7 +137,7 @@ int create_mkey(struct command *command)
 {
 	const uint8_t *mkc = command->in + MKC_AT;
 	struct object *pd = NULL;
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 	int err = require_object(command, mkc, mkc_pd, KIND_PD, &pd);
 
 	if (!err)
@@ -155,11 +155,11 @@ int create_mkey(struct command *command)
 		err = keep_description(command, MKC_AT, MKC_BYTES);
 	if (err)
 		return err;
-	grant = read_grant(mkc, pd->number);
+	attr = read_mkey_attr(mkc, pd->number);
 	if (get(mkc, mkc_access_mode_1_0) == MODE_MTT)
-		err = create_direct_key(command, &grant);
+		err = create_direct_key(command, &attr);
 	else
-		err = create_indirect_key(command, &grant);
+		err = create_indirect_key(command, &attr);
 	if (!err)
 		publish_key(command->object, pd->pd);
 	return err;
@@ -168,17 +168,17 @@ int create_mkey(struct command *command)
 int query_mkey(struct command *command)
 {
 	uint8_t *mkc = recall_description(command, MKC_AT, MKC_BYTES);
-	struct vb_key key;
+	struct vb_mkey key;
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	key = *command->object->key;
-	vb_keys_unlock();
-	write_access(mkc, &(struct access_fields){ mkc_rr, mkc_rw, mkc_a }, (int)key.grant.access);
-	set(mkc, mkc_lw, !!(key.grant.access & IBV_ACCESS_LOCAL_WRITE));
+	vb_mkeys_unlock();
+	write_access(mkc, &(struct access_fields){ mkc_rr, mkc_rw, mkc_a }, (int)key.attr.access);
+	set(mkc, mkc_lw, !!(key.attr.access & IBV_ACCESS_LOCAL_WRITE));
 	set(mkc, mkc_free, !key.valid);
-	set(mkc, mkc_mkey_7_0, key.grant.key);
-	set(mkc, mkc_start_addr, key.grant.iova);
-	set(mkc, mkc_len, key.grant.length);
+	set(mkc, mkc_mkey_7_0, key.attr.key);
+	set(mkc, mkc_start_addr, key.attr.iova);
+	set(mkc, mkc_len, key.attr.length);
 	return 0;
 }
 
@@ -213,7 +213,7 @@ static int create_dv_key(struct direct_context *direct, struct mlx5dv_mkey_init_
 	}
 	object->key_flags = attr->create_flags;
 	object->key_entries = attr->max_entries = init.max_entries;
-	object->handle.mkey.lkey = object->handle.mkey.rkey = object->key->grant.key;
+	object->handle.mkey.lkey = object->handle.mkey.rkey = object->key->attr.key;
 	publish_key(object, pd);
 	*result = object;
 	return 0;

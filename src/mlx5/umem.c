@@ -28,16 +28,16 @@ static int check_umem(const struct mlx5dv_devx_umem_in *in)
 
 static int unpin(struct object *umem)
 {
-	return vb_key_destroy(umem->pin);
+	return vb_mkey_destroy(umem->pin);
 }
 
 static int register_umem(struct direct_context *direct, const struct mlx5dv_devx_umem_in *in,
 			 struct object **umem)
 {
 	/* A region of no PD grants nothing, but counts as pinned memory and shows in a status. */
-	const struct vb_grant pinned = { .iova = (uintptr_t)in->addr,
-					 .address = (uintptr_t)in->addr,
-					 .length = in->size };
+	const struct vb_mkey_attr pinned = { .iova = (uintptr_t)in->addr,
+					     .address = (uintptr_t)in->addr,
+					     .length = in->size };
 	int err = check_umem(in);
 
 	if (err)
@@ -45,7 +45,7 @@ static int register_umem(struct direct_context *direct, const struct mlx5dv_devx
 	*umem = object_new(direct, KIND_UMEM);
 	if (!*umem)
 		return -ENOMEM;
-	err = vb_key_create(VB_KEY_REGION, &pinned, &(*umem)->pin);
+	err = vb_mkey_create(VB_MKEY_REGION, &pinned, &(*umem)->pin);
 	if (err) {
 		object_discard(*umem);
 		return err;

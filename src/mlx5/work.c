@@ -172,7 +172,7 @@ static void set_access(struct mlx5dv_qp_ex *ex, uint32_t access_flags)
 		return;
 	}
 	change->changed_access = KEY_ACCESS;
-	change->grant.access = access_flags;
+	change->attr.access = access_flags;
 }
 
 /* On the card the entries, and the header of an interleaving, are inline data of the request. */
@@ -212,7 +212,7 @@ static void set_list(struct mlx5dv_qp_ex *ex, uint16_t num_sges, const struct ib
 		vb_mlx5_list_add(change->list, (struct vb_mlx5_entry){ .key = sge->lkey,
 								       .length = sge->length,
 								       .address = sge->addr });
-	change->grant.length = change->list->period;
+	change->attr.length = change->list->period;
 }
 
 static void set_interleaved(struct mlx5dv_qp_ex *ex, uint32_t repeat_count, uint16_t count,
@@ -237,7 +237,7 @@ static void set_interleaved(struct mlx5dv_qp_ex *ex, uint32_t repeat_count, uint
 								       .address = data->addr,
 								       .stride = stride });
 	}
-	change->grant.length = change->list->period * repeat_count;
+	change->attr.length = change->list->period * repeat_count;
 }
 
 static void mr_list(struct mlx5dv_qp_ex *ex, struct mlx5dv_mkey *mkey, uint32_t access_flags,

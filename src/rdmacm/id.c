@@ -72,7 +72,7 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
 	return cm_result(id_create(channel, context, ps, datagrams ? IBV_QPT_UD : IBV_QPT_RC, id));
 }
 
-static void outwait_preparations(struct cm_id *id)
+static void await_preparations(struct cm_id *id)
 {
 	EDGE_LOCKED();
 
@@ -83,7 +83,7 @@ static void outwait_preparations(struct cm_id *id)
 /* Ends the manager's part of @id, and leaves its events that were not fetched on @taken. */
 static void silence(struct cm_id *id, struct vb_list *taken)
 {
-	outwait_preparations(id);
+	await_preparations(id);
 	if (id->cm)
 		vb_cm_destroy_id(id->cm);
 

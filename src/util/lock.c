@@ -74,7 +74,7 @@ void vb_lock_contended(struct vb_lock *lock)
 	while (!vb_trylock(lock));
 }
 
-void vb_lock_outwait(struct vb_lock *lock)
+void vb_lock_synchronize(struct vb_lock *lock)
 {
 	unsigned int steps = 0;
 	uint32_t turns;

@@ -2,7 +2,7 @@
 /*
  * The data path's lock. It is private to a process, costs one atomic operation, and is
  * released by a plain store. Its word counts acquisitions and releases, so that a thread
- * can outwait the present holder without competing for the lock.
+ * can wait out the present holder without competing for the lock.
  */
 #ifndef VB_UTIL_LOCK_H
 #define VB_UTIL_LOCK_H
@@ -24,7 +24,7 @@ void vb_back_off(unsigned int *steps);
 VB_COLD void vb_lock_contended(struct vb_lock *lock);
 
 /* Returns once whoever held @lock at the call has released it. */
-void vb_lock_outwait(struct vb_lock *lock);
+void vb_lock_synchronize(struct vb_lock *lock);
 
 /* For vb_trylock_polling(). */
 VB_COLD void vb_lock_note_miss(struct vb_lock *lock);
@@ -41,7 +41,7 @@ static inline bool vb_trylock(struct vb_lock *lock)
 {
 	uint32_t turns = vb_load(&lock->turns);
 
-	/* Sequentially consistent: pairs with the fence in vb_lock_outwait(). */
+	/* Sequentially consistent: pairs with the fence in vb_lock_synchronize(). */
 	return !(turns & 1) && atomic_compare_exchange_strong(&lock->turns, &turns, turns + 1);
 }
 

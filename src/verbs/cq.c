@@ -102,7 +102,7 @@ struct ibv_cq_ex *vb_verbs_create_cq(struct ibv_context *context,
 				   .cond = PTHREAD_COND_INITIALIZER };
 	install_extended_poll(cq);
 	if (attr->channel)
-		vb_store_note_channel(cq->hw);
+		vb_pool_note_channel(cq->hw);
 	check_cq_created(cq);
 	return &cq->ex;
 }

@@ -24,7 +24,7 @@ static void end_wait(void *argument)
 {
 	const struct wait *wait = argument;
 
-	vb_store_note_awaited(-wait->missing);
+	vb_pool_note_awaited(-wait->missing);
 	pthread_mutex_unlock(wait->mutex);
 }
 
@@ -44,7 +44,7 @@ void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_
 	}
 	vb_explain_refusal(NULL, "waiting until %d more event%s acknowledged", wait.missing,
 			   wait.missing == 1 ? " is" : "s are");
-	vb_store_note_awaited(wait.missing);
+	vb_pool_note_awaited(wait.missing);
 	pthread_cleanup_push(end_wait, &wait);
 	check_await_events(source, mutex, cond, acknowledged, delivered);
 	while ((int32_t)(delivered - *acknowledged) > 0)

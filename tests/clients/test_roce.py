@@ -191,7 +191,7 @@ def icrc_is_right(packet):
 
 
 def test_the_icrc_fits_the_headers_that_the_kernel_writes(either_network):
-    """Linux does not promise the IP IDs that we count on. Here it splits each train itself."""
+    """Linux does not promise the IP IDs that we count on. Here it splits each batch itself."""
     ipv4 = "." in either_network.address
     protocol, udp = (0x0800, 20) if ipv4 else (0x86dd, 40)
     packets = []

@@ -138,9 +138,9 @@ def test_objects_work_where_their_file_cannot_grow(host):
 def test_a_damaged_store_does_not_harm_the_reader(host):
     process, _, _ = misbehave(host, "rnr")
     os.kill(process.pid, signal.SIGSTOP)
-    [store] = host.fabric.glob("store-*")
+    [pool] = host.fabric.glob("pool-*")
     numbers = random.Random(1)
-    with store.open("r+b", buffering=0) as file:
+    with pool.open("r+b", buffering=0) as file:
         for _ in range(8):
             for _ in range(600):
                 file.seek((numbers.randrange(1, 4) << 16) + numbers.randrange(64, 4096))

@@ -8,8 +8,8 @@
 #define PACKETS 3
 
 byte produced, consumed;	/* the ring */
-byte sleep;			/* board->sleep: odd while the thread wants wake-ups */
-bool bell;
+byte sleep;			/* status->sleep: odd while the thread wants wake-ups */
+bool doorbell;
 
 /* What each side has stored, and the other may not see yet. */
 byte produced_stored, sleep_stored;
@@ -34,7 +34,7 @@ active proctype sender()
 #endif
 		seen = sleep;
 		if
-		:: seen % 2 == 1 && seen != sleep_woken -> sleep_woken = seen; bell = true
+		:: seen % 2 == 1 && seen != sleep_woken -> sleep_woken = seen; doorbell = true
 		:: else
 		fi
 	:: else -> break
@@ -70,7 +70,7 @@ active proctype service_thread()
 			if
 			:: consumed < produced
 			:: else ->
-end:				d_step { bell -> bell = false }
+end:				d_step { doorbell -> doorbell = false }
 			fi
 		fi
 	od

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The ring by itself: the order of receipts, and giving pages back when the budget falls. */
+/* The ring by itself: the order of piggybacks, and giving pages back when the budget falls. */
 #include <sys/mman.h>
 
 #include "support/harness.h"
@@ -93,7 +93,7 @@ static void write_one(struct random *random, uint32_t psn)
 
 	written[psn] = (struct vb_header){ ack ? VB_OP_ACK : VB_OP_SEND, .dest_qpn = qpn,
 					   .src_qpn = qpn + 10, .psn = psn };
-	if (ack && ring_leave_receipt(&writer, qpn, qpn + 10, psn))
+	if (ack && ring_leave_piggyback(&writer, qpn, qpn + 10, psn))
 		return;
 	assert_non_null(ring_reserve(&writer, 0, ack, 0));
 	ring_commit(&writer, &written[psn], random_between(random, 0, 1) ? SLOT_IN_STREAM : 0);
@@ -122,7 +122,7 @@ static uint32_t read_batch(uint32_t next)
 	return next;
 }
 
-TEST(receipts_come_once_and_in_order_unless_the_next_supersedes_them)
+TEST(piggybacks_come_once_and_in_order_unless_the_next_supersedes_them)
 {
 	struct random random = random_stream(0);
 	uint32_t next = 0;

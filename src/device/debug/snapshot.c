@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finding the living members of a fabric, and reading the heads of their stores. */
+/* Finding the living members of a fabric, and reading the heads of their pools. */
 #include "device/debug/snapshot.h"
 
 #include <dirent.h>
@@ -18,7 +18,7 @@
 #include "util/descriptor.h"
 #include "util/fabric_dir.h"
 
-static enum vb_run_state run_state(const struct store_head *head)
+static enum vb_run_state run_state(const struct pool_head *head)
 {
 	struct stat pid_namespace;
 	const char *name_end;
@@ -44,7 +44,7 @@ static enum vb_run_state run_state(const struct store_head *head)
 	return name_end[2] == 'T' || name_end[2] == 't' ? VB_RUN_STOPPED : VB_RUN_RUNNING;
 }
 
-static int add_process(struct vb_snapshot *snapshot, uint32_t member, const struct store_head *head,
+static int add_process(struct vb_snapshot *snapshot, uint32_t member, const struct pool_head *head,
 		       int file)
 {
 	struct vb_shot_process *process =
@@ -58,7 +58,7 @@ static int add_process(struct vb_snapshot *snapshot, uint32_t member, const stru
 		.member = member,
 		.pid = head->pid,
 		.state = run_state(head),
-		.networked = store_truth(&head->networked),
+		.networked = pool_truth(&head->networked),
 		.hidden = head->hidden,
 		.awaited_events = head->awaited_events,
 		.awaited_since = head->awaited_since,
@@ -72,12 +72,12 @@ static int add_process(struct vb_snapshot *snapshot, uint32_t member, const stru
 static int read_member(struct vb_snapshot *snapshot, int dir, uint32_t member)
 {
 	char name[VB_CLAIM_FILE_BYTES];
-	struct store_head head;
+	struct pool_head head;
 	int file, err = 0;
 
-	vb_claim_file(VB_CLAIM_STORE, member, name);
+	vb_claim_file(VB_CLAIM_POOL, member, name);
 	file = openat(dir, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-	if (pread(file, &head, sizeof(head), 0) == sizeof(head) && head.format == store_format())
+	if (pread(file, &head, sizeof(head), 0) == sizeof(head) && head.format == pool_format())
 		err = add_process(snapshot, member, &head, file);
 	else
 		snapshot->unreadable++;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the members of a fabric have, read from their stores. The reader is no member and takes no
+ * What the members of a fabric have, read from their pools. The reader is no member and takes no
  * lock, so the figures of a running process are from slightly different moments.
  */
 #ifndef VB_DEVICE_DEBUG_SNAPSHOT_H
@@ -59,7 +59,7 @@ struct vb_shot_key {
 	struct vb_shot_id id;
 	const char *kind_name;
 	bool valid;
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 };
 
 struct vb_shot_list {
@@ -91,7 +91,7 @@ struct vb_snapshot {
 	uint64_t counters[VB_COUNTER_COUNT];
 	struct vb_shot_process *processes; /* by process id */
 	size_t count;
-	size_t unreadable; /* members with no store, or with one of another build */
+	size_t unreadable; /* members with no pool, or with one of another build */
 };
 
 int vb_snapshot_take(struct vb_snapshot *snapshot, struct vb_reason *why);
@@ -106,7 +106,7 @@ const struct vb_shot_process *vb_snapshot_member(const struct vb_snapshot *snaps
 	for (const type *record = (list)->records; \
 	     record && record != (const type *)(list)->records + (list)->count; record++)
 
-/* For snapshot.c: adds the objects in the store @file to @process. Returns 0 or -ENOMEM. */
+/* For snapshot.c: adds the objects in the pool @file to @process. Returns 0 or -ENOMEM. */
 int snapshot_read_objects(int file, struct vb_shot_process *process);
 
 #endif

@@ -27,7 +27,7 @@ static bool describe_qp(const void *object, void *record)
 	const struct vb_requester *req = &qp->req;
 	struct vb_shot_qp *shot = record;
 
-	if (!qp->qpn || qp->guest || (unsigned int)qp->type >= VB_QP_TYPES)
+	if (!qp->qpn || qp->dynamic || (unsigned int)qp->type >= VB_QP_TYPES)
 		return false;
 	*shot = (struct vb_shot_qp){
 		.id.number = qp->qpn,
@@ -44,7 +44,7 @@ static bool describe_qp(const void *object, void *record)
 		.srq.address = (uintptr_t)qp->srq,
 		.peer = has_peer(qp) ? req->peer_qpn : 0,
 		.peer_gid = qp->attr.ah_attr.grh.dgid,
-		.path_works = qp->type == VB_QP_DCI || store_truth(&qp->path_works),
+		.path_works = qp->type == VB_QP_DCI || pool_truth(&qp->path_works),
 		.sq_psn = qp->attr.sq_psn,
 		.rq_psn = qp->attr.rq_psn,
 		.send_capacity = qp->sq.max_wr,
@@ -55,7 +55,7 @@ static bool describe_qp(const void *object, void *record)
 		.sent = qp->sq.completed,
 		.received = qp_rules[qp->type].reliable || qp->srq ? qp->resp.msn : qp->rq.claimed,
 		.acknowledged = req->acked_psn,
-		.refused = store_truth(&req->one_at_a_time),
+		.refused = pool_truth(&req->one_at_a_time),
 		.stuck_since = req->stuck_psn == req->acked_psn ? req->stuck_since : 0,
 	};
 	return true;
@@ -73,8 +73,8 @@ static bool describe_cq(const void *object, void *record)
 		.in_ring = cq->mlx5,
 		.polled = cq->consumed,
 		.arming = vb_min(cq->arming, VB_CQ_ARMED),
-		.has_channel = store_slot_of(cq)->flags & STORE_HAS_CHANNEL,
-		.overrun = store_truth((const void *)&cq->overrun),
+		.has_channel = pool_slot_of(cq)->flags & POOL_HAS_CHANNEL,
+		.overrun = pool_truth((const void *)&cq->overrun),
 	};
 	return cq->number;
 }
@@ -97,22 +97,22 @@ static bool describe_srq(const void *object, void *record)
 static bool describe_key(const void *object, void *record)
 {
 	static const char *const kind_names[] = {
-		[VB_KEY_REGION] = "region",	[VB_KEY_NULL] = "null",
-		[VB_KEY_WINDOW_1] = "window1",	[VB_KEY_WINDOW_2] = "window2",
-		[VB_KEY_INDIRECT] = "indirect",
+		[VB_MKEY_REGION] = "region",	 [VB_MKEY_NULL] = "null",
+		[VB_MKEY_MW_1] = "window1",	 [VB_MKEY_MW_2] = "window2",
+		[VB_MKEY_INDIRECT] = "indirect",
 	};
-	const struct vb_key *key = object;
+	const struct vb_mkey *key = object;
 	struct vb_shot_key *shot = record;
 
 	/* The key for any domain is the device's own. */
-	if (!key->grant.key || key->grant.pdn == VB_ANY_PD ||
+	if (!key->attr.key || key->attr.pdn == VB_ANY_PD ||
 	    (size_t)key->kind >= ARRAY_SIZE(kind_names))
 		return false;
 	*shot = (struct vb_shot_key){
-		.id.number = key->grant.key,
+		.id.number = key->attr.key,
 		.kind_name = kind_names[key->kind],
-		.valid = store_truth(&key->valid),
-		.grant = key->grant,
+		.valid = pool_truth(&key->valid),
+		.attr = key->attr,
 	};
 	return true;
 }
@@ -121,39 +121,39 @@ static const struct {
 	bool (*describe)(const void *object, void *record);
 	size_t record_size;
 	size_t list; /* its offset in struct vb_shot_process */
-} kinds[STORE_KINDS] = {
+} kinds[POOL_KINDS] = {
 #define KIND(name)                                                \
 	{                                                         \
 		describe_##name, sizeof(struct vb_shot_##name),   \
 			offsetof(struct vb_shot_process, name##s) \
 	}
-	[STORE_QP] = KIND(qp),
-	[STORE_CQ] = KIND(cq),
-	[STORE_SRQ] = KIND(srq),
-	[STORE_KEY] = KIND(key),
+	[POOL_QP] = KIND(qp),
+	[POOL_CQ] = KIND(cq),
+	[POOL_SRQ] = KIND(srq),
+	[POOL_MKEY] = KIND(key),
 #undef KIND
 };
 
-static struct vb_shot_list *list_of(struct vb_shot_process *process, enum store_kind kind)
+static struct vb_shot_list *list_of(struct vb_shot_process *process, enum pool_kind kind)
 {
 	return (struct vb_shot_list *)((char *)process + kinds[kind].list);
 }
 
-static int add_extent(struct vb_shot_list *list, const struct store_extent *extent, size_t length)
+static int add_extent(struct vb_shot_list *list, const struct pool_extent *extent, size_t length)
 {
-	const enum store_kind kind = extent->kind;
-	const uint32_t slots = (length - STORE_LINE) / store_stride(kind);
+	const enum pool_kind kind = extent->kind;
+	const uint32_t slots = (length - POOL_LINE) / pool_stride(kind);
 	char *records = reallocarray(list->records, list->count + slots + 1, list->record_size);
 
 	if (!records)
 		return -ENOMEM;
 	list->records = records;
 	for (uint32_t index = 0; index < slots; index++) {
-		const size_t offset = store_object_offset(kind, index);
+		const size_t offset = pool_object_offset(kind, index);
 		const void *object = (const char *)extent + offset;
 		struct vb_shot_id *id = (void *)(records + list->count * list->record_size);
 
-		if ((store_slot_of(object)->flags & STORE_IN_USE) &&
+		if ((pool_slot_of(object)->flags & POOL_IN_USE) &&
 		    kinds[kind].describe(object, id)) {
 			id->address = extent->address + offset;
 			list->count++;
@@ -163,18 +163,18 @@ static int add_extent(struct vb_shot_list *list, const struct store_extent *exte
 }
 
 /* Reads, because a mapping would raise SIGBUS if somebody cut the file short. */
-static int read_extents(int file, struct vb_shot_process *process, struct store_extent *copy)
+static int read_extents(int file, struct vb_shot_process *process, struct pool_extent *copy)
 {
 	int err = 0;
 
-	for (off_t offset = STORE_UNIT; !err;) {
+	for (off_t offset = POOL_UNIT; !err;) {
 		ssize_t length = pread(file, copy, sizeof(*copy), offset);
 
-		if (length != sizeof(*copy) || copy->length > STORE_MAX_EXTENT)
+		if (length != sizeof(*copy) || copy->length > POOL_MAX_EXTENT)
 			break;
 		length = pread(file, copy, copy->length, offset);
-		if (length < STORE_LINE || !copy->bytes || copy->bytes % STORE_UNIT ||
-		    copy->kind >= STORE_KINDS)
+		if (length < POOL_LINE || !copy->bytes || copy->bytes % POOL_UNIT ||
+		    copy->kind >= POOL_KINDS)
 			break;
 		err = add_extent(list_of(process, copy->kind), copy, length);
 		offset += copy->bytes;
@@ -223,11 +223,11 @@ static void resolve(struct vb_shot_id *reference, const struct vb_shot_list *lis
 
 int snapshot_read_objects(int file, struct vb_shot_process *process)
 {
-	struct store_extent *copy = aligned_alloc(STORE_LINE, STORE_MAX_EXTENT);
+	struct pool_extent *copy = aligned_alloc(POOL_LINE, POOL_MAX_EXTENT);
 	struct vb_shot_qp *qps;
 	int err;
 
-	for (int kind = 0; kind < STORE_KINDS; kind++)
+	for (int kind = 0; kind < POOL_KINDS; kind++)
 		list_of(process, kind)->record_size = kinds[kind].record_size;
 	err = copy ? read_extents(file, process, copy) : -ENOMEM;
 	free(copy);
@@ -240,7 +240,7 @@ int snapshot_read_objects(int file, struct vb_shot_process *process)
 		resolve(&qps[i].recv_cq, &process->cqs);
 		resolve(&qps[i].srq, &process->srqs);
 	}
-	for (int kind = 0; kind < STORE_KINDS; kind++)
+	for (int kind = 0; kind < POOL_KINDS; kind++)
 		sort(list_of(process, kind), by_number);
 	return err;
 }

@@ -5,7 +5,7 @@
 
 #include "link/channel.h"
 
-/* From now until the device stops every packet comes by, so nothing takes the direct path. */
+/* From now until the device stops every packet comes by, so nothing uses CMA. */
 void tap_open(void);
 
 /* See vb_link_client. */

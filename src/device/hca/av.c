@@ -41,7 +41,7 @@ static const char *gid_text(const union ibv_gid *gid, char text[INET6_ADDRSTRLEN
 	return inet_ntop(AF_INET6, gid, text, INET6_ADDRSTRLEN);
 }
 
-int vb_path_check(const struct ibv_ah_attr *path)
+int vb_av_check(const struct ibv_ah_attr *path)
 {
 	static const union ibv_gid zero;
 	struct ibv_gid_entry source;
@@ -74,21 +74,20 @@ static struct in6_addr destination_of(const struct ibv_ah_attr *path)
 	return address;
 }
 
-bool path_leads_to_another_host(const struct ibv_ah_attr *path)
+bool av_leads_to_another_host(const struct ibv_ah_attr *path)
 {
 	return vb_address() && path->is_global && vb_find_gid(&path->grh.dgid) < 0 &&
 	       !gid_is_multicast(&path->grh.dgid);
 }
 
-bool path_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
+bool av_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
 {
 	char text[INET6_ADDRSTRLEN];
 
 	if (!vb_is_ethernet() && path->dlid != VB_LID)
 		return vb_because(why, "no port has LID %#x; this one's is %#x", path->dlid,
 				  VB_LID);
-	if (path->is_global && vb_find_gid(&path->grh.dgid) < 0 &&
-	    !path_leads_to_another_host(path))
+	if (path->is_global && vb_find_gid(&path->grh.dgid) < 0 && !av_leads_to_another_host(path))
 		return vb_because(
 			why, "no port in the fabric has GID %s%s", gid_text(&path->grh.dgid, text),
 			vb_address()
@@ -97,7 +96,7 @@ bool path_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
 	return true;
 }
 
-bool path_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel)
+bool av_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel)
 {
 	return !memcmp(&path->grh.dgid, roce_channel_host(channel), sizeof(path->grh.dgid));
 }
@@ -112,15 +111,15 @@ static VB_COLD bool route_to_host(const struct ibv_ah_attr *path, struct vb_rout
 			  vb_address_text(&host).text);
 }
 
-bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *route,
-		struct vb_reason *why)
+bool av_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *route,
+	      struct vb_reason *why)
 {
 	int err;
 
 	*route = (struct vb_route){ 0 };
-	if (!path_leads_somewhere(path, why))
+	if (!av_leads_somewhere(path, why))
 		return false;
-	if (unlikely(path_leads_to_another_host(path)))
+	if (unlikely(av_leads_to_another_host(path)))
 		return route_to_host(path, route, why);
 	err = vb_link_route(number, route);
 	if (err == -EHOSTUNREACH)
@@ -134,12 +133,12 @@ bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route
 	return !err;
 }
 
-void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route)
+void av_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route)
 {
-	if (unlikely(path_leads_to_another_host(path)))
+	if (unlikely(av_leads_to_another_host(path)))
 		*route = roce_datagram_route();
 	else
-		path_route(path, qpn, route, NULL);
+		av_route(path, qpn, route, NULL);
 }
 
 /* RoCE v2 over IPv4 has its IP header in the last 20 bytes. */
@@ -163,7 +162,7 @@ static void write_ipv4(const struct ibv_global_route *route, const union ibv_gid
 	memcpy(grh + VB_GRH_BYTES - sizeof(header), &header, sizeof(header));
 }
 
-void path_write_grh(const struct ibv_ah_attr *path, uint32_t length, void *grh)
+void av_write_grh(const struct ibv_ah_attr *path, uint32_t length, void *grh)
 {
 	const struct ibv_global_route *route = &path->grh;
 	struct ibv_gid_entry source;

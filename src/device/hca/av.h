@@ -14,22 +14,22 @@ enum {
 };
 
 /* A card sends to any well-formed address. This tells whether there is a port at the other end. */
-bool path_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why);
+bool av_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why);
 
 /* The route to a QP or SRQ number there. On failure @route leads nowhere. */
-bool path_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *route,
-		struct vb_reason *why);
+bool av_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *route,
+	      struct vb_reason *why);
 
 /* The same for a datagram, which leaves no trace of its host. */
-void path_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route);
-bool path_leads_to_another_host(const struct ibv_ah_attr *path);
+void av_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route);
+bool av_leads_to_another_host(const struct ibv_ah_attr *path);
 /* For a channel to another host. */
-bool path_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel);
+bool av_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel);
 
 bool gid_is_multicast(const union ibv_gid *gid);
 
 /* The 40 bytes that a receiver finds ahead of a datagram of @length. */
-void path_write_grh(const struct ibv_ah_attr *path, uint32_t length, void *grh);
+void av_write_grh(const struct ibv_ah_attr *path, uint32_t length, void *grh);
 union ibv_gid grh_destination(const void *grh);
 
 #endif

@@ -34,42 +34,42 @@ enum {
 	FIRST_EXTENT = 8 << 10
 };
 
-_Static_assert(sizeof(struct store_head) <= HEAD_BYTES, "the head must fit its page");
+_Static_assert(sizeof(struct pool_head) <= HEAD_BYTES, "the head must fit its page");
 
-struct shelf {
-	struct store_extent *extent; /* the newest */
-	uint32_t fresh;		     /* its first slot that was never used */
+struct slab {
+	struct pool_extent *extent; /* the newest */
+	uint32_t fresh;		    /* its first slot that was never used */
 	/* Freed slots wait their turn, so that a sanitizer sees a late use. */
-	struct store_slot *first_free, *last_free;
+	struct pool_slot *first_free, *last_free;
 };
 
-static struct store {
+static struct pool {
 	struct vb_lock lock;
 	int file;
-	struct store_head *head; /* NULL if there is no file */
+	struct pool_head *head; /* NULL if there is no file */
 	uint64_t end;
-	struct store_extent *newest;
-	struct shelf shelves[STORE_KINDS];
-} store = { .file = -1 };
+	struct pool_extent *newest;
+	struct slab slabs[POOL_KINDS];
+} pool = { .file = -1 };
 
-size_t store_object_size(enum store_kind kind)
+size_t pool_object_size(enum pool_kind kind)
 {
-	const size_t sizes[STORE_KINDS] = {
-		[STORE_QP] = sizeof(struct vb_qp) + rqe_size(VB_MAX_RECV_SGE),
-		[STORE_CQ] = sizeof(struct vb_cq),
-		[STORE_SRQ] = sizeof(struct vb_srq),
-		[STORE_KEY] = sizeof(struct vb_key),
+	const size_t sizes[POOL_KINDS] = {
+		[POOL_QP] = sizeof(struct vb_qp) + rqe_size(VB_MAX_RECV_SGE),
+		[POOL_CQ] = sizeof(struct vb_cq),
+		[POOL_SRQ] = sizeof(struct vb_srq),
+		[POOL_MKEY] = sizeof(struct vb_mkey),
 	};
 
 	return sizes[kind];
 }
 
-uint32_t store_format(void)
+uint32_t pool_format(void)
 {
-	uint32_t format = FABRIC_VERSION * 257 + sizeof(struct store_head);
+	uint32_t format = FABRIC_VERSION * 257 + sizeof(struct pool_head);
 
-	for (int kind = 0; kind < STORE_KINDS; kind++)
-		format = format * 257 + store_object_size(kind);
+	for (int kind = 0; kind < POOL_KINDS; kind++)
+		format = format * 257 + pool_object_size(kind);
 	return format ?: 1;
 }
 
@@ -79,14 +79,14 @@ static void *map_file(uint64_t offset, size_t length)
 	void *memory;
 	int cancel_state, err;
 
-	if (store.file < 0)
+	if (pool.file < 0)
 		return NULL;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	err = vb_file_reserve(store.file, offset, length);
+	err = vb_file_reserve(pool.file, offset, length);
 	pthread_setcancelstate(cancel_state, NULL);
 	if (err)
 		return NULL;
-	memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, store.file, (off_t)offset);
+	memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, pool.file, (off_t)offset);
 	if (memory == MAP_FAILED)
 		return NULL;
 	/* Reading ahead would fill pages that no object has reached. */
@@ -94,7 +94,7 @@ static void *map_file(uint64_t offset, size_t length)
 	return memory;
 }
 
-static void write_head(struct store_head *head)
+static void write_head(struct pool_head *head)
 {
 	struct stat pid_namespace = { 0 };
 
@@ -104,36 +104,36 @@ static void write_head(struct store_head *head)
 	head->networked = vb_settings()->address;
 	snprintf(head->name, sizeof(head->name), "%s", program_invocation_short_name ?: "");
 	/* The head, before the word that shows it. */
-	vb_store_release(&head->format, store_format());
+	vb_store_release(&head->format, pool_format());
 }
 
-void store_start(void)
+void pool_start(void)
 {
-	if (vb_claim(VB_CLAIM_STORE, vb_fabric_member()))
+	if (vb_claim(VB_CLAIM_POOL, vb_fabric_member()))
 		return;
-	store.file = vb_claim_file_open(VB_CLAIM_STORE, vb_fabric_member(), true);
-	store.head = map_file(0, HEAD_BYTES);
-	if (!store.head) {
-		vb_fd_close(&store.file);
+	pool.file = vb_claim_file_open(VB_CLAIM_POOL, vb_fabric_member(), true);
+	pool.head = map_file(0, HEAD_BYTES);
+	if (!pool.head) {
+		vb_fd_close(&pool.file);
 		return;
 	}
-	store.end = STORE_UNIT;
-	write_head(store.head);
-	counters_copy_to(store.head->counters);
+	pool.end = POOL_UNIT;
+	write_head(pool.head);
+	counters_copy_to(pool.head->counters);
 }
 
 static void close_file(void)
 {
 	counters_copy_to(NULL);
-	if (store.head)
-		munmap(store.head, HEAD_BYTES);
-	vb_fd_close(&store.file);
-	store = (struct store){ .file = -1 };
+	if (pool.head)
+		munmap(pool.head, HEAD_BYTES);
+	vb_fd_close(&pool.file);
+	pool = (struct pool){ .file = -1 };
 }
 
-void store_stop(void)
+void pool_stop(void)
 {
-	for (struct store_extent *extent = store.newest, *older; extent; extent = older) {
+	for (struct pool_extent *extent = pool.newest, *older; extent; extent = older) {
 		older = extent->older;
 		if (__asan_unpoison_memory_region)
 			__asan_unpoison_memory_region(extent, extent->length);
@@ -142,27 +142,26 @@ void store_stop(void)
 		munmap(extent, extent->length);
 	}
 	close_file();
-	vb_claim_file_remove(VB_CLAIM_STORE, vb_fabric_member());
+	vb_claim_file_remove(VB_CLAIM_POOL, vb_fabric_member());
 }
 
 /* Whatever the parent later puts in a slot has the parent's epoch too. */
-void store_forget(void)
+void pool_forget(void)
 {
-	for (struct store_extent *extent = store.newest; extent; extent = extent->older)
+	for (struct pool_extent *extent = pool.newest; extent; extent = extent->older)
 		if (!extent->hidden &&
 		    mmap(extent, extent->length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
-			 store.file, (off_t)extent->offset) == MAP_FAILED)
+			 pool.file, (off_t)extent->offset) == MAP_FAILED)
 			break;
 	close_file();
 }
 
-static bool add_extent(enum store_kind kind)
+static bool add_extent(enum pool_kind kind)
 {
-	struct shelf *shelf = &store.shelves[kind];
-	const uint32_t length = shelf->extent
-					? vb_min(2UL * shelf->extent->length, STORE_MAX_EXTENT)
-					: FIRST_EXTENT;
-	struct store_extent *extent = map_file(store.end, length);
+	struct slab *slab = &pool.slabs[kind];
+	const uint32_t length =
+		slab->extent ? vb_min(2UL * slab->extent->length, POOL_MAX_EXTENT) : FIRST_EXTENT;
+	struct pool_extent *extent = map_file(pool.end, length);
 	const bool hidden = !extent;
 
 	if (hidden)
@@ -171,88 +170,88 @@ static bool add_extent(enum store_kind kind)
 	if (extent == MAP_FAILED)
 		return false;
 	extent->kind = kind;
-	extent->slots = (length - STORE_LINE) / store_stride(kind);
+	extent->slots = (length - POOL_LINE) / pool_stride(kind);
 	extent->length = length;
-	extent->older = store.newest;
+	extent->older = pool.newest;
 	extent->address = (uintptr_t)extent;
-	extent->offset = store.end;
+	extent->offset = pool.end;
 	extent->hidden = hidden;
 	/* The extent's fields, before the word that shows them. */
-	vb_store_release(&extent->bytes, vb_align(length, STORE_UNIT));
+	vb_store_release(&extent->bytes, vb_align(length, POOL_UNIT));
 	if (!hidden)
-		store.end += vb_load(&extent->bytes);
+		pool.end += vb_load(&extent->bytes);
 	if (__lsan_register_root_region)
 		__lsan_register_root_region(extent, length);
-	store.newest = shelf->extent = extent;
-	shelf->fresh = 0;
+	pool.newest = slab->extent = extent;
+	slab->fresh = 0;
 	return true;
 }
 
-static struct store_slot *take_slot(enum store_kind kind)
+static struct pool_slot *take_slot(enum pool_kind kind)
 {
-	struct shelf *shelf = &store.shelves[kind];
-	const bool full = !shelf->extent || shelf->fresh == shelf->extent->slots;
-	struct store_slot *slot = shelf->first_free;
+	struct slab *slab = &pool.slabs[kind];
+	const bool full = !slab->extent || slab->fresh == slab->extent->slots;
+	struct pool_slot *slot = slab->first_free;
 
 	/* A fresh slot costs a page fault, which only a sanitizer's better sight is worth. */
 	if (slot && (full || !__asan_poison_memory_region)) {
-		shelf->first_free = slot->next_free;
+		slab->first_free = slot->next_free;
 		return slot;
 	}
 	if (full && !add_extent(kind))
 		return NULL;
-	slot = store_slot_of((char *)shelf->extent + store_object_offset(kind, shelf->fresh++));
+	slot = pool_slot_of((char *)slab->extent + pool_object_offset(kind, slab->fresh++));
 	slot->kind = kind;
-	vb_store(&slot->flags, shelf->extent->hidden ? STORE_HIDDEN : 0);
+	vb_store(&slot->flags, slab->extent->hidden ? POOL_HIDDEN : 0);
 	return slot;
 }
 
-static void count_hidden(const struct store_slot *slot, int change)
+static void count_hidden(const struct pool_slot *slot, int change)
 {
-	if (store.head && (vb_load(&slot->flags) & STORE_HIDDEN))
-		atomic_fetch_add(&store.head->hidden, change);
+	if (pool.head && (vb_load(&slot->flags) & POOL_HIDDEN))
+		atomic_fetch_add(&pool.head->hidden, change);
 }
 
-void *store_alloc(enum store_kind kind)
+void *pool_alloc(enum pool_kind kind)
 {
-	struct store_slot *slot;
+	struct pool_slot *slot;
 
-	vb_lock(&store.lock);
+	vb_lock(&pool.lock);
 	slot = take_slot(kind);
-	vb_unlock(&store.lock);
+	vb_unlock(&pool.lock);
 	if (!slot)
 		return NULL;
 	if (__asan_unpoison_memory_region)
-		__asan_unpoison_memory_region(slot + 1, store_object_size(kind));
-	memset(slot + 1, 0, store_object_size(kind));
+		__asan_unpoison_memory_region(slot + 1, pool_object_size(kind));
+	memset(slot + 1, 0, pool_object_size(kind));
 	count_hidden(slot, 1);
-	atomic_fetch_or(&slot->flags, STORE_IN_USE);
+	atomic_fetch_or(&slot->flags, POOL_IN_USE);
 	return slot + 1;
 }
 
-void store_free(void *object)
+void pool_free(void *object)
 {
-	struct store_slot *slot = store_slot_of(object);
-	struct shelf *shelf = &store.shelves[slot->kind];
+	struct pool_slot *slot = pool_slot_of(object);
+	struct slab *slab = &pool.slabs[slot->kind];
 
-	atomic_fetch_and(&slot->flags, STORE_HIDDEN);
+	atomic_fetch_and(&slot->flags, POOL_HIDDEN);
 	count_hidden(slot, -1);
 	if (__asan_poison_memory_region)
-		__asan_poison_memory_region(object, store_object_size(slot->kind));
+		__asan_poison_memory_region(object, pool_object_size(slot->kind));
 	slot->next_free = NULL;
-	vb_lock(&store.lock);
-	*(shelf->first_free ? &shelf->last_free->next_free : &shelf->first_free) = slot;
-	shelf->last_free = slot;
-	vb_unlock(&store.lock);
+	vb_lock(&pool.lock);
+	*(slab->first_free ? &slab->last_free->next_free : &slab->first_free) = slot;
+	slab->last_free = slot;
+	vb_unlock(&pool.lock);
 }
 
-void vb_store_note_channel(struct vb_cq *cq)
+void vb_pool_note_channel(struct vb_cq *cq)
 {
-	atomic_fetch_or(&store_slot_of(cq)->flags, STORE_HAS_CHANNEL);
+	atomic_fetch_or(&pool_slot_of(cq)->flags, POOL_HAS_CHANNEL);
 }
 
-void vb_store_note_awaited(int events)
+void vb_pool_note_awaited(int events)
 {
-	if (store.head && !atomic_fetch_add(&store.head->awaited_events, events))
-		vb_store(&store.head->awaited_since, vb_now());
+	if (pool.head && !atomic_fetch_add(&pool.head->awaited_events, events))
+		vb_store(&pool.head->awaited_since, vb_now());
 }

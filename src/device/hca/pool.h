@@ -8,29 +8,29 @@
 
 #include <stdint.h>
 
-enum store_kind {
-	STORE_QP,
-	STORE_CQ,
-	STORE_SRQ,
-	STORE_KEY,
-	STORE_KINDS
+enum pool_kind {
+	POOL_QP,
+	POOL_CQ,
+	POOL_SRQ,
+	POOL_MKEY,
+	POOL_KINDS
 };
 
 /* Needs the fabric. Objects for which the disk has no room work as usual, and are not seen. */
-void store_start(void);
+void pool_start(void);
 /* When no object is left. */
-void store_stop(void);
+void pool_stop(void);
 /* In a forked child, whose inherited objects stay readable. */
-void store_forget(void);
+void pool_forget(void);
 
 /* A zeroed object, or NULL. A QP is followed by room for one receive. */
-void *store_alloc(enum store_kind kind);
-void store_free(void *object);
+void *pool_alloc(enum pool_kind kind);
+void pool_free(void *object);
 
 /* What only the layers above know: that a CQ's events go to a completion channel. */
 struct vb_cq;
-void vb_store_note_channel(struct vb_cq *cq);
+void vb_pool_note_channel(struct vb_cq *cq);
 /* That a thread begins (positive) or ends (negative) to wait for events to be acknowledged. */
-void vb_store_note_awaited(int events);
+void vb_pool_note_awaited(int events);
 
 #endif

@@ -43,30 +43,30 @@ const char *access_flag_name(uint32_t flags)
 	return "an access flag";
 }
 
-static VB_COLD bool explain(const struct vb_grant *grant, const struct access *access,
+static VB_COLD bool explain(const struct vb_mkey_attr *attr, const struct access *access,
 			    struct vb_reason *why)
 {
 	const char *word = key_word(access);
 
-	if (grant->key != access->key)
+	if (attr->key != access->key)
 		return vb_because(why,
 				  "%s %#x is stale or mistyped: the key with that index is %#x",
-				  word, access->key, grant->key);
-	if (grant->pdn != access->pdn && grant->pdn != VB_ANY_PD)
+				  word, access->key, attr->key);
+	if (attr->pdn != access->pdn && attr->pdn != VB_ANY_PD)
 		return vb_because(why, "%s %#x is of another protection domain than the QP", word,
 				  access->key);
-	if (access->rights & ~grant->access)
+	if (access->rights & ~attr->access)
 		return vb_because(why, "%s %#x lacks %s", word, access->key,
-				  access_flag_name(access->rights & ~grant->access));
-	if (access->iova == grant->iova)
+				  access_flag_name(access->rights & ~attr->access));
+	if (access->iova == attr->iova)
 		return vb_because(why,
 				  "%s %#x covers %" PRIu64 " bytes at %#" PRIx64
 				  ", the request needs %" PRIu64,
-				  word, access->key, grant->length, grant->iova, access->length);
+				  word, access->key, attr->length, attr->iova, access->length);
 	return vb_because(why,
 			  "%s %#x covers %" PRIu64 " bytes at %#" PRIx64
 			  ", the request needs %" PRIu64 " at %#" PRIx64,
-			  word, access->key, grant->length, grant->iova, access->length,
+			  word, access->key, attr->length, attr->iova, access->length,
 			  access->iova);
 }
 
@@ -79,26 +79,25 @@ static VB_COLD bool explain_fault(const struct access *access, struct vb_reason 
 }
 
 /* The common case, which takes no lock: a region that allows the access. */
-static VB_INLINE const struct vb_key *find_region(const struct access *access)
+static VB_INLINE const struct vb_mkey *find_region(const struct access *access)
 {
-	const struct vb_key *key = vb_key_find(access->key);
+	const struct vb_mkey *key = vb_mkey_find(access->key);
 
-	return likely(key && key->kind == VB_KEY_REGION && grant_allows(&key->grant, access))
-		       ? key
-		       : NULL;
+	return likely(key && key->kind == VB_MKEY_REGION && mkey_allows(&key->attr, access)) ? key
+											     : NULL;
 }
 
 VB_INLINE void *access_locate(const struct access *access)
 {
-	const struct vb_key *region = find_region(access);
+	const struct vb_mkey *region = find_region(access);
 
-	return likely(region) ? vb_pointer(grant_address(&region->grant, access->iova)) : NULL;
+	return likely(region) ? vb_pointer(mkey_address(&region->attr, access->iova)) : NULL;
 }
 
-/* Any key. Follows a window, and leaves *@iova in terms of the result. Needs vb_keys_lock(). */
-static struct vb_key *resolve(const struct access *access, uint64_t *iova, struct vb_reason *why)
+/* Any key. Follows a window, and leaves *@iova in terms of the result. Needs vb_mkeys_lock(). */
+static struct vb_mkey *resolve(const struct access *access, uint64_t *iova, struct vb_reason *why)
 {
-	struct vb_key *key = vb_key_find(access->key);
+	struct vb_mkey *key = vb_mkey_find(access->key);
 	const char *word = key_word(access);
 
 	if (!key)
@@ -108,12 +107,12 @@ static struct vb_key *resolve(const struct access *access, uint64_t *iova, struc
 	else if (key->parent && !(access->rights & REMOTE_RIGHTS))
 		vb_reason_set(why, "%#x is a memory window, which cannot serve as an lkey",
 			      access->key);
-	else if (!grant_allows(&key->grant, access))
-		explain(&key->grant, access, why);
+	else if (!mkey_allows(&key->attr, access))
+		explain(&key->attr, access, why);
 	else if (key->qpn && key->qpn != access->qpn)
 		vb_reason_set(why, "rkey %#x is a type 2 window of QP %#x", access->key, key->qpn);
 	else {
-		*iova = key->parent ? grant_address(&key->grant, access->iova) : access->iova;
+		*iova = key->parent ? mkey_address(&key->attr, access->iova) : access->iova;
 		return key->parent ?: key;
 	}
 	return NULL;
@@ -126,16 +125,16 @@ bool access_check(const struct access *access, struct vb_reason *why)
 
 	if (find_region(access))
 		return true;
-	vb_keys_lock();
+	vb_mkeys_lock();
 	allowed = resolve(access, &iova, why);
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	return allowed;
 }
 
-static bool copy(const struct vb_grant *grant, uint64_t iova, void *bytes, size_t length,
+static bool copy(const struct vb_mkey_attr *attr, uint64_t iova, void *bytes, size_t length,
 		 enum vb_direction direction)
 {
-	void *memory = vb_pointer(grant_address(grant, iova));
+	void *memory = vb_pointer(mkey_address(attr, iova));
 
 	return direction == VB_TO_MEMORY ? vb_guarded_place(memory, bytes, length)
 					 : vb_guarded_fetch(bytes, memory, length);
@@ -143,23 +142,23 @@ static bool copy(const struct vb_grant *grant, uint64_t iova, void *bytes, size_
 
 static VB_THREAD_LOCAL unsigned int nesting;
 
-static bool may_follow(const struct vb_key *key, struct vb_reason *why)
+static bool may_follow(const struct vb_mkey *key, struct vb_reason *why)
 {
 	if (!key->layout)
-		return vb_because(why, "key %#x has no memory layout", key->grant.key);
+		return vb_because(why, "key %#x has no memory layout", key->attr.key);
 	return nesting < MAX_NESTING ||
-	       vb_because(why, "key %#x is nested more than %d deep", key->grant.key, MAX_NESTING);
+	       vb_because(why, "key %#x is nested more than %d deep", key->attr.key, MAX_NESTING);
 }
 
-static bool transfer_resolved(struct vb_key *key, uint64_t iova, const struct access *access,
+static bool transfer_resolved(struct vb_mkey *key, uint64_t iova, const struct access *access,
 			      void *bytes, enum vb_direction direction, struct vb_reason *why)
 {
 	bool done;
 
-	if (key->kind == VB_KEY_REGION)
-		return copy(&key->grant, iova, bytes, access->length, direction) ||
+	if (key->kind == VB_MKEY_REGION)
+		return copy(&key->attr, iova, bytes, access->length, direction) ||
 		       explain_fault(access, why);
-	if (key->kind == VB_KEY_NULL) {
+	if (key->kind == VB_MKEY_NULL) {
 		if (direction == VB_FROM_MEMORY)
 			memset(bytes, 0, access->length);
 		return true;
@@ -167,7 +166,7 @@ static bool transfer_resolved(struct vb_key *key, uint64_t iova, const struct ac
 	if (!may_follow(key, why))
 		return false;
 	nesting++;
-	done = key->layout->transfer(key->layout, iova - key->grant.iova, bytes, access->length,
+	done = key->layout->transfer(key->layout, iova - key->attr.iova, bytes, access->length,
 				     direction, why);
 	nesting--;
 	return done;
@@ -176,25 +175,25 @@ static bool transfer_resolved(struct vb_key *key, uint64_t iova, const struct ac
 static VB_NOINLINE bool transfer_locked(const struct access *access, void *bytes,
 					enum vb_direction direction, struct vb_reason *why)
 {
-	struct vb_key *key;
+	struct vb_mkey *key;
 	uint64_t iova;
 	bool done;
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	key = resolve(access, &iova, why);
 	done = key && transfer_resolved(key, iova, access, bytes, direction, why);
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	return done;
 }
 
 bool access_transfer(const struct access *access, void *bytes, enum vb_direction direction,
 		     struct vb_reason *why)
 {
-	const struct vb_key *region = find_region(access);
+	const struct vb_mkey *region = find_region(access);
 
 	if (unlikely(!region))
 		return transfer_locked(access, bytes, direction, why);
-	return likely(copy(&region->grant, access->iova, bytes, access->length, direction)) ||
+	return likely(copy(&region->attr, access->iova, bytes, access->length, direction)) ||
 	       explain_fault(access, why);
 }
 
@@ -210,31 +209,32 @@ static void run_update(void *argument)
 	update->run(update->word, update->argument);
 }
 
-/* Where the word is, behind any key. Needs vb_keys_lock(), for as long as the word is used. */
+/* Where the word is, behind any key. Needs vb_mkeys_lock(), for as long as the word is used. */
 static void *locate(const struct access *access, struct vb_reason *why)
 {
 	static VB_THREAD_LOCAL uint64_t discarded;
 	uint64_t iova;
-	struct vb_key *key = resolve(access, &iova, why);
+	struct vb_mkey *key = resolve(access, &iova, why);
 	void *word;
 
 	if (!key)
 		return NULL;
-	if (key->kind == VB_KEY_REGION)
-		return vb_pointer(grant_address(&key->grant, iova));
-	if (key->kind == VB_KEY_NULL) {
+	if (key->kind == VB_MKEY_REGION)
+		return vb_pointer(mkey_address(&key->attr, iova));
+	if (key->kind == VB_MKEY_NULL) {
 		discarded = 0;
 		return &discarded;
 	}
 	if (!may_follow(key, why))
 		return NULL;
 	nesting++;
-	word = key->layout->locate(key->layout, iova - key->grant.iova, access->length, why);
+	word = key->layout->locate(key->layout, iova - key->attr.iova, access->length, why);
 	nesting--;
 	return word;
 }
 
-void *vb_key_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length, struct vb_reason *why)
+void *vb_mkey_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length,
+		     struct vb_reason *why)
 {
 	return locate(&(struct access){ key, pdn, 0, IBV_ACCESS_LOCAL_WRITE, iova, length }, why);
 }
@@ -255,33 +255,33 @@ bool access_update(const struct access *access, void (*run)(void *word, void *ar
 
 	if (likely(update.word))
 		return update_word(access, &update, why);
-	vb_keys_lock();
+	vb_mkeys_lock();
 	update.word = locate(access, why);
 	done = update.word && update_word(access, &update, why);
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	return done;
 }
 
 bool access_flush(const struct access *asked, bool whole_key, struct vb_reason *why)
 {
-	const struct vb_key *key = vb_key_find(asked->key);
+	const struct vb_mkey *key = vb_mkey_find(asked->key);
 	const uint64_t page = getpagesize();
 	struct access access = *asked;
 	uint64_t address;
 
-	if (key && key->kind != VB_KEY_REGION)
+	if (key && key->kind != VB_MKEY_REGION)
 		return vb_because(why, "rkey %#x is not a plain region, and cannot be flushed",
 				  access.key);
 	if (key && whole_key) {
-		access.iova = key->grant.iova;
-		access.length = key->grant.length;
+		access.iova = key->attr.iova;
+		access.length = key->attr.length;
 	}
 	if (!access_check(&access, why) || !key)
 		return false;
 	/* Earlier writes are already visible to every processor. */
 	if (!(access.rights & VB_ACCESS_FLUSH_PERSISTENT))
 		return true;
-	address = grant_address(&key->grant, access.iova);
+	address = mkey_address(&key->attr, access.iova);
 	return !syscall(SYS_msync, address & ~(page - 1), access.length + address % page,
 			MS_SYNC) ||
 	       explain_fault(&access, why);
@@ -292,25 +292,25 @@ static uint32_t local_rights(enum vb_direction direction)
 	return direction == VB_TO_MEMORY ? IBV_ACCESS_LOCAL_WRITE : 0;
 }
 
-bool vb_key_transfer(uint32_t key, uint32_t pdn, uint64_t iova, void *bytes, size_t length,
-		     enum vb_direction direction, struct vb_reason *why)
+bool vb_mkey_transfer(uint32_t key, uint32_t pdn, uint64_t iova, void *bytes, size_t length,
+		      enum vb_direction direction, struct vb_reason *why)
 {
 	const struct access access = { key, pdn, 0, local_rights(direction), iova, length };
 
 	return access_transfer(&access, bytes, direction, why);
 }
 
-bool vb_key_probe(uint32_t key, uint32_t pdn, uint64_t iova, uint64_t length, uint32_t rights,
-		  struct vb_grant *grant, struct vb_reason *why)
+bool vb_mkey_probe(uint32_t key, uint32_t pdn, uint64_t iova, uint64_t length, uint32_t rights,
+		   struct vb_mkey_attr *attr, struct vb_reason *why)
 {
 	const struct access access = { key, pdn, 0, rights, iova, length };
 	bool allowed;
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	allowed = access_check(&access, why);
-	if (allowed && grant)
-		*grant = vb_key_find(key)->grant;
-	vb_keys_unlock();
+	if (allowed && attr)
+		*attr = vb_mkey_find(key)->attr;
+	vb_mkeys_unlock();
 	return allowed;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Checked access to memory under keys. All of it needs a channel's lock, or vb_keys_lock(). */
+/* Checked access to memory under keys. All of it needs a channel's lock, or vb_mkeys_lock(). */
 #ifndef VB_DEVICE_MEM_ACCESS_H
 #define VB_DEVICE_MEM_ACCESS_H
 
@@ -22,38 +22,36 @@ struct scatter {
 };
 
 /* mkey.c */
-int keys_start(void);
-void keys_reset(void);
-/* Gives a window's region back, and makes the window invalid. Needs vb_keys_lock(). */
-void window_unbind(struct vb_key *window);
+int mkeys_start(void);
+void mkeys_reset(void);
+/* Gives a window's region back, and makes the window invalid. Needs vb_mkeys_lock(). */
+void mw_unbind(struct vb_mkey *window);
 
-/* mw.c. Needs vb_keys_lock(). */
+/* mw.c. Needs vb_mkeys_lock(). */
 struct vb_bind;
-bool window_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct vb_reason *why);
+bool mw_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct vb_reason *why);
 /* For a SEND with invalidation that QP @qpn received. Takes the lock itself. */
 bool key_invalidate_remotely(uint32_t key, uint32_t pdn, uint32_t qpn, struct vb_reason *why);
 
 /* Names one of @flags, for explanations. */
 const char *access_flag_name(uint32_t flags);
 
-static inline bool grant_covers(const struct vb_grant *grant, uint64_t iova, uint64_t length)
+static inline bool mkey_covers(const struct vb_mkey_attr *attr, uint64_t iova, uint64_t length)
 {
-	return iova >= grant->iova && length <= grant->length &&
-	       iova - grant->iova <= grant->length - length;
+	return iova >= attr->iova && length <= attr->length &&
+	       iova - attr->iova <= attr->length - length;
 }
 
-/* The one rule of access, for the responder and for a peer on the direct path alike. */
-static inline bool grant_allows(const struct vb_grant *grant, const struct access *access)
+/* The one rule of access, for the responder and for a peer by CMA alike. */
+static inline bool mkey_allows(const struct vb_mkey_attr *attr, const struct access *access)
 {
-	return grant->key == access->key &&
-	       (grant->pdn == access->pdn || grant->pdn == VB_ANY_PD) &&
-	       !(access->rights & ~grant->access) &&
-	       grant_covers(grant, access->iova, access->length);
+	return attr->key == access->key && (attr->pdn == access->pdn || attr->pdn == VB_ANY_PD) &&
+	       !(access->rights & ~attr->access) && mkey_covers(attr, access->iova, access->length);
 }
 
-static inline uint64_t grant_address(const struct vb_grant *grant, uint64_t iova)
+static inline uint64_t mkey_address(const struct vb_mkey_attr *attr, uint64_t iova)
 {
-	return grant->address + (iova - grant->iova);
+	return attr->address + (iova - attr->iova);
 }
 
 /* Where the bytes are, if a plain region allows the access. Or NULL, which decides nothing. */

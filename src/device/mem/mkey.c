@@ -26,7 +26,7 @@ enum {
 };
 
 struct slot {
-	_Atomic(struct vb_key *) key;
+	_Atomic(struct vb_mkey *) key;
 	uint32_t next_free;
 	uint8_t last_tag;
 };
@@ -41,13 +41,13 @@ static struct {
 
 static VB_THREAD_LOCAL unsigned int lock_depth;
 
-void vb_keys_lock(void)
+void vb_mkeys_lock(void)
 {
 	if (!lock_depth++)
 		vb_lock(&keys.lock);
 }
 
-void vb_keys_unlock(void)
+void vb_mkeys_unlock(void)
 {
 	if (!--lock_depth)
 		vb_unlock(&keys.lock);
@@ -58,7 +58,7 @@ static struct slot *slot_at(uint32_t slot)
 	return (struct slot *)keys.slots.memory + slot;
 }
 
-int keys_start(void)
+int mkeys_start(void)
 {
 	struct published *published = vb_published();
 
@@ -72,7 +72,7 @@ int keys_start(void)
 	return vb_buffer_alloc(&keys.slots, SLOTS * sizeof(struct slot), NULL, VB_BUFFER_QP);
 }
 
-void keys_reset(void)
+void mkeys_reset(void)
 {
 	vb_buffer_free(&keys.slots);
 	memset(&keys, 0, sizeof(keys));
@@ -97,7 +97,7 @@ static uint32_t slot_index(uint32_t slot)
 	return slot % (1 << KEY_INDEX_BITS);
 }
 
-VB_INLINE struct vb_key *vb_key_find(uint32_t key)
+VB_INLINE struct vb_mkey *vb_mkey_find(uint32_t key)
 {
 	const uint32_t slot = key_slot(&keys.cipher, key);
 
@@ -130,170 +130,172 @@ static void free_slot(uint32_t slot, uint8_t last_tag)
 	keys.count--;
 }
 
-static struct published_key *published_entry(const struct vb_key *key)
+static struct published_key *published_entry(const struct vb_mkey *key)
 {
 	struct published *published = vb_published();
 
-	if (key->kind != VB_KEY_REGION || key->slot >= PUBLISHED_KEYS ||
-	    !(key->grant.access & IBV_ACCESS_REMOTE_WRITE))
+	if (key->kind != VB_MKEY_REGION || key->slot >= PUBLISHED_KEYS ||
+	    !(key->attr.access & IBV_ACCESS_REMOTE_WRITE))
 		return NULL;
 	return &published->keys[key->slot];
 }
 
-static void publish(struct vb_key *key)
+static void publish(struct vb_mkey *key)
 {
 	struct published_key *entry = published_entry(key);
 
-	/* In both tables: the grant, before the word that shows it. */
+	/* In both tables: the attributes, before the word that shows them. */
 	vb_store_release(&slot_at(key->slot)->key, key);
 	if (entry) {
-		entry->grant = key->grant;
-		vb_store_release(&entry->key, key->grant.key);
+		entry->attr = key->attr;
+		vb_store_release(&entry->key, key->attr.key);
 	}
 }
 
 /* On success nobody, here or in a peer, uses the key any more. */
-static bool withdraw(struct vb_key *key)
+static bool withdraw(struct vb_mkey *key)
 {
 	struct published_key *entry = published_entry(key);
 	bool unused;
 
 	/* On a card, what has arrived would have been placed by now. */
 	progress_catch_up();
-	vb_keys_lock();
+	vb_mkeys_lock();
 	unused = !key->windows;
 	if (unused) {
 		vb_store(&slot_at(key->slot)->key, NULL);
-		window_unbind(key);
+		mw_unbind(key);
 	}
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	if (!unused)
 		return false;
 	if (entry) {
 		vb_store(&entry->key, 0);
-		vb_direct_revoke();
+		vb_cma_revoke();
 	}
 	vb_channels_quiesce();
 	return true;
 }
 
 /* What a card would have pinned for a key. A region for all of memory pins none. */
-static uint64_t pinned_length(enum vb_key_kind kind, const struct vb_grant *grant)
+static uint64_t pinned_length(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr)
 {
-	return kind == VB_KEY_REGION && !(grant->access & IBV_ACCESS_ON_DEMAND) &&
-			       grant->length != UINT64_MAX
-		       ? grant->length
+	return kind == VB_MKEY_REGION && !(attr->access & IBV_ACCESS_ON_DEMAND) &&
+			       attr->length != UINT64_MAX
+		       ? attr->length
 		       : 0;
 }
 
-static int pin(enum vb_key_kind kind, const struct vb_grant *grant)
+static int pin(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr)
 {
-	return faults_pin(grant->address, pinned_length(kind, grant));
+	return faults_pin(attr->address, pinned_length(kind, attr));
 }
 
-static void unpin(enum vb_key_kind kind, const struct vb_grant *grant)
+static void unpin(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr)
 {
-	faults_unpin(grant->address, pinned_length(kind, grant));
+	faults_unpin(attr->address, pinned_length(kind, attr));
 }
 
-static int create(enum vb_key_kind kind, const struct vb_grant *grant, bool tagged,
-		  struct vb_key **created)
+static int create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, bool tagged,
+		  struct vb_mkey **created)
 {
-	struct vb_key *key = store_alloc(STORE_KEY);
+	struct vb_mkey *key = pool_alloc(POOL_MKEY);
 	bool full;
 
 	if (!key)
 		return vb_refuse(ENOMEM, "no memory for a key");
 	key->kind = kind;
-	key->valid = kind == VB_KEY_REGION || kind == VB_KEY_NULL;
-	key->remotely_invalidable = kind == VB_KEY_WINDOW_2 || kind == VB_KEY_INDIRECT;
-	key->grant = key->valid ? *grant : (struct vb_grant){ .pdn = grant->pdn };
+	key->valid = kind == VB_MKEY_REGION || kind == VB_MKEY_NULL;
+	key->remotely_invalidable = kind == VB_MKEY_MW_2 || kind == VB_MKEY_INDIRECT;
+	key->attr = key->valid ? *attr : (struct vb_mkey_attr){ .pdn = attr->pdn };
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	full = keys.count == VB_MAX_KEYS;
 	if (!full) {
 		keys.count++;
 		key->slot = take_slot();
-		key->grant.key = slot_index(key->slot) << 8 |
-				 (uint8_t)(tagged ? grant->key : slot_at(key->slot)->last_tag + 1U);
+		key->attr.key = slot_index(key->slot) << 8 |
+				(uint8_t)(tagged ? attr->key : slot_at(key->slot)->last_tag + 1U);
 		publish(key);
 	}
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	if (full) {
-		store_free(key);
+		pool_free(key);
 		return vb_refuse(ENOMEM, "all %d memory keys are in use", VB_MAX_KEYS);
 	}
 	*created = key;
 	return 0;
 }
 
-static int pin_and_create(enum vb_key_kind kind, const struct vb_grant *grant, bool tagged,
-			  struct vb_key **key)
+static int pin_and_create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, bool tagged,
+			  struct vb_mkey **key)
 {
-	int err = pin(kind, grant);
+	int err = pin(kind, attr);
 
 	signals_take();
-	if (!err && (err = create(kind, grant, tagged, key)))
-		unpin(kind, grant);
+	if (!err && (err = create(kind, attr, tagged, key)))
+		unpin(kind, attr);
 	return err;
 }
 
-int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key)
+int vb_mkey_create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, struct vb_mkey **key)
 {
-	return pin_and_create(kind, grant, false, key);
+	return pin_and_create(kind, attr, false, key);
 }
 
-int vb_key_create_tagged(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key)
+int vb_mkey_create_tagged(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr,
+			  struct vb_mkey **key)
 {
-	return pin_and_create(kind, grant, true, key);
+	return pin_and_create(kind, attr, true, key);
 }
 
-int vb_key_reregister(struct vb_key *key, const struct vb_grant *grant)
+int vb_mkey_reregister(struct vb_mkey *key, const struct vb_mkey_attr *attr)
 {
-	const uint32_t value = key->grant.key;
-	const bool moves = grant->address != key->grant.address ||
-			   pinned_length(key->kind, grant) != pinned_length(key->kind, &key->grant);
+	const uint32_t value = key->attr.key;
+	const bool moves = attr->address != key->attr.address ||
+			   pinned_length(key->kind, attr) != pinned_length(key->kind, &key->attr);
 	/* As in Linux, new pages are pinned before the old ones are let go. */
-	const int err = moves ? pin(key->kind, grant) : 0;
+	const int err = moves ? pin(key->kind, attr) : 0;
 	bool withdrawn;
 
 	if (err)
 		return err;
 	withdrawn = withdraw(key);
 	if (moves)
-		unpin(key->kind, withdrawn ? &key->grant : grant);
+		unpin(key->kind, withdrawn ? &key->attr : attr);
 	if (!withdrawn)
 		return vb_refuse(EINVAL, "a memory window is bound to key %#x", value);
-	key->grant = *grant;
-	key->grant.key = value;
+	key->attr = *attr;
+	key->attr.key = value;
 	key->valid = true;
 	publish(key);
 	return 0;
 }
 
-int vb_key_destroy(struct vb_key *key)
+int vb_mkey_destroy(struct vb_mkey *key)
 {
 	if (!withdraw(key))
-		return vb_refuse(EBUSY, "a memory window is bound to key %#x", key->grant.key);
-	unpin(key->kind, &key->grant);
+		return vb_refuse(EBUSY, "a memory window is bound to key %#x", key->attr.key);
+	unpin(key->kind, &key->attr);
 	if (key->layout)
 		key->layout->release(key->layout);
-	vb_keys_lock();
-	free_slot(key->slot, key->grant.key);
-	vb_keys_unlock();
-	store_free(key);
+	vb_mkeys_lock();
+	free_slot(key->slot, key->attr.key);
+	vb_mkeys_unlock();
+	pool_free(key);
 	return 0;
 }
 
-void vb_key_configure(struct vb_key *key, const struct vb_grant *grant, struct vb_layout *layout)
+void vb_mkey_configure(struct vb_mkey *key, const struct vb_mkey_attr *attr,
+		       struct vb_layout *layout)
 {
 	if (layout && key->layout && layout != key->layout)
 		key->layout->release(key->layout);
 	key->layout = layout ?: key->layout;
-	key->grant.key = (key->grant.key & ~0xffU) | (grant->key & 0xff);
-	key->grant.access = grant->access;
-	key->grant.iova = grant->iova;
-	key->grant.length = grant->length;
+	key->attr.key = (key->attr.key & ~0xffU) | (attr->key & 0xff);
+	key->attr.access = attr->access;
+	key->attr.iova = attr->iova;
+	key->attr.length = attr->length;
 	key->valid = true;
 }
 

@@ -26,16 +26,16 @@ enum vb_direction {
 	VB_TO_MEMORY
 };
 
-enum vb_key_kind {
-	VB_KEY_REGION,
-	VB_KEY_NULL, /* reads zeros, and discards what is written */
-	VB_KEY_WINDOW_1,
-	VB_KEY_WINDOW_2,
-	VB_KEY_INDIRECT, /* its bytes are wherever a vb_layout says */
+enum vb_mkey_kind {
+	VB_MKEY_REGION,
+	VB_MKEY_NULL, /* reads zeros, and discards what is written */
+	VB_MKEY_MW_1,
+	VB_MKEY_MW_2,
+	VB_MKEY_INDIRECT, /* its bytes are wherever a vb_layout says */
 };
 
 /* What a key allows: all that an access is checked against. */
-struct vb_grant {
+struct vb_mkey_attr {
 	uint32_t key;
 	uint32_t pdn;
 	uint32_t access; /* IBV_ACCESS_*; local reading is always allowed */
@@ -57,14 +57,14 @@ struct vb_layout {
 	void (*release)(struct vb_layout *self);
 };
 
-struct vb_key {
-	struct vb_grant grant;
-	enum vb_key_kind kind;
+struct vb_mkey {
+	struct vb_mkey_attr attr;
+	enum vb_mkey_kind kind;
 	bool valid;
 	bool remotely_invalidable;
 	uint32_t slot;
 	struct vb_layout *layout; /* of an indirect key */
-	struct vb_key *parent;	  /* of a bound window: the key that it looks into */
+	struct vb_mkey *parent;	  /* of a bound window: the key that it looks into */
 	uint32_t qpn;		  /* of a bound type 2 window: the only QP that may use it */
 	uint32_t windows;	  /* bound to this key */
 };
@@ -76,47 +76,49 @@ struct vb_key {
 int vb_memory_probe(uint64_t address, uint64_t length, bool writable);
 
 /*
- * @grant->key is ignored: the new key is in (*@key)->grant.key. Windows and indirect keys start
- * invalid, and take only the domain from @grant.
+ * @attr->key is ignored: the new key is in (*@key)->attr.key. Windows and indirect keys start
+ * invalid, and take only the domain from @attr.
  */
-int vb_key_create(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key);
-/* The same, but the new key has the tag of @grant->key. */
-int vb_key_create_tagged(enum vb_key_kind kind, const struct vb_grant *grant, struct vb_key **key);
+int vb_mkey_create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, struct vb_mkey **key);
+/* The same, but the new key has the tag of @attr->key. */
+int vb_mkey_create_tagged(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr,
+			  struct vb_mkey **key);
 
-/* Gives a region another grant under the same key. -EINVAL while a window is bound to it. */
-int vb_key_reregister(struct vb_key *key, const struct vb_grant *grant);
+/* Gives a region other attributes under the same key. -EINVAL while a window is bound to it. */
+int vb_mkey_reregister(struct vb_mkey *key, const struct vb_mkey_attr *attr);
 
 /* No access under the key lands after this returns 0. -EBUSY while a window is bound to it. */
-int vb_key_destroy(struct vb_key *key);
+int vb_mkey_destroy(struct vb_mkey *key);
 
 /* Checks one range as a QP of domain @pdn would. For control calls. */
-bool vb_key_probe(uint32_t key, uint32_t pdn, uint64_t iova, uint64_t length, uint32_t access,
-		  struct vb_grant *grant, struct vb_reason *why);
+bool vb_mkey_probe(uint32_t key, uint32_t pdn, uint64_t iova, uint64_t length, uint32_t access,
+		   struct vb_mkey_attr *attr, struct vb_reason *why);
 
 /*
  * The functions below need the lock on changing keys, which is recursive. It is already held in
  * vb_action::run and the functions of a vb_layout.
  */
-void vb_keys_lock(void);
-void vb_keys_unlock(void);
+void vb_mkeys_lock(void);
+void vb_mkeys_unlock(void);
 
 /* The key with the index of @key, whatever its tag and state; or NULL. */
-struct vb_key *vb_key_find(uint32_t key);
+struct vb_mkey *vb_mkey_find(uint32_t key);
 
 /*
- * Makes an indirect key valid with @grant (key, access, iova, length; only the tag of the key may
+ * Makes an indirect key valid with @attr (key, access, iova, length; only the tag of the key may
  * differ). It adopts @layout and releases the one before; NULL keeps that.
  */
-void vb_key_configure(struct vb_key *key, const struct vb_grant *grant, struct vb_layout *layout);
+void vb_mkey_configure(struct vb_mkey *key, const struct vb_mkey_attr *attr,
+		       struct vb_layout *layout);
 
 /* Makes a type 2 window or an indirect key invalid. Its layout stays until it is replaced. */
-bool vb_key_invalidate(uint32_t key, uint32_t pdn, bool remotely, struct vb_reason *why);
+bool vb_mkey_invalidate(uint32_t key, uint32_t pdn, bool remotely, struct vb_reason *why);
 
 /* A checked local access under another key, for layouts and actions. Nests four deep. */
-bool vb_key_transfer(uint32_t key, uint32_t pdn, uint64_t iova, void *bytes, size_t length,
-		     enum vb_direction direction, struct vb_reason *why);
+bool vb_mkey_transfer(uint32_t key, uint32_t pdn, uint64_t iova, void *bytes, size_t length,
+		      enum vb_direction direction, struct vb_reason *why);
 /* The same for vb_layout::locate. */
-void *vb_key_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length,
-		    struct vb_reason *why);
+void *vb_mkey_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length,
+		     struct vb_reason *why);
 
 #endif

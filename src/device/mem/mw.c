@@ -9,7 +9,7 @@ enum {
 	REMOTE_CHANGE = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
 };
 
-void window_unbind(struct vb_key *window)
+void mw_unbind(struct vb_mkey *window)
 {
 	if (window->parent)
 		window->parent->windows--;
@@ -18,30 +18,30 @@ void window_unbind(struct vb_key *window)
 	window->valid = false;
 }
 
-static bool is_window(const struct vb_key *key)
+static bool is_window(const struct vb_mkey *key)
 {
-	return key->kind == VB_KEY_WINDOW_1 || key->kind == VB_KEY_WINDOW_2;
+	return key->kind == VB_MKEY_MW_1 || key->kind == VB_MKEY_MW_2;
 }
 
-static bool window_may_bind(const struct vb_key *window, const struct vb_bind *bind, uint32_t pdn,
+static bool window_may_bind(const struct vb_mkey *window, const struct vb_bind *bind, uint32_t pdn,
 			    struct vb_reason *why)
 {
 	if (!window || !is_window(window))
 		return vb_because(why, "%#x is not the key of a memory window", bind->window);
-	if (window->grant.pdn != pdn)
+	if (window->attr.pdn != pdn)
 		return vb_because(why, "the window is of another protection domain than the QP");
-	if (window->kind == VB_KEY_WINDOW_1 && (bind->access & IBV_ACCESS_ZERO_BASED))
+	if (window->kind == VB_MKEY_MW_1 && (bind->access & IBV_ACCESS_ZERO_BASED))
 		return vb_because(why, "a type 1 window cannot be zero-based");
-	if (window->kind == VB_KEY_WINDOW_2 && window->valid)
+	if (window->kind == VB_MKEY_MW_2 && window->valid)
 		return vb_because(
 			why, "the type 2 window is still bound, as rkey %#x; invalidate it first",
-			window->grant.key);
-	if (window->kind == VB_KEY_WINDOW_2 && !bind->length)
+			window->attr.key);
+	if (window->kind == VB_MKEY_MW_2 && !bind->length)
 		return vb_because(why, "a type 2 window cannot be bound to no bytes");
 	return true;
 }
 
-static struct vb_key *find_region(const struct vb_bind *bind, uint32_t pdn, struct vb_reason *why)
+static struct vb_mkey *find_region(const struct vb_bind *bind, uint32_t pdn, struct vb_reason *why)
 {
 	const struct access access = {
 		.key = bind->region,
@@ -52,68 +52,68 @@ static struct vb_key *find_region(const struct vb_bind *bind, uint32_t pdn, stru
 		.length = bind->length,
 	};
 
-	return access_check(&access, why) ? vb_key_find(bind->region) : NULL;
+	return access_check(&access, why) ? vb_mkey_find(bind->region) : NULL;
 }
 
-bool window_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct vb_reason *why)
+bool mw_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct vb_reason *why)
 {
-	struct vb_key *window = vb_key_find(bind->window), *region = NULL;
+	struct vb_mkey *window = vb_mkey_find(bind->window), *region = NULL;
 
 	if (!window_may_bind(window, bind, pdn, why))
 		return false;
 	if (bind->length && !(region = find_region(bind, pdn, why)))
 		return false;
 
-	window_unbind(window);
-	window->grant.key = (window->grant.key & ~UINT8_MAX) | bind->new_tag;
+	mw_unbind(window);
+	window->attr.key = (window->attr.key & ~UINT8_MAX) | bind->new_tag;
 	if (!region)
 		return true;
-	window->grant.access = bind->access & (REMOTE_CHANGE | IBV_ACCESS_REMOTE_READ);
-	window->grant.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->address;
-	window->grant.length = bind->length;
-	window->grant.address = bind->address;
-	window->qpn = window->kind == VB_KEY_WINDOW_2 ? qpn : 0;
+	window->attr.access = bind->access & (REMOTE_CHANGE | IBV_ACCESS_REMOTE_READ);
+	window->attr.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->address;
+	window->attr.length = bind->length;
+	window->attr.address = bind->address;
+	window->qpn = window->kind == VB_MKEY_MW_2 ? qpn : 0;
 	window->parent = region;
 	window->valid = true;
 	region->windows++;
 	return true;
 }
 
-bool vb_key_invalidate(uint32_t value, uint32_t pdn, bool remotely, struct vb_reason *why)
+bool vb_mkey_invalidate(uint32_t value, uint32_t pdn, bool remotely, struct vb_reason *why)
 {
-	struct vb_key *key = vb_key_find(value);
+	struct vb_mkey *key = vb_mkey_find(value);
 
 	if (!key)
 		return vb_because(why, "key %#x, to be invalidated, is not registered", value);
-	if (key->kind != VB_KEY_WINDOW_2 && key->kind != VB_KEY_INDIRECT)
+	if (key->kind != VB_MKEY_MW_2 && key->kind != VB_MKEY_INDIRECT)
 		return vb_because(
 			why, "key %#x is a region or a type 1 window, which cannot be invalidated",
 			value);
-	if (key->grant.pdn != pdn)
+	if (key->attr.pdn != pdn)
 		return vb_because(why, "key %#x is of another protection domain than the QP",
 				  value);
-	if (key->valid && key->grant.key != value)
+	if (key->valid && key->attr.key != value)
 		return vb_because(why, "key %#x, to be invalidated, is now %#x", value,
-				  key->grant.key);
+				  key->attr.key);
 	if (remotely && !key->remotely_invalidable)
 		return vb_because(why, "key %#x does not allow remote invalidation", value);
 	if (key->windows)
 		return vb_because(why, "a memory window is bound to key %#x", value);
-	window_unbind(key);
+	mw_unbind(key);
 	return true;
 }
 
 bool key_invalidate_remotely(uint32_t value, uint32_t pdn, uint32_t qpn, struct vb_reason *why)
 {
-	const struct vb_key *key;
+	const struct vb_mkey *key;
 	bool done;
 
-	vb_keys_lock();
-	key = vb_key_find(value);
+	vb_mkeys_lock();
+	key = vb_mkey_find(value);
 	if (key && key->qpn && key->qpn != qpn)
 		done = vb_because(why, "rkey %#x is a type 2 window of QP %#x", value, key->qpn);
 	else
-		done = vb_key_invalidate(value, pdn, true, why);
-	vb_keys_unlock();
+		done = vb_mkey_invalidate(value, pdn, true, why);
+	vb_mkeys_unlock();
 	return done;
 }

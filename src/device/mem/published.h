@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What a process shows its peers, so that they can take the direct path. An entry is valid while
- * its first word names it, and is not rewritten until vb_direct_revoke() has returned. What
+ * What a process shows its peers, so that they can use CMA. An entry is valid while
+ * its first word names it, and is not rewritten until vb_cma_revoke() has returned. What
  * finds no room here is reached through the ring alone.
  */
 #ifndef VB_DEVICE_MEM_PUBLISHED_H
@@ -30,7 +30,7 @@ struct published_qp {
 
 struct published_key {
 	_Atomic uint32_t key;
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 };
 
 struct published {

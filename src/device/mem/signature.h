@@ -51,7 +51,7 @@ enum vb_sig_error_type {
 	VB_SIG_BAD_REF_TAG,
 };
 
-/* Read and cleared under vb_keys_lock(). */
+/* Read and cleared under vb_mkeys_lock(). */
 struct vb_sig_error {
 	enum vb_sig_error_type type;
 	uint32_t computed; /* from the data, or from the domain's tags */
@@ -79,7 +79,7 @@ uint64_t vb_sig_signed_length(const struct vb_sig_domain *domain, uint64_t data_
 uint64_t vb_sig_data_length(const struct vb_sig_domain *domain, uint64_t signed_length);
 
 /*
- * A layout for vb_key_configure(), or NULL without memory. @attr has passed vb_sig_check().
+ * A layout for vb_mkey_configure(), or NULL without memory. @attr has passed vb_sig_check().
  * On success it adopts @data and @metadata, which are long enough for the key's length.
  * *@error outlives it.
  */

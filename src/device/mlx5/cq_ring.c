@@ -170,7 +170,7 @@ bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry)
 	if (!has_room(ring, entry))
 		return due;
 	add_entry(ring, entry);
-	watcher_stir();
+	doorbell_poller_kick();
 	return cq_fires(cq, entry) || due;
 }
 

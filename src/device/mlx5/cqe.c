@@ -39,7 +39,7 @@ static const uint8_t opcodes[VB_WR_OPS] = {
 	[VB_WR_ACTION] = MLX5_OPCODE_UMR,
 };
 
-/* The QP that a completion names: for a guest, its target. NULL for one that is on its way out. */
+/* The QP that a completion names: for a dynamic responder, its target. NULL if that is gone. */
 static struct vb_qp *named_qp(const struct vb_cqe *entry)
 {
 	return number_find(entry->wc.qp_num, NUMBER_QP);
@@ -72,12 +72,12 @@ void cqe_keep_data(struct vb_qp *qp, struct vb_cqe *entry, const struct ibv_sge 
 
 	if (!length || length > data_limit(qp, entry))
 		return;
-	vb_keys_lock();
+	vb_mkeys_lock();
 	if (scatter_transfer(&list, 0, data, length, VB_FROM_MEMORY, NULL)) {
 		entry->flags |= VB_CQE_DATA;
 		entry->data = data;
 	}
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 }
 
 static uint8_t describe_receive(struct mlx5_cqe64 *tail, const struct ibv_wc *wc)

@@ -14,20 +14,20 @@ static enum ibv_wc_status run(struct vb_action *self, struct vb_qp *qp, struct v
 {
 	const struct copy *copy = container_of(self, struct copy, action);
 	const struct ibv_sge *to = &copy->to, *from = &copy->from;
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 	char piece[8192];
 
 	(void)qp;
-	if (!vb_key_probe(from->lkey, copy->pdn, from->addr, from->length, 0, &grant, why) ||
-	    !vb_key_probe(to->lkey, copy->pdn, to->addr, from->length, IBV_ACCESS_LOCAL_WRITE,
-			  &grant, why))
+	if (!vb_mkey_probe(from->lkey, copy->pdn, from->addr, from->length, 0, &attr, why) ||
+	    !vb_mkey_probe(to->lkey, copy->pdn, to->addr, from->length, IBV_ACCESS_LOCAL_WRITE,
+			   &attr, why))
 		return IBV_WC_LOC_PROT_ERR;
 	for (size_t done = 0, step; done < from->length; done += step) {
 		step = vb_min(sizeof(piece), from->length - done);
-		if (!vb_key_transfer(from->lkey, copy->pdn, from->addr + done, piece, step,
-				     VB_FROM_MEMORY, why) ||
-		    !vb_key_transfer(to->lkey, copy->pdn, to->addr + done, piece, step,
-				     VB_TO_MEMORY, why))
+		if (!vb_mkey_transfer(from->lkey, copy->pdn, from->addr + done, piece, step,
+				      VB_FROM_MEMORY, why) ||
+		    !vb_mkey_transfer(to->lkey, copy->pdn, to->addr + done, piece, step,
+				      VB_TO_MEMORY, why))
 			return IBV_WC_LOC_PROT_ERR;
 	}
 	return IBV_WC_SUCCESS;

@@ -53,7 +53,7 @@ static bool parse_av(struct parser *parser)
 	request->dc_key = be64toh(av.key.dc_key);
 	request->rkey = be32toh(av.key.qkey.qkey);
 	vb_mlx5_av_to_path(&av, &request->path);
-	return !vb_path_check(&request->path) ||
+	return !vb_av_check(&request->path) ||
 	       vb_because(parser->why, "av.rlid, av.grh_gid_fl or av.rgid is not a valid address");
 }
 
@@ -295,15 +295,15 @@ static void read_key_context(const struct mlx5_wqe_mkey_context_seg *context, ui
 		if (mask & rights[i].selector)
 			change->changed_access |= rights[i].access;
 		if (context->access_flags & rights[i].flag)
-			change->grant.access |= rights[i].access;
+			change->attr.access |= rights[i].access;
 	}
 	change->fields |= (mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN ? VB_MKEY_LENGTH : 0) |
 			  (mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR ? VB_MKEY_IOVA : 0) |
 			  (mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY ? VB_MKEY_TAG : 0) |
 			  (mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE ? VB_MKEY_VALID : 0);
-	change->grant.key = (change->grant.key & ~0xffU) | (be32toh(context->qpn_mkey) & 0xff);
-	change->grant.iova = be64toh(context->start_addr);
-	change->grant.length = be64toh(context->len);
+	change->attr.key = (change->attr.key & ~0xffU) | (be32toh(context->qpn_mkey) & 0xff);
+	change->attr.iova = be64toh(context->start_addr);
+	change->attr.length = be64toh(context->len);
 }
 
 static bool parse_umr(struct parser *parser)

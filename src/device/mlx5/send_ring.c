@@ -192,10 +192,10 @@ static bool take_doorbell(struct uar_client *client)
 /* A task, because a QP fails under its own lock. */
 static void watch_records(struct vb_task *task)
 {
-	watcher_lock();
+	doorbell_poller_lock();
 	watch_start(&container_of(task, struct mlx5_qp, watch_records)->records_watch, WATCH_RECORD,
 		    look_at_records);
-	watcher_unlock();
+	doorbell_poller_unlock();
 }
 
 void mlx5_qp_failed(struct vb_qp *qp)
@@ -254,12 +254,12 @@ void mlx5_qp_free(struct vb_qp *qp)
 	if (vb_load(&mlx5->attached)) {
 		uar_disconnect(&mlx5->client);
 		vb_task_cancel(&mlx5->watch_records);
-		watcher_lock();
+		doorbell_poller_lock();
 		watch_stop(&mlx5->records_watch);
-		watcher_unlock();
+		doorbell_poller_unlock();
 	}
 	if (mlx5->inline_key)
-		vb_key_destroy(mlx5->inline_key);
+		vb_mkey_destroy(mlx5->inline_key);
 	vb_buffer_free(&mlx5->narrow_queue);
 	free_send_ring(mlx5, mlx5->rings.uar);
 	free(mlx5);

@@ -20,14 +20,15 @@ struct mlx5_qp {
 	_Atomic uint32_t fetched;	  /* blocks of the send ring; 16 bits count */
 	_Atomic bool attached;
 
-	/* Under the watcher's lock. The records are polled only while no doorbell is to come. */
+	/* Under the doorbell poller's lock. The records are polled only while no doorbell is to
+	 * come. */
 	struct uar_client client;
 	struct watch records_watch;
 	struct vb_task watch_records;
 	bool backlog; /* what was rung for has not all been fetched */
 
 	struct vb_buffer narrow_queue;
-	struct vb_key *inline_key; /* over the device's send queue, once that has been widened */
+	struct vb_mkey *inline_key; /* over the device's send queue, once that has been widened */
 
 	uint32_t errored_streams; /* a mask */
 	/* Signature pipelining: the keys that requests have used since they were last looked at. */

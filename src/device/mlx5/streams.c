@@ -44,10 +44,10 @@ bool mlx5_holds_back(struct vb_qp *qp, const struct vb_wqe *wqe)
 
 static bool admit_pipelined(struct mlx5_qp *mlx5, const struct vb_wqe *wqe)
 {
-	vb_keys_lock();
+	vb_mkeys_lock();
 	while (mlx5->key_count)
 		mlx5->signature_failed |= vb_mlx5_mkey_has_error(mlx5->keys[--mlx5->key_count]);
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	if (!mlx5->signature_failed || !(wqe->flags & IBV_SEND_FENCE)) {
 		watch_keys(mlx5, wqe);
 		return true;

@@ -36,18 +36,18 @@ static bool widen(struct vb_qp *qp)
 	struct vb_send_queue *sq = &qp->sq;
 	uint32_t stride = vb_align(sizeof(struct vb_wqe) + WIDE_PAYLOAD, MLX5_SEND_WQE_BB);
 	/* It is the device's own memory, which does not count as pinned. */
-	struct vb_grant grant = { .pdn = qp->pdn,
-				  .access = IBV_ACCESS_ON_DEMAND,
-				  .length = send_queue_slots(sq) * stride };
+	struct vb_mkey_attr attr = { .pdn = qp->pdn,
+				     .access = IBV_ACCESS_ON_DEMAND,
+				     .length = send_queue_slots(sq) * stride };
 	struct vb_send_queue wide = { .mask = sq->mask,
 				      .stride = stride,
 				      .first_draft = sq->first_draft,
 				      .draft_mask = sq->draft_mask };
 
-	if (vb_buffer_alloc(&wide.ring, grant.length, NULL, VB_BUFFER_QP))
+	if (vb_buffer_alloc(&wide.ring, attr.length, NULL, VB_BUFFER_QP))
 		return false;
-	grant.address = (uintptr_t)wide.ring.memory;
-	if (vb_key_create(VB_KEY_REGION, &grant, &sq->mlx5->inline_key)) {
+	attr.address = (uintptr_t)wide.ring.memory;
+	if (vb_mkey_create(VB_MKEY_REGION, &attr, &sq->mlx5->inline_key)) {
 		vb_buffer_free(&wide.ring);
 		return false;
 	}
@@ -83,7 +83,7 @@ static void put_list(struct vb_qp *qp, struct vb_wqe *wqe, const struct request 
 		wqe->sg[i] = piece->sge;
 		if (!piece->data)
 			continue;
-		wqe->sg[i].lkey = qp->sq.mlx5->inline_key->grant.key;
+		wqe->sg[i].lkey = qp->sq.mlx5->inline_key->attr.key;
 		wqe->sg[i].addr = to - (uint8_t *)qp->sq.ring.memory;
 		to = mempcpy(to, piece->data, piece->sge.length);
 	}

@@ -53,7 +53,7 @@ struct clients {
 	_Atomic bool rung;
 };
 
-/* Under the watcher's lock. */
+/* Under the doorbell poller's lock. */
 struct vb_mlx5_uar {
 	struct vb_buffer page;
 	struct watch watch;
@@ -233,7 +233,7 @@ int uar_connect(struct uar_client *client, struct vb_mlx5_uar *uar, uint32_t num
 {
 	struct clients *clients = &uar->clients[client->reg];
 
-	watcher_lock();
+	doorbell_poller_lock();
 	if (make_room(clients)) {
 		client->uar = uar;
 		put_slot(clients, clients->count,
@@ -242,9 +242,9 @@ int uar_connect(struct uar_client *client, struct vb_mlx5_uar *uar, uint32_t num
 		set_count(clients, clients->count + 1);
 		vb_hash_add(&clients->by_number, &client->entry, number);
 		watch_start(&uar->watch, WATCH_UAR, look);
-		watcher_stir();
+		doorbell_poller_kick();
 	}
-	watcher_unlock();
+	doorbell_poller_unlock();
 	return client->uar ? 0 : vb_refuse(ENOMEM, "no memory for a place in the UAR");
 }
 
@@ -256,13 +256,13 @@ void uar_disconnect(struct uar_client *client)
 	if (!uar)
 		return;
 	clients = &uar->clients[client->reg];
-	watcher_lock();
+	doorbell_poller_lock();
 	set_count(clients, clients->count - 1);
 	put_slot(clients, client->slot, clients->slots[clients->count]);
 	vb_hash_remove(&clients->by_number, &client->entry);
 	if (!uar->clients[UAR_SEND].count && !uar->clients[UAR_ARM].count)
 		watch_stop(&uar->watch);
-	watcher_unlock();
+	doorbell_poller_unlock();
 }
 
 int vb_mlx5_uar_create(struct vb_mlx5_uar **created)
@@ -296,11 +296,11 @@ void vb_mlx5_uar_put(struct vb_mlx5_uar *uar)
 {
 	bool last;
 
-	watcher_lock();
+	doorbell_poller_lock();
 	last = !--uar->users;
 	if (last && uar->shared_at)
 		*uar->shared_at = NULL;
-	watcher_unlock();
+	doorbell_poller_unlock();
 	if (!last)
 		return;
 	for (enum uar_register reg = 0; reg < UAR_REGISTERS; reg++)
@@ -319,7 +319,7 @@ int uar_get_shared(struct vb_mlx5_uar **uar)
 	struct vb_mlx5_uar **least = shared.uars;
 	int err = 0;
 
-	watcher_lock();
+	doorbell_poller_lock();
 	if (shared.epoch != vb_epoch)
 		shared = (typeof(shared)){ .epoch = vb_epoch };
 	for (size_t i = 1; i < SHARED_UARS; i++)
@@ -330,6 +330,6 @@ int uar_get_shared(struct vb_mlx5_uar **uar)
 	else if (!(err = vb_mlx5_uar_create(least)))
 		(*least)->shared_at = least;
 	*uar = *least;
-	watcher_unlock();
+	doorbell_poller_unlock();
 	return err;
 }

@@ -18,7 +18,7 @@ struct uar_client {
 	enum uar_register reg;
 	const __be32 *record;
 	const _Atomic uint32_t *count;
-	/* Runs under the watcher's lock. Returns whether it found work. */
+	/* Runs under the doorbell poller's lock. Returns whether it found work. */
 	bool (*serve)(struct uar_client *self);
 
 	struct vb_mlx5_uar *uar; /* NULL until it is connected */

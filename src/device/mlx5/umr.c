@@ -57,8 +57,8 @@ static bool list_transfer(struct vb_layout *self, uint64_t offset, void *bytes, 
 
 	for (size_t done = 0; done < length; done += piece.length)
 		if (!find_piece(list, offset + done, length - done, &piece, why) ||
-		    !vb_key_transfer(piece.lkey, list->pdn, piece.addr, (char *)bytes + done,
-				     piece.length, direction, why))
+		    !vb_mkey_transfer(piece.lkey, list->pdn, piece.addr, (char *)bytes + done,
+				      piece.length, direction, why))
 			return false;
 	return true;
 }
@@ -72,7 +72,7 @@ static void *list_locate(struct vb_layout *self, uint64_t offset, size_t length,
 	if (!find_piece(list, offset, length, &piece, why))
 		return NULL;
 	if (piece.length == length)
-		return vb_key_locate(piece.lkey, list->pdn, piece.addr, length, why);
+		return vb_mkey_locate(piece.lkey, list->pdn, piece.addr, length, why);
 	vb_reason_set(why, "the word does not lie within one entry of the indirect key");
 	return NULL;
 }
@@ -129,22 +129,22 @@ static void mkey_release(struct vb_layout *self)
 	free(mkey);
 }
 
-static struct mkey *mkey_of(const struct vb_key *key)
+static struct mkey *mkey_of(const struct vb_mkey *key)
 {
 	if (!key || !key->layout || key->layout->transfer != mkey_transfer)
 		return NULL;
 	return container_of(key->layout, struct mkey, layout);
 }
 
-int vb_mlx5_mkey_create(const struct vb_mlx5_mkey_init *init, struct vb_key **key)
+int vb_mlx5_mkey_create(const struct vb_mlx5_mkey_init *init, struct vb_mkey **key)
 {
-	struct vb_grant grant = { .key = init->tag, .pdn = init->pdn };
+	struct vb_mkey_attr attr = { .key = init->tag, .pdn = init->pdn };
 	struct mkey *mkey = calloc(1, sizeof(*mkey));
 	int err;
 
 	if (!mkey)
 		return vb_refuse(ENOMEM, "no memory for a key");
-	err = vb_key_create_tagged(VB_KEY_INDIRECT, &grant, key);
+	err = vb_mkey_create_tagged(VB_MKEY_INDIRECT, &attr, key);
 	if (err) {
 		free(mkey);
 		return err;
@@ -153,87 +153,87 @@ int vb_mlx5_mkey_create(const struct vb_mlx5_mkey_init *init, struct vb_key **ke
 	mkey->init = *init;
 	mkey->signature.error = &mkey->error;
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	(*key)->layout = &mkey->layout;
 	(*key)->remotely_invalidable = init->remotely_invalidable;
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	return 0;
 }
 
-static bool may_change(const struct vb_key *key, const struct vb_mlx5_mkey_change *change,
+static bool may_change(const struct vb_mkey *key, const struct vb_mlx5_mkey_change *change,
 		       struct vb_reason *why)
 {
 	const struct mkey *mkey = mkey_of(key);
 
 	if (change->fields & VB_MKEY_CHECK_FREE && key->valid) {
-		vb_reason_set(why, "key %#x is not free: invalidate it first", key->grant.key);
+		vb_reason_set(why, "key %#x is not free: invalidate it first", key->attr.key);
 		return false;
 	}
 	if (change->list && change->list->count > mkey->init.max_entries) {
-		vb_reason_set(why, "key %#x has room for %u entries, not %u", key->grant.key,
+		vb_reason_set(why, "key %#x has room for %u entries, not %u", key->attr.key,
 			      mkey->init.max_entries, change->list->count);
 		return false;
 	}
 	return true;
 }
 
-static void apply(struct vb_key *key, struct vb_mlx5_mkey_change *change)
+static void apply(struct vb_mkey *key, struct vb_mlx5_mkey_change *change)
 {
 	struct mkey *mkey = mkey_of(key);
 	const struct vb_sig_attr *signature = &mkey->signature.attr;
 	bool valid = key->valid || change->fields & VB_MKEY_VALID;
-	struct vb_grant grant = key->grant;
+	struct vb_mkey_attr attr = key->attr;
 
 	if (change->list) {
 		free(mkey->list);
 		mkey->list = change->list;
-		mkey->list->pdn = grant.pdn;
+		mkey->list->pdn = attr.pdn;
 		mkey->signature.data = &mkey->list->layout;
 		change->list = NULL;
 	}
 	if (change->fields & VB_MKEY_SIGNATURE)
 		mkey->signature.attr = change->signature;
-	grant.access = (grant.access & ~change->changed_access) |
-		       (change->grant.access & change->changed_access);
+	attr.access = (attr.access & ~change->changed_access) |
+		      (change->attr.access & change->changed_access);
 	if (change->fields & VB_MKEY_IOVA)
-		grant.iova = change->grant.iova;
+		attr.iova = change->attr.iova;
 	if (change->fields & VB_MKEY_TAG)
-		grant.key = (grant.key & ~UINT32_C(0xff)) | (change->grant.key & 0xff);
+		attr.key = (attr.key & ~UINT32_C(0xff)) | (change->attr.key & 0xff);
 	if (change->fields & VB_MKEY_LENGTH)
-		mkey->memory_length = change->grant.length;
-	grant.length = vb_sig_signed_length(
+		mkey->memory_length = change->attr.length;
+	attr.length = vb_sig_signed_length(
 		&signature->wire, vb_sig_data_length(&signature->memory, mkey->memory_length));
 
-	vb_key_configure(key, &grant, NULL);
+	vb_mkey_configure(key, &attr, NULL);
 	key->valid = valid;
 }
 
-bool vb_mlx5_mkey_change(struct vb_key *key, struct vb_mlx5_mkey_change *change,
+bool vb_mlx5_mkey_change(struct vb_mkey *key, struct vb_mlx5_mkey_change *change,
 			 struct vb_reason *why)
 {
 	bool allowed;
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	allowed = may_change(key, change, why);
 	if (allowed)
 		apply(key, change);
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	return allowed;
 }
 
-void vb_mlx5_mkey_take_error(struct vb_key *key, struct vb_sig_error *error)
+void vb_mlx5_mkey_take_error(struct vb_mkey *key, struct vb_sig_error *error)
 {
 	struct mkey *mkey = mkey_of(key);
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	*error = mkey->error;
 	mkey->error.type = VB_SIG_GOOD;
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 }
 
 bool vb_mlx5_mkey_has_error(uint32_t key)
 {
-	const struct mkey *mkey = mkey_of(vb_key_find(key));
+	const struct mkey *mkey = mkey_of(vb_mkey_find(key));
 
 	return mkey && mkey->error.type != VB_SIG_GOOD;
 }
@@ -241,14 +241,14 @@ bool vb_mlx5_mkey_has_error(uint32_t key)
 static enum ibv_wc_status run_umr(struct vb_action *self, struct vb_qp *qp, struct vb_reason *why)
 {
 	struct vb_mlx5_umr *umr = container_of(self, struct vb_mlx5_umr, action);
-	uint32_t number = umr->change.grant.key;
-	struct vb_key *key = vb_key_find(number);
+	uint32_t number = umr->change.attr.key;
+	struct vb_mkey *key = vb_mkey_find(number);
 	const struct mkey *mkey = mkey_of(key);
 
 	(void)qp;
 	if (!mkey || !mkey->init.configurable)
 		vb_reason_set(why, "%#x is not an indirect key that a UMR may change", number);
-	else if (key->grant.pdn != umr->pdn)
+	else if (key->attr.pdn != umr->pdn)
 		vb_reason_set(why, "key %#x belongs to another protection domain", number);
 	else if (vb_mlx5_mkey_change(key, &umr->change, why))
 		return IBV_WC_SUCCESS;
@@ -271,6 +271,6 @@ struct vb_mlx5_umr *vb_mlx5_umr_create(uint32_t pdn, uint32_t key)
 		return NULL;
 	umr->action = (struct vb_action){ "UMR", IBV_WC_DRIVER1, run_umr, release_umr };
 	umr->pdn = pdn;
-	umr->change.grant.key = key;
+	umr->change.attr.key = key;
 	return umr;
 }

@@ -47,8 +47,8 @@ enum vb_mlx5_mkey_fields {
 /* A change to a key. What @fields does not name stays. */
 struct vb_mlx5_mkey_change {
 	unsigned int fields;
-	uint32_t changed_access;   /* the bits of grant.access that count */
-	struct vb_grant grant;	   /* its length counts bytes of memory, not of the wire */
+	uint32_t changed_access;   /* the bits of attr.access that count */
+	struct vb_mkey_attr attr;  /* its length counts bytes of memory, not of the wire */
 	struct vb_mlx5_list *list; /* adopted; NULL keeps the present one */
 	struct vb_sig_attr signature;
 };
@@ -61,16 +61,16 @@ struct vb_mlx5_mkey_init {
 	bool remotely_invalidable;
 };
 
-/* The key starts invalid, and is destroyed with vb_key_destroy(). */
-int vb_mlx5_mkey_create(const struct vb_mlx5_mkey_init *init, struct vb_key **key);
-bool vb_mlx5_mkey_change(struct vb_key *key, struct vb_mlx5_mkey_change *change,
+/* The key starts invalid, and is destroyed with vb_mkey_destroy(). */
+int vb_mlx5_mkey_create(const struct vb_mlx5_mkey_init *init, struct vb_mkey **key);
+bool vb_mlx5_mkey_change(struct vb_mkey *key, struct vb_mlx5_mkey_change *change,
 			 struct vb_reason *why);
 /* Hands over the first signature error since the last call. */
-void vb_mlx5_mkey_take_error(struct vb_key *key, struct vb_sig_error *error);
-/* Whether @key is an indirect key that holds a signature error. Needs vb_keys_lock(). */
+void vb_mlx5_mkey_take_error(struct vb_mkey *key, struct vb_sig_error *error);
+/* Whether @key is an indirect key that holds a signature error. Needs vb_mkeys_lock(). */
 bool vb_mlx5_mkey_has_error(uint32_t key);
 
-/* The request that makes a change to the key change.grant.key, in its turn. */
+/* The request that makes a change to the key change.attr.key, in its turn. */
 struct vb_mlx5_umr {
 	struct vb_action action;
 	uint32_t pdn; /* of the QP */

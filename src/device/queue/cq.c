@@ -74,7 +74,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 
 	if (capacity < 0)
 		return capacity;
-	cq = store_alloc(STORE_CQ);
+	cq = pool_alloc(POOL_CQ);
 	if (!cq)
 		return vb_refuse(ENOMEM, "no memory for a CQ");
 	*cq = (struct vb_cq){
@@ -90,7 +90,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 	vb_task_init(&cq->fail_users, VB_DATA_TASKS, fail_users);
 	err = alloc_ring(&cq->ring, capacity, cq->allocator);
 	if (err) {
-		store_free(cq);
+		pool_free(cq);
 		return err;
 	}
 	*created = cq;
@@ -103,7 +103,7 @@ void vb_cq_destroy(struct vb_cq *cq)
 		cq_ring_free(cq);
 	vb_task_cancel(&cq->fail_users);
 	vb_buffer_free(&cq->ring);
-	store_free(cq);
+	pool_free(cq);
 }
 
 void cq_add_sender(struct vb_qp *qp)

@@ -51,7 +51,7 @@ static void srq_free(struct vb_srq *srq)
 		drop_returned(srq);
 	free(srq->tags);
 	recv_queue_destroy(&srq->rq);
-	store_free(srq);
+	pool_free(srq);
 }
 
 int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
@@ -70,7 +70,7 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 	if (init->max_sge > VB_MAX_SRQ_SGE)
 		return vb_refuse(EINVAL, "max_sge is %u; an SRQ takes up to %d", init->max_sge,
 				 VB_MAX_SRQ_SGE);
-	srq = store_alloc(STORE_SRQ);
+	srq = pool_alloc(POOL_SRQ);
 	if (!srq)
 		return vb_refuse(ENOMEM, "no memory for an SRQ");
 	*srq = (struct vb_srq){
@@ -106,12 +106,12 @@ void vb_srq_destroy(struct vb_srq *srq)
 	number_publish(srq->number, NULL);
 	if (srq->type == IBV_SRQT_XRC) {
 		vb_channels_quiesce();
-		guests_forget_srq(srq);
+		responders_forget_srq(srq);
 	}
 	if (srq->cq)
 		cq_purge(srq->cq, srq->owner.object);
-	if (vb_auditor)
-		vb_auditor->destroying(srq);
+	if (vb_check_hooks)
+		vb_check_hooks->destroying(srq);
 	number_free(srq->number);
 	srq_free(srq);
 }

@@ -6,27 +6,27 @@
 #include "link/channel.h"
 #include "util/clock.h"
 
-#define TALLY_DELAY (50 * VB_MSEC)
+#define COUNTER_FLUSH_DELAY (50 * VB_MSEC)
 
-_Atomic bool tally_is_due;
+_Atomic bool counter_flush_is_due;
 
 static struct vb_task task;
 
-static void tally(struct vb_task *self)
+static void flush(struct vb_task *self)
 {
 	(void)self;
-	atomic_store(&tally_is_due, false);
+	atomic_store(&counter_flush_is_due, false);
 	vb_channels_count();
 }
 
-void tally_start(void)
+void counter_flush_start(void)
 {
-	vb_task_init(&task, VB_SERVICE_TASKS, tally);
-	vb_store(&tally_is_due, false);
+	vb_task_init(&task, VB_SERVICE_TASKS, flush);
+	vb_store(&counter_flush_is_due, false);
 }
 
-void tally_schedule(void)
+void counter_flush_schedule(void)
 {
-	if (!atomic_exchange(&tally_is_due, true))
-		vb_task_schedule_at(&task, vb_now() + TALLY_DELAY);
+	if (!atomic_exchange(&counter_flush_is_due, true))
+		vb_task_schedule_at(&task, vb_now() + COUNTER_FLUSH_DELAY);
 }

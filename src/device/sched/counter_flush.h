@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Channels count their traffic themselves, and the service thread adds it to the fabric's counters
- * whenever it is awake. Datagrams and the direct path draw no answer that would wake it.
+ * whenever it is awake. Datagrams and CMA draw no answer that would wake it.
  */
 #ifndef VB_DEVICE_SCHED_COUNTER_FLUSH_H
 #define VB_DEVICE_SCHED_COUNTER_FLUSH_H
@@ -9,16 +9,16 @@
 #include "util/barrier.h"
 #include "util/compiler.h"
 
-extern _Atomic bool tally_is_due;
+extern _Atomic bool counter_flush_is_due;
 
-void tally_start(void);
-VB_COLD void tally_schedule(void);
+void counter_flush_start(void);
+VB_COLD void counter_flush_schedule(void);
 
 /* After sending. */
-static inline void tally_soon(void)
+static inline void counter_flush_soon(void)
 {
-	if (unlikely(!vb_load(&tally_is_due)))
-		tally_schedule();
+	if (unlikely(!vb_load(&counter_flush_is_due)))
+		counter_flush_schedule();
 }
 
 #endif

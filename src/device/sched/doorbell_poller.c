@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The watcher sleeps between looks: beside programs that spin on every core, a thread that wakes
- * gets one within microseconds, and a thread that spins or yields waits for milliseconds.
+ * The doorbell poller sleeps between looks: beside programs that spin on every core, a thread that
+ * wakes gets one within microseconds, and a thread that spins or yields waits for milliseconds.
  */
 #include "device/sched/doorbell_poller.h"
 
@@ -22,58 +22,58 @@ static const uint32_t watches_per_look[WATCH_KINDS] = { [WATCH_UAR] = 32, [WATCH
 
 static struct {
 	struct vb_lock lock;
-	struct rota rotas[WATCH_KINDS];
+	struct poll_set sets[WATCH_KINDS];
 	struct vb_task task; /* zeroed until first used */
 	uint64_t last_activity;
-	_Atomic bool stirred, dozing;
-} watcher;
+	_Atomic bool kicked, dozing;
+} poller;
 
 static bool has_watches(void)
 {
-	return !rota_is_empty(&watcher.rotas[WATCH_UAR]) ||
-	       !rota_is_empty(&watcher.rotas[WATCH_RECORD]);
+	return !poll_set_is_empty(&poller.sets[WATCH_UAR]) ||
+	       !poll_set_is_empty(&poller.sets[WATCH_RECORD]);
 }
 
 static void run(struct vb_task *task)
 {
-	bool active = atomic_exchange(&watcher.stirred, false);
+	bool active = atomic_exchange(&poller.kicked, false);
 	uint64_t now, pause;
 
-	vb_lock(&watcher.lock);
+	vb_lock(&poller.lock);
 	for (int kind = 0; kind < WATCH_KINDS; kind++)
-		active |= rota_look(&watcher.rotas[kind], watches_per_look[kind]);
+		active |= poll_set_look(&poller.sets[kind], watches_per_look[kind]);
 	now = vb_now();
 	if (active)
-		watcher.last_activity = now;
-	pause = vb_min((now - watcher.last_activity) / BACK_OFF, LONGEST_PAUSE);
+		poller.last_activity = now;
+	pause = vb_min((now - poller.last_activity) / BACK_OFF, LONGEST_PAUSE);
 	pause = vb_max(pause, SHORTEST_PAUSE);
 	if (has_watches()) {
 		vb_task_schedule_at(task, now + pause);
-		/* Sequentially consistent: this sees a stir, or the stir sees this. */
-		atomic_store(&watcher.dozing, pause > SHORTEST_PAUSE);
-		if (atomic_load(&watcher.stirred))
+		/* Sequentially consistent: this sees a kick, or the kick sees this. */
+		atomic_store(&poller.dozing, pause > SHORTEST_PAUSE);
+		if (atomic_load(&poller.kicked))
 			vb_task_schedule_at(task, now + SHORTEST_PAUSE);
 	}
-	vb_unlock(&watcher.lock);
+	vb_unlock(&poller.lock);
 }
 
-bool watcher_is_stirred(void)
+bool doorbell_poller_is_kicked(void)
 {
-	return vb_load(&watcher.stirred);
+	return vb_load(&poller.kicked);
 }
 
-void watcher_stir(void)
+void doorbell_poller_kick(void)
 {
-	if (vb_load(&watcher.stirred))
+	if (vb_load(&poller.kicked))
 		return;
-	atomic_store(&watcher.stirred, true);
-	if (atomic_exchange(&watcher.dozing, false))
-		vb_task_schedule_at(&watcher.task, vb_now() + SHORTEST_PAUSE);
+	atomic_store(&poller.kicked, true);
+	if (atomic_exchange(&poller.dozing, false))
+		vb_task_schedule_at(&poller.task, vb_now() + SHORTEST_PAUSE);
 }
 
 static void forget_parent(void)
 {
-	memset(&watcher, 0, sizeof(watcher));
+	memset(&poller, 0, sizeof(poller));
 }
 
 static void prepare(void)
@@ -81,42 +81,42 @@ static void prepare(void)
 	pthread_atfork(NULL, NULL, forget_parent);
 }
 
-void watcher_lock(void)
+void doorbell_poller_lock(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, prepare);
-	vb_lock(&watcher.lock);
-	if (watcher.task.run)
+	vb_lock(&poller.lock);
+	if (poller.task.run)
 		return;
 	for (int kind = 0; kind < WATCH_KINDS; kind++)
-		rota_init(&watcher.rotas[kind]);
-	vb_task_init(&watcher.task, VB_SERVICE_TASKS, run);
+		poll_set_init(&poller.sets[kind]);
+	vb_task_init(&poller.task, VB_SERVICE_TASKS, run);
 }
 
-void watcher_unlock(void)
+void doorbell_poller_unlock(void)
 {
-	vb_unlock(&watcher.lock);
+	vb_unlock(&poller.lock);
 }
 
 void watch_start(struct watch *watch, enum watch_kind kind, bool (*look)(struct watch *))
 {
-	if (watch->rota)
+	if (watch->set)
 		return;
 	watch->look = look;
-	rota_add(&watcher.rotas[kind], watch);
-	watcher.last_activity = vb_now();
-	vb_task_schedule_at(&watcher.task, watcher.last_activity + SHORTEST_PAUSE);
+	poll_set_add(&poller.sets[kind], watch);
+	poller.last_activity = vb_now();
+	vb_task_schedule_at(&poller.task, poller.last_activity + SHORTEST_PAUSE);
 }
 
 void watch_stop(struct watch *watch)
 {
-	if (!watch->rota)
+	if (!watch->set)
 		return;
-	rota_remove(watch);
+	poll_set_remove(watch);
 	if (!has_watches()) {
-		vb_store(&watcher.dozing, false);
-		vb_store(&watcher.stirred, false);
-		vb_task_withdraw(&watcher.task);
+		vb_store(&poller.dozing, false);
+		vb_store(&poller.kicked, false);
+		vb_task_withdraw(&poller.task);
 	}
 }

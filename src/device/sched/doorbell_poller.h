@@ -13,16 +13,16 @@ enum watch_kind {
 };
 
 /* Looks run on the service thread, under this lock. It comes before all of the data path's. */
-void watcher_lock(void);
-void watcher_unlock(void);
+void doorbell_poller_lock(void);
+void doorbell_poller_unlock(void);
 
 /* Both need it, and do nothing if the watch is so already. A zeroed watch is stopped. */
 void watch_start(struct watch *watch, enum watch_kind kind, bool (*look)(struct watch *));
 void watch_stop(struct watch *watch);
 
 /* A program has been shown something that it may soon answer. May be called under any lock. */
-void watcher_stir(void);
+void doorbell_poller_kick(void);
 /* Whether that has happened since the last look. */
-bool watcher_is_stirred(void);
+bool doorbell_poller_is_kicked(void);
 
 #endif

@@ -6,61 +6,61 @@ enum {
 	MAX_RECENT = 8
 };
 
-void rota_init(struct rota *rota)
+void poll_set_init(struct poll_set *set)
 {
-	*rota = (struct rota){ 0 };
-	vb_list_init(&rota->recent);
-	vb_list_init(&rota->others);
+	*set = (struct poll_set){ 0 };
+	vb_list_init(&set->recent);
+	vb_list_init(&set->others);
 }
 
-static void append(struct rota *rota, struct watch *watch, bool recent)
+static void append(struct poll_set *set, struct watch *watch, bool recent)
 {
-	watch->rota = rota;
+	watch->set = set;
 	watch->recent = recent;
-	vb_list_append(recent ? &rota->recent : &rota->others, &watch->link);
-	++*(recent ? &rota->recent_count : &rota->other_count);
+	vb_list_append(recent ? &set->recent : &set->others, &watch->link);
+	++*(recent ? &set->recent_count : &set->other_count);
 }
 
-void rota_remove(struct watch *watch)
+void poll_set_remove(struct watch *watch)
 {
-	--*(watch->recent ? &watch->rota->recent_count : &watch->rota->other_count);
+	--*(watch->recent ? &watch->set->recent_count : &watch->set->other_count);
 	vb_list_remove(&watch->link);
-	watch->rota = NULL;
+	watch->set = NULL;
 }
 
 static void move_to_end(struct watch *watch, bool recent)
 {
-	struct rota *rota = watch->rota;
+	struct poll_set *set = watch->set;
 
-	rota_remove(watch);
-	append(rota, watch, recent);
+	poll_set_remove(watch);
+	append(set, watch, recent);
 }
 
-static void trim(struct rota *rota)
+static void trim(struct poll_set *set)
 {
-	if (rota->recent_count > MAX_RECENT)
-		move_to_end(vb_list_first(&rota->recent, struct watch, link), false);
+	if (set->recent_count > MAX_RECENT)
+		move_to_end(vb_list_first(&set->recent, struct watch, link), false);
 }
 
-void rota_add(struct rota *rota, struct watch *watch)
+void poll_set_add(struct poll_set *set, struct watch *watch)
 {
-	append(rota, watch, true);
-	trim(rota);
+	append(set, watch, true);
+	trim(set);
 }
 
-bool rota_look(struct rota *rota, uint32_t others)
+bool poll_set_look(struct poll_set *set, uint32_t others)
 {
 	struct watch *watch;
 	bool found = false;
 
-	vb_list_for_each_safe(watch, &rota->recent, link)
+	vb_list_for_each_safe(watch, &set->recent, link)
 		found |= watch->look(watch);
-	for (uint32_t left = rota->other_count, budget = others; left && budget; left--, budget--) {
-		watch = vb_list_first(&rota->others, struct watch, link);
+	for (uint32_t left = set->other_count, budget = others; left && budget; left--, budget--) {
+		watch = vb_list_first(&set->others, struct watch, link);
 		move_to_end(watch, false);
 		if (watch->look(watch)) {
 			move_to_end(watch, true);
-			trim(rota);
+			trim(set);
 			found = true;
 			budget += others;
 		}

@@ -6,31 +6,31 @@
 #include "util/list.h"
 
 struct watch {
-	/* Returns whether it found work. It may leave its rota, if it then returns false. */
+	/* Returns whether it found work. It may leave its set, if it then returns false. */
 	bool (*look)(struct watch *self);
-	struct rota *rota; /* NULL while it is in none */
+	struct poll_set *set; /* NULL while it is in none */
 	struct vb_list link;
 	bool recent;
 };
 
-struct rota {
+struct poll_set {
 	struct vb_list recent, others;
 	uint32_t recent_count, other_count;
 };
 
-void rota_init(struct rota *rota);
-void rota_add(struct rota *rota, struct watch *watch);
-void rota_remove(struct watch *watch);
+void poll_set_init(struct poll_set *set);
+void poll_set_add(struct poll_set *set, struct watch *watch);
+void poll_set_remove(struct watch *watch);
 
-static inline bool rota_is_empty(const struct rota *rota)
+static inline bool poll_set_is_empty(const struct poll_set *set)
 {
-	return !rota->recent_count && !rota->other_count;
+	return !set->recent_count && !set->other_count;
 }
 
 /*
  * Looks at the recent ones, and at up to @others of the rest, and as many again for each of those
  * that has work. Returns whether any had.
  */
-bool rota_look(struct rota *rota, uint32_t others);
+bool poll_set_look(struct poll_set *set, uint32_t others);
 
 #endif

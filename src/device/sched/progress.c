@@ -149,7 +149,7 @@ void progress_catch_up(void)
 {
 	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
 		vb_link_drain();
-		vb_tasks_outwait(VB_DATA_TASKS);
+		vb_tasks_synchronize(VB_DATA_TASKS);
 		vb_tasks_run(VB_DATA_TASKS, TASKS_PER_TURN);
 	}
 }
@@ -233,7 +233,8 @@ static bool spin(void)
 
 	vb_link_set_spinning(true);
 	/* A program that has been given an mlx5 CQE may need this core to answer it. */
-	while (now - last_work < engine.spin && !program_is_at_work() && !watcher_is_stirred()) {
+	while (now - last_work < engine.spin && !program_is_at_work() &&
+	       !doorbell_poller_is_kicked()) {
 		const bool worked = serve(now);
 
 		if (worked)

@@ -173,7 +173,7 @@ void vb_task_cancel(struct vb_task *task)
 		busy = queue->current == task && !running[task->queue];
 		unlock(queue);
 		if (busy)
-			vb_lock_outwait(&queue->runner);
+			vb_lock_synchronize(&queue->runner);
 	}
 }
 
@@ -238,10 +238,10 @@ bool vb_tasks_run(enum vb_task_queue which, unsigned int budget)
 	return runs;
 }
 
-void vb_tasks_outwait(enum vb_task_queue queue)
+void vb_tasks_synchronize(enum vb_task_queue queue)
 {
 	if (!running[queue])
-		vb_lock_outwait(&queues[queue].runner);
+		vb_lock_synchronize(&queues[queue].runner);
 }
 
 void vb_tasks_reset(void)

@@ -37,7 +37,7 @@ void vb_tasks_unpark(void);
 /* Withdraws the task, and does not wait for a run that has begun. */
 void vb_task_withdraw(struct vb_task *task);
 /*
- * Withdraws it and outwaits such a run, after which it may be freed. A task may cancel and
+ * Withdraws it and waits out such a run, after which it may be freed. A task may cancel and
  * free itself, or another of its queue. Hold no lock that the task takes.
  */
 void vb_task_cancel(struct vb_task *task);
@@ -49,7 +49,7 @@ void vb_tasks_expire(enum vb_task_queue queue, uint64_t now);
 /* Runs up to @budget of the tasks that are ready, unless another thread is at it. False if none. */
 bool vb_tasks_run(enum vb_task_queue queue, unsigned int budget);
 /* Returns when the run that another thread has begun is over. */
-void vb_tasks_outwait(enum vb_task_queue queue);
+void vb_tasks_synchronize(enum vb_task_queue queue);
 void vb_tasks_reset(void);
 
 #endif

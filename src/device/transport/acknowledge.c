@@ -205,7 +205,7 @@ static VB_NOINLINE void send_in_order(struct vb_qp *qp, bool acknowledge)
 }
 
 /* A lone ACK of RC within the fabric needs no packet. */
-static bool leave_receipt(struct vb_qp *qp)
+static bool leave_piggyback(struct vb_qp *qp)
 {
 	struct vb_responder *resp = &qp->resp;
 	struct vb_channel *channel = resp->route.channel;
@@ -220,7 +220,7 @@ static bool leave_receipt(struct vb_qp *qp)
 
 void responses_send(struct vb_qp *qp)
 {
-	if (qp->resp.answered != qp->resp.accepted || (qp->resp.ack_due && !leave_receipt(qp)))
+	if (qp->resp.answered != qp->resp.accepted || (qp->resp.ack_due && !leave_piggyback(qp)))
 		send_in_order(qp, true);
 }
 

@@ -11,7 +11,7 @@
 #include "util/clock.h"
 
 enum {
-	MAX_DIRECT_WRITE = 32 << 10,
+	MAX_CMA_WRITE = 32 << 10,
 	MAX_SKIPPED_PSNS = 1 << 21,
 	LONGEST_RUN = 4, /* of requests back to back; more are quicker through the ring */
 };
@@ -21,7 +21,7 @@ static struct published_qp *entry_of(const struct vb_qp *qp)
 	return &((struct published *)vb_published())->qps[qp->qpn % PUBLISHED_QPS];
 }
 
-void direct_publish(struct vb_qp *qp)
+void cma_publish(struct vb_qp *qp)
 {
 	struct published_qp *entry = entry_of(qp);
 	uint32_t nobody = 0;
@@ -40,14 +40,14 @@ void direct_publish(struct vb_qp *qp)
 	vb_store_release(&entry->qpn, qp->qpn);
 }
 
-void direct_withdraw(struct vb_qp *qp)
+void cma_withdraw(struct vb_qp *qp)
 {
 	struct published_qp *entry = entry_of(qp);
 
 	if (qp->type != VB_QP_RC || vb_load(&entry->reserved_by) != qp->qpn)
 		return;
 	vb_store(&entry->qpn, 0);
-	vb_direct_revoke();
+	vb_cma_revoke();
 	/* The revocation, before another QP rewrites the entry. */
 	vb_store_release(&entry->reserved_by, 0);
 }
@@ -64,7 +64,7 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 		.iova = wqe->remote_addr,
 		.length = wqe->length,
 	};
-	struct vb_grant grant;
+	struct vb_mkey_attr attr;
 
 	/* Each entry's first word, before the rest of it. */
 	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->peer_qpn != qp->qpn ||
@@ -73,15 +73,15 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey)
 		return 0;
 	access.pdn = target->pdn;
-	grant = peer->keys[slot].grant;
-	return grant_allows(&grant, &access) ? grant_address(&grant, access.iova) : 0;
+	attr = peer->keys[slot].attr;
+	return mkey_allows(&attr, &access) ? mkey_address(&attr, access.iova) : 0;
 }
 
 static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
 	const struct scatter list = { wqe->sg, wqe->num_sge, qp->pdn };
 	struct vb_channel *channel = qp->req.route.channel;
-	struct iovec local[VB_MAX_SGE + VB_DIRECT_SPARE_PIECES];
+	struct iovec local[VB_MAX_SGE + VB_CMA_SPARE_PIECES];
 	int pieces = wqe->num_sge;
 	uint64_t address;
 	bool done;
@@ -92,13 +92,13 @@ static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 	} else if (pieces > VB_MAX_SGE || !scatter_resolve(&list, local + 1)) {
 		return false;
 	}
-	address = look_up(vb_direct_enter(channel), qp, wqe);
-	done = address && vb_direct_write(channel, local, pieces, address, wqe->length);
-	vb_direct_leave(channel);
+	address = look_up(vb_cma_enter(channel), qp, wqe);
+	done = address && vb_cma_write(channel, local, pieces, address, wqe->length);
+	vb_cma_leave(channel);
 	return done;
 }
 
-bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe)
+bool cma_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
 	struct vb_requester *req = &qp->req;
 	uint64_t began;
@@ -107,20 +107,19 @@ bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 	if (wqe->op != VB_WR_WRITE || req->acked_psn != wqe->first_psn ||
 	    req->started != qp->sq.posted)
 		return false;
-	if (qp->type != VB_QP_RC || !wqe->length || wqe->length > MAX_DIRECT_WRITE ||
-	    req->skipped >= MAX_SKIPPED_PSNS || !vb_direct_worthwhile(req->route.channel) ||
-	    !vb_direct_lands_whole(wqe->remote_addr, wqe->length))
+	if (qp->type != VB_QP_RC || !wqe->length || wqe->length > MAX_CMA_WRITE ||
+	    req->skipped >= MAX_SKIPPED_PSNS || !vb_cma_worthwhile(req->route.channel) ||
+	    !vb_cma_lands_whole(wqe->remote_addr, wqe->length))
 		return false;
 
 	began = vb_now();
-	req->direct_run =
-		began - req->direct_ended < req->direct_took / 4 ? req->direct_run + 1 : 0;
-	if (req->direct_run >= LONGEST_RUN || !visit(qp, wqe)) {
-		req->direct_run = 0;
+	req->cma_run = began - req->cma_ended < req->cma_took / 4 ? req->cma_run + 1 : 0;
+	if (req->cma_run >= LONGEST_RUN || !visit(qp, wqe)) {
+		req->cma_run = 0;
 		return false;
 	}
-	req->direct_ended = vb_now();
-	req->direct_took = req->direct_ended - began;
+	req->cma_ended = vb_now();
+	req->cma_took = req->cma_ended - began;
 	vb_bump(&req->route.channel->direct, 1);
 	vb_bump(&req->route.channel->direct_bytes, wqe->length);
 	return true;

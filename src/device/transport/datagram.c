@@ -47,7 +47,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 	}
 	channel->full_since = 0;
 	if (header->flags & VB_GRH)
-		path_write_grh(&wqe->path, wqe->length, payload);
+		av_write_grh(&wqe->path, wqe->length, payload);
 	if (unlikely(!request_gather(qp, wqe, 0, payload + header->length - wqe->length,
 				     wqe->length, why))) {
 		wqe->status = IBV_WC_LOC_PROT_ERR;
@@ -142,7 +142,7 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	    gid_is_multicast(&path->grh.dgid))
 		return send_to_group(qp, wqe, &header, VB_CLAIM_MULTICAST,
 				     vb_claim_key(&path->grh.dgid, sizeof(path->grh.dgid)), why);
-	path_route_datagram(path, header.dest_qpn, &route);
+	av_route_datagram(path, header.dest_qpn, &route);
 	return send_on(qp, wqe, &header, &route, why);
 }
 

@@ -27,12 +27,12 @@ bool dci_announce(struct vb_qp *qp, struct vb_header *header, uint32_t span);
 void dci_not_connected(struct vb_qp *qp, uint32_t psn);
 
 /* dct.c */
-/* The locked guest for a request; or NULL, and the request is dealt with. */
-struct vb_qp *dct_open_guest(struct vb_channel *channel, const struct vb_header *header);
-/* Whether the guest's initiator has given the DCT's access key. */
-bool dct_admits(const struct vb_qp *guest);
+/* The locked responder for a request; or NULL, and the request is dealt with. */
+struct vb_qp *dct_open_responder(struct vb_channel *channel, const struct vb_header *header);
+/* Whether the responder's initiator has given the DCT's access key. */
+bool dct_admits(const struct vb_qp *responder);
 /* Needs the lock of a DCT that has entered ERR or RESET. Their receives are flushed or given back.
  */
-void dct_end_guests(struct vb_qp *dct);
+void dct_end_responders(struct vb_qp *dct);
 
 #endif

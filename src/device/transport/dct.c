@@ -12,8 +12,8 @@ enum {
 	ENDED_CONNECTIONS = 1024
 };
 
-struct dc_guest {
-	struct guest guest;
+struct dc_responder {
+	struct dynamic_responder base;
 	uint64_t offered_key;
 	unsigned int lease; /* in ticks */
 };
@@ -26,9 +26,9 @@ static uint64_t *ended_entry(uint64_t connection)
 	return &ended_connections[connection % ENDED_CONNECTIONS];
 }
 
-static struct dc_guest *to_dc(struct guest *guest)
+static struct dc_responder *to_dc(struct dynamic_responder *responder)
 {
-	return container_of(guest, struct dc_guest, guest);
+	return container_of(responder, struct dc_responder, base);
 }
 
 /* Initiators on different hosts have the same numbers. */
@@ -38,67 +38,68 @@ static uint64_t key_of(const struct vb_channel *channel, const struct vb_header 
 	       (vb_hash_word((uintptr_t)channel) | 1) << 48;
 }
 
-bool dct_admits(const struct vb_qp *guest)
+bool dct_admits(const struct vb_qp *responder)
 {
-	return to_dc(guest->guest)->offered_key == guest->dc_key;
+	return to_dc(responder->dynamic)->offered_key == responder->dc_key;
 }
 
 /* Needs both locks. */
-static void forget_connection(struct guest *guest)
+static void forget_connection(struct dynamic_responder *responder)
 {
-	const uint64_t connection = guest->qp->resp.connection;
+	const uint64_t connection = responder->qp->resp.connection;
 
-	if (!guest->from.channel)
+	if (!responder->from.channel)
 		return;
 	*ended_entry(connection) = connection;
-	atomic_fetch_sub(&guest->from.channel->dc_connections, 1);
+	atomic_fetch_sub(&responder->from.channel->dc_connections, 1);
 }
 
-static enum guest_fate review(struct guest *guest)
+static enum responder_fate review(struct dynamic_responder *responder)
 {
-	const struct vb_responder *resp = &guest->qp->resp;
+	const struct vb_responder *resp = &responder->qp->resp;
 
 	if (resp->answered != resp->accepted || resp->ack_due)
-		guest->idle = 0;
-	if (vb_route_alive(&guest->from) && guest->idle <= to_dc(guest)->lease + SPARE_TICKS)
-		return GUEST_WATCHED;
-	forget_connection(guest);
-	return GUEST_ENDS;
+		responder->idle = 0;
+	if (vb_route_alive(&responder->from) &&
+	    responder->idle <= to_dc(responder)->lease + SPARE_TICKS)
+		return RESPONDER_WATCHED;
+	forget_connection(responder);
+	return RESPONDER_ENDS;
 }
 
-static void end(struct guest *guest, bool flush)
+static void end(struct dynamic_responder *responder, bool flush)
 {
-	vb_lock(&guest->qp->lock);
+	vb_lock(&responder->qp->lock);
 	if (flush)
-		flush_receives(guest->qp);
-	forget_connection(guest);
-	guest_end(guest);
-	vb_unlock(&guest->qp->lock);
+		flush_receives(responder->qp);
+	forget_connection(responder);
+	responders_end(responder);
+	vb_unlock(&responder->qp->lock);
 }
 
-void dct_end_guests(struct vb_qp *dct)
+void dct_end_responders(struct vb_qp *dct)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
-	guests_lock();
-	vb_list_for_each_safe(guest, &dct->guests, sibling)
-		end(guest, qp_state(dct) == IBV_QPS_ERR);
-	guests_unlock();
+	responders_lock();
+	vb_list_for_each_safe(responder, &dct->responders, sibling)
+		end(responder, qp_state(dct) == IBV_QPS_ERR);
+	responders_unlock();
 }
 
 /* A DCT's attributes are fixed once it is ready to receive. */
-static struct guest *adopt(struct vb_qp *dct, struct vb_channel *channel,
-			   const struct vb_header *header)
+static struct dynamic_responder *adopt(struct vb_qp *dct, struct vb_channel *channel,
+				       const struct vb_header *header)
 {
-	struct guest *guest =
-		guest_create(key_of(channel, header), sizeof(struct dc_guest), VB_QP_DCT, dct->qpn);
+	struct dynamic_responder *responder = responders_add(
+		key_of(channel, header), sizeof(struct dc_responder), VB_QP_DCT, dct->qpn);
 	struct vb_qp *qp;
 
-	if (!guest)
+	if (!responder)
 		return NULL;
-	guest->review = review;
-	vb_list_append(&dct->guests, &guest->sibling);
-	qp = guest->qp;
+	responder->review = review;
+	vb_list_append(&dct->responders, &responder->sibling);
+	qp = responder->qp;
 	qp->attr = dct->attr;
 	qp->attr.dest_qp_num = header->src_qpn;
 	qp->attr.max_dest_rd_atomic = VB_MAX_RD_ATOMIC;
@@ -112,37 +113,38 @@ static struct guest *adopt(struct vb_qp *dct, struct vb_channel *channel,
 	qp->path_works = true;
 	vb_store(&qp->state, IBV_QPS_RTR);
 	if (!tags_attach(qp))
-		return guest;
-	end(guest, false);
+		return responder;
+	end(responder, false);
 	return NULL;
 }
 
 /* The same connection again, or an earlier one of the same process. */
-static bool is_late(const struct guest *guest, uint64_t connection)
+static bool is_late(const struct dynamic_responder *responder, uint64_t connection)
 {
 	return *ended_entry(connection) == connection ||
-	       (guest && guest->qp->resp.connection - connection <= UINT32_MAX);
+	       (responder && responder->qp->resp.connection - connection <= UINT32_MAX);
 }
 
-static void connect_guest(struct vb_qp *dct, struct vb_channel *channel,
-			  const struct vb_header *header)
+static void connect_responder(struct vb_qp *dct, struct vb_channel *channel,
+			      const struct vb_header *header)
 {
 	const uint64_t lease = vb_min(header->total * VB_MSEC, DC_LONGEST_LEASE);
-	struct guest *guest = guest_find(key_of(channel, header), channel);
+	struct dynamic_responder *responder = responders_find(key_of(channel, header), channel);
 
-	if (is_late(guest, header->connection) || !(guest = guest ?: adopt(dct, channel, header)))
+	if (is_late(responder, header->connection) ||
+	    !(responder = responder ?: adopt(dct, channel, header)))
 		return;
-	vb_lock(&guest->qp->lock);
-	guest_abandon(guest->qp);
-	responder_start(guest->qp, header->psn);
-	forget_connection(guest);
-	guest->qp->resp.connection = header->connection;
-	vb_unlock(&guest->qp->lock);
-	guest->from = vb_route_of(channel);
+	vb_lock(&responder->qp->lock);
+	responder_abandon(responder->qp);
+	responder_start(responder->qp, header->psn);
+	forget_connection(responder);
+	responder->qp->resp.connection = header->connection;
+	vb_unlock(&responder->qp->lock);
+	responder->from = vb_route_of(channel);
 	atomic_fetch_add(&channel->dc_connections, 1);
-	guest->idle = 0;
-	to_dc(guest)->offered_key = header->va;
-	to_dc(guest)->lease = lease / GUEST_TICK + 1;
+	responder->idle = 0;
+	to_dc(responder)->offered_key = header->va;
+	to_dc(responder)->lease = lease / RESPONDER_TICK + 1;
 }
 
 static struct vb_qp *find_dct(uint32_t number)
@@ -159,10 +161,10 @@ static void on_connect(struct vb_channel *channel, const struct vb_header *heade
 	if (!dct)
 		return;
 	vb_lock(&dct->lock);
-	guests_lock();
+	responders_lock();
 	if (qp_receiving(dct))
-		connect_guest(dct, channel, header);
-	guests_unlock();
+		connect_responder(dct, channel, header);
+	responders_unlock();
 	vb_unlock(&dct->lock);
 }
 
@@ -175,22 +177,22 @@ static VB_COLD void on_unknown(struct vb_channel *channel, const struct vb_heade
 				header->dest_qpn);
 }
 
-struct vb_qp *dct_open_guest(struct vb_channel *channel, const struct vb_header *header)
+struct vb_qp *dct_open_responder(struct vb_channel *channel, const struct vb_header *header)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
 	if (header->op == VB_OP_CONNECT) {
 		on_connect(channel, header);
 		return NULL;
 	}
-	guests_lock();
-	guest = guest_find(key_of(channel, header), channel);
-	if (guest && guest->qp->resp.connection == header->connection) {
+	responders_lock();
+	responder = responders_find(key_of(channel, header), channel);
+	if (responder && responder->qp->resp.connection == header->connection) {
 		if (likely(header->op != VB_OP_DISCONNECT))
-			return guest_enter(guest);
-		end(guest, false);
+			return responders_enter(responder);
+		end(responder, false);
 	}
-	guests_unlock();
+	responders_unlock();
 	if (header->op != VB_OP_DISCONNECT)
 		on_unknown(channel, header);
 	return NULL;

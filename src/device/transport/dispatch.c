@@ -52,9 +52,9 @@ static struct vb_qp *open_qp(struct vb_channel *channel, const struct vb_packet 
 			return NULL;
 		}
 		if (header->service == VB_SERVICE_XRC && !vb_is_response(header))
-			return xrc_open_guest(channel, header);
+			return xrc_open_responder(channel, header);
 		if (header->service == VB_SERVICE_DC && !vb_is_response(header))
-			return dct_open_guest(channel, header);
+			return dct_open_responder(channel, header);
 	}
 	qp = number_find(header->dest_qpn, NUMBER_QP);
 	if (unlikely(!qp || qp_rules[qp->type].service != header->service)) {
@@ -71,8 +71,8 @@ static bool is_from_peer(const struct vb_qp *qp, const struct vb_channel *channe
 {
 	if (likely(channel->member))
 		return header->src_qpn == qp->attr.dest_qp_num && !qp->peer_is_remote;
-	if (qp->guest)
-		return qp->type == VB_QP_DCT || path_leads_to(&qp->attr.ah_attr, channel);
+	if (qp->dynamic)
+		return qp->type == VB_QP_DCT || av_leads_to(&qp->attr.ah_attr, channel);
 	return channel == qp->req.route.channel;
 }
 
@@ -90,7 +90,7 @@ static VB_COLD void take_control(struct vb_qp *qp, const struct vb_channel *chan
 				 const struct vb_header *header)
 {
 	if (qp->xrc && header->op == VB_OP_DISCONNECT && is_from_peer(qp, channel, header))
-		guest_abandon(qp);
+		responder_abandon(qp);
 }
 
 static void take_request(struct vb_qp *qp, struct vb_channel *channel,
@@ -148,7 +148,7 @@ static VB_NOINLINE const struct vb_packet *take_requests(struct vb_qp *qp,
 	qp->resp.staging = NULL;
 	/* The CQ fails its other QPs by itself. */
 	if (unlikely(qp->xrc) && qp->srq && qp_receiving(qp) && vb_load(&qp->recv_cq->overrun))
-		xrc_guest_fail(qp, IBV_EVENT_QP_FATAL);
+		xrc_responder_fail(qp, IBV_EVENT_QP_FATAL);
 	if (unlikely(qp->resp.match))
 		tags_settled(qp);
 	if (unlikely(qp->resp.answered != qp->resp.accepted))
@@ -166,7 +166,7 @@ static const struct vb_packet *take(struct vb_qp *qp, struct vb_channel *channel
 		take_response(qp, channel, packet);
 		return packet + 1;
 	}
-	next = express_receive(qp, channel, packet, end);
+	next = fast_path_receive(qp, channel, packet, end);
 	return likely(next != packet) ? next : take_requests(qp, channel, packet, end);
 }
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The table of guests, and their life. */
+/* The table of dynamic responders, and their life. */
 #include "device/transport/dynamic_responder.h"
 
 #include <stdlib.h>
 
 enum {
-	MAX_GUESTS = 1 << 18,
+	MAX_RESPONDERS = 1 << 18,
 	ENDED_PER_BATCH = 32,
 	REVIEWS_PER_NEWCOMER = 2 /* of those that rest, so that the dead cannot pile up */
 };
@@ -21,178 +21,179 @@ static struct {
 	bool ticking;
 	/* Freeing waits for the QP's tasks, so it cannot be done where packets are delivered. */
 	struct vb_task tick, reaper;
-} guests;
+} responders;
 
-void guests_start(void)
+void responders_start(void)
 {
-	guests.lock = (struct vb_lock){ 0 };
-	guests.table = (struct vb_hash_table){ 0 };
-	vb_list_init(&guests.watched);
-	vb_list_init(&guests.resting);
-	vb_list_init(&guests.ended);
-	guests.ended_count = 0;
-	guests.ticking = false;
-	vb_task_init(&guests.tick, VB_SERVICE_TASKS, tick);
-	vb_task_init(&guests.reaper, VB_SERVICE_TASKS, free_ended);
+	responders.lock = (struct vb_lock){ 0 };
+	responders.table = (struct vb_hash_table){ 0 };
+	vb_list_init(&responders.watched);
+	vb_list_init(&responders.resting);
+	vb_list_init(&responders.ended);
+	responders.ended_count = 0;
+	responders.ticking = false;
+	vb_task_init(&responders.tick, VB_SERVICE_TASKS, tick);
+	vb_task_init(&responders.reaper, VB_SERVICE_TASKS, free_ended);
 }
 
-void guests_lock(void)
+void responders_lock(void)
 {
-	vb_lock(&guests.lock);
+	vb_lock(&responders.lock);
 }
 
-void guests_unlock(void)
+void responders_unlock(void)
 {
-	vb_unlock(&guests.lock);
+	vb_unlock(&responders.lock);
 }
 
-static void move(struct guest *guest, struct vb_list *list)
+static void move(struct dynamic_responder *responder, struct vb_list *list)
 {
-	vb_list_remove(&guest->link);
-	vb_list_append(list, &guest->link);
-	guest->resting = list == &guests.resting;
-	if (guest->resting || guests.ticking)
+	vb_list_remove(&responder->link);
+	vb_list_append(list, &responder->link);
+	responder->resting = list == &responders.resting;
+	if (responder->resting || responders.ticking)
 		return;
-	guests.ticking = true;
-	vb_task_schedule_at(&guests.tick, vb_now() + GUEST_TICK);
+	responders.ticking = true;
+	vb_task_schedule_at(&responders.tick, vb_now() + RESPONDER_TICK);
 }
 
-void guest_abandon(struct vb_qp *qp)
+void responder_abandon(struct vb_qp *qp)
 {
 	return_receive(qp);
 	qp->resp.answered = qp->resp.accepted;
 	qp->resp.ack_due = false;
 }
 
-void guest_end(struct guest *guest)
+void responders_end(struct dynamic_responder *responder)
 {
-	guest_abandon(guest->qp);
-	vb_store(&guest->qp->state, IBV_QPS_RESET);
-	vb_hash_remove(&guests.table, &guest->entry);
-	vb_list_remove(&guest->sibling);
-	move(guest, &guests.ended);
-	if (++guests.ended_count == ENDED_PER_BATCH)
-		vb_task_schedule(&guests.reaper);
+	responder_abandon(responder->qp);
+	vb_store(&responder->qp->state, IBV_QPS_RESET);
+	vb_hash_remove(&responders.table, &responder->entry);
+	vb_list_remove(&responder->sibling);
+	move(responder, &responders.ended);
+	if (++responders.ended_count == ENDED_PER_BATCH)
+		vb_task_schedule(&responders.reaper);
 }
 
 static void free_ended(struct vb_task *unused)
 {
 	struct vb_list ended = VB_LIST_INIT(ended);
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
 	(void)unused;
-	guests_lock();
-	vb_list_splice(&ended, &guests.ended);
-	guests.ended_count = 0;
-	guests_unlock();
-	vb_list_for_each_safe(guest, &ended, link) {
-		qp_free(guest->qp);
-		free(guest);
+	responders_lock();
+	vb_list_splice(&ended, &responders.ended);
+	responders.ended_count = 0;
+	responders_unlock();
+	vb_list_for_each_safe(responder, &ended, link) {
+		qp_free(responder->qp);
+		free(responder);
 	}
 }
 
-static void review(struct guest *guest)
+static void review(struct dynamic_responder *responder)
 {
-	struct vb_qp *qp = guest->qp;
-	enum guest_fate fate;
+	struct vb_qp *qp = responder->qp;
+	enum responder_fate fate;
 
 	vb_lock(&qp->lock);
-	fate = guest->review(guest);
-	if (fate == GUEST_ENDS)
-		guest_end(guest);
-	else if (fate == GUEST_RESTS)
-		move(guest, &guests.resting);
+	fate = responder->review(responder);
+	if (fate == RESPONDER_ENDS)
+		responders_end(responder);
+	else if (fate == RESPONDER_RESTS)
+		move(responder, &responders.resting);
 	vb_unlock(&qp->lock);
 }
 
-void guests_review(void)
+void responders_review(void)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
-	guests_lock();
-	vb_list_for_each_safe(guest, &guests.watched, link)
-		review(guest);
-	guests_unlock();
+	responders_lock();
+	vb_list_for_each_safe(responder, &responders.watched, link)
+		review(responder);
+	responders_unlock();
 }
 
 static void tick(struct vb_task *task)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
-	guests_lock();
-	vb_list_for_each_safe(guest, &guests.watched, link) {
-		guest->idle++;
-		review(guest);
+	responders_lock();
+	vb_list_for_each_safe(responder, &responders.watched, link) {
+		responder->idle++;
+		review(responder);
 	}
-	guests.ticking = !vb_list_empty(&guests.watched);
-	if (guests.ticking)
-		vb_task_schedule_at(task, vb_now() + GUEST_TICK);
-	guests_unlock();
+	responders.ticking = !vb_list_empty(&responders.watched);
+	if (responders.ticking)
+		vb_task_schedule_at(task, vb_now() + RESPONDER_TICK);
+	responders_unlock();
 	free_ended(NULL);
 }
 
-struct guest *guest_find(uint64_t key, const struct vb_channel *channel)
+struct dynamic_responder *responders_find(uint64_t key, const struct vb_channel *channel)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
-	vb_hash_for_key(guest, &guests.table, key,
-			entry) if (!channel || guest->from.channel == channel) return guest;
+	vb_hash_for_key(responder, &responders.table, key,
+			entry) if (!channel || responder->from.channel == channel) return responder;
 	return NULL;
 }
 
-struct guest *guest_create(uint64_t key, size_t size, enum vb_qp_type type, uint32_t qpn)
+struct dynamic_responder *responders_add(uint64_t key, size_t size, enum vb_qp_type type,
+					 uint32_t qpn)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
-	for (int i = 0; i < REVIEWS_PER_NEWCOMER && !vb_list_empty(&guests.resting); i++)
-		review(vb_list_first(&guests.resting, struct guest, link));
-	guest = guests.table.count < MAX_GUESTS ? calloc(1, size) : NULL;
-	if (!guest || !(guest->qp = qp_alloc(type))) {
-		free(guest);
+	for (int i = 0; i < REVIEWS_PER_NEWCOMER && !vb_list_empty(&responders.resting); i++)
+		review(vb_list_first(&responders.resting, struct dynamic_responder, link));
+	responder = responders.table.count < MAX_RESPONDERS ? calloc(1, size) : NULL;
+	if (!responder || !(responder->qp = qp_alloc(type))) {
+		free(responder);
 		return NULL;
 	}
-	guest->qp->guest = guest;
-	guest->qp->qpn = qpn;
-	vb_list_init(&guest->link);
-	vb_list_init(&guest->sibling);
-	vb_hash_add(&guests.table, &guest->entry, key);
-	move(guest, &guests.watched);
-	return guest;
+	responder->qp->dynamic = responder;
+	responder->qp->qpn = qpn;
+	vb_list_init(&responder->link);
+	vb_list_init(&responder->sibling);
+	vb_hash_add(&responders.table, &responder->entry, key);
+	move(responder, &responders.watched);
+	return responder;
 }
 
-struct vb_qp *guest_enter(struct guest *guest)
+struct vb_qp *responders_enter(struct dynamic_responder *responder)
 {
-	struct vb_qp *qp = guest->qp;
+	struct vb_qp *qp = responder->qp;
 
-	guest->idle = 0;
-	if (guest->resting)
-		move(guest, &guests.watched);
+	responder->idle = 0;
+	if (responder->resting)
+		move(responder, &responders.watched);
 	vb_lock(&qp->lock);
-	guests_unlock();
+	responders_unlock();
 	return qp;
 }
 
-/* The guests stay, because they know the PSN that their target expects next. */
-void guests_forget_srq(const struct vb_srq *srq)
+/* The responders stay, because they know the PSN that their target expects next. */
+void responders_forget_srq(const struct vb_srq *srq)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
-	guests_lock();
-	vb_list_for_each(guest, &guests.watched, link) {
-		vb_lock(&guest->qp->lock);
-		if (guest->qp->srq == srq) {
-			guest->qp->srq = NULL;
-			guest->qp->resp.holding = false;
+	responders_lock();
+	vb_list_for_each(responder, &responders.watched, link) {
+		vb_lock(&responder->qp->lock);
+		if (responder->qp->srq == srq) {
+			responder->qp->srq = NULL;
+			responder->qp->resp.holding = false;
 		}
-		vb_unlock(&guest->qp->lock);
+		vb_unlock(&responder->qp->lock);
 	}
-	guests_unlock();
+	responders_unlock();
 }
 
-void guests_stop(void)
+void responders_stop(void)
 {
-	vb_hash_forget(&guests.table);
-	vb_list_splice(&guests.ended, &guests.watched);
-	vb_list_splice(&guests.ended, &guests.resting);
+	vb_hash_forget(&responders.table);
+	vb_list_splice(&responders.ended, &responders.watched);
+	vb_list_splice(&responders.ended, &responders.resting);
 	free_ended(NULL);
 }

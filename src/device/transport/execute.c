@@ -139,8 +139,8 @@ static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *pack
 	if (first && !last && unlikely(!access_check(&access, why)))
 		return DENIED;
 	access.length = header->length;
-	if (unlikely(vb_auditor))
-		vb_auditor->accessing(&access);
+	if (unlikely(vb_check_hooks))
+		vb_check_hooks->accessing(&access);
 	if (unlikely(!place_write(resp, access, packet->payload, why)))
 		return DENIED;
 	resp->offset += header->length;
@@ -174,8 +174,8 @@ static enum verdict execute_read(struct vb_qp *qp, const struct vb_packet *packe
 
 	if (access.length && !access_check(&access, why))
 		return DENIED;
-	if (unlikely(vb_auditor))
-		vb_auditor->accessing(&access);
+	if (unlikely(vb_check_hooks))
+		vb_check_hooks->accessing(&access);
 	return answer(qp, header, VB_OP_READ_RESPONSE, header->va, header->total);
 }
 
@@ -199,8 +199,8 @@ static enum verdict execute_atomic(struct vb_qp *qp, const struct vb_packet *pac
 		return fail(INVALID, why, "remote_addr %#" PRIx64 " is not aligned to %u bytes",
 			    header->va, request.size);
 	memcpy(&request.operands, packet->payload, header->length);
-	if (unlikely(vb_auditor))
-		vb_auditor->accessing(&access);
+	if (unlikely(vb_check_hooks))
+		vb_check_hooks->accessing(&access);
 	if (!access_update(&access, atomic_apply, &request, why))
 		return DENIED;
 	return answer(qp, header, is_write ? VB_OP_READ_RESPONSE : VB_OP_ATOMIC_ACK,

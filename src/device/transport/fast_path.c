@@ -12,8 +12,7 @@
 #include "util/guarded_copy.h"
 
 enum {
-	EXPRESS_OPS =
-		1 << VB_WR_SEND | 1 << VB_WR_SEND_IMM | 1 << VB_WR_WRITE | 1 << VB_WR_WRITE_IMM,
+	FAST_OPS = 1 << VB_WR_SEND | 1 << VB_WR_SEND_IMM | 1 << VB_WR_WRITE | 1 << VB_WR_WRITE_IMM,
 	WHOLE_MESSAGE = VB_FIRST | VB_LAST | VB_ACK_REQUEST,
 	OPTIONAL_FLAGS = VB_IMMEDIATE | VB_SOLICITED,
 };
@@ -21,7 +20,7 @@ enum {
 static VB_INLINE bool is_unwatched(const struct vb_channel *channel)
 {
 	return channel->member && channel->lossless && !vb_load(&channels_tapped) &&
-	       !vb_load(&faults_armed) && !vb_auditor;
+	       !vb_load(&faults_armed) && !vb_check_hooks;
 }
 
 static bool requester_is_in_step(struct vb_qp *qp)
@@ -56,10 +55,10 @@ static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe
 	struct vb_header header;
 	void *payload;
 
-	if (unlikely(!(EXPRESS_OPS >> wqe->op & 1) || wqe->status || wqe->length > qp_mtu(qp) ||
+	if (unlikely(!(FAST_OPS >> wqe->op & 1) || wqe->status || wqe->length > qp_mtu(qp) ||
 		     (wqe->flags & IBV_SEND_FENCE)))
 		return false;
-	/* With nothing in flight, it may be one for the direct path. */
+	/* With nothing in flight, it may be one for CMA. */
 	if (wqe->op == VB_WR_WRITE && psn == req->acked_psn)
 		return false;
 	payload = shm_reserve_message(channel, rule->op, wqe->length);
@@ -87,7 +86,7 @@ static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe
 	return true;
 }
 
-VB_INLINE bool express_send(struct vb_qp *qp)
+VB_INLINE bool fast_path_send(struct vb_qp *qp)
 {
 	struct vb_requester *req = &qp->req;
 	struct vb_channel *channel = req->route.channel;
@@ -101,7 +100,7 @@ VB_INLINE bool express_send(struct vb_qp *qp)
 	shm_close(channel);
 	if (unlikely(req->next != qp->sq.posted))
 		return false;
-	tally_soon();
+	counter_flush_soon();
 	if (unlikely(!req->timer_set))
 		retry_watch(qp);
 	return true;
@@ -239,8 +238,9 @@ static const struct vb_packet *take_messages(struct vb_qp *qp, struct vb_channel
 	return packet;
 }
 
-const struct vb_packet *express_receive(struct vb_qp *qp, struct vb_channel *channel,
-					const struct vb_packet *packet, const struct vb_packet *end)
+const struct vb_packet *fast_path_receive(struct vb_qp *qp, struct vb_channel *channel,
+					  const struct vb_packet *packet,
+					  const struct vb_packet *end)
 {
 	if (unlikely(!is_expected(qp, &packet->header) || !responder_is_in_step(qp, channel)))
 		return packet;

@@ -11,11 +11,11 @@
 #include "device/transport/transport.h"
 
 /* Sends from what was just posted. Returns whether that was all of it. */
-bool express_send(struct vb_qp *qp);
+bool fast_path_send(struct vb_qp *qp);
 
 /* Carries out and acknowledges requests from @packet on. Returns the first that it leaves. */
-const struct vb_packet *express_receive(struct vb_qp *qp, struct vb_channel *channel,
-					const struct vb_packet *packet,
-					const struct vb_packet *end);
+const struct vb_packet *fast_path_receive(struct vb_qp *qp, struct vb_channel *channel,
+					  const struct vb_packet *packet,
+					  const struct vb_packet *end);
 
 #endif

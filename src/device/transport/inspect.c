@@ -4,7 +4,7 @@
 
 #include "device/transport/transport.h"
 
-const struct vb_auditor *vb_auditor;
+const struct vb_check_hooks *vb_check_hooks;
 
 void vb_qp_run_and_unlock(struct vb_qp *qp)
 {

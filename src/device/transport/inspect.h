@@ -7,7 +7,7 @@
 #include "device/transport/qp.h"
 
 /* Each is called under the QP's lock. */
-struct vb_auditor {
+struct vb_check_hooks {
 	/*
 	 * The requests from @first on have been posted. Returns true to have them wait for
 	 * vb_qp_run_and_unlock(), for the QP's task, or for whatever else moves the queue.
@@ -24,7 +24,7 @@ struct vb_auditor {
 };
 
 /* Set once, before the device is first started. */
-extern const struct vb_auditor *vb_auditor;
+extern const struct vb_check_hooks *vb_check_hooks;
 
 /* Sends what waits in the send queue, and releases the QP's lock, which the caller has. */
 void vb_qp_run_and_unlock(struct vb_qp *qp);

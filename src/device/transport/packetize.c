@@ -28,9 +28,9 @@ bool request_check_unsent(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason
 	bool readable = true;
 
 	if (!(wqe->flags & IBV_SEND_INLINE) && !wr_rules[wqe->op].lands_here) {
-		vb_keys_lock();
+		vb_mkeys_lock();
 		readable = scatter_check(&list, wqe->length, VB_FROM_MEMORY, why);
-		vb_keys_unlock();
+		vb_mkeys_unlock();
 	}
 	if (!readable)
 		wqe->status = IBV_WC_LOC_PROT_ERR;

@@ -42,7 +42,7 @@ static void timer(struct vb_task *task)
 struct vb_qp *qp_alloc(enum vb_qp_type type)
 {
 	/* The receive that the responder holds lies behind the QP. */
-	struct vb_qp *qp = store_alloc(STORE_QP);
+	struct vb_qp *qp = pool_alloc(POOL_QP);
 
 	if (!qp)
 		return NULL;
@@ -50,7 +50,7 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 	qp->epoch = vb_epoch;
 	qp->resp.receive = (struct vb_rqe *)(qp + 1);
 	qp_set_mtu(qp, vb_active_mtu());
-	vb_list_init(&qp->guests);
+	vb_list_init(&qp->responders);
 	vb_task_init(&qp->work, VB_DATA_TASKS, work);
 	vb_task_init(&qp->timer, VB_DATA_TASKS, timer);
 	return qp;
@@ -74,7 +74,7 @@ void qp_free(struct vb_qp *qp)
 	free(qp->resp.nak_reason);
 	free(qp->resp.responses);
 	free(qp->resp.match);
-	store_free(qp);
+	pool_free(qp);
 }
 
 static int create_receive_queue(struct vb_qp *qp, struct ibv_qp_cap *cap,
@@ -166,7 +166,7 @@ int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
 void qp_enter_error(struct vb_qp *qp)
 {
 	vb_store(&qp->state, IBV_QPS_ERR);
-	direct_withdraw(qp);
+	cma_withdraw(qp);
 	host_window_leave(qp);
 	requester_disconnect(qp);
 	responder_settle(qp);
@@ -177,7 +177,7 @@ void qp_flush(struct vb_qp *qp)
 	flush_sends(qp);
 	flush_receives(qp);
 	if (qp->type == VB_QP_DCT)
-		dct_end_guests(qp);
+		dct_end_responders(qp);
 	if (qp->sq.mlx5)
 		mlx5_qp_failed(qp);
 	/* The event promises that the last completion is there. */
@@ -196,8 +196,8 @@ void qp_fail(struct vb_qp *qp)
 
 void qp_reset(struct vb_qp *qp)
 {
-	if (vb_auditor)
-		vb_auditor->resetting(qp);
+	if (vb_check_hooks)
+		vb_check_hooks->resetting(qp);
 	vb_store(&qp->state, IBV_QPS_RESET);
 	if (!tags_abandon(qp) && qp->resp.holding && qp->srq)
 		atomic_fetch_add(&qp->srq->rq.released, 1);
@@ -208,7 +208,7 @@ void qp_reset(struct vb_qp *qp)
 	flush_sends(qp);
 	requester_start(qp, 0);
 	if (qp->type == VB_QP_DCT)
-		dct_end_guests(qp);
+		dct_end_responders(qp);
 	if (qp->send_cq)
 		cq_purge(qp->send_cq, qp->owner.object);
 	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
@@ -231,7 +231,7 @@ int vb_qp_destroy(struct vb_qp *qp)
 	if (qp->xrc) {
 		progress_catch_up();
 		xrc_target_close(qp);
-		xrc_guest_update(qp->qpn);
+		xrc_responder_update(qp->qpn);
 	} else {
 		vb_qp_modify(qp, qp_state(qp), &reset, IBV_QP_STATE);
 		number_publish(qp->qpn, NULL);

@@ -75,7 +75,7 @@ int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, 
 bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sge);
 
 /* Checks an address as the card does when it makes an address handle. */
-int vb_path_check(const struct ibv_ah_attr *path);
+int vb_av_check(const struct ibv_ah_attr *path);
 
 /*
  * Every member has a QP 1 of its own. A datagram reaches it under this number, which is also the

@@ -70,7 +70,7 @@ static int check_values(const struct ibv_qp_attr *attr, int mask)
 		return vb_refuse(EOPNOTSUPP, "the device has no alternate paths");
 	if ((mask & IBV_QP_RATE_LIMIT) && attr->rate_limit)
 		return vb_refuse(EOPNOTSUPP, "the device does not pace packets");
-	return mask & IBV_QP_AV ? vb_path_check(&attr->ah_attr) : 0;
+	return mask & IBV_QP_AV ? vb_av_check(&attr->ah_attr) : 0;
 }
 
 void qp_attr_merge(struct ibv_qp_attr *to, const struct ibv_qp_attr *from, int mask)
@@ -96,10 +96,10 @@ static void connect_path(struct vb_qp *qp)
 {
 	if (qp->type != VB_QP_RC && qp->type != VB_QP_UC && qp->type != VB_QP_XRC_SEND)
 		return;
-	qp->path_works = path_leads_somewhere(&qp->attr.ah_attr, NULL);
-	qp->peer_is_remote = path_leads_to_another_host(&qp->attr.ah_attr);
+	qp->path_works = av_leads_somewhere(&qp->attr.ah_attr, NULL);
+	qp->peer_is_remote = av_leads_to_another_host(&qp->attr.ah_attr);
 	qp->req.peer_qpn = qp->attr.dest_qp_num;
-	path_route(&qp->attr.ah_attr, qp->attr.dest_qp_num, &qp->req.route, NULL);
+	av_route(&qp->attr.ah_attr, qp->attr.dest_qp_num, &qp->req.route, NULL);
 }
 
 static void enter(struct vb_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to,
@@ -158,13 +158,13 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 	progress_catch_up();
 	if (qp->xrc) {
 		err = xrc_target_modify(qp->xrc, from, attr, mask);
-		xrc_guest_update(qp->qpn);
+		xrc_responder_update(qp->qpn);
 		return err;
 	}
 	vb_lock(&qp->lock);
-	direct_withdraw(qp);
+	cma_withdraw(qp);
 	err = change(qp, from, attr, mask);
-	direct_publish(qp);
+	cma_publish(qp);
 	vb_unlock(&qp->lock);
 	return err;
 }

@@ -148,11 +148,11 @@ static enum ibv_wc_status execute_locally(struct vb_qp *qp, struct vb_wqe *wqe,
 {
 	switch (wqe->op) {
 	case VB_WR_LOCAL_INV:
-		return vb_key_invalidate(wqe->imm, qp->pdn, false, why) ? IBV_WC_SUCCESS
-									: IBV_WC_MW_BIND_ERR;
+		return vb_mkey_invalidate(wqe->imm, qp->pdn, false, why) ? IBV_WC_SUCCESS
+									 : IBV_WC_MW_BIND_ERR;
 	case VB_WR_BIND_WINDOW:
-		return window_bind(&wqe->bind, qp->pdn, qp->qpn, why) ? IBV_WC_SUCCESS
-								      : IBV_WC_MW_BIND_ERR;
+		return mw_bind(&wqe->bind, qp->pdn, qp->qpn, why) ? IBV_WC_SUCCESS
+								  : IBV_WC_MW_BIND_ERR;
 	case VB_WR_ACTION:
 		return wqe->action->run(wqe->action, qp, why);
 	default:
@@ -174,9 +174,9 @@ static enum step take_local(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *t
 		reason_keep(&qp->req.why_failed, NULL);
 		return STEP_WAIT;
 	}
-	vb_keys_lock();
+	vb_mkeys_lock();
 	status = execute_locally(qp, wqe, &turn->why);
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	if (status) {
 		requester_fail(qp, status, turn->why.text);
 		return STEP_WAIT;
@@ -198,8 +198,8 @@ static bool choose_peer(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 
 	close_route(qp, turn);
 	/* An SRQ that nobody has is for the target's process to refuse. */
-	if (!path_route(path, wqe->target, &route, NULL) && !dc)
-		path_route(path, peer_qpn, &route, NULL);
+	if (!av_route(path, wqe->target, &route, NULL) && !dc)
+		av_route(path, peer_qpn, &route, NULL);
 	/* On another host, each block of SRQs may be another process's. */
 	if (!dc && route.channel && !route.channel->member)
 		srq_block = wqe->target >> VB_BLOCK_BITS;
@@ -283,7 +283,7 @@ static VB_COLD enum step no_route(struct vb_qp *qp, struct vb_wqe *wqe, struct t
 	if (!request_check_unsent(qp, wqe, &turn->why))
 		return STEP_FAILED;
 	/* Only a peer that was never found is looked for again: a later one is another process. */
-	if (!req->route.channel && path_route(path, req->peer_qpn, &req->route, &turn->why))
+	if (!req->route.channel && av_route(path, req->peer_qpn, &req->route, &turn->why))
 		return STEP_SENT;
 	if (!qp_rules[qp->type].reliable)
 		return discard(qp, wqe);
@@ -300,7 +300,7 @@ static enum step take_connected(struct vb_qp *qp, struct vb_wqe *wqe, bool fresh
 
 	if (!turn->open && unlikely(!(turn->open = vb_route_open(&req->route))))
 		return no_route(qp, wqe, turn);
-	if (fresh && direct_try(qp, wqe)) {
+	if (fresh && cma_try(qp, wqe)) {
 		req->skipped += wqe->end_psn - wqe->first_psn;
 		return pass_over(qp, wqe);
 	}
@@ -381,7 +381,7 @@ void requester_run(struct vb_qp *qp)
 		vb_task_park(&qp->work);
 	close_route(qp, &turn);
 	requester_retire(qp);
-	tally_soon();
+	counter_flush_soon();
 	if (unlikely(req->share.channel) && host_window_end_run(qp, goes_on))
 		retry_pause(qp);
 	else if (unlikely(!req->timer_set) && qp->sq.completed != req->started &&

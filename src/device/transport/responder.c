@@ -93,13 +93,13 @@ static enum verdict check_operation(struct vb_qp *qp, const struct vb_header *he
 static enum verdict check_target(struct vb_qp *qp, const struct vb_header *header,
 				 struct vb_reason *why)
 {
-	if (likely(!qp->guest))
+	if (likely(!qp->dynamic))
 		return ACCEPTED;
 	if (qp->type == VB_QP_DCT)
 		return dct_admits(qp) ? ACCEPTED
 				      : fail(DENIED, why,
 					     "the DC access key is not that of DCT %#x", qp->qpn);
-	return xrc_guest_select_srq(qp, header->srqn, why) ? ACCEPTED : INVALID;
+	return xrc_responder_select_srq(qp, header->srqn, why) ? ACCEPTED : INVALID;
 }
 
 static enum verdict check_packet(struct vb_qp *qp, const struct vb_header *header,
@@ -168,11 +168,11 @@ void responder_fail(struct vb_qp *qp, uint8_t nak, uint32_t psn, enum ibv_event_
 	qp->resp.nak_sent = true;
 	qp->resp.in_message = false;
 	if (qp->xrc) {
-		xrc_guest_fail(qp, event);
+		xrc_responder_fail(qp, event);
 		return;
 	}
 	/* A DCT goes on: only the initiator fails. */
-	if (qp->guest) {
+	if (qp->dynamic) {
 		flush_receives(qp);
 		return;
 	}
@@ -223,10 +223,10 @@ static VB_COLD void reject(struct vb_qp *qp, enum verdict verdict, const char *w
 static VB_COLD void establish(struct vb_qp *qp)
 {
 	qp->resp.established = true;
-	if (qp_state(qp) != IBV_QPS_RTR || qp->guest)
+	if (qp_state(qp) != IBV_QPS_RTR || qp->dynamic)
 		return;
 	vb_raise(&qp->owner, IBV_EVENT_COMM_EST);
-	direct_publish(qp);
+	cma_publish(qp);
 }
 
 void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)

@@ -196,7 +196,7 @@ void vb_sq_commit(struct vb_qp *qp)
 	first = qp->sq.posted;
 	send_queue_publish(qp);
 	vb_unlock(&qp->sq.poster);
-	if (unlikely(!express_send(qp)) && !(vb_auditor && vb_auditor->posted(qp, first)))
+	if (unlikely(!fast_path_send(qp)) && !(vb_check_hooks && vb_check_hooks->posted(qp, first)))
 		requester_run(qp);
 	vb_unlock(&qp->lock);
 }

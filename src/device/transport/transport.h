@@ -4,8 +4,8 @@
  * and every function here needs it unless it says otherwise. Locks are taken in this order:
  *
  *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
- *     the table of guests; a guest; a tag list; an SRQ; a CQ; a channel's tx_lock; the keys;
- *     a host's window; a queue of tasks
+ *     the table of dynamic responders; one of them; a tag list; an SRQ; a CQ; a channel's tx_lock;
+ * the keys; a host's window; a queue of tasks
  */
 #ifndef VB_DEVICE_TRANSPORT_TRANSPORT_H
 #define VB_DEVICE_TRANSPORT_TRANSPORT_H
@@ -65,9 +65,9 @@ struct vb_requester {
 
 	struct vb_dc_connection dc;
 
-	/* The direct path. */
-	uint64_t direct_ended, direct_took;
-	uint8_t direct_run;
+	/* CMA. */
+	uint64_t cma_ended, cma_took;
+	uint8_t cma_run;
 
 	struct window_share share;
 };
@@ -150,11 +150,11 @@ struct vb_qp {
 	struct vb_task work, timer;
 	_Atomic uint32_t attachments; /* to multicast groups and flows */
 	uint64_t dc_key;
-	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its guest */
+	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its responder */
 	struct vb_list xrc_handles; /* its link among that target's handles in this process */
 	struct rss *rss;
-	struct guest *guest;   /* if it is one */
-	struct vb_list guests; /* of a DCT */
+	struct dynamic_responder *dynamic; /* if it is one */
+	struct vb_list responders;	   /* of a DCT */
 };
 
 /* What each type of QP is. */
@@ -315,11 +315,11 @@ void retry_invited(struct vb_qp *qp);
 void retry_unheard(struct vb_qp *qp, const char *why);
 
 /* cma.c */
-void direct_publish(struct vb_qp *qp);
+void cma_publish(struct vb_qp *qp);
 /* On return no peer writes through the QP any more. Needs no route open. */
-void direct_withdraw(struct vb_qp *qp);
+void cma_withdraw(struct vb_qp *qp);
 /* Needs the route open. Returns whether it did the whole request. */
-bool direct_try(struct vb_qp *qp, const struct vb_wqe *wqe);
+bool cma_try(struct vb_qp *qp, const struct vb_wqe *wqe);
 
 /* responder.c */
 void responder_start(struct vb_qp *qp, uint32_t psn);

@@ -177,8 +177,8 @@ void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why)
 	entry_add_receive(entry, qp, qp->resp.receive);
 	if (unlikely(entry->wc.status != IBV_WC_SUCCESS))
 		account_error(&entry->wc, VB_COUNT_RESPONDER_ERRORS, "RECV", why);
-	if (unlikely(vb_auditor))
-		vb_auditor->received(qp, entry);
+	if (unlikely(vb_check_hooks))
+		vb_check_hooks->received(qp, entry);
 	qp->resp.holding = false;
 	if (unlikely(qp->resp.match))
 		tags_complete(qp, entry);

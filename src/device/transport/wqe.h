@@ -40,7 +40,7 @@ enum vb_wr_op {
 struct vb_action {
 	const char *name; /* for explanations */
 	enum ibv_wc_opcode wc_opcode;
-	/* Runs when all earlier requests are complete, under the QP's lock and vb_keys_lock(). */
+	/* Runs when all earlier requests are complete, under the QP's lock and vb_mkeys_lock(). */
 	enum ibv_wc_status (*run)(struct vb_action *self, struct vb_qp *qp, struct vb_reason *why);
 	/* Called once: after the run, or in its place when the request is flushed or abandoned. */
 	void (*release)(struct vb_action *self);
@@ -94,7 +94,7 @@ struct vb_wqe {
 		struct vb_action *action; /* adopted by the queue; set it right after vb_sq_add() */
 	};
 	uint64_t dc_key;
-	struct ibv_ah_attr path; /* UD and DC; passed vb_path_check() */
+	struct ibv_ah_attr path; /* UD and DC; passed vb_av_check() */
 
 	struct ibv_sge sg[]; /* or the data itself, under IBV_SEND_INLINE */
 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Any process may change a target, and its last one may die. So a guest looks at it before each
+ * Any process may change a target, and its last one may die. So a responder looks at it before each
  * delivery, and at each tick while it holds a receive or has something to answer.
  */
 #include "device/transport/xrc_responder.h"
@@ -10,21 +10,21 @@
 #include "device/transport/dynamic_responder.h"
 #include "device/transport/xrc.h"
 
-struct xrc_guest {
-	struct guest guest;
+struct xrc_responder {
+	struct dynamic_responder base;
 	uint32_t revision, connection; /* of the target, as last seen */
 	uint32_t srqn;		       /* of the message in progress */
 };
 
-static struct xrc_guest *to_xrc(const struct vb_qp *qp)
+static struct xrc_responder *to_xrc(const struct vb_qp *qp)
 {
-	return container_of(qp->guest, struct xrc_guest, guest);
+	return container_of(qp->dynamic, struct xrc_responder, base);
 }
 
 /* Returns false if the target has ended. */
 static bool follow_target(struct vb_qp *qp)
 {
-	struct xrc_guest *seen = to_xrc(qp);
+	struct xrc_responder *seen = to_xrc(qp);
 	const uint32_t revision = xrc_target_revision(qp->xrc);
 	const bool was_receiving = qp_receiving(qp);
 
@@ -35,85 +35,86 @@ static bool follow_target(struct vb_qp *qp)
 	seen->revision = revision;
 	xrc_target_query(qp->xrc, &qp->attr);
 	qp_set_mtu(qp, qp->attr.path_mtu);
-	qp->path_works = path_leads_somewhere(&qp->attr.ah_attr, NULL);
-	qp->peer_is_remote = path_leads_to_another_host(&qp->attr.ah_attr);
+	qp->path_works = av_leads_somewhere(&qp->attr.ah_attr, NULL);
+	qp->peer_is_remote = av_leads_to_another_host(&qp->attr.ah_attr);
 	vb_store(&qp->state, qp->attr.qp_state);
 	if (qp_state(qp) == IBV_QPS_ERR)
 		flush_receives(qp);
 	if (was_receiving && !qp_receiving(qp))
-		guest_abandon(qp);
+		responder_abandon(qp);
 	if (seen->connection != xrc_target_connection(qp->xrc)) {
 		seen->connection = xrc_target_connection(qp->xrc);
-		guest_abandon(qp);
+		responder_abandon(qp);
 		responder_start(qp, qp->attr.rq_psn);
 	}
 	return true;
 }
 
 /* It rests, rather than ends, because it knows the PSN that its target expects next. */
-static enum guest_fate review(struct guest *guest)
+static enum responder_fate review(struct dynamic_responder *responder)
 {
-	struct vb_qp *qp = guest->qp;
+	struct vb_qp *qp = responder->qp;
 
 	if (!follow_target(qp))
-		return GUEST_ENDS;
+		return RESPONDER_ENDS;
 	if (qp->resp.holding && !vb_route_alive(&qp->resp.route))
-		guest_abandon(qp);
-	if (!guest->idle || qp->resp.holding || qp->resp.answered != qp->resp.accepted)
-		return GUEST_WATCHED;
+		responder_abandon(qp);
+	if (!responder->idle || qp->resp.holding || qp->resp.answered != qp->resp.accepted)
+		return RESPONDER_WATCHED;
 	qp->srq = NULL;
-	return GUEST_RESTS;
+	return RESPONDER_RESTS;
 }
 
-/* Needs the table's lock. Returns the target's guest, if it has one and has not ended. */
-static struct guest *update(uint32_t qpn)
+/* Needs the table's lock. Returns the target's responder, if it has one and has not ended. */
+static struct dynamic_responder *update(uint32_t qpn)
 {
-	struct guest *guest = guest_find(qpn, NULL);
+	struct dynamic_responder *responder = responders_find(qpn, NULL);
 	bool lives;
 
-	if (!guest)
+	if (!responder)
 		return NULL;
-	vb_lock(&guest->qp->lock);
-	lives = follow_target(guest->qp);
+	vb_lock(&responder->qp->lock);
+	lives = follow_target(responder->qp);
 	if (!lives)
-		guest_end(guest);
-	vb_unlock(&guest->qp->lock);
-	return lives ? guest : NULL;
+		responders_end(responder);
+	vb_unlock(&responder->qp->lock);
+	return lives ? responder : NULL;
 }
 
-void xrc_guest_update(uint32_t qpn)
+void xrc_responder_update(uint32_t qpn)
 {
-	guests_lock();
+	responders_lock();
 	update(qpn);
-	guests_unlock();
+	responders_unlock();
 }
 
-static VB_COLD struct guest *create(uint32_t qpn)
+static VB_COLD struct dynamic_responder *create(uint32_t qpn)
 {
 	struct xrc_target *target = xrc_target_view(qpn);
-	struct guest *guest =
-		target ? guest_create(qpn, sizeof(struct xrc_guest), VB_QP_XRC_RECV, qpn) : NULL;
+	struct dynamic_responder *responder =
+		target ? responders_add(qpn, sizeof(struct xrc_responder), VB_QP_XRC_RECV, qpn)
+		       : NULL;
 
-	if (!guest) {
+	if (!responder) {
 		xrc_target_put(target);
 		return NULL;
 	}
-	guest->review = review;
-	guest->qp->xrc = target;
+	responder->review = review;
+	responder->qp->xrc = target;
 	return update(qpn);
 }
 
-struct vb_qp *xrc_open_guest(struct vb_channel *channel, const struct vb_header *header)
+struct vb_qp *xrc_open_responder(struct vb_channel *channel, const struct vb_header *header)
 {
-	struct guest *guest;
+	struct dynamic_responder *responder;
 
-	guests_lock();
-	guest = update(header->dest_qpn);
-	if (unlikely(!guest) && !vb_is_control(header))
-		guest = create(header->dest_qpn);
-	if (likely(guest))
-		return guest_enter(guest);
-	guests_unlock();
+	responders_lock();
+	responder = update(header->dest_qpn);
+	if (unlikely(!responder) && !vb_is_control(header))
+		responder = create(header->dest_qpn);
+	if (likely(responder))
+		return responders_enter(responder);
+	responders_unlock();
 	if (!vb_is_control(header))
 		response_ignore(
 			channel, header,
@@ -122,7 +123,7 @@ struct vb_qp *xrc_open_guest(struct vb_channel *channel, const struct vb_header 
 	return NULL;
 }
 
-bool xrc_guest_select_srq(struct vb_qp *qp, uint32_t srqn, struct vb_reason *why)
+bool xrc_responder_select_srq(struct vb_qp *qp, uint32_t srqn, struct vb_reason *why)
 {
 	struct vb_srq *srq = number_find(srqn, NUMBER_SRQ);
 
@@ -141,7 +142,7 @@ bool xrc_guest_select_srq(struct vb_qp *qp, uint32_t srqn, struct vb_reason *why
 	return true;
 }
 
-void xrc_guest_fail(struct vb_qp *qp, enum ibv_event_type event)
+void xrc_responder_fail(struct vb_qp *qp, enum ibv_event_type event)
 {
 	flush_receives(qp);
 	vb_store(&qp->state, IBV_QPS_ERR);

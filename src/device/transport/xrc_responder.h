@@ -5,15 +5,15 @@
 
 #include "device/transport/transport.h"
 
-/* The locked guest for a request, made if need be; or NULL, and the request is dealt with. */
-struct vb_qp *xrc_open_guest(struct vb_channel *channel, const struct vb_header *header);
+/* The locked responder for a request, made if need be; or NULL, and the request is dealt with. */
+struct vb_qp *xrc_open_responder(struct vb_channel *channel, const struct vb_header *header);
 /* After a handle has changed or closed target @qpn. Needs no lock held. */
-void xrc_guest_update(uint32_t qpn);
+void xrc_responder_update(uint32_t qpn);
 
-/* These need the guest's lock. */
+/* These need the responder's lock. */
 /* Points it at the SRQ that a request names, and at that SRQ's domain and CQ. */
-bool xrc_guest_select_srq(struct vb_qp *qp, uint32_t srqn, struct vb_reason *why);
+bool xrc_responder_select_srq(struct vb_qp *qp, uint32_t srqn, struct vb_reason *why);
 /* Fails it, and with it the target. */
-void xrc_guest_fail(struct vb_qp *qp, enum ibv_event_type event);
+void xrc_responder_fail(struct vb_qp *qp, enum ibv_event_type event);
 
 #endif

@@ -24,17 +24,17 @@ struct host {
 	uint64_t heard_at; /* 0 once we have called it */
 
 	/* Under the channel's tx_lock: what goes out at the next flush. */
-	struct train trains[MAX_TRAINS];
-	unsigned int train_count;
+	struct gso_batch gso_batches[MAX_GSO_BATCHES];
+	unsigned int gso_count;
 	uint32_t used;
-	uint32_t block; /* that the last train is for */
+	uint32_t block; /* that the last GSO batch is for */
 
 	uint8_t outgoing[];
 };
 
 struct roce_state {
 	int sender, port;   /* our sockets: one on any port, and one on ROCE_PORT */
-	_Atomic bool split; /* the kernel takes trains */
+	_Atomic bool split; /* the kernel takes GSO batches */
 	bool loopback;	    /* all other hosts are on this machine */
 	struct host *datagrams;
 };
@@ -73,13 +73,13 @@ struct host *host_of_sender(const struct in6_addr *address, bool may_be_new);
 extern const struct vb_channel_ops host_channel_ops, datagram_channel_ops;
 
 /* receive.c. Returns whether a packet came that no poll of this program waits for. */
-bool receive_train(const struct roce_flow *flow, const struct train *train);
+bool receive_gso_batch(const struct roce_flow *flow, const struct gso_batch *gso);
 
 /* port.c. A start that fails has said why. */
 int port_start(void);
 void port_stop(bool forked);
 /* Returns whether it was one. */
-bool port_take_roll_call(const struct roce_flow *flow, const struct train *train);
+bool port_take_roll_call(const struct roce_flow *flow, const struct gso_batch *gso);
 /* Has the service thread check our steering, now and a few times more. */
 void port_check_soon(void);
 /* The same, unless it is at it already: for a packet that went to another member. */

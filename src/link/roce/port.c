@@ -112,8 +112,8 @@ static int join_group(void)
 static void call_roll(void)
 {
 	const struct roce_flow flow = { *vb_address(), *vb_address() };
-	struct roll_call calls[MAX_TRAINS];
-	struct train trains[MAX_TRAINS];
+	struct roll_call calls[MAX_GSO_BATCHES];
+	struct gso_batch gso_batches[MAX_GSO_BATCHES];
 
 	for (uint32_t index = 0; index < steering_index();) {
 		unsigned int count = 0;
@@ -121,22 +121,22 @@ static void call_roll(void)
 		do {
 			calls[count] =
 				(struct roll_call){ ROLL_CALL_OPCODE, .index = htonl(index) };
-			trains[count] = (struct train){ (uint8_t *)&calls[count], sizeof(*calls),
-							sizeof(*calls) };
+			gso_batches[count] = (struct gso_batch){ (uint8_t *)&calls[count],
+								 sizeof(*calls), sizeof(*calls) };
 			count++;
-		} while (++index < steering_index() && count < MAX_TRAINS);
-		socket_send(roce.sender, &flow, trains, count);
+		} while (++index < steering_index() && count < MAX_GSO_BATCHES);
+		socket_send(roce.sender, &flow, gso_batches, count);
 	}
 }
 
-bool port_take_roll_call(const struct roce_flow *flow, const struct train *train)
+bool port_take_roll_call(const struct roce_flow *flow, const struct gso_batch *gso)
 {
 	struct roll_call call;
 
-	if (likely(train->length != sizeof(call)) || *train->bytes != ROLL_CALL_OPCODE ||
+	if (likely(gso->length != sizeof(call)) || *gso->bytes != ROLL_CALL_OPCODE ||
 	    !IN6_ARE_ADDR_EQUAL(&flow->source, &flow->destination))
 		return false;
-	memcpy(&call, train->bytes, sizeof(call));
+	memcpy(&call, gso->bytes, sizeof(call));
 	steering_lower_index(ntohl(call.index));
 	return true;
 }

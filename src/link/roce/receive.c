@@ -126,7 +126,7 @@ static bool is_one_sided(const struct vb_header *header)
 	       !(header->flags & VB_IMMEDIATE);
 }
 
-/* Returns as receive_train() does. */
+/* Returns as receive_gso_batch() does. */
 static bool receive_packet(struct batch *batch, const struct roce_flow *flow, uint16_t place,
 			   const uint8_t *bytes, size_t length)
 {
@@ -153,7 +153,7 @@ static bool receive_packet(struct batch *batch, const struct roce_flow *flow, ui
 	return relayed || is_one_sided(&packet.header);
 }
 
-bool receive_train(const struct roce_flow *flow, const struct train *train)
+bool receive_gso_batch(const struct roce_flow *flow, const struct gso_batch *gso)
 {
 	bool unawaited = false;
 	struct batch batch;
@@ -161,13 +161,13 @@ bool receive_train(const struct roce_flow *flow, const struct train *train)
 
 	batch.host = NULL;
 	batch.count = 0;
-	if (unlikely(!train->packet_length)) {
+	if (unlikely(!gso->packet_length)) {
 		drop();
 		return false;
 	}
-	for (uint32_t at = 0; at < train->length; at += train->packet_length)
-		unawaited |= receive_packet(&batch, flow, place++, train->bytes + at,
-					    vb_min(train->packet_length, train->length - at));
+	for (uint32_t at = 0; at < gso->length; at += gso->packet_length)
+		unawaited |= receive_packet(&batch, flow, place++, gso->bytes + at,
+					    vb_min(gso->packet_length, gso->length - at));
 	finish(&batch);
 	return unawaited;
 }

@@ -43,7 +43,7 @@ static struct {
 	_Atomic bool wanted;
 	bool armed;
 	uint64_t vigil_until; /* the service thread's own */
-} alarm_bell;
+} alarm_doorbell;
 
 int roce_start(void)
 {
@@ -73,23 +73,23 @@ void roce_stop(bool forked)
 	vb_fd_close(&roce.sender);
 	free(reader.bytes);
 	reader = (typeof(reader)){ 0 };
-	alarm_bell = (typeof(alarm_bell)){ 0 };
+	alarm_doorbell = (typeof(alarm_doorbell)){ 0 };
 }
 
 /* Needs the reader's lock. */
 static bool read_port(void)
 {
-	struct train train = { .bytes = reader.bytes };
+	struct gso_batch gso = { .bytes = reader.bytes };
 	struct roce_flow flow;
 
-	if (!socket_receive(roce.port, &flow, &train)) {
+	if (!socket_receive(roce.port, &flow, &gso)) {
 		reader.streak = 0;
 		return false;
 	}
 	reader.streak += reader.streak < 2 * MAX_READS_PER_POLL;
-	if (!port_take_roll_call(&flow, &train) && receive_train(&flow, &train) &&
+	if (!port_take_roll_call(&flow, &gso) && receive_gso_batch(&flow, &gso) &&
 	    on_service_thread)
-		alarm_bell.vigil_until = vb_now() + VIGIL;
+		alarm_doorbell.vigil_until = vb_now() + VIGIL;
 	return true;
 }
 
@@ -127,22 +127,22 @@ static void set_alarm(bool or_vigil)
 {
 	bool wanted;
 
-	vb_lock(&alarm_bell.lock);
-	wanted = vb_load(&alarm_bell.wanted) || or_vigil;
-	alarm_bell.watch.fd = roce.port;
-	if (wanted && !alarm_bell.armed) {
-		alarm_bell.armed = !reactor_add(&alarm_bell.watch);
-	} else if (!wanted && alarm_bell.armed) {
-		reactor_remove(&alarm_bell.watch);
-		alarm_bell.armed = false;
+	vb_lock(&alarm_doorbell.lock);
+	wanted = vb_load(&alarm_doorbell.wanted) || or_vigil;
+	alarm_doorbell.watch.fd = roce.port;
+	if (wanted && !alarm_doorbell.armed) {
+		alarm_doorbell.armed = !reactor_add(&alarm_doorbell.watch);
+	} else if (!wanted && alarm_doorbell.armed) {
+		reactor_remove(&alarm_doorbell.watch);
+		alarm_doorbell.armed = false;
 	}
-	vb_unlock(&alarm_bell.lock);
+	vb_unlock(&alarm_doorbell.lock);
 }
 
 /* The thread withdraws its wish each time it wakes, so the port is disarmed only as it sleeps. */
 void roce_want_wakeups(bool wanted)
 {
-	vb_store(&alarm_bell.wanted, wanted);
+	vb_store(&alarm_doorbell.wanted, wanted);
 	if (wanted)
 		set_alarm(true);
 }
@@ -150,5 +150,5 @@ void roce_want_wakeups(bool wanted)
 void roce_before_sleep(void)
 {
 	on_service_thread = true;
-	set_alarm(vb_now() < alarm_bell.vigil_until);
+	set_alarm(vb_now() < alarm_doorbell.vigil_until);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The ICRC covers IPv4's ID and flags, so we must know what the kernel writes there. On a socket
- * that is not connected and never fragments, Linux numbers the packets of each train from 0.
+ * that is not connected and never fragments, Linux numbers the packets of each GSO batch from 0.
  */
 #include "link/roce/socket.h"
 
@@ -200,22 +200,22 @@ static void add_control(struct msghdr *message, int level, int type, const void 
 	message->msg_controllen += CMSG_SPACE(length);
 }
 
-int socket_send(int fd, const struct roce_flow *flow, const struct train *trains,
+int socket_send(int fd, const struct roce_flow *flow, const struct gso_batch *gso_batches,
 		unsigned int count)
 {
 	const struct ip_version *ip = version_of(&flow->source);
 	const int traffic_class = flow->traffic_class;
 	union roce_endpoint to = endpoint_of(&flow->destination, ROCE_PORT);
-	struct mmsghdr messages[MAX_TRAINS];
-	struct control controls[MAX_TRAINS];
-	struct iovec vectors[MAX_TRAINS];
+	struct mmsghdr messages[MAX_GSO_BATCHES];
+	struct control controls[MAX_GSO_BATCHES];
+	struct iovec vectors[MAX_GSO_BATCHES];
 
 	for (unsigned int i = 0; i < count; i++) {
-		const uint16_t packet_length = trains[i].packet_length;
-		const int hop_limit = flow->hop_limit ?: trains[i].hop_limit;
+		const uint16_t packet_length = gso_batches[i].packet_length;
+		const int hop_limit = flow->hop_limit ?: gso_batches[i].hop_limit;
 		struct msghdr *message = &messages[i].msg_hdr;
 
-		vectors[i] = (struct iovec){ trains[i].bytes, trains[i].length };
+		vectors[i] = (struct iovec){ gso_batches[i].bytes, gso_batches[i].length };
 		*message = (struct msghdr){
 			.msg_name = &to,
 			.msg_namelen = ip->endpoint_bytes,
@@ -223,7 +223,7 @@ int socket_send(int fd, const struct roce_flow *flow, const struct train *trains
 			.msg_iovlen = 1,
 			.msg_control = &controls[i],
 		};
-		if (trains[i].length > packet_length)
+		if (gso_batches[i].length > packet_length)
 			add_control(message, SOL_UDP, UDP_SEGMENT, &packet_length,
 				    sizeof(packet_length));
 		if (traffic_class)
@@ -234,8 +234,8 @@ int socket_send(int fd, const struct roce_flow *flow, const struct train *trains
 	}
 	/* The simpler call is quicker, and each message of a ping-pong waits for two. */
 	if (count == 1 && !messages->msg_hdr.msg_controllen) {
-		const long sent = transfer(SYS_sendto, fd, trains->bytes, trains->length, &to,
-					   ip->endpoint_bytes);
+		const long sent = transfer(SYS_sendto, fd, gso_batches->bytes, gso_batches->length,
+					   &to, ip->endpoint_bytes);
 
 		return sent < 0 ? (int)sent : 1;
 	}
@@ -252,13 +252,13 @@ static int control_value(const struct cmsghdr *entry)
 	return value;
 }
 
-static void read_controls(struct msghdr *message, struct roce_flow *flow, struct train *train)
+static void read_controls(struct msghdr *message, struct roce_flow *flow, struct gso_batch *gso)
 {
 	const struct ip_version *ip = version_of(&flow->source);
 
 	for (struct cmsghdr *at = CMSG_FIRSTHDR(message); at; at = CMSG_NXTHDR(message, at)) {
 		if (at->cmsg_level == SOL_UDP && at->cmsg_type == UDP_GRO)
-			train->packet_length = control_value(at);
+			gso->packet_length = control_value(at);
 		else if (at->cmsg_level == ip->level && at->cmsg_type == ip->traffic_class)
 			flow->traffic_class = control_value(at);
 		else if (at->cmsg_level == ip->level && at->cmsg_type == ip->hop_limit)
@@ -266,9 +266,9 @@ static void read_controls(struct msghdr *message, struct roce_flow *flow, struct
 	}
 }
 
-bool socket_receive(int fd, struct roce_flow *flow, struct train *train)
+bool socket_receive(int fd, struct roce_flow *flow, struct gso_batch *gso)
 {
-	struct iovec vector = { train->bytes, RECEIVE_BYTES };
+	struct iovec vector = { gso->bytes, RECEIVE_BYTES };
 	union roce_endpoint from = { 0 };
 	struct control control;
 	struct msghdr message = {
@@ -288,7 +288,7 @@ bool socket_receive(int fd, struct roce_flow *flow, struct train *train)
 		.destination = *vb_address(),
 		.source_port = ntohs(from.in.sin_port),
 	};
-	train->length = train->packet_length = length;
-	read_controls(&message, flow, train);
+	gso->length = gso->packet_length = length;
+	read_controls(&message, flow, gso);
 	return true;
 }

@@ -10,9 +10,9 @@
 
 enum {
 	/* What the kernel splits into packets, or has joined from them. */
-	MAX_TRAIN_BYTES = 65507,
-	MAX_TRAIN_PACKETS = 64,
-	MAX_TRAINS = 16,
+	MAX_GSO_BYTES = 65507,
+	MAX_GSO_PACKETS = 64,
+	MAX_GSO_BATCHES = 16,
 	RECEIVE_BYTES = 1 << 16,
 };
 
@@ -23,7 +23,7 @@ union roce_endpoint {
 };
 
 /* Packets that lie end to end. All have the same length, but the last may be shorter. */
-struct train {
+struct gso_batch {
 	uint8_t *bytes;
 	uint32_t length, packet_length;
 	uint8_t hop_limit; /* for sending, if the flow has none */
@@ -46,12 +46,12 @@ bool socket_can_split(int fd);
 
 /*
  * Sends to the flow's destination, with its traffic class and hop limit where they are not 0.
- * Returns how many trains went, or negative errno if the first did not.
+ * Returns how many GSO batches went, or negative errno if the first did not.
  */
-int socket_send(int fd, const struct roce_flow *flow, const struct train *trains,
+int socket_send(int fd, const struct roce_flow *flow, const struct gso_batch *gso_batches,
 		unsigned int count);
 
-/* Fills @train, whose bytes have room for RECEIVE_BYTES. Returns false if nothing has come. */
-bool socket_receive(int fd, struct roce_flow *flow, struct train *train);
+/* Fills @gso, whose bytes have room for RECEIVE_BYTES. Returns false if nothing has come. */
+bool socket_receive(int fd, struct roce_flow *flow, struct gso_batch *gso);
 
 #endif

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Sending. Packets are built end to end, and those of one length form a train, which costs the
+ * Sending. Packets are built end to end, and those of one length form a GSO batch, which costs the
  * kernel little more than one packet does.
  */
 #include <errno.h>
@@ -18,32 +18,32 @@ enum {
 	HOP_LIMITS = 128
 };
 
-static uint32_t packets_in(const struct train *train)
+static uint32_t packets_in(const struct gso_batch *gso)
 {
-	return (train->length + train->packet_length - 1) / train->packet_length;
+	return (gso->length + gso->packet_length - 1) / gso->packet_length;
 }
 
-static VB_COLD void report_unsent(const struct roce_flow *flow, const struct train *train,
+static VB_COLD void report_unsent(const struct roce_flow *flow, const struct gso_batch *gso,
 				  int error)
 {
 	const struct vb_address_text host = vb_address_text(&flow->destination);
 
-	vb_count(VB_COUNT_TX_DISCARDS, packets_in(train));
+	vb_count(VB_COUNT_TX_DISCARDS, packets_in(gso));
 	if (error == EMSGSIZE)
 		vb_report(
 			"a packet of %u bytes is too long for the network to %s: lower path_mtu, or raise the interface's MTU",
-			train->packet_length, host.text);
+			gso->packet_length, host.text);
 	else if (error != EAGAIN && error != ENOBUFS)
 		vb_report("cannot send from --address %s to %s: %s",
 			  vb_address_text(&flow->source).text, host.text, strerror(error));
 }
 
-/* For a train that the kernel refused. If its packets pass alone, the route cannot split. */
-static VB_COLD int send_singly(const struct roce_flow *flow, const struct train *train)
+/* For a GSO batch that the kernel refused. If its packets pass alone, the route cannot split. */
+static VB_COLD int send_singly(const struct roce_flow *flow, const struct gso_batch *gso)
 {
-	for (uint32_t at = 0; at < train->length; at += train->packet_length) {
-		const uint32_t length = vb_min(train->packet_length, train->length - at);
-		const struct train single = { train->bytes + at, length, length, train->hop_limit };
+	for (uint32_t at = 0; at < gso->length; at += gso->packet_length) {
+		const uint32_t length = vb_min(gso->packet_length, gso->length - at);
+		const struct gso_batch single = { gso->bytes + at, length, length, gso->hop_limit };
 		int sent;
 
 		roce_seal(flow, 0, single.bytes, length);
@@ -55,25 +55,25 @@ static VB_COLD int send_singly(const struct roce_flow *flow, const struct train 
 	return 1;
 }
 
-static void send_trains(struct host *host, const struct roce_flow *flow)
+static void send_gso_batches(struct host *host, const struct roce_flow *flow)
 {
-	for (unsigned int done = 0; done < host->train_count;) {
-		const struct train *train = &host->trains[done];
-		int sent = socket_send(roce.sender, flow, train, host->train_count - done);
+	for (unsigned int done = 0; done < host->gso_count;) {
+		const struct gso_batch *gso = &host->gso_batches[done];
+		int sent = socket_send(roce.sender, flow, gso, host->gso_count - done);
 
-		if (unlikely(sent == -EIO || sent == -EINVAL) && packets_in(train) > 1)
-			sent = send_singly(flow, train);
+		if (unlikely(sent == -EIO || sent == -EINVAL) && packets_in(gso) > 1)
+			sent = send_singly(flow, gso);
 		if (unlikely(sent < 0))
-			report_unsent(flow, train, -sent);
+			report_unsent(flow, gso, -sent);
 		done += sent > 0 ? sent : 1;
 	}
-	host->train_count = host->used = 0;
+	host->gso_count = host->used = 0;
 }
 
-static bool can_join(const struct train *train, uint32_t length)
+static bool can_join(const struct gso_batch *gso, uint32_t length)
 {
-	return length <= train->packet_length && !(train->length % train->packet_length) &&
-	       train->length + length <= MAX_TRAIN_BYTES && packets_in(train) < MAX_TRAIN_PACKETS &&
+	return length <= gso->packet_length && !(gso->length % gso->packet_length) &&
+	       gso->length + length <= MAX_GSO_BYTES && packets_in(gso) < MAX_GSO_PACKETS &&
 	       vb_load(&roce.split);
 }
 
@@ -97,19 +97,19 @@ static void append(struct host *host, const struct roce_flow *flow, const struct
 	uint8_t *packet = host->outgoing + host->used;
 	const uint32_t length = roce_encode(header, next_payload(host), packet);
 	const uint32_t block = destination_block(header);
-	struct train *train;
+	struct gso_batch *gso;
 
 	if (unlikely(!length))
 		return;
-	/* A train goes whole to the socket of its first packet. */
-	if (!host->train_count || host->block != block ||
-	    !can_join(&host->trains[host->train_count - 1], length))
-		host->trains[host->train_count++] =
-			(struct train){ packet, 0, length, hop_limit_for(block) };
+	/* A GSO batch goes whole to the socket of its first packet. */
+	if (!host->gso_count || host->block != block ||
+	    !can_join(&host->gso_batches[host->gso_count - 1], length))
+		host->gso_batches[host->gso_count++] =
+			(struct gso_batch){ packet, 0, length, hop_limit_for(block) };
 	host->block = block;
-	train = &host->trains[host->train_count - 1];
-	roce_seal(flow, packets_in(train), packet, length);
-	train->length += length;
+	gso = &host->gso_batches[host->gso_count - 1];
+	roce_seal(flow, packets_in(gso), packet, length);
+	gso->length += length;
 	host->used += length;
 }
 
@@ -119,8 +119,8 @@ static void *reserve(struct vb_channel *channel, uint32_t length, bool acknowled
 
 	(void)acknowledgement;
 	if (host->used + length + ROCE_MAX_OVERHEAD > OUTGOING_BYTES ||
-	    host->train_count == MAX_TRAINS)
-		send_trains(host, &host->flow);
+	    host->gso_count == MAX_GSO_BATCHES)
+		send_gso_batches(host, &host->flow);
 	return next_payload(host);
 }
 
@@ -137,7 +137,7 @@ static void flush(struct vb_channel *channel, bool urgent)
 	struct host *host = to_host(channel);
 
 	(void)urgent;
-	send_trains(host, &host->flow);
+	send_gso_batches(host, &host->flow);
 }
 
 static void follow_grh(const uint8_t *grh, struct roce_flow *flow)
@@ -169,7 +169,7 @@ static void commit_datagram(struct vb_channel *channel, const struct vb_header *
 		sent.src_qpn = WIRE_GSI_QPN;
 	follow_grh(next_payload(host), &flow);
 	append(host, &flow, &sent);
-	send_trains(host, &flow);
+	send_gso_batches(host, &flow);
 }
 
 /* What lies in another host's socket cannot be known. */

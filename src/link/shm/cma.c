@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Visits on the direct path, and how a host revokes what a visitor may act on.
+ * Visits by CMA, and how a host revokes what a visitor may act on.
  *
  * A visitor may be stopped between its check and its copy, for any time. So the first byte of
  * every copy goes to a guard page, which the host keeps for that peer. To revoke, the host
@@ -46,7 +46,7 @@ static bool written_by_departed; /* under the peers' mutex */
 
 void *vb_published(void)
 {
-	return shm.board->published;
+	return shm.status->published;
 }
 
 /* Valgrind would take what a visitor wrote for uninitialised, and its own copies for wild. */
@@ -78,7 +78,7 @@ static bool has_written(const struct peer *peer)
 	       vb_load(&peer->out.ring->visitor_wrote);
 }
 
-bool vb_direct_was_written(void)
+bool vb_cma_was_written(void)
 {
 	bool written;
 
@@ -99,16 +99,16 @@ void guard_destroy(struct peer *peer)
 	peer->barred_visitor = 0;
 }
 
-bool vb_direct_worthwhile(struct vb_channel *channel)
+bool vb_cma_worthwhile(struct vb_channel *channel)
 {
 	struct peer *peer = to_peer(channel);
 
-	return channel->member && peer_allows_short_cuts(peer) && peer->pid &&
-	       !peer->direct_denied && peer->out.ring->guard && peer->in_mapping->guard &&
-	       !vb_load(&peer->board->spinning);
+	return channel->member && peer_allows_short_cuts(peer) && peer->pid && !peer->cma_denied &&
+	       peer->out.ring->guard && peer->in_mapping->guard &&
+	       !vb_load(&peer->status->spinning);
 }
 
-const void *vb_direct_enter(struct vb_channel *channel)
+const void *vb_cma_enter(struct vb_channel *channel)
 {
 	static VB_THREAD_LOCAL uint32_t tid, tid_member; /* a forked child is another member */
 	struct peer *peer = to_peer(channel);
@@ -122,7 +122,7 @@ const void *vb_direct_enter(struct vb_channel *channel)
 						     tid);
 	/* Our mark, before the table: the host withdraws, fences, and reads the mark. */
 	vb_full_fence();
-	return peer->board->published;
+	return peer->status->published;
 }
 
 uint64_t guard_to_pass(const struct peer *peer)
@@ -135,7 +135,7 @@ void guard_was_closed(struct peer *peer)
 	peer->guard_page = !peer->guard_page;
 }
 
-void vb_direct_leave(struct vb_channel *channel)
+void vb_cma_leave(struct vb_channel *channel)
 {
 	/* The copy, before the end of the visit. */
 	vb_store_release(&to_peer(channel)->in_mapping->visitor, 0);
@@ -171,7 +171,7 @@ static bool bar(struct peer *peer, uint64_t visit)
 	return !mprotect((char *)peer->guard + used * page, page, PROT_NONE);
 }
 
-static void outwait_visitor(struct peer *peer)
+static void await_visitor(struct peer *peer)
 {
 	_Atomic uint64_t *mark = &peer->out.ring->visitor;
 	const uint64_t visit = vb_load_acquire(mark);
@@ -191,17 +191,17 @@ static void outwait_visitor(struct peer *peer)
 	}
 }
 
-void vb_direct_revoke(void)
+void vb_cma_revoke(void)
 {
 	int cancel_state;
 
-	/* The withdrawal, before the visitors' marks: see vb_direct_enter(). */
+	/* The withdrawal, before the visitors' marks: see vb_cma_enter(). */
 	vb_full_fence();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	shm_lock_peers();
 	for (unsigned int i = vb_load(&shm.peer_count); i--;)
 		if (shm.peers[i]->guard)
-			outwait_visitor(shm.peers[i]);
+			await_visitor(shm.peers[i]);
 	shm_unlock_peers();
 	pthread_setcancelstate(cancel_state, NULL);
 }

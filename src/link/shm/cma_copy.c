@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The direct path's copy. Programs spin on the final word of a WRITE, and many clear it at once, so
+ * The copy of CMA. Programs spin on the final word of a WRITE, and many clear it at once, so
  * it must land last, whole and once. The kernel copies each piece by itself and in order, but how
  * depends on the processor. A final word of a size that it may tear or repeat takes the ring.
  */
@@ -68,7 +68,7 @@ static unsigned int whole_sizes(void)
 	return vb_load(&sizes);
 }
 
-bool vb_direct_lands_whole(uint64_t address, size_t length)
+bool vb_cma_lands_whole(uint64_t address, size_t length)
 {
 	const size_t final = vb_final_bytes(address, length);
 
@@ -90,8 +90,8 @@ static bool cut_off(uint8_t *to, size_t length, struct iovec *piece)
 }
 
 /* The first byte goes to a guard page (see cma.c), and the final word is a piece of its own. */
-bool vb_direct_write(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
-		     size_t length)
+bool vb_cma_write(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
+		  size_t length)
 {
 	struct peer *peer = to_peer(channel);
 	const struct iovec remote[] = { { vb_pointer(guard_to_pass(peer)), 1 },
@@ -104,7 +104,7 @@ bool vb_direct_write(struct vb_channel *channel, struct iovec *local, int pieces
 	uint8_t *word = (uint8_t *)room + (near ? HALF_PAGE : 0), token = 0;
 	long copied;
 
-	if (!vb_direct_lands_whole(address, length) || !cut_off(word, final, &local[pieces]))
+	if (!vb_cma_lands_whole(address, length) || !cut_off(word, final, &local[pieces]))
 		return false;
 	local[0] = (struct iovec){ &token, 1 };
 	local[pieces + 1] = (struct iovec){ word, final };
@@ -114,6 +114,6 @@ bool vb_direct_write(struct vb_channel *channel, struct iovec *local, int pieces
 	if (copied < 0 && errno == EFAULT)
 		guard_was_closed(peer);
 	else if (copied < 0)
-		peer->direct_denied = true;
+		peer->cma_denied = true;
 	return copied == (long)length + 1;
 }

@@ -24,7 +24,7 @@ static int introduce(struct connection *connection, struct peer *peer)
 	return 0;
 }
 
-static int send_greeting(struct connection *connection, enum message_kind kind)
+static int send_hello(struct connection *connection, enum message_kind kind)
 {
 	int ring_fd = peer_renew_ring(connection->peer), err;
 
@@ -52,13 +52,13 @@ static int greet(struct connection *connection)
 	const uint32_t member = connection->peer->channel.member;
 
 	if (connection->answered)
-		return send_greeting(connection, MESSAGE_GREETING);
+		return send_hello(connection, MESSAGE_HELLO);
 	if (connection->knocked)
 		return 0;
-	if (greeting_permit_take(member)) {
-		if (!send_greeting(connection, MESSAGE_EARLY_GREETING))
+	if (hello_permit_take(member)) {
+		if (!send_hello(connection, MESSAGE_EARLY_HELLO))
 			return 0;
-		greeting_permit_return(member);
+		hello_permit_return(member);
 	}
 	return knock(connection);
 }
@@ -83,7 +83,7 @@ static bool is_stale(const struct connection *connection, const struct message *
 	return peer_ring_is_withdrawn(message->fds[RING_FD]);
 }
 
-static int take_greeting(struct connection *connection, const struct message *message)
+static int take_hello(struct connection *connection, const struct message *message)
 {
 	socklen_t size = sizeof(struct ucred);
 	struct ucred sender;
@@ -91,10 +91,11 @@ static int take_greeting(struct connection *connection, const struct message *me
 	if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &sender, &size))
 		return -errno;
 	return peer_attach(connection->peer, sender.pid == message->pid ? sender.pid : 0,
-			   message->fds[RING_FD], message->fds[BOARD_FD], message->fds[BELL_FD]);
+			   message->fds[RING_FD], message->fds[STATUS_FD],
+			   message->fds[DOORBELL_FD]);
 }
 
-static int take_knock_or_greeting(struct connection *connection, const struct message *message)
+static int take_knock_or_hello(struct connection *connection, const struct message *message)
 {
 	int err = 0;
 
@@ -105,10 +106,10 @@ static int take_knock_or_greeting(struct connection *connection, const struct me
 		err = introduce(connection,
 				peer_find(message->member) ?: peer_create(message->member));
 	if (!err && message->kind != MESSAGE_KNOCK)
-		err = take_greeting(connection, message);
+		err = take_hello(connection, message);
 	shm_unlock_peers();
-	if (message->kind == MESSAGE_EARLY_GREETING && (!err || err == -EPIPE))
-		greeting_permit_return(vb_fabric_member());
+	if (message->kind == MESSAGE_EARLY_HELLO && (!err || err == -EPIPE))
+		hello_permit_return(vb_fabric_member());
 	if (err)
 		return err;
 	connection->answered = connection->knocked;
@@ -134,8 +135,8 @@ int handshake_receive(struct connection *connection)
 	int err;
 
 	while (!(err = message_peek(connection->socket, &message))) {
-		if (message.kind == MESSAGE_KNOCK || message_is_greeting(message.kind))
-			err = take_knock_or_greeting(connection, &message);
+		if (message.kind == MESSAGE_KNOCK || message_is_hello(message.kind))
+			err = take_knock_or_hello(connection, &message);
 		else if (message.kind == MESSAGE_REDUNDANT)
 			err = -EALREADY;
 		message_close_fds(&message);

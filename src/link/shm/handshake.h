@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What two members say on a socket. A greeting hands over the sender's ring, board and bell, and
- * each side sends just one: at once if it gets a permit, and otherwise when the other has answered
- * its knock. A step that fails for want of something changes nothing, and can be taken again.
+ * What two members say on a socket. A hello hands over the sender's ring, status page and doorbell,
+ * and each side sends just one: at once if it gets a permit, and otherwise when the other has
+ * answered its knock. A step that fails for want of something changes nothing, and can be taken
+ * again.
  */
 #ifndef VB_LINK_SHM_HANDSHAKE_H
 #define VB_LINK_SHM_HANDSHAKE_H

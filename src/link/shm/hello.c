@@ -23,20 +23,20 @@ struct wire_message {
 
 union control {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(GREETING_FDS * sizeof(int))];
+	char bytes[CMSG_SPACE(HELLO_FDS * sizeof(int))];
 };
 
 int message_send(int socket, enum message_kind kind, int ring_fd)
 {
-	const int fds[GREETING_FDS] = {
-		[RING_FD] = ring_fd, [BOARD_FD] = shm.board_fd, [BELL_FD] = reactor_bell()
+	const int fds[HELLO_FDS] = {
+		[RING_FD] = ring_fd, [STATUS_FD] = shm.status_fd, [DOORBELL_FD] = reactor_doorbell()
 	};
 	struct wire_message wire = { FABRIC_VERSION, kind, vb_fabric_member(), getpid() };
 	struct iovec data = { &wire, sizeof(wire) };
 	union control control = { .bytes = { 0 } };
 	struct msghdr header = { .msg_iov = &data, .msg_iovlen = 1 };
 
-	if (message_is_greeting(kind)) {
+	if (message_is_hello(kind)) {
 		header.msg_control = &control;
 		header.msg_controllen = sizeof(control);
 		control.header.cmsg_len = CMSG_LEN(sizeof(fds));
@@ -46,14 +46,14 @@ int message_send(int socket, enum message_kind kind, int ring_fd)
 	}
 	if (sendmsg(socket, &header, MSG_NOSIGNAL) < 0)
 		return errno == ECONNRESET ? -EPIPE : errno == EAGAIN ? -ENOBUFS : -errno;
-	if (message_is_greeting(kind))
-		atomic_fetch_add(&fabric_page->greetings, 1);
+	if (message_is_hello(kind))
+		atomic_fetch_add(&fabric_page->hellos, 1);
 	return 0;
 }
 
 void message_close_fds(struct message *message)
 {
-	for (int i = 0; i < GREETING_FDS; i++)
+	for (int i = 0; i < HELLO_FDS; i++)
 		vb_fd_close(&message->fds[i]);
 }
 
@@ -70,7 +70,7 @@ static int decode(const struct wire_message *wire, size_t length, int flags,
 	message->kind = wire->kind;
 	message->member = wire->member;
 	message->pid = wire->pid;
-	if (!message_is_greeting(message->kind) || message->fds[GREETING_FDS - 1] >= 0)
+	if (!message_is_hello(message->kind) || message->fds[HELLO_FDS - 1] >= 0)
 		return 0;
 	return flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
 }
@@ -114,9 +114,9 @@ void message_discard(int socket)
 }
 
 /* Together they take at most a quarter of the limit. */
-bool greeting_permit_take(uint32_t reader)
+bool hello_permit_take(uint32_t reader)
 {
-	const size_t count = vb_min(GREETING_PERMITS, vb_fd_limit() / 4 / GREETING_FDS);
+	const size_t count = vb_min(HELLO_PERMITS, vb_fd_limit() / 4 / HELLO_FDS);
 	_Atomic uint32_t *permit;
 	uint32_t found;
 
@@ -134,9 +134,9 @@ bool greeting_permit_take(uint32_t reader)
 	       atomic_compare_exchange_strong(permit, &found, reader);
 }
 
-void greeting_permit_return(uint32_t reader)
+void hello_permit_return(uint32_t reader)
 {
-	for (size_t i = 0; i < GREETING_PERMITS; i++) {
+	for (size_t i = 0; i < HELLO_PERMITS; i++) {
 		uint32_t found = reader;
 
 		if (atomic_compare_exchange_strong(&fabric_page->permits[i], &found, 0))

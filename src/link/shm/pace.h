@@ -66,8 +66,8 @@ static inline bool pace_spares_slots(struct pace *pace)
 	return pace_is_ahead(&pace->stream_due);
 }
 
-/* While the two sides take turns, because the reply will bring the receipt along. */
-static inline bool pace_spares_receipt(struct pace *pace)
+/* While the two sides take turns, because the reply will bring the piggybacked ACK along. */
+static inline bool pace_spares_piggyback(struct pace *pace)
 {
 	return pace_is_ahead(&pace->reply_due);
 }

@@ -10,8 +10,8 @@
 #include "link/shm/ring.h"
 #include "util/list.h"
 
-/* Each member's board is written by it alone, and mapped by all its peers. */
-struct board {
+/* Each member's status page is written by it alone, and mapped by all its peers. */
+struct status_page {
 	/* Odd while the service thread wants to be woken. Each such time has its own value. */
 	VB_CACHE_ALIGNED _Atomic uint32_t sleep;
 	_Atomic bool tapped; /* by faults or a capture, which must see every packet */
@@ -34,10 +34,10 @@ struct peer {
 	VB_CACHE_ALIGNED _Atomic bool stalled;
 	uint32_t stalled_at; /* out.consumed when the ring was found full */
 	bool unflushed;
-	const struct board *board; /* NULL until we read its ring */
-	int bell;		   /* -1 until its greeting has come, or to save a descriptor */
-	int socket; /* stands in for the bell; -1 until we have greeted; a connection owns it */
-	uint32_t sleep_woken;  /* the last value of board->sleep that we woke it from */
+	const struct status_page *status; /* NULL until we read its ring */
+	int doorbell;			  /* -1 until its hello has come, or to save a descriptor */
+	int socket; /* stands in for the doorbell; -1 until we have greeted; a connection owns it */
+	uint32_t sleep_woken;  /* the last value of status->sleep that we woke it from */
 	uint32_t requests_end; /* out.produced after the last packet that it must act on */
 	bool one_sided;	       /* that packet */
 	struct {
@@ -45,7 +45,7 @@ struct peer {
 		uint32_t position;
 	} lag;
 	pid_t pid; /* 0 if it is in another PID namespace */
-	bool direct_denied;
+	bool cma_denied;
 	bool guard_page; /* which of its two we use */
 	uint32_t visits;
 	struct ring_writer out;
@@ -53,16 +53,16 @@ struct peer {
 	/* Under the peers' mutex. */
 	bool in_use;
 	uint64_t created;
-	struct connection *connections[2]; /* that it made, and that we made */
-	const struct board *board_mapping; /* NULL until its greeting has come */
+	struct connection *connections[2];	  /* that it made, and that we made */
+	const struct status_page *status_mapping; /* NULL until its hello has come */
 	void *guard;
 	uint64_t barred_visitor; /* the mark of the last visit whose guard page we closed */
 };
 
 struct shm_state {
-	struct board *board;
-	size_t board_bytes;
-	int board_fd;
+	struct status_page *status;
+	size_t status_bytes;
+	int status_fd;
 	_Atomic uint32_t sleep_woken;	 /* as in struct peer, for our own service thread */
 	_Atomic uint32_t data_limit;	 /* for each ring; smaller the more peers there are */
 	_Atomic unsigned int peer_count; /* of entries below, in use or not */
@@ -80,7 +80,7 @@ static inline struct peer *to_peer(struct vb_channel *channel)
 /* Needs the tx_lock. */
 static inline bool peer_allows_short_cuts(const struct peer *peer)
 {
-	return peer->channel.lossless && peer->board && !vb_load(&peer->board->tapped) &&
+	return peer->channel.lossless && peer->status && !vb_load(&peer->status->tapped) &&
 	       !vb_load(&channels_tapped);
 }
 
@@ -88,17 +88,17 @@ static inline bool peer_allows_short_cuts(const struct peer *peer)
 struct peer *peer_find(uint32_t member);
 /* Its ring is as if full until peer_greeted(). Returns NULL, with errno, if it fails. */
 struct peer *peer_create(uint32_t member);
-/* Puts a new ring in the place of the unused one. Returns it for a greeting, or negative errno. */
+/* Puts a new ring in the place of the unused one. Returns it for a hello, or negative errno. */
 int peer_renew_ring(struct peer *peer);
 void peer_greeted(struct peer *peer, int socket);
 void peer_wake_through(struct peer *peer, int socket);
-/* Takes what the peer's greeting brought. It adopts none of the descriptors. */
-int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int board_fd, int bell);
+/* Takes what the peer's hello brought. It adopts none of the descriptors. */
+int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int status_fd, int doorbell);
 void peer_retire(struct peer *peer);
 
 /* These are for the thread that attends to the sockets, and need no mutex. */
 bool peer_ring_is_withdrawn(int ring_fd);
-/* Does nothing unless its greeting has come. Returns 0, or -EPIPE if it has given up. */
+/* Does nothing unless its hello has come. Returns 0, or -EPIPE if it has given up. */
 int peer_start_reading(struct peer *peer);
 /* Keeps datagrams that wait for the meeting from being dropped, for a while. */
 void peer_allow_more_time(struct peer *peer);

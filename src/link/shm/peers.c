@@ -27,7 +27,7 @@ enum {
 #define MEETING_TIME VB_SEC
 #define LONGEST_MEETING (20 * VB_SEC)
 
-struct shm_state shm = { .board_fd = -1 };
+struct shm_state shm = { .status_fd = -1 };
 
 /* Taken after QP locks and before a channel's tx_lock. */
 static pthread_mutex_t peers_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -88,7 +88,7 @@ static struct peer *unused_peer(void)
 		.channel = { .ops = &peer_channel_ops,
 			     .max_payload = RING_MAX_PAYLOAD,
 			     .lossless = true },
-		.bell = -1,
+		.doorbell = -1,
 		.socket = -1,
 	};
 	if (!channel_register(&peer->channel)) {
@@ -130,7 +130,7 @@ struct peer *peer_create(uint32_t member)
 	peer->channel.full_since = peer->created + MEETING_TIME;
 	peer->channel.lossless = true;
 	peer->sleep_woken = peer->requests_end = peer->channel.queued = 0;
-	peer->direct_denied = false;
+	peer->cma_denied = false;
 	vb_unlock(&peer->channel.tx_lock);
 
 	shortage_blame(member, false, 0);
@@ -192,31 +192,32 @@ void peer_wake_through(struct peer *peer, int socket)
 	vb_unlock(&peer->channel.tx_lock);
 }
 
-/* A bell wakes sooner than the socket does, which is not worth a descriptor when those are few. */
-static int keep_bell(int bell)
+/* A doorbell wakes sooner than the socket does, which is not worth a descriptor when those are few.
+ */
+static int keep_doorbell(int doorbell)
 {
-	bell = vb_fd_keep(fcntl(bell, F_DUPFD_CLOEXEC, 0));
-	if (bell >= (int)(vb_fd_limit() / 2))
-		vb_fd_close(&bell);
-	return bell;
+	doorbell = vb_fd_keep(fcntl(doorbell, F_DUPFD_CLOEXEC, 0));
+	if (doorbell >= (int)(vb_fd_limit() / 2))
+		vb_fd_close(&doorbell);
+	return doorbell;
 }
 
-int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int board_fd, int bell)
+int peer_attach(struct peer *peer, pid_t pid, int ring_fd, int status_fd, int doorbell)
 {
 	struct ring *ring;
 
-	if (peer->board_mapping)
+	if (peer->status_mapping)
 		return -EPROTO;
 	ring = vb_shared_map(ring_fd, sizeof(*ring), PROT_READ | PROT_WRITE, peer->in_mapping);
 	if (!ring)
 		return -errno;
 	peer->in_mapping = ring;
-	peer->board_mapping = vb_shared_map(board_fd, shm.board_bytes, PROT_READ, NULL);
-	if (!peer->board_mapping)
+	peer->status_mapping = vb_shared_map(status_fd, shm.status_bytes, PROT_READ, NULL);
+	if (!peer->status_mapping)
 		return -errno;
-	bell = keep_bell(bell);
+	doorbell = keep_doorbell(doorbell);
 	vb_lock(&peer->channel.tx_lock);
-	peer->bell = bell;
+	peer->doorbell = doorbell;
 	peer->pid = pid;
 	vb_unlock(&peer->channel.tx_lock);
 	return 0;
@@ -237,12 +238,12 @@ bool peer_ring_is_withdrawn(int ring_fd)
 	       fate == RING_WITHDRAWN;
 }
 
-static void start_reading(struct peer *peer, const struct board *board, struct ring *ring)
+static void start_reading(struct peer *peer, const struct status_page *status, struct ring *ring)
 {
 	vb_lock(&peer->channel.tx_lock);
-	peer->board = board;
+	peer->status = status;
 	vb_store(&peer->in.consumed, 0);
-	vb_store(&peer->in.last_receipt, 0);
+	vb_store(&peer->in.last_piggyback, 0);
 	/* The position, before pollers find the ring. */
 	vb_store_release(&peer->in.ring, ring);
 	vb_unlock(&peer->channel.tx_lock);
@@ -250,17 +251,17 @@ static void start_reading(struct peer *peer, const struct board *board, struct r
 
 int peer_start_reading(struct peer *peer)
 {
-	if (peer->board || !peer->board_mapping)
+	if (peer->status || !peer->status_mapping)
 		return 0;
 	if (!decide_fate(peer->in_mapping, RING_TAKEN))
 		return -EPIPE;
-	start_reading(peer, peer->board_mapping, peer->in_mapping);
+	start_reading(peer, peer->status_mapping, peer->in_mapping);
 	return 0;
 }
 
 bool peer_is_settled(struct peer *peer)
 {
-	return peer->board && vb_load(&peer->out.ring->fate) == RING_TAKEN;
+	return peer->status && vb_load(&peer->out.ring->fate) == RING_TAKEN;
 }
 
 bool peer_is_needed(struct peer *peer)
@@ -282,26 +283,26 @@ static struct peer *create_loopback(void)
 		return NULL;
 	peer_greeted(peer, -1);
 	vb_lock(&peer->channel.tx_lock);
-	peer->bell = reactor_bell();
+	peer->doorbell = reactor_doorbell();
 	peer->pid = 0;
 	vb_unlock(&peer->channel.tx_lock);
-	start_reading(peer, shm.board, peer->out.ring);
+	start_reading(peer, shm.status, peer->out.ring);
 	return peer;
 }
 
 static void release_resources(struct peer *peer, bool forked)
 {
-	if (peer->board != shm.board)
-		vb_fd_close(&peer->bell);
-	if (peer->board_mapping && !forked)
-		munmap((void *)peer->board_mapping, shm.board_bytes);
+	if (peer->status != shm.status)
+		vb_fd_close(&peer->doorbell);
+	if (peer->status_mapping && !forked)
+		munmap((void *)peer->status_mapping, shm.status_bytes);
 	if (!forked) {
 		guard_destroy(peer);
 		munmap(peer->out.ring, sizeof(struct ring));
 	}
-	peer->board = peer->board_mapping = NULL;
+	peer->status = peer->status_mapping = NULL;
 	peer->out.ring = NULL;
-	peer->bell = peer->socket = -1;
+	peer->doorbell = peer->socket = -1;
 	peer->in_use = false;
 }
 
@@ -401,7 +402,7 @@ int shm_route(uint32_t block, struct vb_route *route)
 
 void shm_show_tapped(void)
 {
-	vb_store(&shm.board->tapped, true);
+	vb_store(&shm.status->tapped, true);
 }
 
 static int start(size_t published_bytes)
@@ -409,12 +410,12 @@ static int start(size_t published_bytes)
 	owner_of_block = calloc(VB_BLOCKS, sizeof(*owner_of_block));
 	if (!owner_of_block)
 		return -ENOMEM;
-	shm.board_bytes = sizeof(struct board) + published_bytes;
-	shm.board_fd = vb_shared_create("verbatim-board", shm.board_bytes);
-	if (shm.board_fd < 0)
-		return shm.board_fd;
-	shm.board = vb_shared_map(shm.board_fd, shm.board_bytes, PROT_READ | PROT_WRITE, NULL);
-	return shm.board ? rendezvous_open() : -errno;
+	shm.status_bytes = sizeof(struct status_page) + published_bytes;
+	shm.status_fd = vb_shared_create("verbatim-status", shm.status_bytes);
+	if (shm.status_fd < 0)
+		return shm.status_fd;
+	shm.status = vb_shared_map(shm.status_fd, shm.status_bytes, PROT_READ | PROT_WRITE, NULL);
+	return shm.status ? rendezvous_open() : -errno;
 }
 
 int shm_start(size_t published_bytes)
@@ -442,10 +443,10 @@ void shm_stop(bool forked)
 	vb_store(&shm.peer_count, 0);
 	vb_store(&shm.sleep_woken, 0);
 	peers_in_use = 0;
-	if (shm.board && !forked)
-		munmap(shm.board, shm.board_bytes);
-	shm.board = NULL;
-	vb_fd_close(&shm.board_fd);
+	if (shm.status && !forked)
+		munmap(shm.status, shm.status_bytes);
+	shm.status = NULL;
+	vb_fd_close(&shm.status_fd);
 	free(owner_of_block);
 	owner_of_block = NULL;
 }

@@ -31,8 +31,8 @@ static VB_INLINE bool has_packet(struct peer *peer, bool patient)
 		return false;
 	if (ring_has(ring, index))
 		return true;
-	return !(patient && pace_spares_receipt(&peer->pace)) &&
-	       ring_new_receipt(&peer->in, ring, index);
+	return !(patient && pace_spares_piggyback(&peer->pace)) &&
+	       ring_new_piggyback(&peer->in, ring, index);
 }
 
 static VB_INLINE bool try_receive(struct peer *peer, bool patient)
@@ -98,7 +98,7 @@ static void drain(struct peer *peer)
 	while (vb_load_acquire(&peer->in.consumed) - first < count && has_packet(peer, false))
 		if (!try_receive(peer, false))
 			vb_back_off(&steps);
-	/* And the receipt that may lie behind them, or that another thread has just taken. */
+	/* And the ACK that may lie behind them, or that another thread has just taken. */
 	if (has_packet(peer, false) || vb_is_locked(&peer->channel.rx_lock)) {
 		vb_lock(&peer->channel.rx_lock);
 		receive_batch(peer);

@@ -31,12 +31,12 @@
 /* The sockets have an epoll set of their own, so that any thread can attend to them. */
 static struct reactor_watch sockets = { .fd = -1 };
 static int listener = -1, timer = -1;
-static _Atomic uint32_t greetings_seen;
+static _Atomic uint32_t hellos_seen;
 
 /* Taken before any other lock. Only its holder frees a connection that is watched. */
 static pthread_mutex_t attending = PTHREAD_MUTEX_INITIALIZER;
 static bool listener_paused;
-static uint32_t greetings_reviewed;
+static uint32_t hellos_reviewed;
 static int shortage; /* that this turn of attending has met */
 
 /* Under the peers' mutex. */
@@ -70,10 +70,10 @@ static void review_in(uint64_t pause)
 	timerfd_settime(timer, 0, &when, NULL);
 }
 
-/* A socket must leave room for its greeting, and many must leave some for the program. */
+/* A socket must leave room for its hello, and many must leave some for the program. */
 static bool has_room_for_socket(void)
 {
-	return vb_fds_are_free(1 + GREETING_FDS + vb_min(connection_count / 8, 16));
+	return vb_fds_are_free(1 + HELLO_FDS + vb_min(connection_count / 8, 16));
 }
 
 static void connection_free(struct connection *connection)
@@ -116,7 +116,7 @@ static void connection_end(struct connection *connection)
 	connection_free(connection);
 }
 
-/* A peer that has left may still have packets for us, and its greeting may be on the twin. */
+/* A peer that has left may still have packets for us, and its hello may be on the twin. */
 static void hang_up(struct connection *connection)
 {
 	struct connection *twin = twin_of(connection);
@@ -150,12 +150,12 @@ static void end_redundant(struct connection *connection)
 	shm_unlock_peers();
 }
 
-/* Of two calls, that of the higher member goes, once it has both sent and taken a greeting. */
+/* Of two calls, that of the higher member goes, once it has both sent and taken a hello. */
 static void drop_second_call(struct peer *peer)
 {
 	struct connection *ours = peer->connections[true];
 
-	if (ours && twin_of(ours) && peer->board && vb_fabric_member() > peer->channel.member &&
+	if (ours && twin_of(ours) && peer->status && vb_fabric_member() > peer->channel.member &&
 	    !message_send(ours->socket, MESSAGE_REDUNDANT, -1))
 		end_redundant(ours);
 }
@@ -262,7 +262,7 @@ static bool is_hopeless(struct connection *connection)
 	connection->needed_since = connection->needed_since ?: vb_now();
 	if (vb_now() - connection->needed_since < PATIENCE)
 		return false;
-	/* Its greeting may wait in a call that we cannot accept. */
+	/* Its hello may wait in a call that we cannot accept. */
 	ours = connection->starved || listener_paused ? shortage_of(vb_fabric_member()) : 0;
 	err = ours ?: shortage_of(peer->channel.member);
 	if (!err)
@@ -295,7 +295,7 @@ static struct connection *next_to_review(struct vb_list *list)
 
 static void review(void)
 {
-	const uint32_t greetings = vb_load(&fabric_page->greetings);
+	const uint32_t hellos = vb_load(&fabric_page->hellos);
 	struct vb_list list = VB_LIST_INIT(list);
 	struct connection *connection;
 	uint64_t expirations;
@@ -308,14 +308,14 @@ static void review(void)
 	shm_unlock_peers();
 	while ((connection = next_to_review(&list))) {
 		/* While others meet, it is likely that this one only waits its turn. */
-		if (connection->peer && greetings != greetings_reviewed)
+		if (connection->peer && hellos != hellos_reviewed)
 			peer_allow_more_time(connection->peer);
 		if (is_hopeless(connection))
 			hang_up(connection);
 		else if (connection->starved)
 			serve(connection);
 	}
-	greetings_reviewed = greetings;
+	hellos_reviewed = hellos;
 	if (listener_paused) {
 		pause_listener(false);
 		on_caller();
@@ -329,11 +329,11 @@ static bool attend(void)
 {
 	struct epoll_event event;
 	int cancel_state, events = 0;
-	uint32_t greetings;
+	uint32_t hellos;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&attending);
-	greetings = vb_load_acquire(&fabric_page->greetings);
+	hellos = vb_load_acquire(&fabric_page->hellos);
 	shortage = 0;
 	for (; events < VB_MAX_CHANNELS && epoll_wait(sockets.fd, &event, 1, 0) > 0; events++) {
 		if (event.data.ptr == &listener)
@@ -343,7 +343,7 @@ static bool attend(void)
 		else
 			serve(event.data.ptr);
 	}
-	vb_store_release(&greetings_seen, greetings);
+	vb_store_release(&hellos_seen, hellos);
 	pthread_mutex_unlock(&attending);
 	pthread_setcancelstate(cancel_state, NULL);
 	return events;
@@ -358,9 +358,9 @@ static void on_sockets(struct reactor_watch *unused)
 void rendezvous_catch_up(void)
 {
 	/* What we took may have been meant to wake the service thread. */
-	if (vb_load(&fabric_page->greetings) != vb_load_acquire(&greetings_seen) &&
-	    vb_fds_intact() && attend())
-		vb_fd_signal(reactor_bell());
+	if (vb_load(&fabric_page->hellos) != vb_load_acquire(&hellos_seen) && vb_fds_intact() &&
+	    attend())
+		vb_fd_signal(reactor_doorbell());
 }
 
 static int dial(struct connection *connection, uint32_t member)

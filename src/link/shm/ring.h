@@ -5,8 +5,8 @@
  * word, so that a short packet costs the reader one cache line and no shared index.
  *
  * An ACK in a slot would cost a ping-pong one more journey of a cache line. So the latest is only
- * left as a receipt, in a line that the reader looks at when it has nothing better to do. The next
- * slot repeats it, which keeps it in order, and leaves the place free for another.
+ * left as a piggybacked ACK, in a line that the reader looks at when it has nothing better to do.
+ * The next slot repeats it, which keeps it in order, and leaves the place free for another.
  */
 #ifndef VB_LINK_SHM_RING_H
 #define VB_LINK_SHM_RING_H
@@ -29,12 +29,12 @@ enum {
 	RING_MAX_DATA = 5 << 19,
 };
 
-/* The bits of a receipt above its PSN. */
-#define RECEIPT_VALID (UINT32_C(1) << 31)
-#define RECEIPT_OF_OTHERS (UINT32_C(1) << 30) /* than the QPs of the slot that repeats it */
-#define RECEIPT_SERIAL (UINT32_C(0x0f) << 24) /* tells it from the last, if a QP was reset */
+/* The bits of a piggybacked ACK above its PSN. */
+#define PIGGYBACK_VALID (UINT32_C(1) << 31)
+#define PIGGYBACK_OF_OTHERS (UINT32_C(1) << 30) /* than the QPs of the slot that repeats it */
+#define PIGGYBACK_SERIAL (UINT32_C(0x0f) << 24) /* tells it from the last, if a QP was reset */
 
-/* These share a slot's word with the receipt. */
+/* These share a slot's word with the piggybacked ACK. */
 enum slot_flags {
 	SLOT_IN_STREAM = 1 << 29, /* the writer sends on, and does not wait for an answer */
 	/* A whole, short SEND. It needs no more of its header, so 32 bytes share the first line. */
@@ -43,7 +43,7 @@ enum slot_flags {
 
 struct ring_slot {
 	VB_CACHE_ALIGNED _Atomic uint32_t sequence; /* of the packet, counted from 1 */
-	uint32_t marks;				    /* SLOT_*, and a receipt */
+	uint32_t marks;				    /* SLOT_*, and a piggybacked ACK */
 	union {
 		struct {
 			struct vb_header header;
@@ -60,7 +60,7 @@ struct ring_slot {
 			uint8_t compact_data[RING_SLOT_DATA];
 		};
 	};
-	uint64_t receipt_qps; /* under RECEIPT_OF_OTHERS */
+	uint64_t piggyback_qps; /* under PIGGYBACK_OF_OTHERS */
 };
 
 _Static_assert(sizeof(struct ring_slot) == 128, "a slot is a pair of cache lines");
@@ -81,10 +81,10 @@ struct ring {
 	_Atomic bool visitor_wrote;
 
 	/* Written by the writer. */
-	VB_CACHE_ALIGNED _Atomic uint64_t receipt; /* with the next slot's index above it */
-	_Atomic uint64_t receipt_qps;		   /* the same for as long as that index is */
-	VB_CACHE_ALIGNED _Atomic bool stalled;	   /* it waits for room */
-	uint64_t guard;				   /* see shm/cma.c */
+	VB_CACHE_ALIGNED _Atomic uint64_t piggyback; /* with the next slot's index above it */
+	_Atomic uint64_t piggyback_qps;		     /* the same for as long as that index is */
+	VB_CACHE_ALIGNED _Atomic bool stalled;	     /* it waits for room */
+	uint64_t guard;				     /* see shm/cma.c */
 
 	_Atomic uint32_t fate; /* changes once, by either side */
 
@@ -95,10 +95,10 @@ struct ring {
 struct ring_writer {
 	struct ring *ring;
 	uint32_t produced;
-	uint32_t consumed; /* as last read */
-	uint32_t receipt;  /* that the next slot must repeat; or 0 */
-	uint32_t receipt_serial;
-	uint64_t receipt_qps;
+	uint32_t consumed;  /* as last read */
+	uint32_t piggyback; /* that the next slot must repeat; or 0 */
+	uint32_t piggyback_serial;
+	uint64_t piggyback_qps;
 	uint32_t data_head, data_reserved;
 	uint32_t data_size; /* the part in use: it grows with traffic, and only then takes pages */
 	struct store_choice stores;
@@ -108,9 +108,9 @@ struct ring_writer {
 struct ring_reader {
 	_Atomic(struct ring *) ring; /* NULL until the peer has handed it over */
 	_Atomic uint32_t consumed;
-	uint32_t peeked;	       /* slots */
-	bool caught_up;		       /* with a stream, by those */
-	_Atomic uint64_t last_receipt; /* that was delivered, as in struct ring */
+	uint32_t peeked;		 /* slots */
+	bool caught_up;			 /* with a stream, by those */
+	_Atomic uint64_t last_piggyback; /* that was delivered, as in struct ring */
 };
 
 /* The writer's functions need the channel's tx_lock. */
@@ -122,9 +122,9 @@ void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledge
 		   uint32_t data_limit);
 /* With SLOT_COMPACT among the @flags, the payload is at ring_compact_data(). */
 void ring_commit(struct ring_writer *writer, const struct vb_header *header, unsigned int flags);
-/* False if the place is taken by a receipt between other QPs. */
-bool ring_leave_receipt(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
-			uint32_t psn);
+/* False if the place is taken by a piggybacked ACK between other QPs. */
+bool ring_leave_piggyback(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
+			  uint32_t psn);
 /* Reads the reader's position anew. Returns whether it had moved. */
 bool ring_refresh(struct ring_writer *writer);
 
@@ -155,19 +155,20 @@ static inline bool ring_has(struct ring *ring, uint32_t index)
 	return vb_load_acquire(&ring_slot(ring, index)->sequence) == index + 1;
 }
 
-/* The receipt that comes before packet @index, if it is there and new; or 0. Needs no lock. */
-static inline uint64_t ring_new_receipt(struct ring_reader *reader, struct ring *ring,
-					uint32_t index)
+/* The piggybacked ACK before packet @index, if it is there and new; or 0. Needs no lock. */
+static inline uint64_t ring_new_piggyback(struct ring_reader *reader, struct ring *ring,
+					  uint32_t index)
 {
-	/* The receipt, before its QPs and the data that it acknowledges. */
-	const uint64_t receipt = vb_load_acquire(&ring->receipt);
+	/* The piggybacked ACK, before its QPs and the data that it acknowledges. */
+	const uint64_t piggyback = vb_load_acquire(&ring->piggyback);
 
-	return receipt >> 32 == index && receipt != vb_load(&reader->last_receipt) ? receipt : 0;
+	return piggyback >> 32 == index && piggyback != vb_load(&reader->last_piggyback) ? piggyback
+											 : 0;
 }
 
 /*
  * The reader's functions need the channel's rx_lock. Returns how many packets there were, of up to
- * @max, which is at least 2. A receipt comes as the ACK that it stands for.
+ * @max, which is at least 2. A piggyback comes as the ACK that it stands for.
  */
 unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *packets, unsigned int max);
 /* Frees them. Returns whether the writer waits for that. */

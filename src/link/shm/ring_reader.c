@@ -8,7 +8,7 @@ enum {
 	BATCH_BYTES = 128 << 10,
 };
 
-#define RECEIPT_BITS (RECEIPT_VALID | RECEIPT_SERIAL | VB_PSN_MASK)
+#define PIGGYBACK_BITS (PIGGYBACK_VALID | PIGGYBACK_SERIAL | VB_PSN_MASK)
 
 static void expand(const struct ring_slot *slot, struct vb_packet *packet)
 {
@@ -37,10 +37,10 @@ static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb
 		packet->header = (struct vb_header){ .op = VB_OPS };
 }
 
-static void read_receipt(struct ring_reader *reader, uint64_t receipt, uint64_t qps,
-			 struct vb_packet *packet)
+static void read_piggyback(struct ring_reader *reader, uint64_t piggyback, uint64_t qps,
+			   struct vb_packet *packet)
 {
-	vb_store(&reader->last_receipt, receipt);
+	vb_store(&reader->last_piggyback, piggyback);
 	*packet = (struct vb_packet){
 		.header.op = VB_OP_ACK,
 		.header.service = VB_SERVICE_RC,
@@ -48,36 +48,36 @@ static void read_receipt(struct ring_reader *reader, uint64_t receipt, uint64_t 
 		.header.syndrome = VB_SYNDROME_ACK,
 		.header.dest_qpn = qps,
 		.header.src_qpn = qps >> 32,
-		.header.psn = receipt & VB_PSN_MASK,
+		.header.psn = piggyback & VB_PSN_MASK,
 	};
 }
 
-/* Returns 1 if the slot repeats a receipt that we had not seen. */
+/* Returns 1 if the slot repeats a piggybacked ACK that we had not seen. */
 static unsigned int peek_repeated(struct ring_reader *reader, const struct ring_slot *slot,
 				  uint32_t index, struct vb_packet *packet)
 {
-	const uint64_t receipt = (uint64_t)index << 32 | (slot->marks & RECEIPT_BITS);
+	const uint64_t piggyback = (uint64_t)index << 32 | (slot->marks & PIGGYBACK_BITS);
 
-	if (!(slot->marks & RECEIPT_VALID) || receipt == vb_load(&reader->last_receipt))
+	if (!(slot->marks & PIGGYBACK_VALID) || piggyback == vb_load(&reader->last_piggyback))
 		return 0;
-	read_receipt(reader, receipt,
-		     slot->marks & RECEIPT_OF_OTHERS
-			     ? slot->receipt_qps
-			     : ring_qp_pair(slot->header.dest_qpn, slot->header.src_qpn),
-		     packet);
+	read_piggyback(reader, piggyback,
+		       slot->marks & PIGGYBACK_OF_OTHERS
+			       ? slot->piggyback_qps
+			       : ring_qp_pair(slot->header.dest_qpn, slot->header.src_qpn),
+		       packet);
 	return 1;
 }
 
-static unsigned int peek_receipt(struct ring_reader *reader, struct ring *ring, uint32_t index,
-				 struct vb_packet *packet)
+static unsigned int peek_piggyback(struct ring_reader *reader, struct ring *ring, uint32_t index,
+				   struct vb_packet *packet)
 {
-	const uint64_t receipt = ring_new_receipt(reader, ring, index);
-	/* The QPs, before the slot: if they are a later receipt's, the slot is there. */
-	const uint64_t qps = vb_load_acquire(&ring->receipt_qps);
+	const uint64_t piggyback = ring_new_piggyback(reader, ring, index);
+	/* The QPs, before the slot: if they are a later piggyback's, the slot is there. */
+	const uint64_t qps = vb_load_acquire(&ring->piggyback_qps);
 
-	if (!receipt || ring_has(ring, index))
+	if (!piggyback || ring_has(ring, index))
 		return 0;
-	read_receipt(reader, receipt, qps, packet);
+	read_piggyback(reader, piggyback, qps, packet);
 	return 1;
 }
 
@@ -113,7 +113,7 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 	reader->peeked = index - first;
 	reader->caught_up = count && count + 2 <= max && bytes < BATCH_BYTES &&
 			    (ring_slot(ring, index - 1)->marks & SLOT_IN_STREAM);
-	return count ?: peek_receipt(reader, ring, index, packets);
+	return count ?: peek_piggyback(reader, ring, index, packets);
 }
 
 bool ring_consume(struct ring_reader *reader)

@@ -151,17 +151,17 @@ VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *h
 			   unsigned int flags)
 {
 	struct ring_slot *slot = ring_slot(writer->ring, writer->produced);
-	uint32_t receipt = writer->receipt;
+	uint32_t piggyback = writer->piggyback;
 
 	writer->data_before[writer->produced % RING_SLOTS] = writer->data_head;
 	if (header->length > RING_SLOT_DATA)
 		commit_data(writer, slot, header->length);
-	if (receipt && writer->receipt_qps != ring_qp_pair(header->dest_qpn, header->src_qpn)) {
-		receipt |= RECEIPT_OF_OTHERS;
-		slot->receipt_qps = writer->receipt_qps;
+	if (piggyback && writer->piggyback_qps != ring_qp_pair(header->dest_qpn, header->src_qpn)) {
+		piggyback |= PIGGYBACK_OF_OTHERS;
+		slot->piggyback_qps = writer->piggyback_qps;
 	}
-	writer->receipt = 0;
-	slot->marks = receipt | flags;
+	writer->piggyback = 0;
+	slot->marks = piggyback | flags;
 	write_header(&slot->header, header, flags & SLOT_COMPACT);
 	/* The packet, before the sequence word that shows it. */
 	vb_store_release(&slot->sequence, ++writer->produced);
@@ -170,20 +170,21 @@ VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *h
 		vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
 }
 
-VB_INLINE bool ring_leave_receipt(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
-				  uint32_t psn)
+VB_INLINE bool ring_leave_piggyback(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
+				    uint32_t psn)
 {
 	const uint64_t qps = ring_qp_pair(dest_qpn, src_qpn);
 
-	if (writer->receipt && writer->receipt_qps != qps)
+	if (writer->piggyback && writer->piggyback_qps != qps)
 		return false;
-	writer->receipt_qps = qps;
-	writer->receipt = RECEIPT_VALID | (++writer->receipt_serial << 24 & RECEIPT_SERIAL) |
-			  (psn & VB_PSN_MASK);
-	/* The slot that repeated the last receipt, before these QPs: see ring_reader.c. */
-	vb_store_release(&writer->ring->receipt_qps, qps);
-	/* The QPs, and the data that was placed, before the receipt. */
-	vb_store_release(&writer->ring->receipt,
-			 (uint64_t)writer->produced << 32 | writer->receipt);
+	writer->piggyback_qps = qps;
+	writer->piggyback = PIGGYBACK_VALID |
+			    (++writer->piggyback_serial << 24 & PIGGYBACK_SERIAL) |
+			    (psn & VB_PSN_MASK);
+	/* The slot that repeated the last piggyback, before these QPs: see ring_reader.c. */
+	vb_store_release(&writer->ring->piggyback_qps, qps);
+	/* The QPs, and the data that was placed, before the piggybacked ACK. */
+	vb_store_release(&writer->ring->piggyback,
+			 (uint64_t)writer->produced << 32 | writer->piggyback);
 	return true;
 }

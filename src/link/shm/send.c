@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Putting packets and receipts into a peer's ring. */
+/* Putting packets and piggybacked ACKs into a peer's ring. */
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
 #include "util/descriptor.h"
@@ -68,7 +68,7 @@ VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, ui
 	struct peer *peer = to_peer(channel);
 
 	if (!peer_allows_short_cuts(peer) ||
-	    !ring_leave_receipt(&peer->out, dest_qpn, src_qpn, psn))
+	    !ring_leave_piggyback(&peer->out, dest_qpn, src_qpn, psn))
 		return false;
 	vb_channel_count_sent(channel, 0);
 	peer->unflushed = true;
@@ -80,7 +80,7 @@ static void announce(struct peer *peer)
 	if (!peer->unflushed)
 		return;
 	peer->unflushed = false;
-	/* The packets' sequence words and the receipt, before the peer's board. */
+	/* The packets' sequence words and the piggybacked ACK, before the peer's status page. */
 	vb_full_fence();
 	peer_wake_if_asleep(peer);
 }

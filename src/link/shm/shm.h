@@ -22,7 +22,7 @@ void *shm_reserve_message(struct vb_channel *channel, enum vb_op op, uint32_t le
 void shm_commit_message(struct vb_channel *channel, const struct vb_header *header);
 /* vb_route_close() for a channel that has a member. */
 void shm_close(struct vb_channel *channel);
-/* Sends a plain ACK of RC as a receipt (see ring.h). If that fails, send it as a packet. */
+/* Sends a plain ACK of RC as a piggybacked ACK (see ring.h). If that fails, send it as a packet. */
 bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, uint32_t src_qpn, uint32_t psn);
 
 bool shm_poll(void);

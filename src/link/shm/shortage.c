@@ -32,8 +32,8 @@ static const struct kind {
 
 static struct shortage {
 	uint64_t since;	      /* 0 if there is none */
-	uint64_t queue_moved; /* when @greetings last changed */
-	uint32_t greetings;
+	uint64_t queue_moved; /* when @hellos last changed */
+	uint32_t hellos;
 	const struct kind *shown;
 } shortage;
 
@@ -61,14 +61,14 @@ static uint64_t key_of(uint32_t member, const struct kind *kind)
 
 static bool has_lasted(const struct kind *kind)
 {
-	const uint32_t greetings = vb_load(&fabric_page->greetings);
+	const uint32_t hellos = vb_load(&fabric_page->hellos);
 	const uint64_t now = vb_now();
 
 	if (!shortage.since)
 		shortage.since = shortage.queue_moved = now;
-	if (kind->error == ETOOMANYREFS && greetings != shortage.greetings)
+	if (kind->error == ETOOMANYREFS && hellos != shortage.hellos)
 		shortage.queue_moved = now;
-	shortage.greetings = greetings;
+	shortage.hellos = hellos;
 	return now - shortage.queue_moved >= kind->patience ||
 	       now - shortage.since >= LONGEST_QUEUE;
 }

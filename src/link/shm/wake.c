@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Waking whoever must act. A sleeper announces itself on its board, fences, and looks at its rings
- * once more; a sender stores, fences, and looks at the board. So one of them sees the other, and
- * nobody else makes a system call.
+ * Waking whoever must act. A sleeper announces itself on its status page, fences, and looks at its
+ * rings once more; a sender stores, fences, and looks at the status page. So one of them sees the
+ * other, and nobody else makes a system call.
  */
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -24,8 +24,8 @@
 
 VB_NOINLINE void peer_wake(struct peer *peer)
 {
-	if (peer->bell >= 0)
-		vb_fd_signal(peer->bell);
+	if (peer->doorbell >= 0)
+		vb_fd_signal(peer->doorbell);
 	else if (peer->socket >= 0 && vb_fds_intact())
 		syscall(SYS_sendto, peer->socket, "", 1, MSG_NOSIGNAL, NULL, 0);
 }
@@ -34,11 +34,11 @@ VB_INLINE void peer_wake_if_asleep(struct peer *peer)
 {
 	uint32_t sleep;
 
-	if (unlikely(!peer->board)) {
+	if (unlikely(!peer->status)) {
 		peer_wake(peer);
 		return;
 	}
-	sleep = vb_load(&peer->board->sleep);
+	sleep = vb_load(&peer->status->sleep);
 	if (unlikely((sleep & 1) && sleep != peer->sleep_woken)) {
 		peer->sleep_woken = sleep;
 		peer_wake(peer);
@@ -51,7 +51,7 @@ static void nudge(struct peer *peer, uint64_t now)
 	struct ring *in = vb_load_acquire(&peer->in.ring);
 	uint32_t position;
 
-	if (!in || !peer->board || vb_load(&peer->board->spinning))
+	if (!in || !peer->status || vb_load(&peer->status->spinning))
 		return;
 	if ((int32_t)(peer->requests_end - peer->out.consumed) > 0)
 		ring_refresh(&peer->out);
@@ -82,27 +82,27 @@ void shm_nudge(uint64_t now)
 
 void shm_want_wakeups(bool wanted)
 {
-	uint32_t sleep = vb_load(&shm.board->sleep);
+	uint32_t sleep = vb_load(&shm.status->sleep);
 
 	while ((sleep & 1) != wanted &&
-	       !atomic_compare_exchange_weak(&shm.board->sleep, &sleep, sleep + 1))
+	       !atomic_compare_exchange_weak(&shm.status->sleep, &sleep, sleep + 1))
 		;
-	/* The board, before the caller's next look at rings and tasks. */
+	/* The status page, before the caller's next look at rings and tasks. */
 	vb_full_fence();
 }
 
 void shm_set_spinning(bool spinning)
 {
-	vb_store(&shm.board->spinning, spinning);
+	vb_store(&shm.status->spinning, spinning);
 }
 
 void shm_wake_self(void)
 {
 	uint32_t sleep;
 
-	/* The caller's new work, before the board. */
+	/* The caller's new work, before the status page. */
 	vb_full_fence();
-	sleep = vb_load(&shm.board->sleep);
+	sleep = vb_load(&shm.status->sleep);
 	if ((sleep & 1) && atomic_exchange(&shm.sleep_woken, sleep) != sleep)
-		vb_fd_signal(reactor_bell());
+		vb_fd_signal(reactor_doorbell());
 }

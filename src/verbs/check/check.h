@@ -2,7 +2,7 @@
 /*
  * --check, a sanitizer for verbs. These are its hooks in libibverbs; without the option each does
  * nothing. On the data path it is reached through other post and poll functions, and as the
- * device's auditor.
+ * device's check hooks.
  */
 #ifndef VB_VERBS_CHECK_CHECK_H
 #define VB_VERBS_CHECK_CHECK_H

@@ -190,7 +190,7 @@ static void destroying(struct vb_srq *srq)
 	vb_unlock(&work_lock);
 }
 
-static const struct vb_auditor auditor = {
+static const struct vb_check_hooks hooks = {
 	.posted = sends_posted,
 	.received = receives_landed,
 	.accessing = regions_accessing,
@@ -212,7 +212,7 @@ static void start(void)
 		return;
 	objects_start();
 	pthread_atfork(NULL, NULL, in_child);
-	vb_auditor = &auditor;
+	vb_check_hooks = &hooks;
 	checking = true;
 }
 

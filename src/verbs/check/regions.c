@@ -8,19 +8,18 @@
 /* Where an access leads. Under an indirect key that may be anywhere. */
 static bool locate(const struct access *access, uint64_t *start, uint64_t *end)
 {
-	const struct vb_key *key = vb_key_find(access->key);
+	const struct vb_mkey *key = vb_mkey_find(access->key);
 
-	if (!key || !key->valid || key->kind == VB_KEY_NULL || !access->length ||
-	    !grant_covers(&key->grant, access->iova, access->length))
+	if (!key || !key->valid || key->kind == VB_MKEY_NULL || !access->length ||
+	    !mkey_covers(&key->attr, access->iova, access->length))
 		return false;
 	*start = 0;
 	*end = UINT64_MAX;
-	if (key->kind == VB_KEY_REGION) {
-		*start = grant_address(&key->grant, access->iova);
+	if (key->kind == VB_MKEY_REGION) {
+		*start = mkey_address(&key->attr, access->iova);
 		*end = *start + access->length;
-	} else if (key->parent && key->parent->kind == VB_KEY_REGION) {
-		*start = grant_address(&key->parent->grant,
-				       grant_address(&key->grant, access->iova));
+	} else if (key->parent && key->parent->kind == VB_MKEY_REGION) {
+		*start = mkey_address(&key->parent->attr, mkey_address(&key->attr, access->iova));
 		*end = *start + access->length;
 	}
 	return true;
@@ -31,9 +30,9 @@ void regions_accessing(const struct access *access)
 	uint64_t start, end;
 	bool found;
 
-	vb_keys_lock();
+	vb_mkeys_lock();
 	found = locate(access, &start, &end);
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	if (!found)
 		return;
 	vb_lock(&work_lock);
@@ -91,17 +90,17 @@ static void report_users(const struct users *users, uint32_t key, const char *ho
 }
 
 /* With no @where it only counts. The poison goes, because the memory may soon be something else. */
-static uint32_t look_at_users(const struct vb_grant *grant, const char *how, const char *where)
+static uint32_t look_at_users(const struct vb_mkey_attr *attr, const char *how, const char *where)
 {
-	const uint64_t end = grant->address + vb_min(grant->length, UINT64_MAX - grant->address);
+	const uint64_t end = attr->address + vb_min(attr->length, UINT64_MAX - attr->address);
 	struct users users = { 0 };
 
 	vb_lock(&work_lock);
-	spans_for_each(grant->key, grant->address, end, count_user, &users);
+	spans_for_each(attr->key, attr->address, end, count_user, &users);
 	if (users.count && where)
-		report_users(&users, grant->key, how, where);
+		report_users(&users, attr->key, how, where);
 	if (!users.count || where)
-		spans_for_each(grant->key, grant->address, end, forget_span, NULL);
+		spans_for_each(attr->key, attr->address, end, forget_span, NULL);
 	vb_unlock(&work_lock);
 	return users.count;
 }
@@ -113,9 +112,9 @@ void check_region_ending(const struct user_mr *mr, const char *how)
 
 	/* While a window is bound to it, the call will be refused. */
 	if (!checking || vb_ucontext_inherited(to_ucontext(mr->ibv.context)) ||
-	    mr->core->hw->windows || !look_at_users(&mr->core->hw->grant, how, NULL))
+	    mr->core->hw->windows || !look_at_users(&mr->core->hw->attr, how, NULL))
 		return;
 	trace_take(&trace);
-	look_at_users(&mr->core->hw->grant, how, site_text(trace_site(&trace), &where));
+	look_at_users(&mr->core->hw->attr, how, site_text(trace_site(&trace), &where));
 	report_flush();
 }

@@ -85,7 +85,7 @@ static bool is_error(enum finding finding)
 	if (finding != BUFFER_CHANGED_MAYBE)
 		return rules[finding].is_error;
 	if (!vb_load(&written))
-		vb_store(&written, vb_direct_was_written());
+		vb_store(&written, vb_cma_was_written());
 	return !vb_load(&written);
 }
 

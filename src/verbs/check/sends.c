@@ -77,7 +77,7 @@ static void watch(struct span *span)
 	span_add(span, role);
 }
 
-/* Nobody is told of what this process writes to itself on the direct path. */
+/* Nobody is told of what this process writes to itself by CMA. */
 static void expect_own_write(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
 	const struct vb_channel *channel = qp->req.route.channel;

@@ -44,21 +44,21 @@ bool span_locate(struct span *span, const struct ibv_sge *sge, uint32_t pdn, uin
 				    .rights = access,
 				    .iova = sge->addr,
 				    .length = sge->length };
-	const struct vb_key *key;
+	const struct vb_mkey *key;
 	bool found;
 
-	vb_keys_lock();
-	key = vb_key_find(sge->lkey);
-	found = sge->length && key && key->kind == VB_KEY_REGION && key->valid &&
-		grant_allows(&key->grant, &use);
+	vb_mkeys_lock();
+	key = vb_mkey_find(sge->lkey);
+	found = sge->length && key && key->kind == VB_MKEY_REGION && key->valid &&
+		mkey_allows(&key->attr, &use);
 	if (found) {
-		span->range.start = grant_address(&key->grant, sge->addr);
+		span->range.start = mkey_address(&key->attr, sge->addr);
 		span->range.end = span->range.start + sge->length;
 		span->key = sge->lkey;
-		span->access = key->grant.access;
+		span->access = key->attr.access;
 		span->hidden = 0;
 	}
-	vb_keys_unlock();
+	vb_mkeys_unlock();
 	return found;
 }
 

@@ -72,13 +72,13 @@ static void take_addresses(void)
 
 static uint32_t register_region(uint8_t *start, uint32_t access)
 {
-	const struct vb_grant grant = {
-		0, PDN, access, (uintptr_t)start, REGION, (uintptr_t)start
-	};
-	struct vb_key *key;
+	const struct vb_mkey_attr attr = { 0,	   PDN,
+					   access, (uintptr_t)start,
+					   REGION, (uintptr_t)start };
+	struct vb_mkey *key;
 
-	require(!vb_key_create(VB_KEY_REGION, &grant, &key));
-	return key->grant.key;
+	require(!vb_mkey_create(VB_MKEY_REGION, &attr, &key));
+	return key->attr.key;
 }
 
 static void create_qp(enum vb_service service, struct vb_xrcd *xrcd)
@@ -236,12 +236,12 @@ static void repair(uint8_t *bytes, size_t length, struct vb_packet *packet,
 static void deliver(const uint8_t *bytes, size_t length, unsigned int copies)
 {
 	/* Of its exact size, so that reading past it shows. */
-	const struct train train = { malloc(copies * length ?: 1), copies * length, length };
+	const struct gso_batch gso = { malloc(copies * length ?: 1), copies * length, length };
 
-	for (size_t at = 0; at < train.length; at += length)
-		memcpy(train.bytes + at, bytes, length);
-	receive_train(&flow, &train);
-	free(train.bytes);
+	for (size_t at = 0; at < gso.length; at += length)
+		memcpy(gso.bytes + at, bytes, length);
+	receive_gso_batch(&flow, &gso);
+	free(gso.bytes);
 }
 
 static void connect_to_dct(void)

@@ -22,20 +22,20 @@ struct held {
 	_Alignas(16) uint8_t payload[];
 };
 
-struct line {
+struct delay_queue {
 	struct vb_channel *channel;
 	bool outbound, unflushed;
-	struct vb_list queue;
+	struct vb_list packets;
 	struct held *overtaken; /* joins the queue behind the next packet */
 	size_t bytes;
 	struct vb_task timer;
-	struct line *next;
+	struct delay_queue *next;
 };
 
 /* They last as long as the channels do. */
-static _Atomic(struct line *) lines;
+static _Atomic(struct delay_queue *) queues;
 
-static struct held *hold(struct line *line, const struct vb_packet *packet, uint64_t due)
+static struct held *hold(struct delay_queue *queue, const struct vb_packet *packet, uint64_t due)
 {
 	const size_t length = packet->header.length;
 	struct held *held = malloc(sizeof(*held) + length);
@@ -44,35 +44,35 @@ static struct held *hold(struct line *line, const struct vb_packet *packet, uint
 	if (!held)
 		return NULL;
 	*held = (struct held){ .due = due,
-			       .generation = vb_load(&line->channel->generation),
+			       .generation = vb_load(&queue->channel->generation),
 			       .header = packet->header };
 	if (length)
 		memcpy(held->payload, packet->payload, length);
-	line->bytes += sizeof(*held) + length;
+	queue->bytes += sizeof(*held) + length;
 	return held;
 }
 
-static void enqueue(struct line *line, struct held *held)
+static void enqueue(struct delay_queue *queue, struct held *held)
 {
 	if (held)
-		vb_list_append(&line->queue, &held->link);
+		vb_list_append(&queue->packets, &held->link);
 }
 
-static void stop_waiting_to_be_overtaken(struct line *line)
+static void stop_waiting_to_be_overtaken(struct delay_queue *queue)
 {
-	if (line->overtaken)
-		line->overtaken->due = 0;
-	enqueue(line, line->overtaken);
-	line->overtaken = NULL;
+	if (queue->overtaken)
+		queue->overtaken->due = 0;
+	enqueue(queue, queue->overtaken);
+	queue->overtaken = NULL;
 }
 
 /* Returns false if the channel has no room. What came from a peer outlives it. */
-static bool pass_on(struct line *line, const struct held *held)
+static bool pass_on(struct delay_queue *queue, const struct held *held)
 {
-	struct vb_channel *channel = line->channel;
+	struct vb_channel *channel = queue->channel;
 	void *room;
 
-	if (!line->outbound) {
+	if (!queue->outbound) {
 		tap_deliver(channel, &(struct vb_packet){ held->header, held->payload });
 		return true;
 	}
@@ -83,55 +83,55 @@ static bool pass_on(struct line *line, const struct held *held)
 		return false;
 	memcpy(room, held->payload, held->header.length);
 	channel->ops->commit(channel, &held->header);
-	line->unflushed = true;
+	queue->unflushed = true;
 	return true;
 }
 
-static void release(struct line *line, uint64_t now)
+static void release(struct delay_queue *queue, uint64_t now)
 {
 	uint64_t next;
 	struct held *held;
 
-	if (line->overtaken && line->overtaken->due <= now)
-		stop_waiting_to_be_overtaken(line);
-	next = line->overtaken ? line->overtaken->due : VB_NEVER;
-	vb_list_for_each_safe(held, &line->queue, link) {
-		if (held->due > now && line->bytes <= MAX_HELD_BYTES) {
+	if (queue->overtaken && queue->overtaken->due <= now)
+		stop_waiting_to_be_overtaken(queue);
+	next = queue->overtaken ? queue->overtaken->due : VB_NEVER;
+	vb_list_for_each_safe(held, &queue->packets, link) {
+		if (held->due > now && queue->bytes <= MAX_HELD_BYTES) {
 			next = vb_min(next, held->due);
 			break;
 		}
-		if (!pass_on(line, held)) {
-			vb_task_park(&line->timer);
+		if (!pass_on(queue, held)) {
+			vb_task_park(&queue->timer);
 			break;
 		}
-		line->bytes -= sizeof(*held) + held->header.length;
+		queue->bytes -= sizeof(*held) + held->header.length;
 		vb_list_remove(&held->link);
 		free(held);
 	}
 	if (next != VB_NEVER)
-		vb_task_schedule_at(&line->timer, next);
+		vb_task_schedule_at(&queue->timer, next);
 }
 
 /* Needs the tx_lock. A channel whose peer has gone must not be flushed. */
-static void release_and_flush(struct line *line, uint64_t now)
+static void release_and_flush(struct delay_queue *queue, uint64_t now)
 {
-	line->unflushed = false;
-	release(line, now);
-	if (line->unflushed)
-		line->channel->ops->flush(line->channel, false);
+	queue->unflushed = false;
+	release(queue, now);
+	if (queue->unflushed)
+		queue->channel->ops->flush(queue->channel, false);
 }
 
 static void on_timer(struct vb_task *task)
 {
-	struct line *line = container_of(task, struct line, timer);
-	struct vb_channel *channel = line->channel;
+	struct delay_queue *queue = container_of(task, struct delay_queue, timer);
+	struct vb_channel *channel = queue->channel;
 
-	if (line->outbound) {
+	if (queue->outbound) {
 		vb_lock(&channel->tx_lock);
-		release_and_flush(line, vb_now());
+		release_and_flush(queue, vb_now());
 		vb_unlock(&channel->tx_lock);
 	} else if (vb_trylock(&channel->rx_lock)) {
-		release(line, vb_now());
+		release(queue, vb_now());
 		vb_unlock(&channel->rx_lock);
 	} else {
 		/* Whoever delivers may be waiting for the tasks' runner, which we hold. */
@@ -139,20 +139,20 @@ static void on_timer(struct vb_task *task)
 	}
 }
 
-static struct line *line_create(struct vb_channel *channel, bool outbound)
+static struct delay_queue *delay_queue_create(struct vb_channel *channel, bool outbound)
 {
-	struct line *line = calloc(1, sizeof(*line));
+	struct delay_queue *queue = calloc(1, sizeof(*queue));
 
-	if (!line)
+	if (!queue)
 		return NULL;
-	line->channel = channel;
-	line->outbound = outbound;
-	vb_list_init(&line->queue);
-	vb_task_init(&line->timer, VB_DATA_TASKS, on_timer);
-	line->next = vb_load(&lines);
-	while (!atomic_compare_exchange_weak(&lines, &line->next, line))
+	queue->channel = channel;
+	queue->outbound = outbound;
+	vb_list_init(&queue->packets);
+	vb_task_init(&queue->timer, VB_DATA_TASKS, on_timer);
+	queue->next = vb_load(&queues);
+	while (!atomic_compare_exchange_weak(&queues, &queue->next, queue))
 		;
-	return line;
+	return queue;
 }
 
 static void pass_at_once(struct vb_channel *channel, bool outbound, const struct vb_packet *packet)
@@ -163,61 +163,61 @@ static void pass_at_once(struct vb_channel *channel, bool outbound, const struct
 		tap_deliver(channel, packet);
 }
 
-void line_pass(struct vb_channel *channel, enum vb_fault_direction direction,
-	       const struct vb_packet *packet, const struct fate *fate)
+void delay_queue_pass(struct vb_channel *channel, enum vb_fault_direction direction,
+		      const struct vb_packet *packet, const struct fate *fate)
 {
 	const bool outbound = direction == VB_OUTBOUND;
 	const bool struck = fate->duplicated || fate->overtaken || fate->delay;
 	void **slot = outbound ? &channel->tx_tap : &channel->rx_tap;
-	struct line *line = *slot;
+	struct delay_queue *queue = *slot;
 	struct held *copy = NULL;
 	uint64_t now;
 
-	if (!line && struck)
-		*slot = line = line_create(channel, outbound);
-	if (!line || (!struck && !line->bytes)) {
+	if (!queue && struck)
+		*slot = queue = delay_queue_create(channel, outbound);
+	if (!queue || (!struck && !queue->bytes)) {
 		pass_at_once(channel, outbound, packet);
 		return;
 	}
 	now = vb_now();
 	if (fate->duplicated)
-		copy = hold(line, packet, now + fate->delay);
-	if (fate->overtaken && !line->overtaken) {
-		line->overtaken = hold(line, packet, now + fate->delay + fate->patience);
+		copy = hold(queue, packet, now + fate->delay);
+	if (fate->overtaken && !queue->overtaken) {
+		queue->overtaken = hold(queue, packet, now + fate->delay + fate->patience);
 	} else {
-		if (fate->delay || !vb_list_empty(&line->queue))
-			enqueue(line, hold(line, packet, now + fate->delay));
+		if (fate->delay || !vb_list_empty(&queue->packets))
+			enqueue(queue, hold(queue, packet, now + fate->delay));
 		else
 			pass_at_once(channel, outbound, packet);
-		stop_waiting_to_be_overtaken(line);
+		stop_waiting_to_be_overtaken(queue);
 	}
-	enqueue(line, copy);
-	release(line, now);
+	enqueue(queue, copy);
+	release(queue, now);
 }
 
-void lines_flush(void)
+void delay_queues_flush(void)
 {
-	for (struct line *line = vb_load_acquire(&lines); line; line = line->next) {
-		if (!line->outbound || !tap_lock_on_the_way_out(&line->channel->tx_lock))
+	for (struct delay_queue *queue = vb_load_acquire(&queues); queue; queue = queue->next) {
+		if (!queue->outbound || !tap_lock_on_the_way_out(&queue->channel->tx_lock))
 			continue;
-		release_and_flush(line, VB_NEVER);
-		vb_unlock(&line->channel->tx_lock);
+		release_and_flush(queue, VB_NEVER);
+		vb_unlock(&queue->channel->tx_lock);
 	}
 }
 
-void lines_reset(bool forked)
+void delay_queues_reset(bool forked)
 {
-	struct line *next = atomic_exchange(&lines, NULL);
+	struct delay_queue *next = atomic_exchange(&queues, NULL);
 
 	while (next && !forked) {
-		struct line *line = next;
+		struct delay_queue *queue = next;
 		struct held *held;
 
-		next = line->next;
-		vb_task_withdraw(&line->timer);
-		vb_list_for_each_safe(held, &line->queue, link)
+		next = queue->next;
+		vb_task_withdraw(&queue->timer);
+		vb_list_for_each_safe(held, &queue->packets, link)
 			free(held);
-		free(line->overtaken);
-		free(line);
+		free(queue->overtaken);
+		free(queue);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A line stands for the network on one side of a channel: it holds the packets that are late.
- * An outbound line needs the channel's tx_lock, and an inbound one its rx_lock.
+ * A delay queue stands for the network on one side of a channel: it holds the packets that are
+ * late. An outbound queue needs the channel's tx_lock, and an inbound one its rx_lock.
  */
 #ifndef VB_DEVICE_DEBUG_FAULT_DELAY_QUEUE_H
 #define VB_DEVICE_DEBUG_FAULT_DELAY_QUEUE_H
@@ -16,12 +16,12 @@ struct fate {
 };
 
 /* An outbound packet's payload is the channel's reservation. */
-void line_pass(struct vb_channel *channel, enum vb_fault_direction direction,
-	       const struct vb_packet *packet, const struct fate *fate);
+void delay_queue_pass(struct vb_channel *channel, enum vb_fault_direction direction,
+		      const struct vb_packet *packet, const struct fate *fate);
 
-/* Sends what the outbound lines hold, due or not. Needs no lock. */
-void lines_flush(void);
+/* Sends what the outbound queues hold, due or not. Needs no lock. */
+void delay_queues_flush(void);
 /* Nothing else runs. A forked child only forgets them. */
-void lines_reset(bool forked);
+void delay_queues_reset(bool forked);
 
 #endif

@@ -184,7 +184,7 @@ void faults_send(struct vb_channel *channel, const struct vb_header *header, con
 		capture_packet(channel, &packet, true,
 			       passes ? comment_on(&fate) : "dropped by a fault");
 		if (passes)
-			line_pass(channel, VB_OUTBOUND, &packet, &fate);
+			delay_queue_pass(channel, VB_OUTBOUND, &packet, &fate);
 	}
 	if (must_be_lossy(channel))
 		fault_make_lossy(channel);
@@ -202,7 +202,7 @@ void faults_receive(struct vb_channel *channel, const struct vb_packet *packet)
 	if (packet->header.op == VB_OP_FAULT)
 		tap_deliver(channel, packet);
 	else if (!fault_port_is_down() && draw_fate(channel, &packet->header, VB_INBOUND, &fate))
-		line_pass(channel, VB_INBOUND, packet, &fate);
+		delay_queue_pass(channel, VB_INBOUND, packet, &fate);
 }
 
 /*
@@ -238,7 +238,7 @@ void faults_forget_qp(uint32_t qpn)
 
 void faults_say_last_words(void)
 {
-	lines_flush();
+	delay_queues_flush();
 	for (int i = 0; i < CONVERSATIONS && vb_load(&conversations); i++) {
 		if (!tap_lock_on_the_way_out(&conversations_lock))
 			return;
@@ -248,7 +248,7 @@ void faults_say_last_words(void)
 
 void packets_reset(bool forked)
 {
-	lines_reset(forked);
+	delay_queues_reset(forked);
 	conversations_lock = (struct vb_lock){ 0 };
 	free(atomic_exchange(&conversations, NULL));
 }
