@@ -9,6 +9,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "cm/address.h"
+#include "util/fork.h"
 
 struct vb_cm_id;
 
@@ -45,9 +46,6 @@ int vb_cm_start(void);
  * must be told. This waits a moment for their answers, and raises no event.
  */
 void vb_cm_bid_farewell(void);
-
-/* Zeroes @state, but keeps what it pointed to within a leak checker's sight: for a forked child. */
-void vb_cm_disown(void *state, size_t size);
 
 int vb_cm_create_id(enum rdma_port_space ps, enum ibv_qp_type qp_type, vb_cm_handler *handler,
 		    void *context, struct vb_cm_id **id);

@@ -7,9 +7,9 @@
 
 #include "cm/cm.h"
 #include "cm/faults.h"
-#include "cm/gsi.h"
 #include "device/hca/identity.h"
 #include "fabric/fabric.h"
+#include "mad/gsi.h"
 #include "util/clock.h"
 #include "util/random.h"
 
@@ -48,7 +48,7 @@ static struct {
 int conn_reset(const struct cm_conn_user *user)
 {
 	conn_user = user;
-	vb_cm_disown(&table, sizeof(table));
+	vb_fork_disown(&table, sizeof(table));
 	remotes_reset();
 	table.slots = calloc(SLOTS, sizeof(struct cm_conn *));
 	table.timers.heap = calloc(SLOTS + 1, sizeof(*table.timers.heap));
@@ -77,7 +77,7 @@ void conn_add_passive(struct cm_conn *conn)
 
 static bool is_remote(const struct cm_conn *conn)
 {
-	return conn->peer.qpn == CM_REMOTE_QPN;
+	return conn->peer.qpn == GSI_REMOTE_QPN;
 }
 
 static void free_conn(struct cm_conn *conn)
@@ -87,7 +87,7 @@ static void free_conn(struct cm_conn *conn)
 	free(conn);
 }
 
-struct cm_conn *conn_create(const struct cm_peer *peer)
+struct cm_conn *conn_create(const struct gsi_peer *peer)
 {
 	for (int tries = 0; tries < SLOTS; tries++) {
 		uint16_t slot = table.next_slot++;
@@ -113,19 +113,19 @@ struct cm_conn *conn_create(const struct cm_peer *peer)
 	return NULL;
 }
 
-static bool same_peer(const struct cm_peer *a, const struct cm_peer *b)
+static bool same_peer(const struct gsi_peer *a, const struct gsi_peer *b)
 {
 	return a->qpn == b->qpn && memcmp(&a->gid, &b->gid, sizeof(a->gid)) == 0;
 }
 
-struct cm_conn *conn_find(uint32_t local_id, const struct cm_peer *peer)
+struct cm_conn *conn_find(uint32_t local_id, const struct gsi_peer *peer)
 {
 	struct cm_conn *conn = table.slots[local_id % SLOTS];
 
 	return conn && conn->local_id == local_id && same_peer(&conn->peer, peer) ? conn : NULL;
 }
 
-struct cm_conn *conn_find_passive(uint32_t remote_id, const struct cm_peer *peer)
+struct cm_conn *conn_find_passive(uint32_t remote_id, const struct gsi_peer *peer)
 {
 	struct cm_conn *conn;
 
@@ -251,7 +251,7 @@ static void ask(struct cm_conn *conn, struct cm_message *message, enum cm_state 
 	fill_window(remote_add_question(&conn->to, kind));
 }
 
-int conn_request(const struct cm_peer *peer, enum ibv_qp_type qp_type, struct cm_message *message,
+int conn_request(const struct gsi_peer *peer, enum ibv_qp_type qp_type, struct cm_message *message,
 		 void *owner, struct cm_conn **result)
 {
 	struct cm_conn *conn = conn_create(peer);

@@ -38,7 +38,7 @@ enum {
 struct cm_conn {
 	enum cm_state state;
 	void *owner; /* NULL once it has let go */
-	struct cm_peer peer;
+	struct gsi_peer peer;
 	uint32_t local_id, remote_id;
 	uint64_t transaction, request_transaction;
 	bool passive;
@@ -51,7 +51,7 @@ struct cm_conn {
 	uint32_t local_qpn, remote_qpn, sq_psn, rq_psn;
 	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count, ack_timeout;
 
-	uint8_t last_sent[CM_MAD_SIZE];
+	uint8_t last_sent[MAD_SIZE];
 	uint8_t response_time, max_retries, extensions;
 	uint64_t pause, give_up;
 	struct cm_timer timer;
@@ -82,7 +82,7 @@ void conn_undo_reset(void);
 /* The owner's calls. It has checked the state, and filled in what the protocol does not know. */
 
 /* Sends a REQ or a SIDR_REQ. */
-int conn_request(const struct cm_peer *peer, enum ibv_qp_type qp_type, struct cm_message *message,
+int conn_request(const struct gsi_peer *peer, enum ibv_qp_type qp_type, struct cm_message *message,
 		 void *owner, struct cm_conn **conn);
 /* Sends a REP or a SIDR_REP. */
 void conn_accept(struct cm_conn *conn, struct cm_message *message);
@@ -94,7 +94,7 @@ void conn_disconnect(struct cm_conn *conn);
 void conn_release(struct cm_conn *conn);
 
 /* What happens to connections. The bytes may be anything. */
-void conn_receive(const uint8_t *mad, size_t length, const struct cm_peer *from);
+void conn_receive(const uint8_t *mad, size_t length, const struct gsi_peer *from);
 void conn_expire(uint64_t now);
 void conn_peer_gone(uint32_t qpn);
 /* The process is exiting: ends its connections to other hosts, and tells their owners nothing. */
@@ -105,10 +105,10 @@ unsigned int conn_awaited_from_hosts(void);
 /* For the handlers of messages. */
 extern const struct cm_conn_user *conn_user;
 
-struct cm_conn *conn_create(const struct cm_peer *peer);
+struct cm_conn *conn_create(const struct gsi_peer *peer);
 void conn_add_passive(struct cm_conn *conn);
-struct cm_conn *conn_find(uint32_t local_id, const struct cm_peer *peer);
-struct cm_conn *conn_find_passive(uint32_t remote_id, const struct cm_peer *peer);
+struct cm_conn *conn_find(uint32_t local_id, const struct gsi_peer *peer);
+struct cm_conn *conn_find_passive(uint32_t remote_id, const struct gsi_peer *peer);
 void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,
 		 const struct cm_message *message);
 /* Whether the process is exiting, and takes no more requests from @conn's peer. */

@@ -2,10 +2,10 @@
 /* An id's calls to connect, accept, reject and disconnect, as CM messages. */
 #include <errno.h>
 
-#include "cm/gsi.h"
 #include "cm/id.h"
 #include "cm/service.h"
 #include "device/hca/identity.h"
+#include "mad/gsi.h"
 #include "util/explain.h"
 
 enum {
@@ -87,7 +87,7 @@ int vb_cm_connect(struct vb_cm_id *id, const struct rdma_conn_param *param,
 	if (!cm_decode_ip_header(message.private_data, &source, &destination))
 		destination = id->destination;
 
-	struct cm_peer peer = route_find_peer(&id->path, &destination, message.service_id);
+	struct gsi_peer peer = route_find_peer(&id->path, &destination, message.service_id);
 
 	error = gsi_reach(&peer);
 	if (!error)

@@ -54,7 +54,7 @@ static void explain(const struct vb_cm_id *id, const struct vb_cm_event *event)
 	bool datagrams = id->qp_type == IBV_QPT_UD;
 	int refusal = datagrams ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED;
 	int no_listener = datagrams ? CM_SIDR_UNSUPPORTED : CM_REJ_INVALID_SERVICE_ID;
-	bool remote = id->conn->peer.qpn == CM_REMOTE_QPN;
+	bool remote = id->conn->peer.qpn == GSI_REMOTE_QPN;
 
 	if (id->conn->passive)
 		return;
@@ -151,7 +151,7 @@ static struct vb_cm_id *find_listener(const struct cm_message *message, struct v
 	/* Another host must not reach a listener on loopback by naming that in its header. */
 	union ibv_gid named = cm_address_gid(&request->source);
 
-	if (request->conn->peer.qpn == CM_REMOTE_QPN && vb_find_gid(&named) < 0)
+	if (request->conn->peer.qpn == GSI_REMOTE_QPN && vb_find_gid(&named) < 0)
 		return NULL;
 
 	struct cm_binding *binding = port_find_listener(message->service_id, &request->source);

@@ -232,21 +232,20 @@ size_t cm_private_data_size(enum cm_type type)
 	return formats[type].private_size;
 }
 
-void cm_encode(const struct cm_message *message, uint8_t mad[CM_MAD_SIZE])
+void cm_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE])
 {
 	const struct format *format = &formats[message->type];
 
-	memset(mad, 0, CM_MAD_SIZE);
+	memset(mad, 0, MAD_SIZE);
 	memcpy(mad, mad_prefix, sizeof(mad_prefix));
 	pack(message, header_fields, mad);
 	pack(message, format->fields, mad + MAD_HEADER_SIZE);
-	memcpy(mad + CM_MAD_SIZE - format->private_size, message->private_data,
-	       format->private_size);
+	memcpy(mad + MAD_SIZE - format->private_size, message->private_data, format->private_size);
 }
 
 bool cm_decode(const uint8_t *mad, size_t length, struct cm_message *message)
 {
-	if (length != CM_MAD_SIZE || memcmp(mad, mad_prefix, sizeof(mad_prefix)) != 0)
+	if (length != MAD_SIZE || memcmp(mad, mad_prefix, sizeof(mad_prefix)) != 0)
 		return false;
 
 	memset(message, 0, sizeof(*message));
@@ -257,8 +256,7 @@ bool cm_decode(const uint8_t *mad, size_t length, struct cm_message *message)
 	const struct format *format = &formats[message->type];
 
 	unpack(message, format->fields, mad + MAD_HEADER_SIZE);
-	memcpy(message->private_data, mad + CM_MAD_SIZE - format->private_size,
-	       format->private_size);
+	memcpy(message->private_data, mad + MAD_SIZE - format->private_size, format->private_size);
 	return true;
 }
 

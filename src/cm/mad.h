@@ -4,9 +4,9 @@
 #define VB_CM_MAD_H
 
 #include "cm/address.h"
+#include "mad/gsi.h"
 
 enum {
-	CM_MAD_SIZE = 256,
 	CM_MAX_PRIVATE_DATA = 224,
 	CM_IP_HEADER_SIZE = 36,
 };
@@ -87,7 +87,7 @@ struct cm_message {
 };
 
 size_t cm_private_data_size(enum cm_type type);
-void cm_encode(const struct cm_message *message, uint8_t mad[CM_MAD_SIZE]);
+void cm_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE]);
 /* Takes any bytes. Returns false if they are not a CM message that we know. */
 bool cm_decode(const uint8_t *mad, size_t length, struct cm_message *message);
 

@@ -71,7 +71,7 @@ static struct {
 
 void port_reset(void)
 {
-	vb_cm_disown(&own, sizeof(own));
+	vb_fork_disown(&own, sizeof(own));
 }
 
 static struct cm_port *find_port(uint64_t service_id)

@@ -5,7 +5,7 @@
  */
 #include "cm/conn.h"
 #include "cm/faults.h"
-#include "cm/gsi.h"
+#include "mad/gsi.h"
 #include "util/clock.h"
 #include "util/random.h"
 
@@ -16,10 +16,10 @@ enum {
 };
 
 /* Sends an answer that we need not remember. */
-static void answer(const struct cm_message *question, const struct cm_peer *peer,
+static void answer(const struct cm_message *question, const struct gsi_peer *peer,
 		   struct cm_message *message)
 {
-	uint8_t mad[CM_MAD_SIZE];
+	uint8_t mad[MAD_SIZE];
 
 	message->transaction = question->transaction;
 	message->remote_id = question->local_id;
@@ -40,7 +40,7 @@ static void ask_for_time(const struct cm_conn *conn, const struct cm_message *qu
 	       });
 }
 
-static void refuse(const struct cm_message *question, const struct cm_peer *peer,
+static void refuse(const struct cm_message *question, const struct gsi_peer *peer,
 		   enum cm_reject_reason reason)
 {
 	answer(question, peer,
@@ -52,7 +52,7 @@ static void refuse(const struct cm_message *question, const struct cm_peer *peer
 }
 
 /* Until the REP tells us the peer's id, the transaction ties an answer to our request. */
-static struct cm_conn *addressee(const struct cm_message *message, const struct cm_peer *from)
+static struct cm_conn *addressee(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = conn_find(message->remote_id, from);
 
@@ -65,7 +65,7 @@ static struct cm_conn *addressee(const struct cm_message *message, const struct 
 }
 
 /* Returns whether the request is dealt with, because we have seen its id before. */
-static bool handle_repeat(const struct cm_message *message, const struct cm_peer *from)
+static bool handle_repeat(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = conn_find_passive(message->local_id, from);
 
@@ -116,7 +116,7 @@ static void learn_peer_qp(struct cm_conn *conn, const struct cm_message *message
 	conn->rnr_retry_count = message->rnr_retry_count;
 }
 
-static void receive_request(const struct cm_message *message, const struct cm_peer *from)
+static void receive_request(const struct cm_message *message, const struct gsi_peer *from)
 {
 	if (handle_repeat(message, from))
 		return;
@@ -153,7 +153,7 @@ static void receive_request(const struct cm_message *message, const struct cm_pe
 		conn_enter(conn, CM_CLOSED);
 }
 
-static void receive_mra(const struct cm_message *message, const struct cm_peer *from)
+static void receive_mra(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = addressee(message, from);
 
@@ -161,7 +161,7 @@ static void receive_mra(const struct cm_message *message, const struct cm_peer *
 		conn_extend(conn, message->service_time);
 }
 
-static void receive_rej(const struct cm_message *message, const struct cm_peer *from)
+static void receive_rej(const struct cm_message *message, const struct gsi_peer *from)
 {
 	/* A requester that gives up early does not know our id. */
 	struct cm_conn *conn = message->remote_id ? addressee(message, from)
@@ -177,7 +177,7 @@ static void receive_rej(const struct cm_message *message, const struct cm_peer *
 	}
 }
 
-static void receive_rep(const struct cm_message *message, const struct cm_peer *from)
+static void receive_rep(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = addressee(message, from);
 
@@ -194,7 +194,7 @@ static void receive_rep(const struct cm_message *message, const struct cm_peer *
 	}
 }
 
-static void receive_rtu(const struct cm_message *message, const struct cm_peer *from)
+static void receive_rtu(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = addressee(message, from);
 
@@ -206,7 +206,7 @@ static void receive_rtu(const struct cm_message *message, const struct cm_peer *
  * Linux leaves the DREP to the program's own rdma_disconnect(). We send it at once, so that the
  * side that asked need not wait for that.
  */
-static void receive_dreq(const struct cm_message *message, const struct cm_peer *from)
+static void receive_dreq(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = addressee(message, from);
 
@@ -226,7 +226,7 @@ static void receive_dreq(const struct cm_message *message, const struct cm_peer 
 	}
 }
 
-static void receive_drep(const struct cm_message *message, const struct cm_peer *from)
+static void receive_drep(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = addressee(message, from);
 
@@ -236,7 +236,7 @@ static void receive_drep(const struct cm_message *message, const struct cm_peer 
 	}
 }
 
-static void receive_sidr_rep(const struct cm_message *message, const struct cm_peer *from)
+static void receive_sidr_rep(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = addressee(message, from);
 
@@ -247,9 +247,9 @@ static void receive_sidr_rep(const struct cm_message *message, const struct cm_p
 	conn_enter(conn, CM_CLOSED);
 }
 
-void conn_receive(const uint8_t *mad, size_t length, const struct cm_peer *from)
+void conn_receive(const uint8_t *mad, size_t length, const struct gsi_peer *from)
 {
-	static void (*const handlers[])(const struct cm_message *, const struct cm_peer *) = {
+	static void (*const handlers[])(const struct cm_message *, const struct gsi_peer *) = {
 		[CM_REQ] = receive_request,	  [CM_MRA] = receive_mra,
 		[CM_REJ] = receive_rej,		  [CM_REP] = receive_rep,
 		[CM_RTU] = receive_rtu,		  [CM_DREQ] = receive_dreq,

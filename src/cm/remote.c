@@ -16,13 +16,13 @@ static struct vb_hash_table remotes;
 
 void remotes_reset(void)
 {
-	vb_cm_disown(&remotes, sizeof(remotes));
+	vb_fork_disown(&remotes, sizeof(remotes));
 }
 
 /* Two hosts whose keys collide only share a window. */
-static uint64_t key_of(const struct cm_peer *peer)
+static uint64_t key_of(const struct gsi_peer *peer)
 {
-	if (peer->qpn != CM_REMOTE_QPN)
+	if (peer->qpn != GSI_REMOTE_QPN)
 		return peer->qpn;
 	return vb_claim_key(&peer->gid, sizeof(peer->gid)) | UINT64_C(1) << 63;
 }
@@ -34,7 +34,7 @@ static struct cm_remote *find(uint64_t key)
 	return entry ? container_of(entry, struct cm_remote, by_key) : NULL;
 }
 
-bool remote_join(struct cm_remote_link *link, const struct cm_peer *peer)
+bool remote_join(struct cm_remote_link *link, const struct gsi_peer *peer)
 {
 	const uint64_t key = key_of(peer);
 	struct cm_remote *remote = find(key);

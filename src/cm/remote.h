@@ -44,7 +44,7 @@ struct cm_remote_link {
 void remotes_reset(void);
 
 /* Returns false if there is no memory. */
-bool remote_join(struct cm_remote_link *link, const struct cm_peer *peer);
+bool remote_join(struct cm_remote_link *link, const struct gsi_peer *peer);
 /* For a link that has no question. */
 void remote_leave(struct cm_remote_link *link);
 /* The member whose QP 1 has this number, or NULL. */

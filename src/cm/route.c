@@ -302,10 +302,10 @@ static uint32_t member_to_ask(uint64_t service_id, const union cm_address *desti
 	return vb_fabric_member();
 }
 
-struct cm_peer route_find_peer(const struct ibv_sa_path_rec *path,
-			       const union cm_address *destination, uint64_t service_id)
+struct gsi_peer route_find_peer(const struct ibv_sa_path_rec *path,
+				const union cm_address *destination, uint64_t service_id)
 {
-	struct cm_peer peer = { .qpn = CM_REMOTE_QPN };
+	struct gsi_peer peer = { .qpn = GSI_REMOTE_QPN };
 
 	if (!vb_address() || same_gid(&path->dgid, vb_address()))
 		peer.qpn = vb_gsi_qpn(member_to_ask(service_id, destination));
@@ -319,10 +319,10 @@ struct cm_peer route_find_peer(const struct ibv_sa_path_rec *path,
 	return peer;
 }
 
-bool route_peer_is_gone(const struct cm_peer *peer)
+bool route_peer_is_gone(const struct gsi_peer *peer)
 {
 	uint32_t member = vb_qpn_member(peer->qpn);
 
-	return peer->qpn != CM_REMOTE_QPN &&
+	return peer->qpn != GSI_REMOTE_QPN &&
 	       (!member || vb_claim_owner(VB_CLAIM_BLOCK, member) != member);
 }

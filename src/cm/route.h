@@ -6,18 +6,7 @@
 #include <infiniband/sa.h>
 
 #include "cm/address.h"
-
-/* The QP 1 of another host. Those of our own fabric have numbers of their own. */
-enum {
-	CM_REMOTE_QPN = 1
-};
-
-/* A QP 1 that we exchange messages with. */
-struct cm_peer {
-	uint32_t qpn;
-	union ibv_gid gid; /* on Ethernet; zero on InfiniBand, where all share one LID */
-	uint8_t gid_index; /* ours */
-};
+#include "mad/gsi.h"
 
 /* Returns 0 if an id may bind to @address, or an explained negative errno. */
 int route_check_source(const union cm_address *address);
@@ -44,10 +33,10 @@ void route_make_path(const union ibv_gid *sgid, const union ibv_gid *dgid,
 void route_path_to_ah_attr(const struct ibv_sa_path_rec *path, struct ibv_ah_attr *attr);
 
 /* The QP 1 to ask for @service_id at @destination, along @path. */
-struct cm_peer route_find_peer(const struct ibv_sa_path_rec *path,
-			       const union cm_address *destination, uint64_t service_id);
+struct gsi_peer route_find_peer(const struct ibv_sa_path_rec *path,
+				const union cm_address *destination, uint64_t service_id);
 
 /* Whether @peer is known to have left. */
-bool route_peer_is_gone(const struct cm_peer *peer);
+bool route_peer_is_gone(const struct gsi_peer *peer);
 
 #endif

@@ -7,14 +7,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cm/gsi.h"
 #include "cm/id.h"
 #include "device/device.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
 #include "link/roce/address.h"
+#include "mad/gsi.h"
 #include "util/barrier.h"
 #include "util/clock.h"
+#include "util/fork.h"
 
 /* How long an exit waits for the next answer of another host: a DREQ is sent four times within it.
  */
@@ -44,26 +45,6 @@ void cm_unlock(const int *cancel_state)
 {
 	pthread_mutex_unlock(&lock);
 	pthread_setcancelstate(*cancel_state, NULL);
-}
-
-void vb_cm_disown(void *state, size_t size)
-{
-	static struct heirloom {
-		struct heirloom *older;
-		char state[];
-	} * heirlooms;
-	const char *bytes = state;
-
-	if (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0)
-		return;
-
-	struct heirloom *heirloom = malloc(sizeof(*heirloom) + size);
-
-	if (heirloom) {
-		memcpy(heirloom->state, state, size);
-		heirloom->older = __atomic_exchange_n(&heirlooms, heirloom, __ATOMIC_RELAXED);
-	}
-	memset(state, 0, size);
 }
 
 void cm_catch_up(void)
@@ -176,11 +157,6 @@ static void forget_parent(void)
 	service.started = false;
 }
 
-static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_parent);
-}
-
 static int start(void)
 {
 	static const struct cm_conn_user ids = {
@@ -213,9 +189,7 @@ static int start(void)
 
 int vb_cm_start(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, watch_forks);
+	vb_fork_watch_child(VB_FORK_CM, forget_parent);
 
 	CM_LOCKED();
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Asynchronous events, on their way from the device to their handlers. */
 #include "core/core.h"
+#include "util/fork.h"
 
 struct pending_event {
 	struct vb_list link;
@@ -135,7 +136,7 @@ static void forget_handlers(void)
 static void prepare_handlers(void)
 {
 	forget_handlers();
-	pthread_atfork(NULL, NULL, forget_handlers);
+	vb_fork_watch_child(VB_FORK_EVENT_HANDLERS, forget_handlers);
 }
 
 static void lock_handlers(void)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Contexts, and the objects that go with them. */
 #include "core/core.h"
+#include "util/fork.h"
 
 void (*vb_uobject_observer)(struct ib_uobject *uobject, bool added);
 
@@ -16,16 +17,12 @@ static void open_in_child(void)
 	objects_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
-static void watch_forks(void)
-{
-	pthread_atfork(lock_for_fork, vb_objects_unlock, open_in_child);
-}
-
 void vb_objects_lock(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static const struct vb_fork_handlers on_fork = { lock_for_fork, vb_objects_unlock,
+							 open_in_child };
 
-	pthread_once(&once, watch_forks);
+	vb_fork_watch(VB_FORK_OBJECTS, &on_fork);
 	pthread_mutex_lock(&objects_lock);
 }
 

@@ -20,32 +20,25 @@
 #include "device/transport/transport.h"
 #include "device/transport/xrc.h"
 #include "link/link.h"
+#include "util/fork.h"
 #include "util/guarded_copy.h"
 #include "util/thread.h"
-
-unsigned int vb_epoch;
 
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 static unsigned int references;
 
-static struct vb_lock observers_lock;
-static struct vb_list observers = VB_LIST_INIT(observers);
-
-static struct {
-	_Atomic uint64_t used[VB_MAX_PD / 64];
-	_Atomic uint32_t last, count;
-} domains;
+const size_t pool_object_sizes[POOL_KINDS] = {
+	[POOL_QP] = sizeof(struct vb_qp) + sizeof(struct vb_rqe) +
+		    VB_MAX_RECV_SGE * sizeof(struct ibv_sge),
+	[POOL_CQ] = sizeof(struct vb_cq),
+	[POOL_SRQ] = sizeof(struct vb_srq),
+	[POOL_MKEY] = sizeof(struct vb_mkey),
+};
 
 static void member_gone(uint32_t member)
 {
-	struct vb_observer *observer;
-
 	responders_review();
-	vb_lock(&observers_lock);
-	vb_list_for_each(observer, &observers, link)
-		if (observer->member_gone)
-			observer->member_gone(observer, member);
-	vb_unlock(&observers_lock);
+	observers_note_gone(member);
 }
 
 static const struct vb_link_client link_callbacks = {
@@ -84,7 +77,6 @@ static void after_fork_in_parent(void)
 
 static void after_fork_in_child(void)
 {
-	vb_epoch++;
 	vb_link_after_fork(true);
 	vb_threads_after_fork(true);
 	if (references)
@@ -93,15 +85,12 @@ static void after_fork_in_child(void)
 	references = 0;
 	faults_forget();
 	capture_forget();
-	observers_lock = (struct vb_lock){ 0 };
-	vb_list_init(&observers);
+	observers_forget();
 	pthread_mutex_unlock(&lifecycle);
 }
 
-static void prepare_process(void)
-{
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
+static const struct vb_fork_handlers on_fork = { before_fork, after_fork_in_parent,
+						 after_fork_in_child };
 
 static int start(void)
 {
@@ -141,10 +130,9 @@ static void stop(void)
 
 int vb_device_get(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int cancel_state, err = 0;
 
-	pthread_once(&once, prepare_process);
+	vb_fork_watch(VB_FORK_DEVICE, &on_fork);
 	vb_guarded_copy_init();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&lifecycle);
@@ -195,59 +183,4 @@ static __attribute__((destructor)) void at_exit(void)
 		pthread_mutex_unlock(&lifecycle);
 	}
 	vb_device_update_counters();
-}
-
-int vb_pd_alloc(uint32_t *pdn)
-{
-	uint32_t index;
-	uint64_t bit;
-
-	if (atomic_fetch_add(&domains.count, 1) >= VB_MAX_PD) {
-		atomic_fetch_sub(&domains.count, 1);
-		return vb_refuse(ENOMEM, "all %d protection domains are in use", VB_MAX_PD);
-	}
-	do {
-		index = atomic_fetch_add(&domains.last, 1) % VB_MAX_PD;
-		bit = UINT64_C(1) << index % 64;
-	} while (atomic_fetch_or(&domains.used[index / 64], bit) & bit);
-	*pdn = index + 1;
-	return 0;
-}
-
-void vb_pd_free(uint32_t pdn)
-{
-	atomic_fetch_and(&domains.used[(pdn - 1) / 64], ~(UINT64_C(1) << (pdn - 1) % 64));
-	atomic_fetch_sub(&domains.count, 1);
-}
-
-void vb_device_observe(struct vb_observer *observer)
-{
-	vb_lock(&observers_lock);
-	vb_list_append(&observers, &observer->link);
-	vb_unlock(&observers_lock);
-	if (observer->event)
-		outage_review();
-}
-
-bool device_raise(int ibv_event_type)
-{
-	struct vb_observer *observer;
-	bool heard = false;
-
-	vb_lock(&observers_lock);
-	vb_list_for_each(observer, &observers, link) {
-		if (observer->event) {
-			observer->event(observer, ibv_event_type);
-			heard = true;
-		}
-	}
-	vb_unlock(&observers_lock);
-	return heard;
-}
-
-void vb_device_unobserve(struct vb_observer *observer)
-{
-	vb_lock(&observers_lock);
-	vb_list_remove(&observer->link);
-	vb_unlock(&observers_lock);
 }

@@ -280,7 +280,7 @@ static void close_channel(struct channel *channel, bool by_program)
 		if (before && before->epoch == vb_epoch)
 			free_if_unused(before);
 		else
-			vb_cm_disown(&before, sizeof(struct channel *));
+			vb_fork_disown(&before, sizeof(struct channel *));
 	}
 	free_if_unused(channel);
 }

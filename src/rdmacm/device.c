@@ -6,6 +6,7 @@
 
 #include "device/device.h"
 #include "rdmacm/objects.h"
+#include "util/fork.h"
 
 /* A wait for an acknowledgement that lasts this long is explained. */
 enum {
@@ -61,11 +62,6 @@ static void forget_parent(void)
 	is_open = false;
 }
 
-static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_parent);
-}
-
 static int open_context(void)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
@@ -82,7 +78,7 @@ static int open_context(void)
 
 static int open_shared(void)
 {
-	vb_cm_disown(&shared, sizeof(shared));
+	vb_fork_disown(&shared, sizeof(shared));
 
 	int error = open_context();
 
@@ -101,10 +97,9 @@ static int open_shared(void)
 
 int device_open(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int cancel_state, error = 0;
 
-	pthread_once(&once, watch_forks);
+	vb_fork_watch_child(VB_FORK_RDMACM, forget_parent);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&opening);
 	if (!is_open)

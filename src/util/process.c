@@ -29,5 +29,6 @@ static __attribute__((constructor)) void enter(void)
 {
 	preloaded = vb_precedes_libc && vb_precedes_libc();
 	process_note_owner();
+	/* Not through util/fork.h, which must not be installed this early. */
 	pthread_atfork(NULL, NULL, process_note_owner);
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "util/fork.h"
 #include "util/lock.h"
 #include "util/process.h"
 #include "util/segv.h"
@@ -248,7 +249,7 @@ static void take_first(void)
 	const int saved_errno = errno;
 
 	process_note_owner();
-	pthread_atfork(NULL, NULL, forget_lock);
+	vb_fork_watch_child(VB_FORK_SIGNALS, forget_lock);
 	vb_signals_taken = true;
 	for (int number = 1; number < NSIG && process_is_preloaded(); number++)
 		vb_signal_adopt(number);

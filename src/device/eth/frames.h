@@ -6,8 +6,8 @@
 #ifndef VB_DEVICE_ETH_FRAMES_H
 #define VB_DEVICE_ETH_FRAMES_H
 
+#include "device/hca/hooks.h"
 #include "device/transport/qp.h"
-#include "link/packet.h"
 
 /* The fields of a frame that flows match and that RSS hashes, in network order. */
 struct frame_fields {
@@ -25,13 +25,10 @@ struct frame_fields {
 /* frame_fields.c */
 void frame_parse(const uint8_t *frame, size_t length, struct frame_fields *fields);
 
-/* rss.c. Freed with free(). */
-struct rss;
-int rss_create(const struct vb_rss *config, struct rss **rss);
+/* rss.c */
 struct vb_qp *rss_select(const struct rss *rss, const struct frame_fields *fields);
 
 /* flow.c */
-void frames_deliver(const struct vb_packet *packet);
 void flows_reset(void);
 
 #endif

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "device/hca/identity.h"
-#include "device/transport/qp.h"
 #include "fabric/fabric.h"
 #include "link/link.h"
 #include "link/roce/roce.h"

@@ -32,4 +32,7 @@ bool gid_is_multicast(const union ibv_gid *gid);
 void av_write_grh(const struct ibv_ah_attr *path, uint32_t length, void *grh);
 union ibv_gid grh_destination(const void *grh);
 
+/* Checks an address as the card does when it makes an address handle. */
+int vb_av_check(const struct ibv_ah_attr *path);
+
 #endif

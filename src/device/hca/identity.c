@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "device/debug/fault/fault.h"
+#include "device/hca/hooks.h"
 #include "fabric/counters.h"
 #include "link/roce/address.h"
 #include "link/roce/wire.h"

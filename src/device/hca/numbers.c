@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "device/hca/identity.h"
-#include "device/transport/qp.h"
 #include "link/link.h"
 #include "util/lock.h"
 

@@ -47,4 +47,16 @@ static inline void *number_find(uint32_t number, enum number_kind kind)
 	return object && vb_load(&block->kinds[number % VB_BLOCK_SIZE]) == kind ? object : NULL;
 }
 
+/*
+ * Every member has a QP 1 of its own. A datagram reaches it under this number, which is also the
+ * src_qp of what it sends. Its receiver is woken at once.
+ */
+uint32_t vb_gsi_qpn(uint32_t member);
+/* The member that a QP number belongs to, or 0. */
+uint32_t vb_qpn_member(uint32_t qpn);
+
+/* A number that no QP of the fabric has or gets, until it is released. Or negative errno. */
+int vb_qpn_reserve(void);
+void vb_qpn_release(uint32_t qpn);
+
 #endif

@@ -10,12 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "device/mem/mkey.h"
-#include "device/transport/transport.h"
 #include "fabric/fabric.h"
 #include "fabric/fabric_file.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
+#include "util/lock.h"
 #include "util/settings.h"
 
 /*
@@ -52,24 +51,12 @@ static struct pool {
 	struct slab slabs[POOL_KINDS];
 } pool = { .file = -1 };
 
-size_t pool_object_size(enum pool_kind kind)
-{
-	const size_t sizes[POOL_KINDS] = {
-		[POOL_QP] = sizeof(struct vb_qp) + rqe_size(VB_MAX_RECV_SGE),
-		[POOL_CQ] = sizeof(struct vb_cq),
-		[POOL_SRQ] = sizeof(struct vb_srq),
-		[POOL_MKEY] = sizeof(struct vb_mkey),
-	};
-
-	return sizes[kind];
-}
-
 uint32_t pool_format(void)
 {
 	uint32_t format = FABRIC_VERSION * 257 + sizeof(struct pool_head);
 
 	for (int kind = 0; kind < POOL_KINDS; kind++)
-		format = format * 257 + pool_object_size(kind);
+		format = format * 257 + pool_object_sizes[kind];
 	return format ?: 1;
 }
 
@@ -222,8 +209,8 @@ void *pool_alloc(enum pool_kind kind)
 	if (!slot)
 		return NULL;
 	if (__asan_unpoison_memory_region)
-		__asan_unpoison_memory_region(slot + 1, pool_object_size(kind));
-	memset(slot + 1, 0, pool_object_size(kind));
+		__asan_unpoison_memory_region(slot + 1, pool_object_sizes[kind]);
+	memset(slot + 1, 0, pool_object_sizes[kind]);
 	count_hidden(slot, 1);
 	atomic_fetch_or(&slot->flags, POOL_IN_USE);
 	return slot + 1;
@@ -237,7 +224,7 @@ void pool_free(void *object)
 	atomic_fetch_and(&slot->flags, POOL_HIDDEN);
 	count_hidden(slot, -1);
 	if (__asan_poison_memory_region)
-		__asan_poison_memory_region(object, pool_object_size(slot->kind));
+		__asan_poison_memory_region(object, pool_object_sizes[slot->kind]);
 	slot->next_free = NULL;
 	vb_lock(&pool.lock);
 	*(slab->first_free ? &slab->last_free->next_free : &slab->first_free) = slot;

@@ -6,6 +6,7 @@
 #ifndef VB_DEVICE_HCA_POOL_FILE_H
 #define VB_DEVICE_HCA_POOL_FILE_H
 
+#include "device/hca/hooks.h"
 #include "device/hca/pool.h"
 #include "fabric/counters.h"
 #include "util/barrier.h"
@@ -51,13 +52,12 @@ struct pool_slot {
 	struct pool_slot *next_free;
 };
 
-size_t pool_object_size(enum pool_kind kind);
 /* Differs between builds whose objects differ in size. Never 0. */
 uint32_t pool_format(void);
 
 static inline size_t pool_stride(enum pool_kind kind)
 {
-	return vb_align(pool_object_size(kind) + sizeof(struct pool_slot), POOL_LINE);
+	return vb_align(pool_object_sizes[kind] + sizeof(struct pool_slot), POOL_LINE);
 }
 
 /* Where the object of slot @index is, from the start of its extent. */

@@ -28,7 +28,6 @@ void mkeys_reset(void);
 void mw_unbind(struct vb_mkey *window);
 
 /* mw.c. Needs vb_mkeys_lock(). */
-struct vb_bind;
 bool mw_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct vb_reason *why);
 /* For a SEND with invalidation that QP @qpn received. Takes the lock itself. */
 bool key_invalidate_remotely(uint32_t key, uint32_t pdn, uint32_t qpn, struct vb_reason *why);

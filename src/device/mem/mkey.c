@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "device/debug/fault/fault.h"
+#include "device/hca/hooks.h"
 #include "device/hca/identity.h"
 #include "device/hca/pool.h"
 #include "device/mem/access.h"

@@ -69,6 +69,15 @@ struct vb_mkey {
 	uint32_t windows;	  /* bound to this key */
 };
 
+/* What a request to bind a memory window says. */
+struct vb_bind {
+	uint32_t window; /* its key, with any tag */
+	uint8_t new_tag; /* a card is given only this, the low byte of the new key */
+	uint32_t region; /* a key; ignored if the length is 0 */
+	uint32_t access;
+	uint64_t address, length;
+};
+
 /*
  * Checks that memory is there and allows @access, and faults it in, as pinning would.
  * Returns -EFAULT if not. On-demand regions and kernel-style ones skip it.

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "device/mem/access.h"
-#include "device/transport/wqe.h"
 
 enum {
 	REMOTE_CHANGE = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC

@@ -5,16 +5,16 @@
  * A ring that the device allocated mirrors the CQ's own entries, so that verbs can poll as well.
  * A ring in the program's memory is all that its CQ has.
  */
-#include "device/mlx5/cq_ring.h"
-
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 
+#include "device/hca/hooks.h"
 #include "device/mlx5/cqe.h"
 #include "device/mlx5/ring_memory.h"
 #include "device/mlx5/rings.h"
 #include "device/mlx5/uar.h"
+#include "device/queue/cq.h"
 #include "util/guarded_copy.h"
 
 enum {
@@ -130,7 +130,7 @@ static bool arm(struct cq_ring *ring, enum vb_cq_arming arming, uint32_t unseen)
 	return due;
 }
 
-bool cq_ring_arm(struct vb_cq *cq, enum vb_cq_arming arming)
+bool cq_ring_arm(struct vb_cq *cq, unsigned int arming)
 {
 	return arm(cq->mlx5, arming, unconsumed(cq->mlx5));
 }

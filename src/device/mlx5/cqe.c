@@ -2,6 +2,7 @@
 /* A completion in the card's format. */
 #include "device/mlx5/cqe.h"
 
+#include "device/hca/hooks.h"
 #include "device/hca/numbers.h"
 #include "device/mem/access.h"
 #include "device/mlx5/send_ring.h"
@@ -65,7 +66,7 @@ static uint32_t data_limit(struct vb_qp *qp, const struct vb_cqe *entry)
 }
 
 void cqe_keep_data(struct vb_qp *qp, struct vb_cqe *entry, const struct ibv_sge *sg, uint32_t count,
-		   uint8_t data[VB_CQE_MAX_DATA])
+		   uint8_t *data)
 {
 	const struct scatter list = { sg, count, qp->srq && entry->srqn ? qp->srq->pdn : qp->pdn };
 	uint32_t length = entry->wc.byte_len;

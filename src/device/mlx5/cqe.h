@@ -13,13 +13,6 @@ struct cqe {
 	struct mlx5_cqe64 tail;
 };
 
-/*
- * If the CQE of @entry is to carry the data that went to @sg, copies that to @data and points
- * @entry there. It must be done at once: the next message may go to the same buffer.
- */
-void cqe_keep_data(struct vb_qp *qp, struct vb_cqe *entry, const struct ibv_sge *sg, uint32_t count,
-		   uint8_t data[VB_CQE_MAX_DATA]);
-
 /* All but the owner bit. */
 void cqe_build(struct cqe *cqe, const struct vb_cqe *entry, uint32_t entry_size);
 

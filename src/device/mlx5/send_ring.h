@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a QP has for the card's sake. These are its hooks in the device's own QP. */
+/* What a QP has for the card's sake. */
 #ifndef VB_DEVICE_MLX5_SEND_RING_H
 #define VB_DEVICE_MLX5_SEND_RING_H
 
@@ -36,26 +36,8 @@ struct mlx5_qp {
 	bool signature_failed;
 };
 
-/* send_ring.c */
-/* Takes in what the program has rung for. Hold no lock. */
-void send_ring_poll(struct vb_qp *qp);
-/* Gives the requests that verbs are committing their places in the ring. */
-void send_ring_account(struct vb_qp *qp);
-/* In ERR a receive is flushed as soon as its record shows it. */
-void mlx5_qp_failed(struct vb_qp *qp);
-void mlx5_qp_reset(struct vb_qp *qp);
-/* Hold no lock. */
-void mlx5_qp_free(struct vb_qp *qp);
-
 /* submit.c. Needs the poster's lock too. Makes the last request of the queue what @wqe says. */
 void submit_wqe(struct vb_qp *qp, const void *wqe, enum vb_wqe_origin origin);
 VB_COLD void submit_malformed(struct vb_qp *qp, const char *why);
-
-/* streams.c */
-/* Whether @wqe, the next to begin, must wait for all earlier ones and then ask mlx5_admit(). */
-bool mlx5_holds_back(struct vb_qp *qp, const struct vb_wqe *wqe);
-bool mlx5_admit(struct vb_qp *qp, struct vb_wqe *wqe);
-/* Completes the oldest request with an error, if that need not fail the QP. */
-bool mlx5_fail_stream(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
 
 #endif

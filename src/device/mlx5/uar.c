@@ -10,8 +10,8 @@
 #include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 
-#include "device/device.h"
 #include "util/clock.h"
+#include "util/fork.h"
 #include "util/guarded_copy.h"
 
 enum {

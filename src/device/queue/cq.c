@@ -5,17 +5,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "device/device.h"
+#include "device/hca/hooks.h"
 #include "device/hca/identity.h"
-#include "device/hca/numbers.h"
 #include "device/hca/pool.h"
-#include "device/mlx5/cq_ring.h"
 #include "device/queue/huge_pages.h"
 #include "device/queue/tag_list.h"
 #include "device/sched/progress.h"
-#include "device/transport/transport.h"
 #include "fabric/counters.h"
 #include "util/clock.h"
+#include "util/fork.h"
 
 /* How long a shrink waits for work in flight to show whether it completes. */
 #define SETTLING_TIME (20 * VB_MSEC)
@@ -47,24 +45,6 @@ static int alloc_ring(struct vb_buffer *ring, uint32_t capacity,
 			       VB_BUFFER_CQ);
 }
 
-static void fail_user(struct vb_qp *qp, void *cq)
-{
-	if (qp->send_cq != cq && qp->recv_cq != cq)
-		return;
-	vb_lock(&qp->lock);
-	if (qp_state(qp) != IBV_QPS_RESET && qp_state(qp) != IBV_QPS_ERR) {
-		qp_fail(qp);
-		vb_raise(&qp->owner, IBV_EVENT_QP_FATAL);
-	}
-	vb_unlock(&qp->lock);
-}
-
-/* A task, because the overrun is found under the lock of one of those QPs. */
-static void fail_users(struct vb_task *task)
-{
-	numbers_for_each_qp(fail_user, container_of(task, struct vb_cq, fail_users));
-}
-
 int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 {
 	static _Atomic uint32_t last_number;
@@ -87,7 +67,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 		.allocator = queue_allocator(init->allocator, VB_BUFFER_CQ),
 	};
 	vb_list_init(&cq->senders);
-	vb_task_init(&cq->fail_users, VB_DATA_TASKS, fail_users);
+	vb_task_init(&cq->fail_users, VB_DATA_TASKS, qps_fail_users_of_cq);
 	err = alloc_ring(&cq->ring, capacity, cq->allocator);
 	if (err) {
 		pool_free(cq);
@@ -106,49 +86,6 @@ void vb_cq_destroy(struct vb_cq *cq)
 	pool_free(cq);
 }
 
-void cq_add_sender(struct vb_qp *qp)
-{
-	vb_lock(&qp->send_cq->lock);
-	vb_list_append(&qp->send_cq->senders, &qp->sq.sender);
-	vb_unlock(&qp->send_cq->lock);
-	qp->sq.is_sender = true;
-}
-
-void cq_forget_sender(struct vb_qp *qp)
-{
-	struct vb_cq *cq = qp->send_cq;
-
-	vb_lock(&cq->census);
-	vb_lock(&cq->lock);
-	if (qp->sq.is_sender)
-		vb_list_remove(&qp->sq.sender);
-	vb_unlock(&cq->lock);
-	vb_unlock(&cq->census);
-}
-
-/* Idle senders are dropped here, which spares the data path that work. */
-static uint32_t count_coming(struct vb_cq *cq)
-{
-	struct vb_list senders = VB_LIST_INIT(senders);
-	uint32_t coming = 0;
-	struct vb_qp *qp;
-
-	vb_lock(&cq->census);
-	vb_lock(&cq->lock);
-	vb_list_splice(&senders, &cq->senders);
-	vb_unlock(&cq->lock);
-	vb_list_for_each_safe(qp, &senders, sq.sender) {
-		vb_lock(&qp->lock);
-		coming += requester_completions_coming(qp);
-		qp->sq.is_sender = false;
-		if (qp->sq.completed != qp->sq.posted)
-			cq_add_sender(qp);
-		vb_unlock(&qp->lock);
-	}
-	vb_unlock(&cq->census);
-	return coming;
-}
-
 /* The entries that are there, and those of posted work that nothing holds up. */
 static uint32_t entries_owed(struct vb_cq *cq)
 {
@@ -158,7 +95,7 @@ static uint32_t entries_owed(struct vb_cq *cq)
 	progress_catch_up();
 	/* Read first, so that work which completes during the census is not counted twice. */
 	produced = vb_load_acquire(&cq->produced);
-	coming = count_coming(cq);
+	coming = qps_completions_coming(cq);
 	owed = (int32_t)(produced + coming - vb_load(&cq->consumed));
 	return owed > 0 ? owed : 0;
 }

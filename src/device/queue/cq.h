@@ -8,8 +8,6 @@
 #include "util/buffer.h"
 #include "util/lock.h"
 
-struct vb_qp;
-
 enum vb_cqe_flags {
 	VB_CQE_SOLICITED = 1 << 0,
 	VB_CQE_SHARED_SLOT = 1 << 1, /* polling adds one to *released; otherwise it sets it */
@@ -100,9 +98,6 @@ void cq_push(struct vb_cq *cq, const struct vb_cqe *entry);
 /* The same in steps, under cq->lock. Returns whether cq_notify() is due. */
 bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry);
 void cq_notify(struct vb_cq *cq);
-/* For a QP's send CQ. The first needs the QP's lock, and the second none. */
-VB_COLD void cq_add_sender(struct vb_qp *qp);
-void cq_forget_sender(struct vb_qp *qp);
 /* Removes the entries of one owner, and releases their slots. */
 void cq_purge(struct vb_cq *cq, const void *owner);
 

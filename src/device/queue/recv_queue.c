@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#include "device/mlx5/recv_ring.h"
+#include "device/hca/hooks.h"
 #include "util/explain.h"
 
 static void rqe_fill(struct vb_rqe *rqe, uint64_t wr_id, uint16_t cookie, const struct ibv_sge *sg,

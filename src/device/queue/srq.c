@@ -6,16 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/device.h"
+#include "device/hca/hooks.h"
 #include "device/hca/identity.h"
 #include "device/hca/numbers.h"
 #include "device/hca/pool.h"
 #include "device/queue/huge_pages.h"
 #include "device/queue/tag_list.h"
 #include "device/sched/progress.h"
-#include "device/transport/dynamic_responder.h"
-#include "device/transport/inspect.h"
 #include "link/link.h"
+#include "util/fork.h"
 
 /* The ring may be the program's, which has no way to put a receive back. */
 struct returned_receive {

@@ -9,8 +9,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "device/device.h"
 #include "util/explain.h"
+#include "util/fork.h"
 #include "util/hash.h"
 
 enum {

@@ -3,10 +3,8 @@
 #include "device/sched/counter_flush.h"
 
 #include "device/sched/task.h"
+#include "device/sched/tuning.h"
 #include "link/channel.h"
-#include "util/clock.h"
-
-#define COUNTER_FLUSH_DELAY (50 * VB_MSEC)
 
 _Atomic bool counter_flush_is_due;
 

@@ -8,24 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "util/clock.h"
+#include "device/sched/tuning.h"
 #include "util/lock.h"
-
-enum {
-	SEVERAL = 4,
-	WAITS_BEFORE_SLEEP = 16
-};
-
-/* Many times what it costs a thread to wake, look, and sleep again. */
-#define WAKING_INTERVAL (200 * VB_USEC)
-#define SHORTEST_SLEEP (20 * VB_USEC)
-/*
- * Bulk data can take longer than the usual hold, but only a holder that has lost its core takes the
- * longest. For a while after one has, the usual hold is all that the others wait.
- */
-#define USUAL_HOLD (20 * VB_USEC)
-#define LONGEST_HOLD VB_MSEC
-#define WARY_TIME (100 * VB_MSEC)
 
 struct sleepers {
 	_Atomic uint64_t last_waking;

@@ -5,20 +5,16 @@
  */
 #include "device/sched/doorbell_poller.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #include "device/sched/task.h"
-#include "util/clock.h"
+#include "device/sched/tuning.h"
+#include "util/fork.h"
 #include "util/lock.h"
 
-#define SHORTEST_PAUSE (25 * VB_USEC)
-#define LONGEST_PAUSE (10 * VB_MSEC)
-/* A pause is this fraction of the time since the last doorbell. */
-#define BACK_OFF 8
-
-/* Beyond the recent ones, a look takes in so many watches, however many there are. */
-static const uint32_t watches_per_look[WATCH_KINDS] = { [WATCH_UAR] = 32, [WATCH_RECORD] = 8 };
+static const uint32_t watches_per_look[WATCH_KINDS] = {
+	[WATCH_UAR] = UARS_PER_LOOK, [WATCH_RECORD] = RECORDS_PER_LOOK
+};
 
 static struct {
 	struct vb_lock lock;
@@ -76,16 +72,9 @@ static void forget_parent(void)
 	memset(&poller, 0, sizeof(poller));
 }
 
-static void prepare(void)
-{
-	pthread_atfork(NULL, NULL, forget_parent);
-}
-
 void doorbell_poller_lock(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, prepare);
+	vb_fork_watch_child(VB_FORK_DOORBELL_POLLER, forget_parent);
 	vb_lock(&poller.lock);
 	if (poller.task.run)
 		return;

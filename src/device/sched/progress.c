@@ -14,35 +14,12 @@
 
 #include "device/sched/crowd.h"
 #include "device/sched/doorbell_poller.h"
+#include "device/sched/tuning.h"
 #include "link/link.h"
-#include "util/clock.h"
 #include "util/descriptor.h"
 #include "util/explain.h"
 #include "util/lock.h"
 #include "util/thread.h"
-
-enum {
-	UNARMED_POLLS = 32, /* in a row: a program that waits for events makes fewer between two */
-	MAX_POLLS = 2 * UNARMED_POLLS,
-	TASKS_PER_TURN = 8,
-	POLLS_PER_GLANCE = 64, /* at the clock */
-	POLLS_PER_GLANCE_IN_CROWD = 4,
-	OFFERS_PER_NAP = 8,
-	SHORT_TICKS = 16,
-	CATCH_UP_ROUNDS = 3, /* a request, its response, and what that lets follow */
-};
-
-#define SHORT_TICK VB_MSEC
-#define LONG_TICK (4 * VB_MSEC)
-#define SLOWEST_POLL (50 * VB_USEC)
-#define CHANCE_TO_POLL (15 * VB_USEC)
-#define MIN_SPIN (10 * VB_USEC)
-#define MAX_SPIN (100 * VB_USEC)
-/* How long an idle poller keeps its core, if nobody or somebody took it at the last offer. */
-#define YIELD_ALONE (100 * VB_USEC)
-#define YIELD_CROWDED (3 * VB_USEC)
-#define YIELD_WAS_TAKEN (5 * VB_USEC)
-#define REAL_TIME_NAP (50 * VB_USEC)
 
 static struct {
 	/* Stops at MAX_POLLS, so that it is rarely written. */
@@ -299,40 +276,50 @@ static uint64_t tick_after(unsigned int ticks)
 	return ticks < SHORT_TICKS ? SHORT_TICK : LONG_TICK;
 }
 
+enum service_state {
+	SLEEPING, /* until a peer or a timer wakes it */
+	SPINNING, /* work keeps coming, and the program leaves it to us */
+	TICKING,  /* the program polls, and we only look whether that is still so */
+};
+
+/* One turn of work. @slept is how long the last rest took. */
+static enum service_state take_turn(enum service_state state, uint64_t slept)
+{
+	/* We may be keeping the program from its core: it needs the chance to poll. */
+	const bool polling = program_polls(slept) || program_is_at_work() ||
+			     (state == TICKING && slept < CHANCE_TO_POLL);
+
+	if (polling && vb_channels_busy())
+		stand_by(vb_now());
+	else if (serve(vb_now()) && !polling && spin())
+		return SPINNING;
+	return polling || program_is_at_work() ? TICKING : SLEEPING;
+}
+
 static void service_thread(void *unused)
 {
+	enum service_state state = SLEEPING;
 	unsigned int ticks = 0, steps = 0;
 	uint64_t slept = 0;
-	bool polling = false;
 
 	(void)unused;
 	is_service_thread = true;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	ask_for_low_latency();
 	while (!vb_load(&engine.stopping)) {
-		bool busy = false;
-
 		vb_link_want_wakeups(false);
-		/* We may be keeping the program from its core: it needs the chance to poll. */
-		polling = program_polls(slept) || program_is_at_work() ||
-			  (polling && slept < CHANCE_TO_POLL);
-		if (polling && vb_channels_busy())
-			stand_by(vb_now());
-		else
-			busy = serve(vb_now()) && !polling && spin();
-		polling |= !busy && program_is_at_work();
-		/* Packets wait, so it will not sleep; and their lock's holder may need this core.
-		 */
-		if (!polling && vb_lock_blocked_for(vb_now()))
+		state = take_turn(state, slept);
+		/* Packets wait, so it will not sleep; their lock's holder may need this core. */
+		if (state != TICKING && vb_lock_blocked_for(vb_now()))
 			vb_back_off(&steps);
 		else
 			steps = 0;
 		vb_channels_count();
-		ticks = polling ? ticks + 1 : 0;
-		if (busy)
+		ticks = state == TICKING ? ticks + 1 : 0;
+		if (state == SPINNING)
 			vb_link_sleep(0);
 		else
-			slept = rest(polling ? tick_after(ticks) : VB_NEVER);
+			slept = rest(state == TICKING ? tick_after(ticks) : VB_NEVER);
 	}
 }
 

@@ -2,7 +2,6 @@
 /* Messages of one packet that nobody acknowledges: UD datagrams, and Ethernet frames. */
 #include <inttypes.h>
 
-#include "device/debug/fault/fault.h"
 #include "device/hca/av.h"
 #include "device/mem/access.h"
 #include "device/transport/transport.h"

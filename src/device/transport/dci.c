@@ -2,7 +2,7 @@
 /* The initiator's side of a DC connection. */
 #include "device/transport/dc.h"
 
-#include "device/device.h"
+#include "util/fork.h"
 #include "util/random.h"
 
 /* The upper half tells this process from others, and the lower one counts its connections. */

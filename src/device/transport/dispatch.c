@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Hands each packet that a link delivers to its QP. A run of packets for one QP locks it once. */
-#include "device/debug/fault/fault.h"
-#include "device/eth/frames.h"
 #include "device/hca/av.h"
 #include "device/hca/numbers.h"
 #include "device/transport/dc.h"

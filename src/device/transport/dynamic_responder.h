@@ -49,7 +49,6 @@ void responders_end(struct dynamic_responder *responder);
 
 /* Looks after those that are not resting, ahead of the tick. These need no lock held. */
 void responders_review(void);
-void responders_forget_srq(const struct vb_srq *srq);
 void responders_start(void);
 void responders_stop(void);
 

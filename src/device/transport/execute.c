@@ -5,10 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "device/debug/fault/fault.h"
 #include "device/mem/access.h"
 #include "device/mem/atomic.h"
-#include "device/transport/inspect.h"
 #include "device/transport/tags.h"
 #include "device/transport/wc.h"
 

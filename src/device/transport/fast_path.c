@@ -2,10 +2,8 @@
 /* The commonest message by the shortest way. */
 #include "device/transport/fast_path.h"
 
-#include "device/debug/fault/fault.h"
 #include "device/mem/access.h"
 #include "device/sched/counter_flush.h"
-#include "device/transport/inspect.h"
 #include "device/transport/wc.h"
 #include "link/shm/shm.h"
 #include "util/bulk_copy.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What an auditor needs of the transport. */
+/* What --check needs of the transport. */
 #include "device/transport/inspect.h"
 
 #include "device/transport/transport.h"

@@ -6,9 +6,9 @@
 #ifndef VB_DEVICE_TRANSPORT_POSTING_H
 #define VB_DEVICE_TRANSPORT_POSTING_H
 
-#include "device/device.h"
-#include "device/transport/transport.h"
+#include "device/transport/qp_context.h"
 #include "util/bulk_copy.h"
+#include "util/fork.h"
 
 static inline bool vb_sq_try_begin(struct vb_qp *qp)
 {

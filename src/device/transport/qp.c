@@ -5,20 +5,16 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "device/debug/fault/fault.h"
-#include "device/device.h"
-#include "device/eth/frames.h"
 #include "device/hca/numbers.h"
 #include "device/hca/pool.h"
-#include "device/mlx5/send_ring.h"
 #include "device/sched/progress.h"
 #include "device/transport/dc.h"
-#include "device/transport/inspect.h"
 #include "device/transport/tags.h"
 #include "device/transport/transport.h"
 #include "device/transport/xrc.h"
 #include "device/transport/xrc_responder.h"
 #include "link/link.h"
+#include "util/fork.h"
 
 static void work(struct vb_task *task)
 {

@@ -3,6 +3,8 @@
 #ifndef VB_DEVICE_TRANSPORT_QP_H
 #define VB_DEVICE_TRANSPORT_QP_H
 
+#include "device/hca/av.h"
+#include "device/hca/numbers.h"
 #include "device/queue/cq.h"
 #include "device/queue/srq.h"
 #include "device/transport/send_queue.h"
@@ -73,21 +75,6 @@ void vb_qp_query(struct vb_qp *qp, struct ibv_qp_attr *attr);
 int vb_qp_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sg, int num_sge);
 /* The same for one scatter entry, if all goes well. Otherwise it changes and says nothing. */
 bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sge);
-
-/* Checks an address as the card does when it makes an address handle. */
-int vb_av_check(const struct ibv_ah_attr *path);
-
-/*
- * Every member has a QP 1 of its own. A datagram reaches it under this number, which is also the
- * src_qp of what it sends. Its receiver is woken at once.
- */
-uint32_t vb_gsi_qpn(uint32_t member);
-/* The member that a QP number belongs to, or 0. */
-uint32_t vb_qpn_member(uint32_t qpn);
-
-/* A number that no QP of the fabric has or gets, until it is released. Or negative errno. */
-int vb_qpn_reserve(void);
-void vb_qpn_release(uint32_t qpn);
 
 /* Both check the QP's type and the group's address. Attaching twice counts once. */
 int vb_mcast_attach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid);

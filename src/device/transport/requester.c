@@ -2,10 +2,8 @@
 /* The requester: decides which request of a send queue goes next, and when. */
 #include <stdlib.h>
 
-#include "device/debug/fault/fault.h"
 #include "device/hca/av.h"
 #include "device/mem/access.h"
-#include "device/mlx5/send_ring.h"
 #include "device/sched/counter_flush.h"
 #include "device/transport/dc.h"
 #include "device/transport/transport.h"

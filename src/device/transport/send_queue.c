@@ -5,13 +5,12 @@
 #include <errno.h>
 #include <string.h>
 
-#include "device/device.h"
 #include "device/hca/identity.h"
-#include "device/mlx5/send_ring.h"
 #include "device/queue/huge_pages.h"
 #include "device/transport/fast_path.h"
-#include "device/transport/inspect.h"
 #include "device/transport/posting.h"
+#include "device/transport/transport.h"
+#include "util/fork.h"
 
 /* A card's request is a run of 64-byte blocks, and what its headers leave is for inline data. */
 enum {

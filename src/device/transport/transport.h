@@ -1,161 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Inside a QP. One lock covers its attributes, its receive queue, its requester and its responder,
- * and every function here needs it unless it says otherwise. Locks are taken in this order:
- *
- *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
- *     the table of dynamic responders; one of them; a tag list; an SRQ; a CQ; a channel's tx_lock;
- * the keys; a host's window; a queue of tasks
+ * The functions that the transport's files share. Each needs the QP's lock unless it says
+ * otherwise. A SEND passes send_queue.c, requester.c, responder.c, completer.c and wc.c.
  */
 #ifndef VB_DEVICE_TRANSPORT_TRANSPORT_H
 #define VB_DEVICE_TRANSPORT_TRANSPORT_H
 
-#include "device/hca/identity.h"
-#include "device/transport/host_window.h"
-#include "device/transport/qp.h"
-#include "link/channel.h"
-
-/* What a DCI has with the DCT that it is sending to: see dci.c. */
-struct vb_dc_connection {
-	uint64_t number; /* 0 if there is none */
-	uint64_t key;
-	uint64_t lease;
-	uint64_t opened, used; /* when its first and its latest packet left */
-	uint32_t first_psn;
-	uint32_t fresh_psn;  /* the first that has never been sent */
-	uint32_t recent_psn; /* none from here on was sent before this time: */
-	uint64_t recent_since;
-};
-
-struct vb_requester {
-	/* Requests: sq.completed <= next <= started <= sq.posted. */
-	uint32_t next;	  /* is being sent */
-	uint32_t started; /* those before it have their PSNs */
-	/* PSNs, which run freely in 32 bits: acked_psn <= send_psn <= free_psn. */
-	uint32_t first_psn;   /* of the connection */
-	uint32_t acked_psn;   /* the oldest that is not acknowledged */
-	uint32_t send_psn;    /* of the next packet */
-	uint32_t free_psn;    /* the first that no request has */
-	uint32_t reads;	      /* packets sent that wait for data: READs, atomics, flushes */
-	uint32_t skipped;     /* PSNs that the responder has not been told of */
-	uint32_t last_member; /* of a group, that has the datagram being sent */
-	uint32_t peer_qpn;
-	uint32_t srq_block; /* of the last XRC request to another host */
-	struct vb_route route;
-	uint32_t last_queued; /* the channel's count, after our last packet */
-	bool stalled;	      /* for room in the channel */
-	bool draining;	      /* in SQD */
-
-	/* Recovery: see retry.c. */
-	bool timer_set, rnr_waiting, went_back;
-	bool one_at_a_time; /* after an RNR NAK, until a message gets through */
-	bool unheard; /* on a lossless link: we know that the responder has not taken a request */
-	uint8_t retries, rnr_retries, probes, extensions;
-	bool probing;	  /* one packet goes, and asks what the responder has */
-	bool has_lost;	  /* the responder has shown a gap */
-	uint8_t halvings; /* of the channel's window, after losses */
-	uint32_t timed_psn;
-	uint64_t timed_since, round_trip; /* 0 while nothing is being timed; smoothed */
-	uint64_t rnr_ends; /* the responder's timer: the wait may be longer, but no shorter */
-	uint32_t watched_psn;
-	uint64_t watched_since;
-	uint32_t stuck_psn; /* for `verbatim status`: acked_psn has been this since that time */
-	uint64_t stuck_since;
-	char *why_unheard, *why_failed; /* see reason_keep() */
-
-	struct vb_dc_connection dc;
-
-	/* CMA. */
-	uint64_t cma_ended, cma_took;
-	uint8_t cma_run;
-
-	struct window_share share;
-};
-
-/* A READ, atomic or flush that was accepted. It is kept after its answer, for duplicates. */
-struct vb_response {
-	uint8_t op;
-	bool done; /* sent, and not asked for again */
-	uint32_t psn;
-	uint32_t key, pdn;
-	uint32_t length;
-	uint32_t start, sent; /* offsets */
-	uint32_t unasked;     /* bytes at its end that a duplicate has left out */
-	uint64_t va;	      /* or an atomic's original value */
-};
-
-enum {
-	/* Half of what 24 bits can order; the largest request takes the other half. */
-	MAX_PSNS_IN_FLIGHT = 1 << 22,
-	RESPONSES = 2 * VB_MAX_RD_ATOMIC
-};
-
-/* Completions that wait for their acknowledgement to go out: see responder_settle(). */
-struct vb_staging {
-	struct vb_cq *cq;
-	unsigned int count;
-	struct vb_cqe entries[VB_MAX_BATCH];
-	uint8_t data[VB_MAX_BATCH][VB_CQE_MAX_DATA];
-};
-
-struct vb_responder {
-	uint32_t psn; /* expected next */
-	uint32_t msn;
-	bool established;
-	bool nak_sent; /* so later packets are dropped in silence, until the expected one comes */
-
-	/* The message in progress. */
-	bool in_message;
-	uint8_t op;
-	uint32_t offset, total, key;
-	uint64_t va;
-	uint8_t tail[sizeof(uint64_t)]; /* the end of a WRITE, while it comes in two packets */
-
-	/* The receive that it has claimed. A UC message that broke off leaves it for the next. */
-	bool holding;
-	struct vb_rqe *receive;
-	struct vb_tag_match *match; /* NULL unless the SRQ matches tags */
-	struct vb_staging *staging; /* NULL outside a delivery */
-
-	/* What is still to be sent: responses first, and then one ACK or NAK. */
-	struct vb_route route;
-	uint64_t connection; /* of DC */
-	uint32_t accepted, answered;
-	bool ack_due;
-	uint8_t syndrome;
-	uint32_t ack_psn;
-	char *nak_reason;	       /* see reason_keep() */
-	struct vb_response *responses; /* RESPONSES of them, from the first need on */
-};
-
-struct vb_qp {
-	struct vb_lock lock;
-	_Atomic enum ibv_qp_state state; /* changes under the lock */
-	enum vb_qp_type type;
-	unsigned int flags, epoch;
-	uint32_t qpn, pdn;
-	unsigned int mtu_shift;
-	struct vb_cq *send_cq, *recv_cq;
-	struct vb_srq *srq;
-	struct vb_owner owner;
-
-	struct vb_send_queue sq;
-	struct vb_requester req;
-	struct vb_recv_queue rq;
-	struct vb_responder resp;
-
-	struct ibv_qp_attr attr; /* all but the state and the PSNs, which have moved on */
-	bool path_works;	 /* of a connected QP: attr.ah_attr leads somewhere */
-	bool peer_is_remote;	 /* to another host */
-	struct vb_task work, timer;
-	_Atomic uint32_t attachments; /* to multicast groups and flows */
-	uint64_t dc_key;
-	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its responder */
-	struct vb_list xrc_handles; /* its link among that target's handles in this process */
-	struct rss *rss;
-	struct dynamic_responder *dynamic; /* if it is one */
-	struct vb_list responders;	   /* of a DCT */
-};
+#include "device/hca/hooks.h"
+#include "device/transport/qp_context.h"
 
 /* What each type of QP is. */
 struct qp_rule {
@@ -176,14 +28,9 @@ struct wr_rule {
 	bool lands_here;    /* its scatter list is written */
 };
 
-/* rules.c. No lock. */
+/* rules.c */
 extern const struct qp_rule qp_rules[VB_QP_TYPES];
 extern const struct wr_rule wr_rules[VB_WR_OPS];
-
-static inline enum ibv_qp_state qp_state(struct vb_qp *qp)
-{
-	return vb_load(&qp->state);
-}
 
 static inline bool qp_receiving(struct vb_qp *qp)
 {
@@ -363,6 +210,10 @@ bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel);
 
 /* dispatch.c. Takes the lock itself. */
 void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsigned int count);
+
+/* cq_users.c, for a QP's send CQ. The first needs the QP's lock, and the second none. */
+VB_COLD void cq_add_sender(struct vb_qp *qp);
+void cq_forget_sender(struct vb_qp *qp);
 
 /* multicast.c. No lock. */
 void multicast_deliver(const struct vb_packet *packet);

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-#include "device/mlx5/cqe.h"
-#include "device/transport/inspect.h"
 #include "device/transport/tags.h"
 #include "fabric/counters.h"
 

@@ -5,6 +5,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "device/mem/mkey.h"
 #include "link/packet.h"
 #include "util/explain.h"
 
@@ -44,14 +45,6 @@ struct vb_action {
 	enum ibv_wc_status (*run)(struct vb_action *self, struct vb_qp *qp, struct vb_reason *why);
 	/* Called once: after the run, or in its place when the request is flushed or abandoned. */
 	void (*release)(struct vb_action *self);
-};
-
-struct vb_bind {
-	uint32_t window; /* its key, with any tag */
-	uint8_t new_tag; /* a card is given only this, the low byte of the new key */
-	uint32_t region; /* a key; ignored if the length is 0 */
-	uint32_t access;
-	uint64_t address, length;
 };
 
 enum vb_wqe_origin {

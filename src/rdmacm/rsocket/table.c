@@ -8,6 +8,7 @@
 #include "rdmacm/rsocket/rsocket.h"
 #include "util/barrier.h"
 #include "util/descriptor.h"
+#include "util/fork.h"
 #include "util/thread.h"
 
 enum {
@@ -26,19 +27,12 @@ static struct {
 static void forget_parent(void)
 {
 	pthread_mutex_init(&table_lock, NULL);
-	vb_cm_disown(&table, sizeof(table));
-}
-
-static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_parent);
+	vb_fork_disown(&table, sizeof(table));
 }
 
 static void lock_table(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, watch_forks);
+	vb_fork_watch_child(VB_FORK_RSOCKETS, forget_parent);
 	pthread_mutex_lock(&table_lock);
 }
 

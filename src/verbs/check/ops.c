@@ -2,7 +2,8 @@
 /* The calls that --check puts around those of the data path, and its start and end. */
 #include <string.h>
 
-#include "device/transport/transport.h"
+#include "device/transport/inspect.h"
+#include "util/fork.h"
 #include "util/settings.h"
 #include "verbs/check/check.h"
 #include "verbs/check/objects.h"
@@ -211,7 +212,7 @@ static void start(void)
 	if (!vb_settings()->check)
 		return;
 	objects_start();
-	pthread_atfork(NULL, NULL, in_child);
+	vb_fork_watch_child(VB_FORK_CHECK, in_child);
 	vb_check_hooks = &hooks;
 	checking = true;
 }

@@ -5,7 +5,7 @@
  */
 #include <stdlib.h>
 
-#include "device/transport/transport.h"
+#include "device/transport/inspect.h"
 #include "verbs/check/contents.h"
 #include "verbs/check/work.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What happens to memory behind the back of posted work: peers use it, and its region ends. */
-#include "device/transport/transport.h"
+#include "device/transport/inspect.h"
 #include "verbs/check/check.h"
 #include "verbs/check/objects.h"
 #include "verbs/check/work.h"

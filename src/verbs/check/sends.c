@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "device/transport/transport.h"
+#include "device/transport/inspect.h"
 #include "fabric/fabric.h"
 #include "util/clock.h"
 #include "verbs/check/contents.h"

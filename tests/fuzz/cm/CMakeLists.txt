@@ -2,7 +2,7 @@
 # The connection manager with no device below it: on a lossy wire, and under libFuzzer.
 
 vb_glob(sources ${PROJECT_SOURCE_DIR}/src/cm)
-list(FILTER sources EXCLUDE REGEX "/(faults|gsi|service)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(faults|service)\\.c$")
 list(APPEND sources ${CMAKE_CURRENT_SOURCE_DIR}/world.c)
 
 vb_program(lossy_cm lossy_cm.c ${sources})

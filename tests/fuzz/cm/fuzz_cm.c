@@ -44,7 +44,7 @@ static int handle(void *context, const struct vb_cm_event *event)
 static void deliver(const uint8_t *mad, size_t length)
 {
 	struct cm_message first, second;
-	uint8_t again[CM_MAD_SIZE];
+	uint8_t again[MAD_SIZE];
 
 	if (cm_decode(mad, length, &first)) {
 		cm_encode(&first, again);
@@ -109,7 +109,7 @@ static void call(struct vb_cm_id **id, uint8_t which)
 static void step(struct script *script)
 {
 	uint8_t choice = next(script);
-	size_t length = vb_min(script->end - script->at, CM_MAD_SIZE);
+	size_t length = vb_min(script->end - script->at, MAD_SIZE);
 
 	if (choice == 0xff) {
 		deliver(script->at, length);

@@ -62,7 +62,7 @@ static void end(void)
 static void deliver_all(void)
 {
 	while (world_wire_length)
-		world_deliver(world_take(0).mad, CM_MAD_SIZE);
+		world_deliver(world_take(0).mad, MAD_SIZE);
 }
 
 static int accept_request(void)
@@ -124,7 +124,7 @@ static void misbehave(unsigned int *seed)
 	struct world_packet packet = fate == 0 ? world_wire[index] : world_take(index);
 
 	if (fate != 1)
-		world_deliver(packet.mad, CM_MAD_SIZE);
+		world_deliver(packet.mad, MAD_SIZE);
 }
 
 #define HAD(side, event) ((side).count[RDMA_CM_EVENT_##event])

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 
 #include "cm/faults.h"
-#include "cm/gsi.h"
 #include "cm/service.h"
 #include "device/hca/identity.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
+#include "mad/gsi.h"
 #include "util/clock.h"
 #include "util/random.h"
 
@@ -82,11 +82,11 @@ void world_end(void)
 		abort();
 }
 
-void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE])
+void gsi_send(const struct gsi_peer *to, const uint8_t mad[MAD_SIZE])
 {
 	(void)to;
 	if (world_wire_length < WIRE_CAPACITY)
-		memcpy(world_wire[world_wire_length++].mad, mad, CM_MAD_SIZE);
+		memcpy(world_wire[world_wire_length++].mad, mad, MAD_SIZE);
 }
 
 struct world_packet world_take(size_t index)
@@ -100,7 +100,7 @@ struct world_packet world_take(size_t index)
 
 void world_deliver(const uint8_t *mad, size_t length)
 {
-	struct cm_peer from = { .qpn = vb_gsi_qpn(MEMBER) };
+	struct gsi_peer from = { .qpn = vb_gsi_qpn(MEMBER) };
 
 	if (is_ethernet)
 		from.gid = own_gid;
@@ -153,7 +153,7 @@ uint64_t vb_random(void) { return random_state += 0x9e3779b97f4a7c15; }
 int cm_lock(void) { return 0; }
 void cm_unlock(const int *cancel_state) {}
 void cm_catch_up(void) {}
-int gsi_reach(const struct cm_peer *peer) { return 0; }
+int gsi_reach(const struct gsi_peer *peer) { return 0; }
 
 uint32_t vb_fabric_member(void) { return MEMBER; }
 uint32_t vb_gsi_qpn(uint32_t member) { return member << VB_BLOCK_BITS; }

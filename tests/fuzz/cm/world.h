@@ -13,7 +13,7 @@ enum {
 };
 
 struct world_packet {
-	uint8_t mad[CM_MAD_SIZE];
+	uint8_t mad[MAD_SIZE];
 };
 
 /* What has been sent, and not yet taken. */

@@ -8,7 +8,7 @@ if(NOT CLANG OR VERBATIM_SANITIZE)
 endif()
 
 set(sources ${VB_LIBRARY_SOURCES})
-list(FILTER sources EXCLUDE REGEX "/src/(core|cm|sysfs)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(core|mad|cm|sysfs)/[^/]*$")
 set(flags -std=gnu11 -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 
 set(objects)

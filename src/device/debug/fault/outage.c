@@ -4,8 +4,8 @@
 
 #include "device/debug/fault/set.h"
 #include "device/debug/tap.h"
-#include "device/device.h"
 #include "device/hca/numbers.h"
+#include "device/hca/observers.h"
 #include "device/transport/transport.h"
 #include "fabric/counters.h"
 #include "util/clock.h"

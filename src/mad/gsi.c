@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* This member's QP 1, as a client of the kernel verbs API. */
-#include "cm/gsi.h"
+#include "mad/gsi.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <verbatim/ib_verbs.h>
 
-#include "cm/cm.h"
 #include "core/ucontext.h"
 #include "device/hca/identity.h"
 #include "device/transport/qp.h"
 #include "link/link.h"
 #include "link/roce/roce.h"
+#include "util/fork.h"
 
 enum {
 	SENDS = 1024,
@@ -21,12 +21,12 @@ enum {
 
 struct incoming {
 	struct ib_grh grh;
-	uint8_t mad[CM_MAD_SIZE];
+	uint8_t mad[MAD_SIZE];
 };
 
 struct outgoing {
 	struct ib_ah *ah;
-	uint8_t mad[CM_MAD_SIZE];
+	uint8_t mad[MAD_SIZE];
 };
 
 static struct {
@@ -132,7 +132,7 @@ int gsi_start(void (*wake)(void))
 	struct ib_device *device = vb_ib_device();
 	int error;
 
-	vb_cm_disown(&gsi, sizeof(gsi));
+	vb_fork_disown(&gsi, sizeof(gsi));
 	gsi.wake = wake;
 	gsi.incoming = calloc(GSI_RECEIVES, sizeof(*gsi.incoming));
 	gsi.outgoing = calloc(SENDS, sizeof(*gsi.outgoing));
@@ -166,7 +166,7 @@ static void reap_sends(void)
 	}
 }
 
-static struct ib_ah *create_ah(const struct cm_peer *peer)
+static struct ib_ah *create_ah(const struct gsi_peer *peer)
 {
 	struct rdma_ah_attr attr = {
 		.type = rdma_ah_find_type(gsi.pd->device, VB_PORT),
@@ -181,10 +181,10 @@ static struct ib_ah *create_ah(const struct cm_peer *peer)
 	return rdma_create_user_ah(gsi.pd, &attr, NULL);
 }
 
-int gsi_reach(const struct cm_peer *peer)
+int gsi_reach(const struct gsi_peer *peer)
 {
 	struct vb_route route;
-	int error = peer->qpn == CM_REMOTE_QPN ? 0 : vb_link_route(peer->qpn, &route);
+	int error = peer->qpn == GSI_REMOTE_QPN ? 0 : vb_link_route(peer->qpn, &route);
 
 	/* That a peer has left is an outcome, which an event reports. */
 	if (error != -EMFILE && error != -ENFILE && error != -ENOMEM)
@@ -192,7 +192,7 @@ int gsi_reach(const struct cm_peer *peer)
 	return vb_refuse(-error, "cannot reach the listener's process: %s", strerror(-error));
 }
 
-void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE])
+void gsi_send(const struct gsi_peer *to, const uint8_t mad[MAD_SIZE])
 {
 	if (gsi.sent - gsi.completed >= GSI_BATCH)
 		reap_sends();
@@ -204,9 +204,9 @@ void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE])
 	slot->ah = create_ah(to);
 	if (IS_ERR(slot->ah))
 		return;
-	memcpy(slot->mad, mad, CM_MAD_SIZE);
+	memcpy(slot->mad, mad, MAD_SIZE);
 
-	struct ib_sge sge = { (uintptr_t)slot->mad, CM_MAD_SIZE, gsi.pd->local_dma_lkey };
+	struct ib_sge sge = { (uintptr_t)slot->mad, MAD_SIZE, gsi.pd->local_dma_lkey };
 	struct ib_ud_wr request = {
 		.wr = { .opcode = IB_WR_SEND, .sg_list = &sge, .num_sge = 1 },
 		.ah = slot->ah,
@@ -221,11 +221,11 @@ void gsi_send(const struct cm_peer *to, const uint8_t mad[CM_MAD_SIZE])
 		gsi.sent++;
 }
 
-static bool find_sender(const struct ib_wc *wc, const struct ib_grh *grh, struct cm_peer *peer)
+static bool find_sender(const struct ib_wc *wc, const struct ib_grh *grh, struct gsi_peer *peer)
 {
 	struct rdma_ah_attr attr;
 
-	*peer = (struct cm_peer){ .qpn = wc->src_qp };
+	*peer = (struct gsi_peer){ .qpn = wc->src_qp };
 	if (!vb_is_ethernet())
 		return true;
 	if (ib_init_ah_attr_from_wc(gsi.pd->device, VB_PORT, wc, grh, &attr))
@@ -250,7 +250,7 @@ static void recover(void)
 	make_ready();
 }
 
-bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct cm_peer *from))
+bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct gsi_peer *from))
 {
 	struct ib_wc wc[GSI_BATCH];
 	int count = ib_poll_cq(gsi.recv_cq, GSI_BATCH, wc);
@@ -258,7 +258,7 @@ bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct cm
 
 	for (int i = 0; i < count; i++) {
 		const struct incoming *slot = &gsi.incoming[wc[i].wr_id];
-		struct cm_peer from;
+		struct gsi_peer from;
 
 		if (wc[i].status != IB_WC_SUCCESS) {
 			failed = true;

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Those who hear of what happens to the device as a whole. */
+#include "device/hca/observers.h"
+
+#include "device/hca/hooks.h"
+#include "util/lock.h"
+
+static struct vb_lock observers_lock;
+static struct vb_list observers = VB_LIST_INIT(observers);
+
+void vb_device_observe(struct vb_observer *observer)
+{
+	vb_lock(&observers_lock);
+	vb_list_append(&observers, &observer->link);
+	vb_unlock(&observers_lock);
+	if (observer->event)
+		outage_review();
+}
+
+bool device_raise(int ibv_event_type)
+{
+	struct vb_observer *observer;
+	bool heard = false;
+
+	vb_lock(&observers_lock);
+	vb_list_for_each(observer, &observers, link) {
+		if (observer->event) {
+			observer->event(observer, ibv_event_type);
+			heard = true;
+		}
+	}
+	vb_unlock(&observers_lock);
+	return heard;
+}
+
+void vb_device_unobserve(struct vb_observer *observer)
+{
+	vb_lock(&observers_lock);
+	vb_list_remove(&observer->link);
+	vb_unlock(&observers_lock);
+}
+
+void observers_note_gone(uint32_t member)
+{
+	struct vb_observer *observer;
+
+	vb_lock(&observers_lock);
+	vb_list_for_each(observer, &observers, link)
+		if (observer->member_gone)
+			observer->member_gone(observer, member);
+	vb_unlock(&observers_lock);
+}
+
+void observers_forget(void)
+{
+	observers_lock = (struct vb_lock){ 0 };
+	vb_list_init(&observers);
+}

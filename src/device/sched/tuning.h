@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The numbers by which the device schedules its work. `make bench` shows what a change does. */
+#ifndef VB_DEVICE_SCHED_TUNING_H
+#define VB_DEVICE_SCHED_TUNING_H
+
+#include "util/clock.h"
+
+/* progress.c */
+enum {
+	UNARMED_POLLS = 32, /* in a row: a program that waits for events makes fewer between two */
+	MAX_POLLS = 2 * UNARMED_POLLS,
+	TASKS_PER_TURN = 8,
+	POLLS_PER_GLANCE = 64, /* at the clock */
+	POLLS_PER_GLANCE_IN_CROWD = 4,
+	OFFERS_PER_NAP = 8,
+	SHORT_TICKS = 16,
+	CATCH_UP_ROUNDS = 3, /* a request, its response, and what that lets follow */
+};
+
+#define SHORT_TICK VB_MSEC
+#define LONG_TICK (4 * VB_MSEC)
+#define SLOWEST_POLL (50 * VB_USEC)
+#define CHANCE_TO_POLL (15 * VB_USEC)
+#define MIN_SPIN (10 * VB_USEC)
+#define MAX_SPIN (100 * VB_USEC)
+/* How long an idle poller keeps its core, if nobody or somebody took it at the last offer. */
+#define YIELD_ALONE (100 * VB_USEC)
+#define YIELD_CROWDED (3 * VB_USEC)
+#define YIELD_WAS_TAKEN (5 * VB_USEC)
+#define REAL_TIME_NAP (50 * VB_USEC)
+
+/* crowd.c */
+enum {
+	SEVERAL = 4,
+	WAITS_BEFORE_SLEEP = 16
+};
+
+/* Many times what it costs a thread to wake, look, and sleep again. */
+#define WAKING_INTERVAL (200 * VB_USEC)
+#define SHORTEST_SLEEP (20 * VB_USEC)
+/*
+ * Bulk data can take longer than the usual hold, but only a holder that has lost its core takes the
+ * longest. For a while after one has, the usual hold is all that the others wait.
+ */
+#define USUAL_HOLD (20 * VB_USEC)
+#define LONGEST_HOLD VB_MSEC
+#define WARY_TIME (100 * VB_MSEC)
+
+/* doorbell_poller.c */
+#define SHORTEST_PAUSE (25 * VB_USEC)
+#define LONGEST_PAUSE (10 * VB_MSEC)
+/* A pause is this fraction of the time since the last doorbell. */
+#define BACK_OFF 8
+enum {
+	/* Beyond the recent ones, a look takes in so many, however many there are. */
+	UARS_PER_LOOK = 32,
+	RECORDS_PER_LOOK = 8
+};
+
+/* counter_flush.c */
+#define COUNTER_FLUSH_DELAY (50 * VB_MSEC)
+
+#endif
