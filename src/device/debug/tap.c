@@ -4,12 +4,16 @@
 
 #include "device/debug/capture/capture.h"
 #include "device/debug/fault/fault.h"
+#include "device/transport/transport.h"
 #include "link/link.h"
 #include "util/clock.h"
 
 void tap_open(void)
 {
+	if (vb_load(&channels_tapped))
+		return;
 	vb_link_tap();
+	slow_review_all();
 }
 
 /* What another member passes on from the network comes by again, where it belongs. */

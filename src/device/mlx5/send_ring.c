@@ -37,7 +37,10 @@ int vb_mlx5_qp_configure(struct vb_qp *qp, const struct vb_mlx5_qp_options *opti
 	if (!mlx5)
 		return vb_refuse(ENOMEM, "no memory for the QP");
 	*mlx5 = (struct mlx5_qp){ .qp = qp, .options = *options };
+	vb_lock(&qp->lock);
 	qp->sq.mlx5 = mlx5;
+	qp->slow |= SLOW_REQUESTER;
+	vb_unlock(&qp->lock);
 	return 0;
 }
 

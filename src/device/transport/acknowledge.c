@@ -73,6 +73,7 @@ void response_acknowledge(struct vb_qp *qp, uint8_t syndrome, uint32_t psn, cons
 {
 	struct vb_responder *resp = &qp->resp;
 
+	qp->slow |= SLOW_RESPONDER;
 	resp->ack_due = true;
 	resp->syndrome = syndrome;
 	resp->ack_psn = psn;

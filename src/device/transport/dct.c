@@ -111,7 +111,7 @@ static struct dynamic_responder *adopt(struct vb_qp *dct, struct vb_channel *cha
 	qp->owner = dct->owner;
 	qp->dc_key = dct->dc_key;
 	qp->path_works = true;
-	vb_store(&qp->state, IBV_QPS_RTR);
+	qp_set_state(qp, IBV_QPS_RTR);
 	if (!tags_attach(qp))
 		return responder;
 	end(responder, false);

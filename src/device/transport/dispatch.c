@@ -151,6 +151,7 @@ static VB_NOINLINE const struct vb_packet *take_requests(struct vb_qp *qp,
 		tags_settled(qp);
 	if (unlikely(qp->resp.answered != qp->resp.accepted))
 		responses_send(qp);
+	slow_review_responder(qp);
 	return packet;
 }
 

@@ -15,22 +15,6 @@ enum {
 	OPTIONAL_FLAGS = VB_IMMEDIATE | VB_SOLICITED,
 };
 
-static VB_INLINE bool is_unwatched(const struct vb_channel *channel)
-{
-	return channel->member && channel->lossless && !vb_load(&channels_tapped) &&
-	       !vb_load(&faults_armed) && !vb_check_hooks;
-}
-
-static bool requester_is_in_step(struct vb_qp *qp)
-{
-	const struct vb_requester *req = &qp->req;
-
-	return qp->type == VB_QP_RC && qp_state(qp) == IBV_QPS_RTS && !qp->sq.mlx5 &&
-	       req->next == req->started && !req->rnr_waiting && !req->one_at_a_time &&
-	       !req->skipped && req->free_psn - req->acked_psn < MAX_PSNS_IN_FLIGHT &&
-	       req->route.channel && is_unwatched(req->route.channel);
-}
-
 static bool gather(const struct vb_qp *qp, const struct vb_wqe *wqe, void *to)
 {
 	const struct access access = { wqe->sg->lkey, qp->pdn, .iova = wqe->sg->addr, wqe->length };
@@ -89,7 +73,7 @@ VB_INLINE bool fast_path_send(struct vb_qp *qp)
 	struct vb_requester *req = &qp->req;
 	struct vb_channel *channel = req->route.channel;
 
-	if (unlikely(!requester_is_in_step(qp) || !vb_route_open(&req->route)))
+	if (unlikely((qp->slow & (SLOW_SETUP | SLOW_REQUESTER)) || !vb_route_open(&req->route)))
 		return false;
 	while (send_one(qp, channel, send_queue_at(&qp->sq, req->next)) &&
 	       req->next != qp->sq.posted)
@@ -102,16 +86,6 @@ VB_INLINE bool fast_path_send(struct vb_qp *qp)
 	if (unlikely(!req->timer_set))
 		retry_watch(qp);
 	return true;
-}
-
-static bool responder_is_in_step(struct vb_qp *qp, const struct vb_channel *channel)
-{
-	const struct vb_responder *resp = &qp->resp;
-
-	return qp->type == VB_QP_RC && qp_receiving(qp) && resp->established && qp->path_works &&
-	       !qp->peer_is_remote && !resp->in_message && !resp->holding && !resp->nak_sent &&
-	       !resp->ack_due && !resp->match && resp->answered == resp->accepted &&
-	       is_unwatched(channel);
 }
 
 static bool is_expected(const struct vb_qp *qp, const struct vb_header *header)
@@ -240,7 +214,8 @@ const struct vb_packet *fast_path_receive(struct vb_qp *qp, struct vb_channel *c
 					  const struct vb_packet *packet,
 					  const struct vb_packet *end)
 {
-	if (unlikely(!is_expected(qp, &packet->header) || !responder_is_in_step(qp, channel)))
+	if (unlikely((qp->slow & (SLOW_SETUP | SLOW_RESPONDER)) || !channel->member ||
+		     !is_expected(qp, &packet->header)))
 		return packet;
 	return takes_receive(&packet->header) ? take_messages(qp, channel, packet, end)
 					      : take_writes(qp, channel, packet, end);

@@ -44,6 +44,7 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 		return NULL;
 	qp->type = type;
 	qp->epoch = vb_epoch;
+	qp->slow = SLOW_ALL;
 	qp->resp.receive = (struct vb_rqe *)(qp + 1);
 	qp_set_mtu(qp, vb_active_mtu());
 	vb_list_init(&qp->responders);
@@ -161,7 +162,7 @@ int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
 
 void qp_enter_error(struct vb_qp *qp)
 {
-	vb_store(&qp->state, IBV_QPS_ERR);
+	qp_set_state(qp, IBV_QPS_ERR);
 	cma_withdraw(qp);
 	host_window_leave(qp);
 	requester_disconnect(qp);
@@ -194,7 +195,7 @@ void qp_reset(struct vb_qp *qp)
 {
 	if (vb_check_hooks)
 		vb_check_hooks->resetting(qp);
-	vb_store(&qp->state, IBV_QPS_RESET);
+	qp_set_state(qp, IBV_QPS_RESET);
 	if (!tags_abandon(qp) && qp->resp.holding && qp->srq)
 		atomic_fetch_add(&qp->srq->rq.released, 1);
 	qp->resp.holding = false;

@@ -124,7 +124,7 @@ static void enter(struct vb_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to
 		qp->req.draining = true;
 		qp->attr.en_sqd_async_notify = notify_drained;
 	}
-	vb_store(&qp->state, to);
+	qp_set_state(qp, to);
 	requester_retire(qp);
 	requester_run(qp);
 }
@@ -165,6 +165,7 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 	cma_withdraw(qp);
 	err = change(qp, from, attr, mask);
 	cma_publish(qp);
+	slow_review_setup(qp);
 	vb_unlock(&qp->lock);
 	return err;
 }

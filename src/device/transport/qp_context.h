@@ -128,9 +128,21 @@ struct vb_responder {
 	struct vb_response *responses; /* RESPONSES of them, from the first need on */
 };
 
+/*
+ * Why a QP needs the requester or the responder, and not the fast path. A bit may stay set for
+ * longer than it must. Whatever makes one true sets it, and slow.c alone clears them.
+ */
+enum qp_slow {
+	SLOW_SETUP = 1 << 0,	 /* its type, state or path, or something that watches the device */
+	SLOW_REQUESTER = 1 << 1, /* it has a backlog, or recovers */
+	SLOW_RESPONDER = 1 << 2, /* it is within a message, or owes an answer */
+	SLOW_ALL = SLOW_SETUP | SLOW_REQUESTER | SLOW_RESPONDER
+};
+
 struct vb_qp {
 	struct vb_lock lock;
 	_Atomic enum ibv_qp_state state; /* changes under the lock */
+	unsigned int slow;		 /* enum qp_slow */
 	enum vb_qp_type type;
 	unsigned int flags, epoch;
 	uint32_t qpn, pdn;

@@ -98,7 +98,7 @@ void requester_fail(struct vb_qp *qp, enum ibv_wc_status status, const char *why
 	if (whole_qp)
 		qp_enter_error(qp);
 	else
-		vb_store(&qp->state, IBV_QPS_SQE);
+		qp_set_state(qp, IBV_QPS_SQE);
 	complete_send(qp, status, why);
 	if (whole_qp)
 		qp_flush(qp);
@@ -379,6 +379,7 @@ void requester_run(struct vb_qp *qp)
 		vb_task_park(&qp->work);
 	close_route(qp, &turn);
 	requester_retire(qp);
+	slow_review_requester(qp);
 	counter_flush_soon();
 	if (unlikely(req->share.channel) && host_window_end_run(qp, goes_on))
 		retry_pause(qp);

@@ -119,6 +119,7 @@ void retry_pause(struct vb_qp *qp)
 
 void retry_rewind(struct vb_qp *qp)
 {
+	qp->slow |= SLOW_REQUESTER;
 	qp->req.next = qp->sq.completed;
 	qp->req.send_psn = qp->req.acked_psn;
 	qp->req.reads = 0;

@@ -32,6 +32,12 @@ struct wr_rule {
 extern const struct qp_rule qp_rules[VB_QP_TYPES];
 extern const struct wr_rule wr_rules[VB_WR_OPS];
 
+static inline void qp_set_state(struct vb_qp *qp, enum ibv_qp_state state)
+{
+	vb_store(&qp->state, state);
+	qp->slow = SLOW_ALL;
+}
+
 static inline bool qp_receiving(struct vb_qp *qp)
 {
 	return qp_state(qp) >= IBV_QPS_RTR && qp_state(qp) <= IBV_QPS_SQE;
@@ -94,6 +100,13 @@ void qp_enter_error(struct vb_qp *qp);
 void qp_flush(struct vb_qp *qp);
 /* Moves it to RESET, and discards its work and its completions. */
 void qp_reset(struct vb_qp *qp);
+
+/* slow.c. Each sets or clears one bit of vb_qp::slow. */
+void slow_review_setup(struct vb_qp *qp);
+void slow_review_requester(struct vb_qp *qp);
+void slow_review_responder(struct vb_qp *qp);
+/* After a change that concerns every QP. Hold no lock. */
+void slow_review_all(void);
 
 /* qp_attr.c. No lock. */
 void qp_attr_merge(struct ibv_qp_attr *to, const struct ibv_qp_attr *from, int mask);

@@ -37,7 +37,7 @@ static bool follow_target(struct vb_qp *qp)
 	qp_set_mtu(qp, qp->attr.path_mtu);
 	qp->path_works = av_leads_somewhere(&qp->attr.ah_attr, NULL);
 	qp->peer_is_remote = av_leads_to_another_host(&qp->attr.ah_attr);
-	vb_store(&qp->state, qp->attr.qp_state);
+	qp_set_state(qp, qp->attr.qp_state);
 	if (qp_state(qp) == IBV_QPS_ERR)
 		flush_receives(qp);
 	if (was_receiving && !qp_receiving(qp))
@@ -145,6 +145,6 @@ bool xrc_responder_select_srq(struct vb_qp *qp, uint32_t srqn, struct vb_reason 
 void xrc_responder_fail(struct vb_qp *qp, enum ibv_event_type event)
 {
 	flush_receives(qp);
-	vb_store(&qp->state, IBV_QPS_ERR);
+	qp_set_state(qp, IBV_QPS_ERR);
 	xrc_target_fail(qp->xrc, event);
 }

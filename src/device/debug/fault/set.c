@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "device/debug/tap.h"
+#include "device/transport/transport.h"
 #include "fabric/fabric.h"
 #include "util/clock.h"
 #include "util/settings.h"
@@ -125,6 +126,7 @@ static void take_effect(void)
 {
 	if (fault_is_armed(PACKET_FAULTS))
 		tap_open();
+	slow_review_all();
 	outage_review();
 }
 
