@@ -187,6 +187,7 @@ struct ib_device {
 	u8 node_type;
 	u32 phys_port_cnt;
 	struct ib_device_attr attrs;
+	struct vb_adapter *hw;
 };
 
 enum ib_mtu {
@@ -249,13 +250,12 @@ struct ib_client {
 	const char *name;
 	int (*add)(struct ib_device *device);
 	void (*remove)(struct ib_device *device, void *client_data);
-	/* Private. */
-	bool registered, added;
-	unsigned int epoch;
-	void *data;
 };
 
-/* Calls add() for each device before it returns. If add() fails, remove() is never called. */
+/*
+ * Calls add() for each device before it returns. If add() fails, remove() is never called. For an
+ * adapter that is plugged in or unplugged later, they are called on a thread of their own.
+ */
 int ib_register_client(struct ib_client *client);
 void ib_unregister_client(struct ib_client *client);
 void *ib_get_client_data(struct ib_device *device, struct ib_client *client);

@@ -25,6 +25,7 @@ struct ib_pd {
 	struct ib_mr *__internal_mr;
 	struct rdma_restrack_entry res;
 	u32 pdn; /* the adapter's number for it */
+	struct vb_resource *hw;
 };
 
 struct ib_pd *__ib_alloc_pd(struct ib_device *device, unsigned int flags, const char *caller);

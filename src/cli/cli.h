@@ -23,6 +23,7 @@ struct subcommand {
 	const char *operands; /* as the usage shows them; NULL if it takes none */
 	const char *summary;
 	const struct own_option *own_options; /* NULL, or ends with a row that has no flag */
+	bool options_anywhere;		      /* also among the operands */
 	/* The options are checked and in the environment by now. Returns the exit status. */
 	int (*main)(char **operands);
 };
@@ -35,6 +36,9 @@ extern const struct subcommand status_subcommand;
 extern const struct subcommand top_subcommand;
 extern const struct subcommand faults_subcommand;
 extern const struct subcommand inject_subcommand;
+extern const struct subcommand link_subcommand;
+extern const struct subcommand unplug_subcommand;
+extern const struct subcommand plug_subcommand;
 extern const struct subcommand manual_subcommand;
 extern const struct subcommand completion_subcommand;
 /* All of them. Ends with NULL. */
@@ -53,6 +57,13 @@ char **parse_options(char **arguments, const struct own_option *own, bool *wants
 void print_options(void);
 /* Prints an indented paragraph. */
 void print_wrapped(const char *text);
+
+/* orders.c */
+
+/* @reply is NULL if the process is stopped or busy. Then it takes the order when it goes on. */
+typedef void order_listener(int pid, char *reply, void *context);
+/* Returns the number of members that it has reached. */
+int give_order(const char *text, order_listener *hear, void *context);
 
 /* environment.c */
 

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/ports.h"
 #include "link/roce/address.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
@@ -198,6 +199,19 @@ static enum verdict check_mtu(char *line)
 	return say(line, GOOD, "%u", payload);
 }
 
+static enum verdict check_cables(char *line)
+{
+	struct fabric_ports ports;
+	const char *outages;
+
+	list_ports(&ports);
+	outages = describe_outages(&ports);
+	if (outages)
+		return say(line, LIMITED, "%s; verbatim link up and verbatim plug mend that",
+			   outages);
+	return say(line, GOOD, "%zu port%s up", ports.count, ports.count == 1 ? " is" : "s are");
+}
+
 #define LOOK_UP(library, function) ((__typeof__(function) *)dlsym(library, #function))
 
 static enum verdict check_device(char *line)
@@ -225,7 +239,7 @@ static const struct check checks[] = {
 	{ "rings", check_rings },	  { "direct path", check_direct_path },
 	{ "cores", check_cores },	  { "descriptors", check_descriptors },
 	{ "address", check_address },	  { "active MTU", check_mtu },
-	{ "device", check_device },
+	{ "cables", check_cables },	  { "device", check_device },
 };
 
 static void report(const struct check *check, enum verdict verdict, const char *line)

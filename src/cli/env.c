@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/cli.h"
+#include "cli/ports.h"
 #include "util/settings.h"
 
 static void print_export(const char *name)
@@ -27,6 +28,7 @@ static int env_main(char **operands)
 	(void)operands;
 	require_fabric();
 	require_capture(true);
+	prepare_ports();
 	enter_environment();
 	for (const char *const *name = loader_variables; *name; name++)
 		print_export(*name);

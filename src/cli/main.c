@@ -11,17 +11,13 @@
 #include "util/settings.h"
 
 const struct subcommand *const subcommands[] = {
-	&run_subcommand,
-	&env_subcommand,
-	&doctor_subcommand,
-	&counters_subcommand,
-	&status_subcommand,
-	&top_subcommand,
-	&faults_subcommand,
-	&inject_subcommand,
-	&manual_subcommand,
-	&completion_subcommand,
-	NULL,
+	&run_subcommand,	&env_subcommand,
+	&doctor_subcommand,	&counters_subcommand,
+	&status_subcommand,	&top_subcommand,
+	&faults_subcommand,	&inject_subcommand,
+	&link_subcommand,	&unplug_subcommand,
+	&plug_subcommand,	&manual_subcommand,
+	&completion_subcommand, NULL,
 };
 
 void die(int status, const char *format, ...)
@@ -78,6 +74,13 @@ static int run(const struct subcommand *subcommand, char **arguments)
 	bool wants_help = false;
 	char **operands = parse_options(arguments, subcommand->own_options, &wants_help);
 
+	for (char **at = operands; subcommand->options_anywhere && *at && !wants_help; at++) {
+		char **rest = parse_options(at + 1, subcommand->own_options, &wants_help),
+		     **to = at + 1;
+
+		while ((*to++ = *rest++))
+			;
+	}
 	if (wants_help)
 		return print_help();
 	if (*operands && !subcommand->operands)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/ports.h"
 
 static bool is_on_the_path(const char *name)
 {
@@ -40,6 +41,7 @@ static int run_main(char **command)
 	require_fabric();
 	/* Its programs add to the file one after another, so the run begins by emptying it. */
 	require_capture(false);
+	prepare_ports();
 	enter_environment();
 	execvp(*command, command);
 

@@ -22,6 +22,7 @@ const struct access_name access_names[] = {
 };
 
 static const char *json;
+struct fabric_ports status_ports;
 
 void take_snapshot(struct vb_snapshot *snapshot)
 {
@@ -29,6 +30,22 @@ void take_snapshot(struct vb_snapshot *snapshot)
 
 	if (vb_snapshot_take(snapshot, &why))
 		die(EXIT_FAILURE, "%s", why.text);
+	list_ports(&status_ports);
+}
+
+const struct fabric_port *find_port(vb_port_t id)
+{
+	for_each_port(port,
+		      &status_ports) if (vb_port_index(port->id) == vb_port_index(id)) return port;
+	return NULL;
+}
+
+const char *qp_port_name(const struct vb_shot_qp *qp)
+{
+	const struct fabric_port *port =
+		qp->port_num && !qp->management ? find_port(qp->port) : NULL;
+
+	return port ? port->name : NULL;
 }
 
 const char *run_state_name(enum vb_run_state state)

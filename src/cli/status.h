@@ -3,6 +3,7 @@
 #ifndef VB_CLI_STATUS_H
 #define VB_CLI_STATUS_H
 
+#include "cli/ports.h"
 #include "device/debug/snapshot.h"
 
 /* Something that keeps, or may keep, a program from going on. */
@@ -27,6 +28,10 @@ struct access_name {
 /* status.c */
 extern const struct access_name access_names[]; /* ends with no name */
 void take_snapshot(struct vb_snapshot *snapshot);
+/* The name of the port that @qp is on, or NULL. */
+const char *qp_port_name(const struct vb_shot_qp *qp);
+const struct fabric_port *find_port(vb_port_t id);
+extern struct fabric_ports status_ports; /* as of the last snapshot */
 const char *run_state_name(enum vb_run_state state);
 const char *arming_name(enum vb_cq_arming arming);
 

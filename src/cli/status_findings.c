@@ -191,6 +191,23 @@ static void explain_full_queue(const struct inquiry *inquiry, const struct vb_sh
 		    qp->id.number, qp->send_slots, plural(qp->send_slots));
 }
 
+/* Returns whether a cable on its way is down. */
+static bool explain_cable(const struct inquiry *inquiry, const struct vb_shot_qp *qp)
+{
+	const struct fabric_port *ends[] = { find_port(qp->port),
+					     qp->peer ? find_port(qp->peer_port) : NULL };
+
+	for (size_t i = 0; qp->port_num && i < ARRAY_SIZE(ends); i++) {
+		if (!ends[i] || (!ends[i]->unplugged && ends[i]->cable == VB_CABLE_UP))
+			continue;
+		add(inquiry, (struct finding){ "link-down", .qp = qp->id.number },
+		    "QP %#x %s %s, whose %s", qp->id.number, i ? "leads to" : "is on",
+		    ends[i]->name, ends[i]->unplugged ? "adapter is unplugged" : "cable is down");
+		return true;
+	}
+	return false;
+}
+
 static void examine_qp(const struct inquiry *inquiry, const struct vb_shot_qp *qp)
 {
 	const struct vb_shot_qp *before =
@@ -199,6 +216,8 @@ static void examine_qp(const struct inquiry *inquiry, const struct vb_shot_qp *q
 		before && before->sent == qp->sent && before->acknowledged == qp->acknowledged;
 	struct finding finding = { "qp-state", .qp = qp->id.number };
 
+	if (explain_cable(inquiry, qp) && qp->state != IBV_QPS_ERR)
+		return;
 	if (qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_SQE)
 		add(inquiry, finding, "QP %#x is in %s: whatever it is given to send is flushed",
 		    qp->id.number, qp->state_name);

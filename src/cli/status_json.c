@@ -65,7 +65,10 @@ static void put_truth(const char *name, bool value)
 static void put_string(const char *name, const char *value)
 {
 	begin_value(name);
-	print_json_string(value);
+	if (value)
+		print_json_string(value);
+	else
+		fputs("null", stdout);
 }
 
 static void put_counters(const uint64_t values[VB_COUNTER_COUNT])
@@ -85,6 +88,7 @@ static void put_qp(const struct vb_snapshot *snapshot, const struct vb_shot_proc
 	put_number("qp_num", qp->id.number);
 	put_string("type", qp->type_name);
 	put_string("state", qp->state_name);
+	put_string("port", qp_port_name(qp));
 	put_number("pd", qp->pdn);
 	put_number_or_null("peer_qp_num", qp->peer);
 	put_number_or_null("peer_pid", find_peer(snapshot, process, qp, &owner) ? owner->pid : 0);
@@ -182,6 +186,15 @@ void print_status_json(const struct vb_snapshot *snapshot, const struct findings
 {
 	enter(NULL, '{');
 	put_string("fabric", vb_fabric_dir_path());
+	enter("ports", '[');
+	for_each_port(port, &status_ports)
+	{
+		enter(NULL, '{');
+		put_string("name", port->name);
+		put_string("state", port_state_name(port));
+		leave('}');
+	}
+	leave(']');
 	enter("processes", '[');
 	for (size_t i = 0; i < snapshot->count; i++)
 		put_process(snapshot, &snapshot->processes[i]);

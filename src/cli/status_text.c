@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cli/status.h"
 #include "util/fabric_dir.h"
@@ -54,6 +55,8 @@ static void print_qp(const struct vb_snapshot *snapshot, const struct vb_shot_pr
 		cell(13, "SRQ %#x", qp->srq.number);
 	else
 		fill_cell(13, qp->in_ring, qp->receives, qp->recv_capacity);
+	if (status_ports.count > 1)
+		cell(11, "%s", qp_port_name(qp) ?: "-");
 	printf("%#x,%#x\n", qp->send_cq.number, qp->recv_cq.number);
 }
 
@@ -99,7 +102,8 @@ static void print_process(const struct vb_snapshot *snapshot, const struct vb_sh
 	printf("\nProcess %d (%s), %s\n", process->pid, printable_name(process),
 	       process->state ? run_state_name(process->state) : "in another PID namespace");
 	if (process->qps.count)
-		puts("  QP        TYPE     STATE  PEER               SEND SLOTS  UNFINISHED RECEIVES     CQS");
+		printf("  QP        TYPE     STATE  PEER               SEND SLOTS  UNFINISHED RECEIVES     %sCQS\n",
+		       status_ports.count > 1 ? "PORT       " : "");
 	vb_shot_for_each(struct vb_shot_qp, qp, &process->qps)
 		print_qp(snapshot, process, qp);
 	if (process->cqs.count)
@@ -130,10 +134,13 @@ void print_findings(const struct findings *findings)
 void print_status_text(const struct vb_snapshot *snapshot, const struct findings *findings)
 {
 	const char *heading = "\nCounters\n";
-	char path[PATH_MAX];
+	char *outages = describe_outages(&status_ports), path[PATH_MAX];
 
 	printf("Fabric %s: %zu process%s\n", printable(vb_fabric_dir_path(), path, sizeof(path)),
 	       snapshot->count, snapshot->count == 1 ? "" : "es");
+	if (outages)
+		printf("In it %s\n", outages);
+	free(outages);
 	if (snapshot->unreadable)
 		printf("%zu more cannot be read: of another build, still starting, or with no room on the disk\n",
 		       snapshot->unreadable);

@@ -11,6 +11,7 @@
 #include "cm/address.h"
 #include "util/fork.h"
 
+struct vb_adapter;
 struct vb_cm_id;
 
 struct vb_cm_event {
@@ -36,7 +37,9 @@ typedef int vb_cm_handler(void *context, const struct vb_cm_event *event);
 struct vb_cm_route {
 	struct rdma_addr addr;
 	struct ibv_sa_path_rec path;
-	bool has_device, has_path;
+	const struct vb_adapter *adapter; /* NULL until it has one */
+	uint8_t port_num;
+	bool has_path;
 };
 
 /* Starts the manager unless it runs. It keeps the device for the rest of the process's life. */

@@ -7,7 +7,7 @@
 
 #include "cm/cm.h"
 #include "cm/faults.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "fabric/fabric.h"
 #include "mad/gsi.h"
 #include "util/clock.h"
@@ -115,7 +115,7 @@ struct cm_conn *conn_create(const struct gsi_peer *peer)
 
 static bool same_peer(const struct gsi_peer *a, const struct gsi_peer *b)
 {
-	return a->qpn == b->qpn && memcmp(&a->gid, &b->gid, sizeof(a->gid)) == 0;
+	return a->qpn == b->qpn && memcmp(&a->av.dgid, &b->av.dgid, sizeof(a->av.dgid)) == 0;
 }
 
 struct cm_conn *conn_find(uint32_t local_id, const struct gsi_peer *peer)
@@ -272,7 +272,7 @@ int conn_request(const struct gsi_peer *peer, enum ibv_qp_type qp_type, struct c
 	conn->retry_count = message->retry_count;
 	conn->ack_timeout = message->ack_timeout;
 
-	message->guid = be64toh(vb_node_guid());
+	message->guid = be64toh(vb_node_guid(conn->peer.av.src_port));
 	message->local_response_time = message->remote_response_time = conn->response_time;
 	message->max_cm_retries = conn->max_retries;
 	if (qp_type == IBV_QPT_UC) {
@@ -305,7 +305,7 @@ void conn_accept(struct cm_conn *conn, struct cm_message *message)
 	conn->responder_resources = message->responder_resources;
 	conn->initiator_depth = message->initiator_depth;
 
-	message->guid = be64toh(vb_node_guid());
+	message->guid = be64toh(vb_node_guid(conn->peer.av.src_port));
 	message->psn = conn->rq_psn;
 	if (conn->qp_type == IBV_QPT_XRC_RECV) {
 		message->xrc_qpn = message->qpn;
@@ -330,7 +330,7 @@ void conn_reject(struct cm_conn *conn, enum cm_reject_reason reason, const void 
 		message.subject = CM_ABOUT_REP;
 	} else if (reason == CM_REJ_TIMEOUT) {
 		/* We may not know the peer's id: it finds the connection by ours, and our GUID. */
-		message.guid = be64toh(vb_node_guid());
+		message.guid = be64toh(vb_node_guid(conn->peer.av.src_port));
 		message.info_length = sizeof(message.guid);
 	}
 	if (length)

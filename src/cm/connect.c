@@ -4,14 +4,13 @@
 
 #include "cm/id.h"
 #include "cm/service.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "mad/gsi.h"
 #include "util/explain.h"
 
 enum {
 	MAX_RETRY_COUNT = 7,
 	MAX_ACK_TIMEOUT = 31,
-	PERMISSIVE_LID = 0xffff,
 };
 
 static int check_private_data(const void *data, size_t length, size_t room, const char *what)
@@ -41,7 +40,7 @@ static void describe_qp(struct cm_message *message, const struct rdma_conn_param
 
 static void describe_path(struct cm_message *message, const struct ibv_sa_path_rec *path)
 {
-	message->subnet_local = !vb_is_ethernet() && path->hop_limit <= 1;
+	message->subnet_local = path->slid && path->hop_limit <= 1;
 	message->local_lid = message->subnet_local ? be16toh(path->slid) : PERMISSIVE_LID;
 	message->remote_lid = message->subnet_local ? be16toh(path->dlid) : PERMISSIVE_LID;
 	message->local_gid = path->sgid;
@@ -87,13 +86,14 @@ int vb_cm_connect(struct vb_cm_id *id, const struct rdma_conn_param *param,
 	if (!cm_decode_ip_header(message.private_data, &source, &destination))
 		destination = id->destination;
 
-	struct gsi_peer peer = route_find_peer(&id->path, &destination, message.service_id);
+	struct gsi_peer peer =
+		route_find_peer(id->port, &id->path, &destination, message.service_id);
 
 	error = gsi_reach(&peer);
 	if (!error)
 		error = conn_request(&peer, id->qp_type, &message, id, &id->conn);
 	if (!error)
-		id->state = ID_CONNECTING;
+		id_enter(id, ID_CONNECTING);
 	return error;
 }
 
@@ -138,6 +138,7 @@ int vb_cm_accept(struct vb_cm_id *id, const struct rdma_conn_param *param,
 		message.qkey = id_qkey(id);
 	}
 	conn_accept(id->conn, &message);
+	id_enter(id, ID_CONNECTING);
 	return 0;
 }
 
@@ -192,6 +193,8 @@ int vb_cm_disconnect(struct vb_cm_id *id)
 {
 	CM_LOCKED();
 
+	if (id->state == ID_REMOVED)
+		return 0;
 	if (!id->conn)
 		return id_refuse_state(id, "connected");
 	conn_disconnect(id->conn);

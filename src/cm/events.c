@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cm/id.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
 #include "util/clock.h"
@@ -90,7 +90,7 @@ void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,
 	if (message && message->type == CM_REP)
 		set_peer_qp(&event, id->conn, message);
 	if (message && message->type == CM_SIDR_REP && !status) {
-		route_path_to_ah_attr(&id->path, &event.param.ud.ah_attr);
+		route_path_to_ah_attr(id->port, &id->path, &event.param.ud.ah_attr);
 		event.param.ud.qp_num = message->qpn;
 		event.param.ud.qkey = message->qkey;
 	}
@@ -102,18 +102,20 @@ void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,
 static int reverse_path(const struct cm_conn *conn, const struct cm_message *message,
 			struct ibv_sa_path_rec *path)
 {
-	if (message->type == CM_SIDR_REQ) {
-		struct ibv_gid_entry ours;
+	const struct vb_av *av = &conn->peer.av;
 
-		vb_query_gid(conn->peer.gid_index, &ours);
-		route_make_path(&ours.gid, vb_is_ethernet() ? &conn->peer.gid : &ours.gid, path);
+	if (message->type == CM_SIDR_REQ) {
+		const union ibv_gid ours = vb_port_gid(av->src_port, av->sgid);
+		const union ibv_gid theirs =
+			av->is_global ? av->dgid : vb_port_gid(av->dest_port, 0);
+
+		route_make_path(av->src_port, &ours, &theirs, path);
 		return 0;
 	}
-
-	route_make_path(&message->remote_gid, &message->local_gid, path);
+	route_make_path(av->src_port, &message->remote_gid, &message->local_gid, path);
 	/* A requester may not point our QP at a third party. */
-	if (vb_find_gid(&path->sgid) < 0 ||
-	    (vb_is_ethernet() && memcmp(&path->dgid, &conn->peer.gid, sizeof(path->dgid)) != 0))
+	if (vb_port_gid_entry(av->src_port, &path->sgid, false) < 0 ||
+	    (av->is_global && memcmp(&path->dgid, &av->dgid, sizeof(path->dgid)) != 0))
 		return CM_REJ_INVALID_GID;
 	if (message->mtu < IBV_MTU_256 || message->mtu > path->mtu)
 		return CM_REJ_INVALID_MTU;
@@ -151,7 +153,8 @@ static struct vb_cm_id *find_listener(const struct cm_message *message, struct v
 	/* Another host must not reach a listener on loopback by naming that in its header. */
 	union ibv_gid named = cm_address_gid(&request->source);
 
-	if (request->conn->peer.qpn == GSI_REMOTE_QPN && vb_find_gid(&named) < 0)
+	if (request->conn->peer.qpn == GSI_REMOTE_QPN &&
+	    vb_port_gid_entry(request->port, &named, false) < 0)
 		return NULL;
 
 	struct cm_binding *binding = port_find_listener(message->service_id, &request->source);
@@ -220,17 +223,20 @@ int id_receive_request(struct cm_conn *conn, const struct cm_message *message)
 
 	if (!request)
 		return -ENOMEM;
-	request->state = ID_CONNECTING;
 	request->qp_type = conn->qp_type;
 	request->conn = conn;
-	request->has_device = true;
+	request->port = conn->peer.av.src_port;
+	request->adapter = vb_adapter_of(request->port);
 	request->has_path = message->type == CM_REQ;
 
-	int verdict = offer(request, message);
+	int verdict = request->adapter ? offer(request, message) : CM_REJ_INVALID_SERVICE_ID;
 
-	if (verdict)
+	if (verdict) {
 		free(request);
-	else
+	} else {
 		conn->owner = request;
+		id_enlist(request);
+		id_enter(request, ID_CONNECTING);
+	}
 	return verdict;
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "cm/service.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "util/explain.h"
 
 /* The Q_Key of IPoIB's broadcast group. */
@@ -40,6 +40,9 @@ static const char *const conn_states[] = {
 
 int id_refuse_state(const struct vb_cm_id *id, const char *needed)
 {
+	if (id->state == ID_REMOVED)
+		return vb_refuse(ENXIO, "the id's adapter, %s, has been unplugged",
+				 id->adapter->name);
 	return vb_refuse(EINVAL, "the id must be %s, but is %s", needed,
 			 id->conn ? conn_states[id->conn->state] : id_states[id->state]);
 }
@@ -83,6 +86,10 @@ int vb_cm_create_id(enum rdma_port_space ps, enum ibv_qp_type qp_type, vb_cm_han
 	id->qp_type = qp_type;
 	id->handler = handler;
 	id->context = context;
+
+	CM_LOCKED();
+
+	id_enlist(id);
 	*result = id;
 	return 0;
 }
@@ -97,6 +104,7 @@ void vb_cm_destroy_id(struct vb_cm_id *id)
 	if (id->conn)
 		conn_release(id->conn);
 	port_unbind(&id->binding);
+	id_unlist(id);
 	free(id);
 }
 
@@ -106,12 +114,13 @@ void vb_cm_query(struct vb_cm_id *id, struct vb_cm_route *route)
 
 	*route = (struct vb_cm_route){
 		.path = id->path,
-		.has_device = id->has_device,
+		.adapter = id->adapter,
+		.port_num = vb_port_number(id->port),
 		.has_path = id->has_path,
 	};
 	memcpy(&route->addr.src_storage, &id->source, sizeof(id->source));
 	memcpy(&route->addr.dst_storage, &id->destination, sizeof(id->destination));
-	if (id->has_device)
+	if (id->adapter)
 		route->addr.addr.ibaddr = (struct rdma_ib_addr){
 			.sgid = id->path.sgid,
 			.dgid = id->path.dgid,
@@ -119,12 +128,22 @@ void vb_cm_query(struct vb_cm_id *id, struct vb_cm_route *route)
 		};
 }
 
+/* Returns false if the adapter has just been unplugged. */
+static bool take_port(struct vb_cm_id *id, vb_port_t port)
+{
+	id->adapter = id->adapter ?: vb_adapter_of(port);
+	id->port = port;
+	id->path.sgid = route_local_gid(port, &id->source);
+	return id->adapter;
+}
+
 static int bind_id(struct vb_cm_id *id, const union cm_address *address)
 {
 	if (id->state != ID_IDLE)
 		return id_refuse_state(id, id_states[ID_IDLE]);
 
-	int error = route_check_source(address);
+	vb_port_t port;
+	int error = route_check_source(address, &port);
 
 	if (error)
 		return error;
@@ -133,16 +152,14 @@ static int bind_id(struct vb_cm_id *id, const union cm_address *address)
 	error = port_bind(&id->binding);
 	if (error)
 		return error;
-	id->state = ID_BOUND;
 	id->source = id->binding.address;
 	if (address->family == AF_IB) {
 		id->source.ib.sib_sid = htobe64(id->binding.service_id);
 		id->source.ib.sib_sid_mask = htobe64(UINT64_MAX);
 	}
-	if (route_names_device(address)) {
-		id->has_device = true;
-		id->path.sgid = route_local_gid(address);
-	}
+	if (port != VB_NO_PORT)
+		take_port(id, port);
+	id_enter(id, ID_BOUND);
 	return 0;
 }
 
@@ -167,7 +184,7 @@ int vb_cm_listen(struct vb_cm_id *id)
 	if (!error)
 		error = port_listen(&id->binding);
 	if (!error)
-		id->state = ID_LISTENING;
+		id_enter(id, ID_LISTENING);
 	return error;
 }
 
@@ -210,15 +227,16 @@ int vb_cm_resolve_addr(struct vb_cm_id *id, const struct sockaddr *source,
 		return error;
 
 	id->destination = target;
-	error = route_resolve(&id->source, &id->destination, id_service(id, &target),
+
+	vb_port_t port = id->adapter ? id->port : VB_NO_PORT;
+
+	error = route_resolve(&id->source, &id->destination, id_service(id, &target), &port,
 			      &id->path.dgid);
-	if (error) {
-		id_report(id, RDMA_CM_EVENT_ADDR_ERROR, error);
+	if (error || !take_port(id, port)) {
+		id_report(id, RDMA_CM_EVENT_ADDR_ERROR, error ?: -ENODEV);
 		return 0;
 	}
-	id->path.sgid = route_local_gid(&id->source);
-	id->has_device = true;
-	id->state = ID_ADDR_RESOLVED;
+	id_enter(id, ID_ADDR_RESOLVED);
 	id_report(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 	return 0;
 }
@@ -227,7 +245,7 @@ static void take_route(struct vb_cm_id *id, const struct ibv_sa_path_rec *path)
 {
 	id->path = *path;
 	id->has_path = true;
-	id->state = ID_ROUTE_RESOLVED;
+	id_enter(id, ID_ROUTE_RESOLVED);
 	id_report(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
 }
 
@@ -239,7 +257,7 @@ int vb_cm_resolve_route(struct vb_cm_id *id)
 	if (id->state != ID_ADDR_RESOLVED)
 		return id_refuse_state(id, id_states[ID_ADDR_RESOLVED]);
 
-	route_make_path(&id->path.sgid, &id->path.dgid, &path);
+	route_make_path(id->port, &id->path.sgid, &id->path.dgid, &path);
 	if (id->has_tos)
 		path.traffic_class = id->tos;
 	/* The ACK time-out is twice the packet life time. */
@@ -264,10 +282,10 @@ static int set_path(struct vb_cm_id *id, const void *records, size_t length)
 		memcpy(&data, (const char *)records + at, sizeof(data));
 	if (data.flags != wanted)
 		return vb_refuse(EINVAL, "no path has the flags GMP, PRIMARY and BIDIRECTIONAL");
-	if (vb_find_gid(&data.path.sgid) < 0)
+	if (vb_port_gid_entry(id->port, &data.path.sgid, false) < 0)
 		return vb_refuse(EINVAL, "the path's source GID is not in the port's table");
 
-	route_make_path(&data.path.sgid, &data.path.dgid, &path);
+	route_make_path(id->port, &data.path.sgid, &data.path.dgid, &path);
 	path.dlid = data.path.dlid;
 	path.flow_label = htobe32(be32toh(data.path.flowlabel_hoplimit) >> 8 & 0xfffff);
 	path.hop_limit = (uint8_t)be32toh(data.path.flowlabel_hoplimit);
@@ -318,7 +336,7 @@ static int set_afonly(struct vb_cm_id *id, int value)
 	if (error) {
 		binding->af_only = before;
 		if (port_bind(binding))
-			id->state = ID_IDLE;
+			id_enter(id, ID_IDLE);
 	}
 	return error;
 }

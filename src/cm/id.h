@@ -6,6 +6,7 @@
 #include "cm/cm.h"
 #include "cm/conn.h"
 #include "cm/port.h"
+#include "device/hca/resource.h"
 
 enum id_state {
 	ID_IDLE,
@@ -14,6 +15,7 @@ enum id_state {
 	ID_ROUTE_RESOLVED,
 	ID_LISTENING,
 	ID_CONNECTING, /* and ever after: from here on, the connection has the state */
+	ID_REMOVED,    /* with its adapter */
 };
 
 struct vb_cm_id {
@@ -25,16 +27,29 @@ struct vb_cm_id {
 
 	struct cm_binding binding;
 	union cm_address source, destination;
-	bool has_device, has_path;
+	const struct vb_adapter *adapter; /* NULL until it has a port */
+	vb_port_t port;
+	bool has_path;
 	struct ibv_sa_path_rec path; /* its GIDs are set before the rest */
 	struct cm_conn *conn;
 	uint64_t grace_ends; /* for requests that come before it listens */
 
 	uint8_t tos, ack_timeout;
 	bool has_tos, has_ack_timeout;
+	struct vb_list link;
+	struct vb_cm_resource *record; /* for `rdma resource`; may be NULL */
 };
 
 #define ID_WITH_DEVICE "resolved, or bound to the device's address, which no wildcard is"
+
+/* registry.c: all ids of the process. */
+void ids_reset(void);
+void id_enlist(struct vb_cm_id *id);
+void id_unlist(struct vb_cm_id *id);
+/* Changes its state, and brings its record up to date. */
+void id_enter(struct vb_cm_id *id, enum id_state state);
+/* Ends those whose adapter has been unplugged, and tells their owners. */
+void ids_review_adapters(void);
 
 /* Returns an explained -EINVAL: the call needs an id that is @needed. */
 int id_refuse_state(const struct vb_cm_id *id, const char *needed);

@@ -4,7 +4,7 @@
 
 #include "cm/id.h"
 #include "cm/service.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "fabric/fabric.h"
 #include "util/random.h"
 
@@ -63,26 +63,26 @@ int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *address, struct rdma_
 	if (id->qp_type != IBV_QPT_UD)
 		return vb_refuse(EINVAL,
 				 "only an id of type UD, as of RDMA_PS_UDP, can join a group");
-	if (!id->has_device || (id->state != ID_BOUND && id->state != ID_ADDR_RESOLVED))
+	if (!id->adapter || (id->state != ID_BOUND && id->state != ID_ADDR_RESOLVED))
 		return id_refuse_state(id, ID_WITH_DEVICE);
 	/* InfiniBand makes a group of any IP address, where Ethernet needs a multicast one. */
 	if (!cm_address_is_multicast(&group) &&
-	    (vb_is_ethernet() || (group.family == AF_IB && !cm_address_is_wildcard(&group))))
+	    (id->adapter->ethernet || (group.family == AF_IB && !cm_address_is_wildcard(&group))))
 		return vb_refuse(EINVAL, "%s is not a multicast address",
 				 vb_cm_address_text(&group).text);
 
-	union ibv_gid mgid = vb_is_ethernet() ? cm_address_gid(&group) : ib_mgid(id, &group);
+	union ibv_gid mgid = id->adapter->ethernet ? cm_address_gid(&group) : ib_mgid(id, &group);
 	union ibv_gid sgid = id->path.sgid;
 
-	if (vb_is_ethernet() && cm_gid_is_ipv4(&sgid) != cm_gid_is_ipv4(&mgid))
-		sgid = route_local_gid(&group);
-	route_make_path(&sgid, &mgid, &path);
-	if (!vb_is_ethernet()) {
+	if (id->adapter->ethernet && cm_gid_is_ipv4(&sgid) != cm_gid_is_ipv4(&mgid))
+		sgid = route_local_gid(id->port, &group);
+	route_make_path(id->port, &sgid, &mgid, &path);
+	if (!id->adapter->ethernet) {
 		path.dlid = htobe16(FIRST_MLID + vb_claim_key(&mgid, sizeof(mgid)) % MLIDS);
 		path.hop_limit = MULTICAST_HOP_LIMIT;
 	}
 	path.traffic_class = id->tos;
 	*param = (struct rdma_ud_param){ .qp_num = MULTICAST_QPN, .qkey = id_qkey(id) };
-	route_path_to_ah_attr(&path, &param->ah_attr);
+	route_path_to_ah_attr(id->port, &path, &param->ah_attr);
 	return 0;
 }

@@ -4,12 +4,12 @@
 
 #include "cm/id.h"
 #include "cm/service.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "util/explain.h"
 
 static int init_attr(const struct vb_cm_id *id, struct ibv_qp_attr *attr)
 {
-	attr->port_num = VB_PORT;
+	attr->port_num = vb_port_number(id->port);
 	if (id->qp_type == IBV_QPT_UD) {
 		attr->qkey = id_qkey(id);
 		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
@@ -25,7 +25,7 @@ static int rtr_attr(const struct vb_cm_id *id, struct ibv_qp_attr *attr)
 {
 	int mask = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 
-	route_path_to_ah_attr(&id->path, &attr->ah_attr);
+	route_path_to_ah_attr(id->port, &id->path, &attr->ah_attr);
 	attr->path_mtu = id->path.mtu;
 	attr->dest_qp_num = id->conn->remote_qpn;
 	attr->rq_psn = id->conn->rq_psn;
@@ -60,7 +60,7 @@ int vb_cm_init_qp_attr(struct vb_cm_id *id, struct ibv_qp_attr *attr, int *mask)
 	enum ibv_qp_state state = attr->qp_state;
 	bool initial = state == IBV_QPS_INIT || id->qp_type == IBV_QPT_UD;
 
-	if (!id->has_device)
+	if (!id->adapter || id->state == ID_REMOVED)
 		return id_refuse_state(id, ID_WITH_DEVICE);
 	if (!initial && state != IBV_QPS_RTR && state != IBV_QPS_RTS)
 		return vb_refuse(EINVAL, "qp_state is %d, not INIT, RTR or RTS", state);

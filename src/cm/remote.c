@@ -24,7 +24,7 @@ static uint64_t key_of(const struct gsi_peer *peer)
 {
 	if (peer->qpn != GSI_REMOTE_QPN)
 		return peer->qpn;
-	return vb_claim_key(&peer->gid, sizeof(peer->gid)) | UINT64_C(1) << 63;
+	return vb_claim_key(&peer->av.dgid, sizeof(peer->av.dgid)) | UINT64_C(1) << 63;
 }
 
 static struct cm_remote *find(uint64_t key)

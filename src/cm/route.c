@@ -6,7 +6,7 @@
 #include <ifaddrs.h>
 
 #include "cm/port.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
 #include "link/roce/address.h"
@@ -61,19 +61,52 @@ static int an_interface_has(const union ibv_gid *wanted)
 	return found;
 }
 
+/* The port of the fabric whose own address or GID it is, or VB_NO_PORT. */
+static vb_port_t port_with(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+
+	return vb_port_of_address(vb_first_port(), &gid);
+}
+
+/* The host's other addresses stand for the first port that is up; with --address, for its port. */
+static vb_port_t default_port(void)
+{
+	for (unsigned int slot = 0; !vb_address() && slot < vb_settings()->devices; slot++) {
+		for (unsigned int number = 1; number <= vb_settings()->ports; number++) {
+			const vb_port_t port =
+				vb_port_in(slot, number, vb_port_is_ethernet(vb_first_port()));
+
+			if (!vb_port_is_down(port))
+				return port;
+		}
+	}
+	return vb_first_port();
+}
+
 /* Whether @address is this host's by its form alone. */
 static bool is_plainly_local(const union cm_address *address)
 {
-	union ibv_gid gid = cm_address_gid(address);
-
-	return cm_address_is_loopback(address) || vb_find_gid(&gid) >= 0;
+	return cm_address_is_loopback(address) || port_with(address) != VB_NO_PORT;
 }
 
-int route_check_source(const union cm_address *address)
+static int check_own_port(const union cm_address *address, vb_port_t port)
 {
-	if (cm_address_is_wildcard(address) || is_plainly_local(address))
-		return 0;
+	const char *why = NULL;
 
+	if (!vb_port_is_own(port))
+		why = "this program's --devices and --ports do not give it";
+	else if (!vb_adapter_of(port))
+		why = "is unplugged";
+	else if (vb_cable_state(vb_cable_of(port)) == VB_CABLE_ADMIN_DOWN)
+		why = "has lost it by verbatim link down --admin";
+	return why ? vb_refuse(EADDRNOTAVAIL, "%s is the address of %s, which %s",
+			       vb_cm_address_text(address).text, vb_port_name(port).text, why)
+		   : 0;
+}
+
+static int check_host_address(const union cm_address *address)
+{
 	union ibv_gid gid = cm_address_gid(address);
 	int found = address->family == AF_IB ? 0 : an_interface_has(&gid);
 
@@ -87,30 +120,37 @@ int route_check_source(const union cm_address *address)
 	return found < 0 ? found : 0;
 }
 
-/*
- * Linux takes loopback for a wildcard (cma_any_addr). But without --address the device's interface
- * is lo, and programs such as rdma-core's tests bind to the address that they find there.
- */
-bool route_names_device(const union cm_address *address)
+int route_check_source(const union cm_address *address, vb_port_t *port)
 {
-	union ibv_gid gid = cm_address_gid(address);
+	*port = VB_NO_PORT;
+	if (cm_address_is_wildcard(address))
+		return 0;
+	*port = port_with(address);
+	if (*port != VB_NO_PORT)
+		return check_own_port(address, *port);
 
-	return vb_address() ? same_gid(&gid, vb_address()) : !cm_address_is_wildcard(address);
+	const int error = cm_address_is_loopback(address) ? 0 : check_host_address(address);
+
+	/*
+	 * Linux takes loopback for a wildcard (cma_any_addr). But the interface of a single port
+	 * with no
+	 * --address is lo, and programs such as rdma-core's tests bind to the address that they
+	 * find there.
+	 */
+	if (error || (cm_address_is_loopback(address) && (vb_address() || vb_has_several_ports())))
+		return error;
+	*port = default_port();
+	return vb_adapter_of(*port) ? 0 : vb_refuse(ENODEV, "no adapter is up; see verbatim link");
 }
 
-union ibv_gid route_local_gid(const union cm_address *address)
+/* The host has more addresses than the port has GIDs: it takes that of the same IP version. */
+union ibv_gid route_local_gid(vb_port_t port, const union cm_address *address)
 {
-	union ibv_gid wanted = cm_address_gid(address);
-	struct ibv_gid_entry entry;
+	const union ibv_gid wanted = cm_address_gid(address);
 
-	if (vb_find_gid(&wanted) >= 0)
-		return wanted;
-	/* The host has more addresses than the port has GIDs: take one of the same IP version. */
-	for (uint32_t i = 0; vb_is_ethernet() && vb_query_gid(i, &entry) == 0; i++)
-		if (cm_gid_is_ipv4(&entry.gid) == cm_gid_is_ipv4(&wanted))
-			return entry.gid;
-	vb_query_gid(0, &entry);
-	return entry.gid;
+	return vb_port_gid(port, vb_port_is_ethernet(port) && cm_gid_is_ipv4(&wanted)
+					 ? VB_GID_ADDRESS_V2
+					 : VB_GID_LINK_LOCAL_V2);
 }
 
 bool route_network_address(union cm_address *address)
@@ -150,7 +190,7 @@ static bool is_other_host(const union cm_address *destination, uint64_t service_
 	union ibv_gid gid = cm_address_gid(destination), local = localhost(destination);
 	union cm_address ours;
 
-	if (!on_network(destination, &ours) || same_gid(&gid, vb_address()))
+	if (!on_network(destination, &ours) || port_with(destination) != VB_NO_PORT)
 		return false;
 	if (!cm_address_is_loopback(destination))
 		return true;
@@ -159,28 +199,26 @@ static bool is_other_host(const union cm_address *destination, uint64_t service_
 	       !(same_gid(&gid, &local) && port_listening_member(service_id, destination));
 }
 
-/* The address by which we show ourselves to @destination, which is @remote or not. */
-static union ibv_gid source_for(const union cm_address *destination, bool remote)
+/* The address by which @port shows itself to @destination, which is @remote or not. */
+static union ibv_gid source_for(vb_port_t port, const union cm_address *destination, bool remote)
 {
 	union ibv_gid gid = cm_address_gid(destination);
 	bool nameless = cm_address_is_wildcard(destination) || cm_address_is_multicast(destination);
 	union cm_address ours;
 
 	if (destination->family == AF_IB)
-		return route_local_gid(destination);
-	if (on_network(destination, &ours) && (remote || nameless || same_gid(&gid, vb_address())))
+		return route_local_gid(port, destination);
+	if (port_with(destination) != VB_NO_PORT)
+		return cm_gid_is_ipv4(&gid) ? vb_port_address(port)
+					    : route_local_gid(port, destination);
+	if (on_network(destination, &ours) && (remote || nameless))
 		return cm_address_gid(&ours);
 	return nameless || cm_address_is_loopback(destination) ? localhost(destination) : gid;
 }
 
 /* Said even without --explain, because the mend lies outside the program. */
-static int refuse_unreachable(const union cm_address *destination)
+static int refuse_unreachable(const union cm_address *destination, const char *why)
 {
-	const char *why =
-		vb_address()
-			? "--address has the other IP version"
-			: "it is not this host's; to reach another, run both sides with --address IP";
-
 	if (vb_settings()->explain)
 		vb_explain_refusal(NULL, "%s is unreachable: %s",
 				   vb_cm_address_text(destination).text, why);
@@ -199,21 +237,28 @@ static int check_destination(const union cm_address *destination)
 	int found = destination->family == AF_IB || vb_address() ? 0 : an_interface_has(&gid);
 
 	if (!found)
-		return refuse_unreachable(destination);
+		return refuse_unreachable(
+			destination,
+			vb_address()
+				? "--address has the other IP version"
+				: "it is not this host's; to reach another, run both sides with --address IP");
 	return found < 0 ? found : 0;
 }
 
 int route_resolve(union cm_address *source, union cm_address *destination, uint64_t service_id,
-		  union ibv_gid *gid)
+		  vb_port_t *port, union ibv_gid *gid)
 {
+	const bool group = cm_address_is_multicast(destination);
 	bool remote = false;
+	struct vb_reason why;
 
 	if (cm_address_is_wildcard(destination)) {
-		union ibv_gid host = cm_address_is_wildcard(source) ? source_for(destination, false)
-								    : cm_address_gid(source);
+		union ibv_gid host = cm_address_is_wildcard(source)
+					     ? source_for(default_port(), destination, false)
+					     : cm_address_gid(source);
 
 		cm_address_set_host(destination, &host);
-	} else if (!cm_address_is_multicast(destination)) {
+	} else if (!group) {
 		remote = is_other_host(destination, service_id);
 
 		int error = remote ? 0 : check_destination(destination);
@@ -222,33 +267,51 @@ int route_resolve(union cm_address *source, union cm_address *destination, uint6
 			return error;
 	}
 
+	vb_port_t to = port_with(destination);
+
+	/* As in Linux, the route to an address of one's own leaves by the port that has it. */
+	if (*port == VB_NO_PORT)
+		*port = to != VB_NO_PORT && vb_port_is_own(to) ? to : default_port();
+	if (to == VB_NO_PORT)
+		to = group || remote ? *port : default_port();
+	if (vb_ports_explain_cut(*port, to, &why))
+		return refuse_unreachable(destination, why.text);
+	if (remote && !vb_port_is_networked(*port))
+		return refuse_unreachable(
+			destination,
+			"only the first port has the --address, and reaches other hosts");
 	if (cm_address_is_wildcard(source)) {
-		union ibv_gid host = source_for(destination, remote);
+		union ibv_gid host = source_for(*port, destination, remote);
 
 		cm_address_set_host(source, &host);
 		if (source->family == AF_INET6)
 			source->in6.sin6_scope_id = destination->in6.sin6_scope_id;
 	}
-	*gid = remote ? cm_address_gid(destination) : route_local_gid(destination);
+	*gid = remote ? cm_address_gid(destination) : route_local_gid(to, destination);
 	return 0;
 }
 
-void route_make_path(const union ibv_gid *sgid, const union ibv_gid *dgid,
+static uint16_t lid_of(vb_port_t from, const union ibv_gid *gid)
+{
+	const vb_port_t port = vb_port_is_ethernet(from) ? VB_NO_PORT : vb_port_of_gid(from, gid);
+
+	return vb_port_lid(port == VB_NO_PORT ? from : port);
+}
+
+void route_make_path(vb_port_t port, const union ibv_gid *sgid, const union ibv_gid *dgid,
 		     struct ibv_sa_path_rec *path)
 {
-	__be16 lid = htobe16(vb_is_ethernet() ? 0 : VB_LID);
-
 	*path = (struct ibv_sa_path_rec){
 		.sgid = *sgid,
 		.dgid = *dgid,
-		.slid = lid,
-		.dlid = lid,
-		.hop_limit = vb_is_ethernet() ? ROCE_HOP_LIMIT : 0,
+		.slid = htobe16(vb_port_lid(port)),
+		.dlid = htobe16(lid_of(port, dgid)),
+		.hop_limit = vb_port_is_ethernet(port) ? ROCE_HOP_LIMIT : 0,
 		.reversible = 1,
 		.numb_path = 1,
 		.pkey = htobe16(VB_DEFAULT_PKEY),
 		.mtu_selector = SELECTOR_EXACTLY,
-		.mtu = vb_active_mtu(),
+		.mtu = vb_port_mtu(port),
 		.rate_selector = SELECTOR_EXACTLY,
 		.rate = IBV_RATE_100_GBPS,
 		.packet_life_time_selector = SELECTOR_EXACTLY,
@@ -256,18 +319,27 @@ void route_make_path(const union ibv_gid *sgid, const union ibv_gid *dgid,
 	};
 }
 
-void route_path_to_ah_attr(const struct ibv_sa_path_rec *path, struct ibv_ah_attr *attr)
+/* Linux's connection manager prefers RoCE v2. */
+static enum vb_gid_entry source_entry(vb_port_t port, const struct ibv_sa_path_rec *path)
+{
+	const int entry = vb_port_gid_entry(port, &path->sgid, false);
+
+	return entry < 0 ? VB_GID_LINK_LOCAL_V1 : entry;
+}
+
+void route_path_to_ah_attr(vb_port_t port, const struct ibv_sa_path_rec *path,
+			   struct ibv_ah_attr *attr)
 {
 	*attr = (struct ibv_ah_attr){
 		.dlid = be16toh(path->dlid),
 		.sl = path->sl,
 		.static_rate = path->rate,
-		.port_num = VB_PORT,
+		.port_num = vb_port_number(port),
 	};
-	if (!vb_is_ethernet() && !path->hop_limit)
+	if (!vb_port_is_ethernet(port) && !path->hop_limit)
 		return;
 
-	int index = vb_find_gid(&path->sgid);
+	int index = vb_gid_index(port, source_entry(port, path));
 
 	attr->is_global = 1;
 	attr->grh = (struct ibv_global_route){
@@ -302,19 +374,27 @@ static uint32_t member_to_ask(uint64_t service_id, const union cm_address *desti
 	return vb_fabric_member();
 }
 
-struct gsi_peer route_find_peer(const struct ibv_sa_path_rec *path,
+struct gsi_peer route_find_peer(vb_port_t port, const struct ibv_sa_path_rec *path,
 				const union cm_address *destination, uint64_t service_id)
 {
-	struct gsi_peer peer = { .qpn = GSI_REMOTE_QPN };
+	struct gsi_peer peer = { GSI_REMOTE_QPN,
+				 { .src_port = port, .dlid = lid_of(port, &path->dgid) } };
+	struct vb_reason why;
 
-	if (!vb_address() || same_gid(&path->dgid, vb_address()))
-		peer.qpn = vb_gsi_qpn(member_to_ask(service_id, destination));
-	if (vb_is_ethernet()) {
-		struct ibv_ah_attr attr;
-
-		route_path_to_ah_attr(path, &attr);
-		peer.gid = attr.grh.dgid;
-		peer.gid_index = attr.grh.sgid_index;
+	if (vb_port_is_ethernet(port)) {
+		peer.av.is_global = true;
+		peer.av.dgid = path->dgid;
+		peer.av.sgid = source_entry(port, path);
+		peer.av.hop_limit = ROCE_HOP_LIMIT;
+	}
+	vb_av_locate(&peer.av);
+	if (peer.av.reach == VB_OTHER_HOST)
+		return peer;
+	peer.qpn = vb_gsi_qpn(member_to_ask(service_id, destination));
+	/* On this link layer nobody listens, then. */
+	if (vb_link_layers_differ(port, peer.qpn, &why)) {
+		refuse_unreachable(destination, why.text);
+		peer.qpn = vb_gsi_qpn(vb_fabric_member());
 	}
 	return peer;
 }

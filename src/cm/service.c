@@ -27,7 +27,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
 	_Atomic bool started;
-	struct vb_task receiver, timer, mourner;
+	struct vb_task receiver, timer, mourner, remover;
 	struct vb_observer observer;
 	_Atomic uint64_t gone[VB_BLOCKS / 64]; /* a bit for each member that has left */
 } service;
@@ -107,6 +107,20 @@ static void note_member_gone(struct vb_observer *observer, uint32_t member)
 	vb_task_schedule(&service.mourner);
 }
 
+static void remove_ids(struct vb_task *task)
+{
+	CM_LOCKED();
+
+	(void)task;
+	ids_review_adapters();
+}
+
+static void note_adapters(struct vb_observer *observer)
+{
+	(void)observer;
+	vb_task_schedule(&service.remover);
+}
+
 /* The lock is only tried, because exit() may come from a signal handler. */
 static void *bid_farewell(void *unused)
 {
@@ -170,6 +184,7 @@ static int start(void)
 	vb_task_init(&service.receiver, VB_SERVICE_TASKS, receive);
 	vb_task_init(&service.timer, VB_SERVICE_TASKS, expire);
 	vb_task_init(&service.mourner, VB_SERVICE_TASKS, mourn);
+	vb_task_init(&service.remover, VB_SERVICE_TASKS, remove_ids);
 
 	int error = conn_reset(&ids);
 
@@ -181,6 +196,8 @@ static int start(void)
 		return error;
 	}
 	port_reset();
+	ids_reset();
+	service.observer.adapters_changed = note_adapters;
 	service.observer.member_gone = note_member_gone;
 	vb_device_observe(&service.observer);
 	service.started = true;

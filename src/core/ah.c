@@ -69,7 +69,7 @@ void rdma_destroy_ah_attr(struct rdma_ah_attr *ah_attr)
 	ah_attr->grh.sgid_attr = NULL;
 }
 
-int check_sgid_attr(const struct rdma_ah_attr *attr)
+int check_sgid_attr(const struct ib_device *device, const struct rdma_ah_attr *attr)
 {
 	const struct ib_gid_attr *sgid = attr->grh.sgid_attr;
 
@@ -79,7 +79,7 @@ int check_sgid_attr(const struct rdma_ah_attr *attr)
 		return vb_refuse(EINVAL,
 				 "sgid_attr is GID %u of port %u, but the address says %u of %u",
 				 sgid->index, sgid->port_num, attr->grh.sgid_index, attr->port_num);
-	return 0;
+	return sgid ? check_same_device(device, sgid->device, "GID entry") : 0;
 }
 
 static bool is_ipv4(const union ib_gid *gid)
@@ -100,13 +100,23 @@ static bool multicast_dmac(const union ib_gid *gid, u8 *dmac)
 	return true;
 }
 
-/* All members of a fabric share one adapter, and so one unicast address. */
-void resolve_dmac(struct rdma_ah_attr *attr)
+static union ibv_gid user_gid(const union ib_gid *gid)
 {
+	return (union ibv_gid){ .global = { gid->global.subnet_prefix, gid->global.interface_id } };
+}
+
+/* What lies outside the fabric is reached by the port itself, as by a router. */
+void resolve_dmac(const struct ib_device *device, struct rdma_ah_attr *attr)
+{
+	const vb_port_t own = vb_adapter_port(device->hw, attr->port_num == 2 ? 2 : 1);
+	const union ibv_gid dgid = user_gid(&attr->grh.dgid);
+	vb_port_t port;
+
 	if (attr->type != RDMA_AH_ATTR_TYPE_ROCE ||
 	    multicast_dmac(&attr->grh.dgid, attr->roce.dmac))
 		return;
-	vb_mac_address(attr->roce.dmac);
+	port = vb_port_of_gid(own, &dgid);
+	vb_port_mac(port == VB_NO_PORT ? own : port, attr->roce.dmac);
 	attr->grh.hop_limit = ROUTE_HOP_LIMIT;
 }
 
@@ -121,7 +131,7 @@ int ib_resolve_eth_dmac(struct ib_device *device, struct rdma_ah_attr *ah_attr)
 		return vb_refuse(EINVAL, "only a RoCE address with a GRH has a MAC address");
 	if (!ah_attr->grh.sgid_attr && !multicast_dmac(&ah_attr->grh.dgid, ah_attr->roce.dmac))
 		return vb_refuse(EINVAL, "a unicast address needs its grh.sgid_attr");
-	resolve_dmac(ah_attr);
+	resolve_dmac(device, ah_attr);
 	return 0;
 }
 
@@ -130,26 +140,33 @@ static struct ib_ah *create_ah(struct ib_pd *pd, const struct rdma_ah_attr *attr
 	int error = attr ? admit(pd, "PD") : refuse_missing("address");
 	struct ibv_ah_attr path;
 	struct core_ah *ah;
+	struct vb_av av;
 
 	if (error)
 		return ERR_PTR(error);
 	vb_ah_attr_to_user(&path, attr);
-	error = check_sgid_attr(attr) ?: vb_av_check(&path);
+	error = check_sgid_attr(pd->device, attr) ?: vb_av_resolve(pd->device->hw, &path, &av);
 	if (error)
 		return ERR_PTR(error);
 	ah = malloc(sizeof(*ah));
 	if (!ah)
 		return ERR_PTR(refuse_no_memory());
 	ah->path = path;
+	ah->av = av;
 	ah->ib = (struct ib_ah){
 		.device = pd->device,
 		.pd = pd,
-		.sgid_attr = hold_source_gid(attr),
-		.type = rdma_ah_find_type(pd->device, VB_PORT),
+		.sgid_attr = hold_source_gid(pd->device, attr),
+		.type = rdma_ah_find_type(pd->device, path.port_num),
 		.res = pd->res,
 	};
 	atomic_inc(&pd->usecnt);
 	return &ah->ib;
+}
+
+const struct vb_av *vb_ib_ah_av(const struct ib_ah *ah)
+{
+	return &to_ah(ah)->av;
 }
 
 struct ib_ah *rdma_create_ah(struct ib_pd *pd, struct rdma_ah_attr *ah_attr, u32 flags)
@@ -169,7 +186,7 @@ struct ib_ah *rdma_create_user_ah(struct ib_pd *pd, struct rdma_ah_attr *ah_attr
 
 	(void)udata;
 	if (!IS_ERR(ah))
-		resolve_dmac(ah_attr);
+		resolve_dmac(pd->device, ah_attr);
 	return ah;
 }
 
@@ -223,7 +240,7 @@ static struct ib_grh read_grh(const struct ib_grh *received)
 
 	memcpy(&grh, received, sizeof(grh));
 	memcpy(&ip, (const char *)received + sizeof(grh) - sizeof(ip), sizeof(ip));
-	if (!vb_is_ethernet() || ip.version != 4 ||
+	if (!vb_port_is_ethernet(vb_first_port()) || ip.version != 4 ||
 	    (be32toh(grh.version_tclass_flow) >> 28 == 6 && !ipv4_header_is_sound(&ip)))
 		return grh;
 	return (struct ib_grh){
@@ -248,20 +265,18 @@ bool vb_grh_is_multicast(const struct ib_grh *grh)
 }
 
 /* The GID to answer from: the one that was addressed, or for a group the first of its family. */
-static const struct ib_gid_attr *hold_reply_gid(const union ib_gid *addressed)
+static const struct ib_gid_attr *hold_reply_gid(struct ib_device *device, u32 port_num,
+						const struct ib_grh *header)
 {
-	u8 dmac[6];
-	const bool group = multicast_dmac(addressed, dmac);
+	const vb_port_t port = vb_adapter_port(device->hw, port_num);
+	union ibv_gid gid = user_gid(&header->dgid);
+	int entry;
 
-	for (int index = 0; index < VB_GID_TABLE_LENGTH; index++) {
-		const struct ib_gid_attr *attr = hold_gid(index);
-
-		if (attr && (group ? is_ipv4(&attr->gid) == is_ipv4(addressed)
-				   : !memcmp(&attr->gid, addressed, sizeof(*addressed))))
-			return attr;
-		rdma_put_gid_attr(attr);
-	}
-	return NULL;
+	if (gid_is_multicast(port, &gid))
+		gid = vb_port_gid(port,
+				  vb_gid_is_ipv4(&gid) ? VB_GID_ADDRESS_V2 : VB_GID_LINK_LOCAL_V2);
+	entry = vb_port_gid_entry(port, &gid, grh_is_infiniband(header));
+	return entry < 0 ? NULL : hold_gid(device, port_num, vb_gid_index(port, entry));
 }
 
 int ib_init_ah_attr_from_wc(struct ib_device *device, u32 port_num, const struct ib_wc *wc,
@@ -282,18 +297,19 @@ int ib_init_ah_attr_from_wc(struct ib_device *device, u32 port_num, const struct
 	rdma_ah_set_dlid(ah_attr, wc->slid);
 	rdma_ah_set_path_bits(ah_attr, wc->dlid_path_bits);
 	if (!(wc->wc_flags & IB_WC_GRH))
-		return vb_is_ethernet() ? vb_refuse(EPROTOTYPE, "the completion has no GRH") : 0;
+		return device->hw->ethernet ? vb_refuse(EPROTOTYPE, "the completion has no GRH")
+					    : 0;
 	if (!grh)
 		return refuse_missing("GRH");
 	header = read_grh(grh);
-	sgid = hold_reply_gid(&header.dgid);
+	sgid = hold_reply_gid(device, port_num, &header);
 	if (!sgid)
 		return vb_refuse(ENOENT, "the GRH's destination is none of this port's GIDs");
 	class_and_label = be32toh(header.version_tclass_flow);
 	rdma_move_grh_sgid_attr(ah_attr, &header.sgid,
 				class_and_label & ((1 << GRH_FLOW_LABEL_BITS) - 1), REPLY_HOP_LIMIT,
 				class_and_label >> GRH_FLOW_LABEL_BITS, sgid);
-	resolve_dmac(ah_attr);
+	resolve_dmac(device, ah_attr);
 	return 0;
 }
 

@@ -33,3 +33,14 @@ void quota_return(struct quota *quota)
 {
 	atomic_fetch_sub(&quota->used, 1);
 }
+
+int check_same_device(const struct ib_device *ours, const struct ib_device *theirs,
+		      const char *what)
+{
+	if (ours == theirs)
+		return 0;
+	if (ours->hw->slot == theirs->hw->slot)
+		return vb_refuse(EINVAL, "the %s belongs to a %s that has been unplugged", what,
+				 theirs->name);
+	return vb_refuse(EINVAL, "the %s belongs to %s, not to %s", what, theirs->name, ours->name);
+}

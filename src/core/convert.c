@@ -14,7 +14,8 @@ void vb_ah_attr_from_user(struct rdma_ah_attr *to, const struct ibv_ah_attr *fro
 		.sl = from->sl,
 		.static_rate = from->static_rate,
 		.port_num = from->port_num,
-		.type = vb_is_ethernet() ? RDMA_AH_ATTR_TYPE_ROCE : RDMA_AH_ATTR_TYPE_IB,
+		.type = vb_port_is_ethernet(vb_first_port()) ? RDMA_AH_ATTR_TYPE_ROCE
+							     : RDMA_AH_ATTR_TYPE_IB,
 	};
 	rdma_ah_set_dlid(to, from->dlid);
 	rdma_ah_set_path_bits(to, from->src_path_bits);

@@ -8,7 +8,7 @@
 
 #include "core/uverbs.h"
 #include "device/device.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mem/mkey.h"
 #include "util/explain.h"
 #include "util/hash_table.h"
@@ -23,10 +23,17 @@ enum {
 
 /* May a call go ahead on @object? A public control call asks one of these, once. */
 #define admit(object, what) \
+	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit((object)->res.epoch) ?: vb_adapter_admit((object)->device->hw))
+/* The same for a step of cleaning up, which succeeds on an adapter that has been unplugged. */
+#define admit_unplugged(object, what) \
 	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit((object)->res.epoch))
 /* The same for a call that a forked child may make on what it inherited. */
 #define admit_inherited(object, what) \
 	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit(vb_epoch))
+/* Whether it is one of ours, plugged in or not. */
+bool is_device(const struct ib_device *device);
+/* NULL if nobody has listed it. */
+struct ib_device *device_of(const struct vb_adapter *adapter);
 int admit_device(const struct ib_device *device, const struct ib_udata *udata);
 int admit_port(const struct ib_device *device, u32 port_num);
 
@@ -34,6 +41,11 @@ int admit_port(const struct ib_device *device, u32 port_num);
 #define check_usable(object, what) \
 	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : check_epoch(&(object)->res, what))
 int check_epoch(const struct rdma_restrack_entry *res, const char *what);
+/* The same for one that must be of the device @ours. */
+#define check_part(ours, object, what) \
+	(check_usable(object, what) ?: check_same_device(ours, (object)->device, what))
+int check_same_device(const struct ib_device *ours, const struct ib_device *theirs,
+		      const char *what);
 /* Checks that nothing uses @object, whose use count is at @usecnt. */
 int check_unused(const void *object, const atomic_t *usecnt, const char *what);
 
@@ -70,7 +82,7 @@ static inline struct rdma_restrack_entry made_by(const char *caller, const struc
 
 /* Brings an object's events to its handler: at once, or later on the service thread. */
 struct event_sink {
-	void (*deliver)(struct event_sink *sink, enum ib_event_type type);
+	void (*deliver)(struct event_sink *sink, const struct ib_event *raised);
 	bool at_once;
 	struct vb_lock lock; /* over the next two */
 	_Atomic bool closed;
@@ -79,7 +91,7 @@ struct event_sink {
 };
 
 void sink_init(struct event_sink *sink, const struct ib_udata *udata,
-	       void (*deliver)(struct event_sink *sink, enum ib_event_type type));
+	       void (*deliver)(struct event_sink *sink, const struct ib_event *raised));
 void sink_raise(struct event_sink *sink, int type);
 /* Drops the events that wait and any to come, and waits out a handler that may use the object. */
 void sink_close(struct event_sink *sink);
@@ -88,6 +100,12 @@ void sink_close(struct event_sink *sink);
 #define NOT_A_QP 1
 
 struct vb_owner other_owner(struct event_sink *sink);
+
+struct core_device {
+	struct ib_device ib;
+	struct ib_gid_attr *gids[VB_MAX_PORTS]; /* made on demand, under vb_objects_lock() */
+	struct core_device *older;
+};
 
 struct core_cq {
 	struct ib_cq ib;
@@ -118,6 +136,7 @@ struct core_qp {
 struct core_ah {
 	struct ib_ah ib;
 	struct ibv_ah_attr path;
+	struct vb_av av;
 };
 
 struct core_mr {
@@ -125,18 +144,21 @@ struct core_mr {
 	struct fast_reg *fast_reg; /* of a region from ib_alloc_mr*() */
 };
 
+#define to_device(device) container_of(device, struct core_device, ib)
 #define to_cq(cq) container_of(cq, struct core_cq, ib)
 #define to_qp(qp) container_of(qp, struct core_qp, ib)
 #define to_ah(ah) container_of(ah, struct core_ah, ib)
 #define to_mr(mr) container_of(mr, struct core_mr, ib)
 
 /* ah.c */
-int check_sgid_attr(const struct rdma_ah_attr *attr);
-void resolve_dmac(struct rdma_ah_attr *attr);
+int check_sgid_attr(const struct ib_device *device, const struct rdma_ah_attr *attr);
+void resolve_dmac(const struct ib_device *device, struct rdma_ah_attr *attr);
 
 /* gid.c. A new reference to the entry that @attr sends from, or NULL if it has no GRH. */
-const struct ib_gid_attr *hold_source_gid(const struct rdma_ah_attr *attr);
-const struct ib_gid_attr *hold_gid(int index);
+const struct ib_gid_attr *hold_source_gid(struct ib_device *device,
+					  const struct rdma_ah_attr *attr);
+/* The same for a slot of a table; NULL if it is empty. */
+const struct ib_gid_attr *hold_gid(struct ib_device *device, u32 port_num, int index);
 
 /* cq.c */
 struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *attr,

@@ -8,10 +8,10 @@ enum {
 
 static struct quota cqs = { .kind = "CQs", .limit = VB_MAX_CQ };
 
-static void deliver_event(struct event_sink *sink, enum ib_event_type type)
+static void deliver_event(struct event_sink *sink, const struct ib_event *raised)
 {
 	struct ib_cq *cq = &container_of(sink, struct core_cq, events)->ib;
-	struct ib_event event = { cq->device, .element.cq = cq, type };
+	struct ib_event event = { cq->device, .element.cq = cq, raised->event };
 
 	if (cq->event_handler)
 		cq->event_handler(&event, cq->cq_context);
@@ -53,10 +53,11 @@ static int check_attr(const struct ib_cq_init_attr *attr)
 	return 0;
 }
 
-static int create_on_device(struct core_cq *cq, const struct ib_cq_init_attr *attr,
-			    const struct ib_udata *udata)
+static int create_on_device(struct core_cq *cq, const struct ib_device *device,
+			    const struct ib_cq_init_attr *attr, const struct ib_udata *udata)
 {
 	struct vb_cq_init init = {
+		.adapter = device->hw,
 		.entries = (int)attr->cqe,
 		.owner = { cq, raise_event },
 		.notify = notify,
@@ -85,7 +86,7 @@ struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *
 	if (error)
 		return ERR_PTR(error);
 	cq = calloc(1, sizeof(*cq));
-	error = cq ? create_on_device(cq, attr, udata) : refuse_no_memory();
+	error = cq ? create_on_device(cq, device, attr, udata) : refuse_no_memory();
 	if (error) {
 		free(cq);
 		quota_return(&cqs);
@@ -191,13 +192,15 @@ static int kernel_wc_flags(unsigned int flags)
 
 static void kernel_wc(struct ib_wc *wc, const struct vb_cqe *entry)
 {
+	struct ib_qp *qp = (uintptr_t)entry->owner & NOT_A_QP ? NULL : entry->owner;
+
 	*wc = (struct ib_wc){
 		.wr_id = entry->wc.wr_id,
 		.status = (enum ib_wc_status)entry->wc.status,
 		.opcode = (enum ib_wc_opcode)entry->wc.opcode,
 		.vendor_err = entry->wc.vendor_err,
 		.byte_len = entry->wc.byte_len,
-		.qp = (uintptr_t)entry->owner & NOT_A_QP ? NULL : entry->owner,
+		.qp = qp,
 		.ex.imm_data = entry->wc.imm_data,
 		.src_qp = entry->wc.src_qp,
 		.slid = entry->wc.slid,
@@ -205,7 +208,7 @@ static void kernel_wc(struct ib_wc *wc, const struct vb_cqe *entry)
 		.pkey_index = entry->wc.pkey_index,
 		.sl = entry->wc.sl,
 		.dlid_path_bits = entry->wc.dlid_path_bits,
-		.port_num = VB_PORT,
+		.port_num = qp ? __atomic_load_n(&qp->port, __ATOMIC_RELAXED) ?: 1 : 1,
 		.tm = { entry->tag, entry->mark },
 	};
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The device as the kernel API shows it, and its clients. */
+/* The adapters and their ports, as the kernel API shows them. */
 #include <stdio.h>
 
 #include "core/core.h"
 #include "util/settings.h"
 
-static struct ib_device the_device;
+/* All that there have been. They are added under vb_objects_lock(), and never freed. */
+static _Atomic(struct core_device *) newest;
 
 /* Three numbers, packed as the mlx5 driver packs them. */
 static u64 firmware_version(const char *text)
@@ -72,92 +73,75 @@ static struct ib_device_attr kernel_attributes(const struct ibv_device_attr_ex *
 	};
 }
 
-static void describe_device(void)
+static struct ib_device *create_device(struct vb_adapter *adapter)
 {
+	struct core_device *device = calloc(1, sizeof(*device));
 	struct ibv_device_attr_ex attr;
 
-	if (vb_settings()->error) {
-		vb_say("%s", vb_settings()->error);
-		return;
-	}
-	vb_query_device(&attr);
-	snprintf(the_device.name, sizeof(the_device.name), "%s", vb_model()->name);
-	the_device.ops = (struct ib_device_ops){ alloc_hw_port_stats, get_hw_stats };
-	the_device.num_comp_vectors = VB_COMP_VECTORS;
-	the_device.node_guid = vb_node_guid();
-	the_device.node_type = RDMA_NODE_IB_CA;
-	the_device.phys_port_cnt = attr.orig_attr.phys_port_cnt;
-	the_device.attrs = kernel_attributes(&attr);
+	if (!device)
+		return NULL;
+	vb_query_device(adapter, &attr);
+	device->ib = (struct ib_device){
+		.ops = { alloc_hw_port_stats, get_hw_stats },
+		.num_comp_vectors = VB_COMP_VECTORS,
+		.node_guid = attr.orig_attr.node_guid,
+		.node_type = RDMA_NODE_IB_CA,
+		.phys_port_cnt = adapter->port_count,
+		.attrs = kernel_attributes(&attr),
+		.hw = adapter,
+	};
+	snprintf(device->ib.name, sizeof(device->ib.name), "%s", adapter->name);
+	device->older = vb_load(&newest);
+	/* The device, before the list that shows it. */
+	vb_store_release(&newest, device);
+	return &device->ib;
 }
 
-struct ib_device *vb_ib_device(void)
+struct ib_device *device_of(const struct vb_adapter *adapter)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	for (struct core_device *each = vb_load_acquire(&newest); each; each = each->older)
+		if (each->ib.hw == adapter)
+			return &each->ib;
+	return NULL;
+}
 
-	pthread_once(&once, describe_device);
-	return vb_settings()->error ? NULL : &the_device;
+bool is_device(const struct ib_device *device)
+{
+	for (struct core_device *each = vb_load_acquire(&newest); each; each = each->older)
+		if (&each->ib == device)
+			return true;
+	return false;
+}
+
+int vb_ib_devices(struct ib_device *devices[VB_MAX_ADAPTERS])
+{
+	static atomic_flag complained = ATOMIC_FLAG_INIT;
+	struct vb_adapter *adapters[VB_MAX_ADAPTERS];
+	const int count = (int)vb_adapters_list(adapters);
+	bool complete = true;
+
+	if (vb_settings()->error && !atomic_flag_test_and_set(&complained))
+		vb_say("%s", vb_settings()->error);
+	vb_objects_lock();
+	for (int i = 0; i < count; i++) {
+		devices[i] = device_of(adapters[i]) ?: create_device(adapters[i]);
+		complete &= !!devices[i];
+	}
+	vb_objects_unlock();
+	return complete ? count : refuse_no_memory();
 }
 
 int admit_device(const struct ib_device *device, const struct ib_udata *udata)
 {
-	if (device != &the_device)
-		return vb_refuse(EINVAL, "that is not the device which add() was given");
-	return vb_device_admit(own_udata(udata) ? own_udata(udata)->context->epoch : vb_epoch);
+	if (!is_device(device))
+		return vb_refuse(EINVAL, "that is not a device which add() was given");
+	return vb_device_admit(own_udata(udata) ? own_udata(udata)->context->epoch : vb_epoch)
+		       ?: vb_adapter_admit(device->hw);
 }
 
 int admit_port(const struct ib_device *device, u32 port_num)
 {
-	const int error = admit_device(device, NULL);
-
-	if (!error && port_num != VB_PORT)
-		return vb_refuse(EINVAL, "there is no port %u, only port %d", port_num, VB_PORT);
-	return error;
-}
-
-int ib_register_client(struct ib_client *client)
-{
-	VB_CALL();
-	struct ib_device *device = vb_ib_device();
-	int error;
-
-	if (!client)
-		return refuse_missing("client");
-	if (client->registered && client->epoch == vb_epoch)
-		return vb_refuse(EEXIST, "the client is registered already");
-	error = vb_device_admit(vb_epoch) ?: device ? vb_device_get() : 0;
-	if (error)
-		return error;
-	client->registered = true;
-	client->epoch = vb_epoch;
-	client->data = NULL;
-	vb_current_call = NULL; /* what the client calls is explained under its own name */
-	client->added = device && (!client->add || client->add(device) == 0);
-	return 0;
-}
-
-void ib_unregister_client(struct ib_client *client)
-{
-	if (!client || !client->registered) {
-		vb_say("ib_unregister_client: the client is not registered");
-		return;
-	}
-	if (client->added && client->remove)
-		client->remove(&the_device, client->data);
-	client->registered = client->added = false;
-	client->data = NULL;
-	if (client->epoch == vb_epoch && vb_ib_device())
-		vb_device_put();
-}
-
-void *ib_get_client_data(struct ib_device *device, struct ib_client *client)
-{
-	return device == &the_device && client ? client->data : NULL;
-}
-
-void ib_set_client_data(struct ib_device *device, struct ib_client *client, void *data)
-{
-	if (device == &the_device && client)
-		client->data = data;
+	return admit_device(device, NULL) ?: vb_adapter_check_port(device->hw, port_num);
 }
 
 int ib_query_port(struct ib_device *device, u32 port_num, struct ib_port_attr *port_attr)
@@ -165,19 +149,20 @@ int ib_query_port(struct ib_device *device, u32 port_num, struct ib_port_attr *p
 	VB_CALL();
 	const int error = port_attr ? admit_port(device, port_num) : refuse_missing("result");
 	struct ibv_port_attr port;
-	struct ibv_gid_entry first;
+	vb_port_t id;
 
 	if (error)
 		return error;
-	vb_query_port(&port);
-	vb_query_gid(0, &first);
+	id = vb_adapter_port(device->hw, port_num);
+	vb_query_port(id, &port);
 	*port_attr = (struct ib_port_attr){
-		.subnet_prefix = vb_is_ethernet() ? 0 : be64toh(first.gid.global.subnet_prefix),
+		.subnet_prefix =
+			device->hw->ethernet ? 0 : be64toh(vb_port_gid(id, 0).global.subnet_prefix),
 		.state = (enum ib_port_state)port.state,
 		.max_mtu = (enum ib_mtu)port.max_mtu,
 		.active_mtu = (enum ib_mtu)port.active_mtu,
 		.gid_tbl_len = port.gid_tbl_len,
-		.ip_gids = vb_is_ethernet(),
+		.ip_gids = device->hw->ethernet,
 		.port_cap_flags = port.port_cap_flags & ~IBV_PORT_IP_BASED_GIDS,
 		.max_msg_sz = port.max_msg_sz,
 		.bad_pkey_cntr = port.bad_pkey_cntr,
@@ -229,7 +214,7 @@ int ib_find_pkey(struct ib_device *device, u32 port_num, u16 pkey, u16 *index)
 
 enum rdma_link_layer rdma_port_get_link_layer(struct ib_device *device, u32 port_num)
 {
-	if (device != &the_device || port_num != VB_PORT)
+	if (!is_device(device) || port_num - 1 >= device->phys_port_cnt)
 		return IB_LINK_LAYER_UNSPECIFIED;
-	return vb_is_ethernet() ? IB_LINK_LAYER_ETHERNET : IB_LINK_LAYER_INFINIBAND;
+	return device->hw->ethernet ? IB_LINK_LAYER_ETHERNET : IB_LINK_LAYER_INFINIBAND;
 }

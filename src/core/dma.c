@@ -5,7 +5,7 @@
 static bool check_mapping(const char *call, const struct ib_device *device,
 			  enum dma_data_direction direction)
 {
-	if (device && device == vb_ib_device() && (unsigned int)direction < DMA_NONE)
+	if (is_device(device) && (unsigned int)direction < DMA_NONE)
 		return true;
 	vb_report("%s: the device or the direction is not valid", call);
 	return false;

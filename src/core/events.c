@@ -5,7 +5,7 @@
 
 struct pending_event {
 	struct vb_list link;
-	enum ib_event_type type;
+	struct ib_event event;
 };
 
 /* One event a run, and as the last thing: its handler may destroy the object. */
@@ -13,7 +13,7 @@ static void deliver_oldest(struct vb_task *task)
 {
 	struct event_sink *sink = container_of(task, struct event_sink, task);
 	struct pending_event *event;
-	enum ib_event_type type;
+	struct ib_event raised;
 
 	vb_lock(&sink->lock);
 	if (vb_list_empty(&sink->pending)) {
@@ -25,42 +25,47 @@ static void deliver_oldest(struct vb_task *task)
 	if (!vb_list_empty(&sink->pending))
 		vb_task_schedule(task);
 	vb_unlock(&sink->lock);
-	type = event->type;
+	raised = event->event;
 	free(event);
-	sink->deliver(sink, type);
+	sink->deliver(sink, &raised);
 }
 
 void sink_init(struct event_sink *sink, const struct ib_udata *udata,
-	       void (*deliver)(struct event_sink *sink, enum ib_event_type type))
+	       void (*deliver)(struct event_sink *sink, const struct ib_event *raised))
 {
 	*sink = (struct event_sink){ .deliver = deliver, .at_once = own_udata(udata) };
 	vb_list_init(&sink->pending);
 	vb_task_init(&sink->task, VB_SERVICE_TASKS, deliver_oldest);
 }
 
-static void enqueue(struct event_sink *sink, enum ib_event_type type)
+static void enqueue(struct event_sink *sink, const struct ib_event *raised)
 {
 	struct pending_event *event = malloc(sizeof(*event));
 
 	if (!event) {
-		vb_report("an event was lost for lack of memory: %s", ib_event_msg(type));
+		vb_report("an event was lost for lack of memory: %s", ib_event_msg(raised->event));
 		return;
 	}
-	event->type = type;
+	event->event = *raised;
 	vb_list_append(&sink->pending, &event->link);
 	vb_task_schedule(&sink->task);
 }
 
-void sink_raise(struct event_sink *sink, int type)
+static void pass_on(struct event_sink *sink, const struct ib_event *raised)
 {
 	if (sink->at_once) {
-		sink->deliver(sink, type);
+		sink->deliver(sink, raised);
 		return;
 	}
 	vb_lock(&sink->lock);
 	if (!atomic_load(&sink->closed))
-		enqueue(sink, type);
+		enqueue(sink, raised);
 	vb_unlock(&sink->lock);
+}
+
+void sink_raise(struct event_sink *sink, int type)
+{
+	pass_on(sink, &(struct ib_event){ .event = type });
 }
 
 static void drop_pending(struct event_sink *sink)
@@ -93,7 +98,7 @@ struct vb_owner other_owner(struct event_sink *sink)
 	return (struct vb_owner){ (char *)sink + NOT_A_QP, other_owner_event };
 }
 
-/* The handlers of the events of the port and the device. */
+/* The handlers of the events of the ports and the devices. */
 static struct {
 	pthread_mutex_t lock; /* recursive, and held while they run */
 	struct ib_event_handler *first;
@@ -103,25 +108,31 @@ static struct {
 	struct event_sink sink;
 } handlers;
 
-static void call_handlers(struct event_sink *sink, enum ib_event_type type)
+static void call_handlers(struct event_sink *sink, const struct ib_event *raised)
 {
 	struct ib_event_handler *handler;
 
 	(void)sink;
 	pthread_mutex_lock(&handlers.lock);
 	for (handler = handlers.first; handler; handler = handlers.upcoming) {
-		struct ib_event event = { handler->device, .element.port_num = VB_PORT, type };
+		struct ib_event event = *raised;
 
 		handlers.upcoming = handler->next;
-		handler->handler(handler, &event);
+		event.device = raised->device ?: handler->device;
+		if (handler->device == event.device)
+			handler->handler(handler, &event);
 	}
 	pthread_mutex_unlock(&handlers.lock);
 }
 
-static void observe_event(struct vb_observer *observer, int type)
+static void observe_event(struct vb_observer *observer, const struct vb_adapter *adapter,
+			  unsigned int number, int type)
 {
+	const struct ib_event event = { device_of(adapter), .element.port_num = number, type };
+
 	(void)observer;
-	sink_raise(&handlers.sink, type);
+	if (event.device)
+		pass_on(&handlers.sink, &event);
 }
 
 static void forget_handlers(void)
@@ -219,6 +230,6 @@ void ib_dispatch_event(const struct ib_event *event)
 	}
 	lock_handlers();
 	if (handlers.first)
-		sink_raise(&handlers.sink, event->event);
+		pass_on(&handlers.sink, event);
 	pthread_mutex_unlock(&handlers.lock);
 }

@@ -1,50 +1,63 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The port's GID table, whose entries are handed out by reference. */
+/* The ports' GID tables, whose entries are handed out by reference. */
 #include "core/core.h"
 
-static struct ib_gid_attr table[VB_GID_TABLE_LENGTH];
-
-const struct ib_gid_attr *hold_gid(int index)
+static vb_port_t port_of(const struct ib_gid_attr *attr)
 {
-	struct ibv_gid_entry entry;
-	struct ib_gid_attr *attr;
+	return vb_adapter_port(attr->device->hw, attr->port_num);
+}
 
-	if (index < 0 || index >= VB_GID_TABLE_LENGTH || vb_query_gid(index, &entry))
+const struct ib_gid_attr *hold_gid(struct ib_device *device, u32 port_num, int index)
+{
+	const vb_port_t port = vb_adapter_port(device->hw, port_num);
+	struct ib_gid_attr **table, *attr = NULL;
+	struct ibv_gid_entry entry;
+
+	if (port_num - 1 >= device->phys_port_cnt || vb_query_gid(port, index, &entry))
 		return NULL;
-	attr = &table[index];
+	table = &to_device(device)->gids[port_num - 1];
 	vb_objects_lock();
+	if (!*table)
+		*table = calloc(vb_gid_table_length(port), sizeof(**table));
+	if (*table)
+		attr = &(*table)[index];
 	/* As in the kernel, an entry never changes under a reference. */
-	if (!atomic_read(&attr->usecnt)) {
-		attr->device = vb_ib_device();
+	if (attr && !atomic_read(&attr->usecnt)) {
+		attr->device = device;
 		memcpy(&attr->gid, &entry.gid, sizeof(attr->gid));
 		attr->gid_type = (enum ib_gid_type)entry.gid_type;
 		attr->index = index;
-		attr->port_num = VB_PORT;
+		attr->port_num = port_num;
 	}
-	atomic_inc(&attr->usecnt);
+	rdma_hold_gid_attr(attr);
 	vb_objects_unlock();
 	return attr;
 }
 
-const struct ib_gid_attr *hold_source_gid(const struct rdma_ah_attr *attr)
+const struct ib_gid_attr *hold_source_gid(struct ib_device *device, const struct rdma_ah_attr *attr)
 {
-	return attr->ah_flags & IB_AH_GRH ? hold_gid(attr->grh.sgid_index) : NULL;
+	return attr->ah_flags & IB_AH_GRH ? hold_gid(device, attr->port_num, attr->grh.sgid_index)
+					  : NULL;
 }
 
 void rdma_hold_gid_attr(const struct ib_gid_attr *attr)
 {
-	if (!IS_ERR_OR_NULL(attr))
-		atomic_inc((atomic_t *)&attr->usecnt);
+	if (IS_ERR_OR_NULL(attr))
+		return;
+	atomic_inc((atomic_t *)&attr->usecnt);
+	vb_gid_hold(port_of(attr), attr->index);
 }
 
 void rdma_put_gid_attr(const struct ib_gid_attr *attr)
 {
 	if (IS_ERR_OR_NULL(attr))
 		return;
-	if (atomic_read(&attr->usecnt) > 0)
-		atomic_dec((atomic_t *)&attr->usecnt);
-	else
+	if (atomic_read(&attr->usecnt) <= 0) {
 		vb_say("rdma_put_gid_attr: nobody holds a reference to GID %u", attr->index);
+		return;
+	}
+	vb_gid_put(port_of(attr), attr->index);
+	atomic_dec((atomic_t *)&attr->usecnt);
 }
 
 const struct ib_gid_attr *rdma_get_gid_attr(struct ib_device *device, u32 port_num, int index)
@@ -54,10 +67,12 @@ const struct ib_gid_attr *rdma_get_gid_attr(struct ib_device *device, u32 port_n
 
 	if (error)
 		return ERR_PTR(error);
-	if (index < 0 || index >= VB_GID_TABLE_LENGTH)
-		return refuse_pointer(EINVAL, "index %d is outside the GID table of %d entries",
-				      index, VB_GID_TABLE_LENGTH);
-	return hold_gid(index)
+	const unsigned int length = vb_gid_table_length(vb_adapter_port(device->hw, port_num));
+
+	if ((unsigned int)index >= length)
+		return refuse_pointer(EINVAL, "index %d is outside the GID table of %u entries",
+				      index, length);
+	return hold_gid(device, port_num, index)
 		       ?: refuse_pointer(ENODATA, "slot %d of the GID table is empty", index);
 }
 
@@ -87,8 +102,10 @@ const struct ib_gid_attr *rdma_find_gid_by_port(struct ib_device *device, const 
 	if (ndev)
 		return refuse_pointer(EINVAL,
 				      "there are no network devices here: ndev must be NULL");
-	for (int index = 0; index < VB_GID_TABLE_LENGTH; index++) {
-		const struct ib_gid_attr *attr = hold_gid(index);
+	for (int entry = 0; entry < VB_GID_ENTRIES; entry++) {
+		const struct ib_gid_attr *attr =
+			hold_gid(device, port_num,
+				 vb_gid_index(vb_adapter_port(device->hw, port_num), entry));
 
 		if (attr && attr->gid_type == gid_type && !memcmp(&attr->gid, gid, sizeof(*gid)))
 			return attr;

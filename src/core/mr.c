@@ -137,7 +137,7 @@ int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64
 		return error;
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = mr->pd;
-	error = check_usable(pd, "new PD");
+	error = check_part(mr->device, pd, "new PD");
 	if (error)
 		return error;
 	attr = mr->hw->attr;

@@ -22,7 +22,7 @@ static struct membership *find_membership(struct core_qp *qp, const union ibv_gi
 	/* Ethernet has no LIDs. */
 	vb_hash_for_key(group, &qp->groups_by_gid, key_of(gid),
 			entry) if (!memcmp(&group->gid, gid, sizeof(*gid)) &&
-				   (group->lid == lid || vb_is_ethernet())) return group;
+				   (group->lid == lid || qp->ib.device->hw->ethernet)) return group;
 	return NULL;
 }
 

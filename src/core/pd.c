@@ -15,9 +15,11 @@ static struct ib_pd *pd_create(struct ib_device *device, struct rdma_restrack_en
 		return pd;
 	error = vb_device_get();
 	if (!error) {
-		error = vb_pd_alloc(&pd->pdn);
-		if (!error)
+		error = vb_pd_alloc(device->hw, &pd->hw);
+		if (!error) {
+			pd->pdn = pd->hw->number;
 			return pd;
+		}
 		vb_device_put();
 	}
 	free(pd);
@@ -27,7 +29,7 @@ static struct ib_pd *pd_create(struct ib_device *device, struct rdma_restrack_en
 static void pd_destroy(struct ib_pd *pd)
 {
 	if (!inherited(&pd->res)) {
-		vb_pd_free(pd->pdn);
+		vb_pd_free(pd->hw);
 		vb_device_put();
 	}
 	free(pd);
@@ -82,7 +84,7 @@ struct ib_pd *__ib_alloc_pd(struct ib_device *device, unsigned int flags, const 
 struct ib_pd *vb_ib_alloc_pd(struct ib_ucontext *context)
 {
 	const struct rdma_restrack_entry res = { .user = true, .epoch = context->epoch };
-	const int error = vb_device_admit(vb_epoch);
+	const int error = admit_device(context->device, NULL);
 
 	return error ? ERR_PTR(error) : pd_create(context->device, res);
 }

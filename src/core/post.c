@@ -39,7 +39,9 @@ static int set_destination(const struct core_qp *qp, struct vb_wqe *wqe,
 		return 0;
 	if (IS_ERR_OR_NULL(ud_wr(wr)->ah))
 		return refuse_missing("address handle");
-	wqe->path = to_ah(ud_wr(wr)->ah)->path;
+	if (unlikely(ud_wr(wr)->ah->device != qp->ib.device))
+		return check_same_device(qp->ib.device, ud_wr(wr)->ah->device, "address handle");
+	wqe->av = to_ah(ud_wr(wr)->ah)->av;
 	wqe->target = ud_wr(wr)->remote_qpn;
 	wqe->rkey = ud_wr(wr)->remote_qkey;
 	return 0;

@@ -11,10 +11,10 @@ struct qp_shape {
 /* QPs from ib_create_qp_user() that hold no use counts yet. Under vb_objects_lock(). */
 static struct vb_list uncounted_qps = VB_LIST_INIT(uncounted_qps);
 
-static void deliver_event(struct event_sink *sink, enum ib_event_type type)
+static void deliver_event(struct event_sink *sink, const struct ib_event *raised)
 {
 	struct ib_qp *qp = &container_of(sink, struct core_qp, events)->ib;
-	struct ib_event event = { qp->device, .element.qp = qp, type };
+	struct ib_event event = { qp->device, .element.qp = qp, raised->event };
 
 	if (qp->event_handler)
 		qp->event_handler(&event, qp->qp_context);
@@ -72,7 +72,7 @@ static int find_shape(const struct ib_qp_init_attr *attr, const struct vb_udata 
 	}
 }
 
-static int check_options(const struct ib_qp_init_attr *attr)
+static int check_options(const struct ib_device *device, const struct ib_qp_init_attr *attr)
 {
 	const u32 known = IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_QP_CREATE_INTEGRITY_EN;
 
@@ -81,9 +81,8 @@ static int check_options(const struct ib_qp_init_attr *attr)
 				 attr->create_flags & ~known);
 	if (attr->cap.max_rdma_ctxs)
 		return vb_refuse(EOPNOTSUPP, "there is no rdma_rw API: max_rdma_ctxs must be 0");
-	if (attr->qp_type == IB_QPT_GSI && attr->port_num > VB_PORT)
-		return vb_refuse(EINVAL, "there is no port %u, only port %d", attr->port_num,
-				 VB_PORT);
+	if (attr->qp_type == IB_QPT_GSI && attr->port_num > device->phys_port_cnt)
+		return vb_adapter_check_port(device->hw, attr->port_num);
 	if (!attr->rwq_ind_tbl)
 		return 0;
 	if (attr->qp_type != IB_QPT_RAW_PACKET || attr->cap.max_send_wr)
@@ -91,7 +90,7 @@ static int check_options(const struct ib_qp_init_attr *attr)
 	if (attr->recv_cq || attr->srq || attr->cap.max_recv_wr || attr->cap.max_recv_sge)
 		return vb_refuse(EINVAL,
 				 "a QP with an indirection table has no receive queue or CQ");
-	return check_usable(attr->rwq_ind_tbl, "indirection table");
+	return check_part(device, attr->rwq_ind_tbl, "indirection table");
 }
 
 static int check_srq_type(const struct ib_srq *srq, enum vb_qp_type type)
@@ -103,18 +102,19 @@ static int check_srq_type(const struct ib_srq *srq, enum vb_qp_type type)
 	return 0;
 }
 
-static int check_parts(const struct ib_qp_init_attr *attr, const struct qp_shape *shape)
+static int check_parts(const struct ib_device *device, const struct ib_qp_init_attr *attr,
+		       const struct qp_shape *shape)
 {
-	int error = check_options(attr);
+	int error = check_options(device, attr);
 
 	if (!error && shape->sends)
-		error = check_usable(attr->send_cq, "send CQ");
+		error = check_part(device, attr->send_cq, "send CQ");
 	if (error || !shape->receives)
 		return error;
-	error = check_usable(attr->recv_cq, "receive CQ");
+	error = check_part(device, attr->recv_cq, "receive CQ");
 	if (error || (!attr->srq && shape->type != VB_QP_DCT))
 		return error;
-	return check_usable(attr->srq, "SRQ") ?: check_srq_type(attr->srq, shape->type);
+	return check_part(device, attr->srq, "SRQ") ?: check_srq_type(attr->srq, shape->type);
 }
 
 static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u32 open_qpn)
@@ -122,6 +122,7 @@ static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u3
 	const struct ib_qp *ib = &qp->ib;
 	struct vb_rss rss;
 	struct vb_qp_init init = {
+		.adapter = ib->device->hw,
 		.type = qp->type,
 		.flags = (qp->init.sq_sig_type == IB_SIGNAL_ALL_WR ? VB_QP_SIGNAL_ALL : 0) |
 			 (ib->qp_type == IB_QPT_GSI ? VB_QP_GSI : 0),
@@ -145,6 +146,8 @@ static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u3
 		init.cap.max_recv_wr = init.cap.max_recv_sge = 0;
 	if (qp->init.create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK)
 		init.flags |= VB_QP_BLOCK_OWN_MULTICAST;
+	if (own_udata(udata) && own_udata(udata)->all_ports)
+		init.flags |= VB_QP_ALL_PORTS;
 	if (ib->rwq_ind_tbl) {
 		describe_rss(&rss, ib->rwq_ind_tbl, &qp->init.rx_hash);
 		init.rss = &rss;
@@ -174,7 +177,7 @@ static struct ib_qp describe(struct ib_device *device, struct ib_pd *pd,
 		.qp_context = attr->qp_context,
 		.qp_type = attr->qp_type,
 		.rwq_ind_tbl = attr->rwq_ind_tbl,
-		.port = attr->qp_type == IB_QPT_GSI ? VB_PORT : 0,
+		.port = attr->qp_type == IB_QPT_GSI ? attr->port_num ?: 1 : 0,
 		.integrity_en = attr->create_flags & IB_QP_CREATE_INTEGRITY_EN,
 	};
 }
@@ -189,8 +192,12 @@ static struct ib_qp *create(struct ib_device *device, struct ib_pd *pd,
 
 	if (!attr)
 		return ERR_PTR(refuse_missing("ib_qp_init_attr"));
-	error = attr->qp_type == IB_QPT_XRC_TGT ? admit(attr->xrcd, "XRC domain") : admit(pd, "PD");
-	error = error ?: find_shape(attr, own_udata(udata), &shape) ?: check_parts(attr, &shape);
+	if (attr->qp_type == IB_QPT_XRC_TGT)
+		error = admit(attr->xrcd, "XRC domain")
+				?: check_same_device(device, attr->xrcd->device, "XRC domain");
+	else
+		error = admit(pd, "PD") ?: check_same_device(device, pd->device, "PD");
+	error = error ?: find_shape(attr, own_udata(udata), &shape) ?: check_parts(device, attr, &shape);
 	if (error)
 		return ERR_PTR(error);
 	qp = calloc(1, sizeof(*qp));
@@ -225,7 +232,7 @@ struct ib_qp *ib_create_qp_user(struct ib_device *device, struct ib_pd *pd,
 	VB_CALL();
 	struct ib_qp *qp;
 
-	if (!device || device != vb_ib_device())
+	if (!is_device(device))
 		return ERR_PTR(refuse_missing("such device"));
 	qp = create(device, pd, attr, udata, 0);
 	if (!IS_ERR(qp)) {
@@ -239,7 +246,13 @@ struct ib_qp *ib_create_qp_kernel(struct ib_pd *pd, struct ib_qp_init_attr *qp_i
 				  const char *caller)
 {
 	VB_CALL_NAMED("ib_create_qp");
-	struct ib_qp *qp = ib_create_qp_user(vb_ib_device(), pd, qp_init_attr, NULL, NULL, caller);
+	const bool target = qp_init_attr && qp_init_attr->qp_type == IB_QPT_XRC_TGT;
+	const int error =
+		target ? check_usable(qp_init_attr->xrcd, "XRC domain") : check_usable(pd, "PD");
+	struct ib_qp *qp =
+		error ? ERR_PTR(error)
+		      : ib_create_qp_user(target ? qp_init_attr->xrcd->device : pd->device, pd,
+					  qp_init_attr, NULL, NULL, caller);
 
 	ib_qp_usecnt_inc(qp);
 	return qp;
@@ -255,9 +268,11 @@ struct ib_qp *vb_ib_open_qp(struct ib_xrcd *xrcd, struct ib_qp_open_attr *attr,
 		return refuse_pointer(EINVAL, "only an XRC target can be opened");
 	if (!attr->qp_num)
 		return refuse_pointer(EINVAL, "the domain has no target with QP number 0");
+	if (IS_ERR_OR_NULL(xrcd))
+		return ERR_PTR(refuse_missing("XRC domain"));
 	init.event_handler = attr->event_handler;
 	init.qp_context = attr->qp_context;
-	qp = create(vb_ib_device(), NULL, &init, udata, attr->qp_num);
+	qp = create(xrcd->device, NULL, &init, udata, attr->qp_num);
 	ib_qp_usecnt_inc(qp);
 	return qp;
 }

@@ -6,15 +6,15 @@ enum {
 	PSN_MASK = (1 << 24) - 1
 };
 
-static int check_paths(const struct ib_qp_attr *attr, int mask)
+static int check_paths(const struct ib_device *device, const struct ib_qp_attr *attr, int mask)
 {
-	const int error = mask & IB_QP_AV ? check_sgid_attr(&attr->ah_attr) : 0;
+	const int error = mask & IB_QP_AV ? check_sgid_attr(device, &attr->ah_attr) : 0;
 
 	if (error || !(mask & IB_QP_ALT_PATH))
 		return error;
-	if (vb_is_ethernet())
+	if (device->hw->ethernet)
 		return vb_refuse(EINVAL, "alternate paths exist only on InfiniBand");
-	return check_sgid_attr(&attr->alt_ah_attr);
+	return check_sgid_attr(device, &attr->alt_ah_attr);
 }
 
 static void replace_gid(const struct ib_gid_attr **held, const struct ib_gid_attr *with)
@@ -26,11 +26,12 @@ static void replace_gid(const struct ib_gid_attr **held, const struct ib_gid_att
 static void record(struct core_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	if (mask & IB_QP_PORT)
-		qp->ib.port = attr->port_num;
+		__atomic_store_n(&qp->ib.port, attr->port_num, __ATOMIC_RELAXED);
 	if (mask & IB_QP_AV)
-		replace_gid(&qp->ib.av_sgid_attr, hold_source_gid(&attr->ah_attr));
+		replace_gid(&qp->ib.av_sgid_attr, hold_source_gid(qp->ib.device, &attr->ah_attr));
 	if (mask & IB_QP_ALT_PATH)
-		replace_gid(&qp->ib.alt_path_sgid_attr, hold_source_gid(&attr->alt_ah_attr));
+		replace_gid(&qp->ib.alt_path_sgid_attr,
+			    hold_source_gid(qp->ib.device, &attr->alt_ah_attr));
 	if (mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET)
 		atomic_store(&qp->last_wqe_reached, false);
 }
@@ -40,7 +41,7 @@ static int modify(struct core_qp *qp, struct ib_qp_attr *attr, int mask, const c
 	const enum ibv_qp_state on_device = vb_qp_state(qp->ib.hw);
 	const enum ib_qp_state from = (enum ib_qp_state)on_device;
 	const enum ib_qp_state to = mask & IB_QP_STATE ? attr->qp_state : from;
-	int error = check_transition(qp, from, to, mask, prefix) ?: check_paths(attr, mask);
+	int error = (to == IB_QPS_ERR || to == IB_QPS_RESET ? 0 : vb_adapter_admit(qp->ib.device->hw)) ?: check_transition(qp, from, to, mask, prefix) ?: check_paths(qp->ib.device, attr, mask);
 	struct ibv_qp_attr values;
 
 	if (error)
@@ -68,7 +69,8 @@ int ib_modify_qp_with_udata(struct ib_qp *qp, struct ib_qp_attr *attr, int attr_
 			    struct ib_udata *udata)
 {
 	VB_CALL();
-	int error = attr ? admit(qp, "QP") : refuse_missing("ib_qp_attr");
+	/* Going to ERR or RESET is part of cleaning up. */
+	int error = attr ? admit_unplugged(qp, "QP") : refuse_missing("ib_qp_attr");
 
 	if (error)
 		return error;
@@ -78,7 +80,7 @@ int ib_modify_qp_with_udata(struct ib_qp *qp, struct ib_qp_attr *attr, int attr_
 	error = modify(to_qp(qp), attr, attr_mask, own_udata(udata) ? "IBV" : "IB");
 	pthread_mutex_unlock(&to_qp(qp)->changing);
 	if (!error && udata && attr_mask & IB_QP_AV)
-		resolve_dmac(&attr->ah_attr);
+		resolve_dmac(qp->device, &attr->ah_attr);
 	return error;
 }
 

@@ -7,16 +7,16 @@ struct core_srq {
 	struct event_sink events;
 };
 
-static void deliver_event(struct event_sink *sink, enum ib_event_type type)
+static void deliver_event(struct event_sink *sink, const struct ib_event *raised)
 {
 	struct ib_srq *srq = &container_of(sink, struct core_srq, events)->ib;
-	struct ib_event event = { srq->device, .element.srq = srq, type };
+	struct ib_event event = { srq->device, .element.srq = srq, raised->event };
 
 	if (srq->event_handler)
 		srq->event_handler(&event, srq->srq_context);
 }
 
-static int check_init_attr(const struct ib_srq_init_attr *attr)
+static int check_init_attr(const struct ib_device *device, const struct ib_srq_init_attr *attr)
 {
 	int error;
 
@@ -29,9 +29,9 @@ static int check_init_attr(const struct ib_srq_init_attr *attr)
 	if (IS_ERR_OR_NULL(attr->ext.cq))
 		return vb_refuse(EINVAL, "%s SRQ needs a CQ",
 				 attr->srq_type == IB_SRQT_XRC ? "an XRC" : "a tag-matching");
-	error = check_epoch(&attr->ext.cq->res, "CQ");
+	error = check_part(device, attr->ext.cq, "CQ");
 	if (!error && attr->srq_type == IB_SRQT_XRC && attr->ext.xrc.xrcd)
-		error = check_usable(attr->ext.xrc.xrcd, "XRC domain");
+		error = check_part(device, attr->ext.xrc.xrcd, "XRC domain");
 	return error;
 }
 
@@ -49,6 +49,7 @@ static int create_on_device(struct core_srq *srq, struct ib_srq_init_attr *attr,
 			    const struct ib_udata *udata)
 {
 	struct vb_srq_init init = {
+		.adapter = srq->ib.device->hw,
 		.type = (enum ibv_srq_type)attr->srq_type,
 		.pdn = srq->ib.pd->pdn,
 		.max_wr = attr->attr.max_wr,
@@ -79,7 +80,7 @@ struct ib_srq *ib_create_srq_user(struct ib_pd *pd, struct ib_srq_init_attr *srq
 				  struct ib_usrq_object *uobject, struct ib_udata *udata)
 {
 	VB_CALL();
-	int error = admit(pd, "PD") ?: check_init_attr(srq_init_attr);
+	int error = admit(pd, "PD") ?: check_init_attr(pd->device, srq_init_attr);
 	struct core_srq *srq;
 
 	if (error)

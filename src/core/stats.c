@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The device's counters, as a struct rdma_hw_stats. */
+/* A port's counters, as a struct rdma_hw_stats. */
 #include <limits.h>
 
 #include "core/core.h"
@@ -80,7 +80,7 @@ int get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port
 		return error;
 	vb_device_update_counters();
 	vb_device_put();
-	error = vb_counters_read(values, &why);
+	error = vb_counters_read(vb_adapter_port(device->hw, port_num), values, &why);
 	if (error)
 		return vb_refuse(-error, "%s", why.text);
 	for (int i = 0; i < VB_COUNTER_COUNT; i++)

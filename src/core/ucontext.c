@@ -31,16 +31,32 @@ void vb_objects_unlock(void)
 	pthread_mutex_unlock(&objects_lock);
 }
 
-int vb_ucontext_open(struct ib_ucontext *context)
+int vb_ucontext_open(struct ib_ucontext *context, struct ib_device *device)
 {
-	const int error = vb_device_admit(vb_epoch) ?: vb_device_get();
+	static _Atomic uint32_t last_number;
+	int error = vb_device_admit(vb_epoch) ?: vb_device_get();
 
 	if (error)
 		return error;
-	context->device = vb_ib_device();
+	/* Only a started device knows for sure. */
+	if (atomic_load(&device->hw->removed))
+		error = vb_refuse(ENODEV, "%s has been unplugged; list the devices anew",
+				  device->name);
+	else
+		context->resource = vb_resource_add(POOL_CONTEXT, device->hw, ++last_number);
+	if (!context->resource) {
+		vb_device_put();
+		return error ?: refuse_no_memory();
+	}
+	context->device = device;
 	context->epoch = vb_epoch;
 	vb_list_init(&context->uobjects);
 	return 0;
+}
+
+int vb_ucontext_admit(const struct ib_ucontext *context)
+{
+	return vb_device_admit(context->epoch) ?: vb_adapter_admit(context->device->hw);
 }
 
 /* One object may take others with it, so the list is read anew for each. */
@@ -72,8 +88,10 @@ void vb_ucontext_close(struct ib_ucontext *context)
 		context->closing(context);
 	while (destroy_newest_first(context))
 		;
-	if (!vb_ucontext_inherited(context))
-		vb_device_put();
+	if (vb_ucontext_inherited(context))
+		return;
+	vb_resource_remove(context->resource);
+	vb_device_put();
 }
 
 bool vb_ucontext_inherited(const struct ib_ucontext *context)

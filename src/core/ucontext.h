@@ -5,12 +5,14 @@
 
 #include <verbatim/ib_verbs.h>
 
+#include "device/hca/resource.h"
 #include "device/transport/qp.h"
 #include "util/list.h"
 
 /* One opening of the device. */
 struct ib_ucontext {
 	struct ib_device *device;
+	struct vb_resource *resource;
 	unsigned int epoch;
 	struct vb_list uobjects; /* oldest first */
 	uint32_t next_handle;
@@ -62,6 +64,7 @@ struct vb_udata {
 	const struct vb_allocator *allocator; /* of a parent domain, or NULL */
 	enum vb_qp_type driver_qp_type;	      /* of an IB_QPT_DRIVER: VB_QP_DCI or VB_QP_DCT */
 	uint64_t dc_key;		      /* of a DCT */
+	bool all_ports;			      /* a UD QP with VB_QP_ALL_PORTS */
 	uint32_t max_tag_ops;		      /* of a tag-matching SRQ */
 };
 
@@ -73,11 +76,13 @@ static inline struct ib_udata *vb_udata_init(struct vb_udata *udata, struct ib_u
 	return &udata->base;
 }
 
-/* The one device, which is not started by this call. NULL if the settings are bad, said once. */
-struct ib_device *vb_ib_device(void);
+/* Those that are plugged in, which this does not start. Returns their number, or -ENOMEM. */
+int vb_ib_devices(struct ib_device *devices[VB_MAX_ADAPTERS]);
 
 /* Starts the device. */
-int vb_ucontext_open(struct ib_ucontext *context);
+int vb_ucontext_open(struct ib_ucontext *context, struct ib_device *device);
+/* vb_device_admit() for a call that makes something in @context, or asks its adapter. */
+int vb_ucontext_admit(const struct ib_ucontext *context);
 /* Destroys the objects that are left, newest first. */
 void vb_ucontext_close(struct ib_ucontext *context);
 bool vb_ucontext_inherited(const struct ib_ucontext *context);

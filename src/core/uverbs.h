@@ -32,6 +32,8 @@ struct ib_wq *vb_ib_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *attr,
 			      struct ib_udata *udata);
 struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *attr);
 
+const struct vb_av *vb_ib_ah_av(const struct ib_ah *ah);
+
 /* About the 40 bytes that lead a datagram, which may hold an IPv4 header. */
 u8 vb_grh_hop_limit(const struct ib_grh *grh);
 bool vb_grh_is_multicast(const struct ib_grh *grh);

@@ -15,16 +15,17 @@ struct core_table {
 static struct quota tables = { .kind = "indirection tables", .limit = VB_MAX_RSS_TABLES };
 
 /* The device knows a work queue as a QP, and so reports its failure as that of one. */
-static void deliver_event(struct event_sink *sink, enum ib_event_type type)
+static void deliver_event(struct event_sink *sink, const struct ib_event *raised)
 {
 	struct ib_wq *wq = &container_of(sink, struct core_wq, events)->ib;
 	struct ib_event event = { wq->device, .element.wq = wq, IB_EVENT_WQ_FATAL };
 
-	if (wq->event_handler && (type == IB_EVENT_WQ_FATAL || type == IB_EVENT_QP_FATAL))
+	if (wq->event_handler &&
+	    (raised->event == IB_EVENT_WQ_FATAL || raised->event == IB_EVENT_QP_FATAL))
 		wq->event_handler(&event, wq->wq_context);
 }
 
-static int check_wq_attr(const struct ib_wq_init_attr *attr)
+static int check_wq_attr(const struct ib_device *device, const struct ib_wq_init_attr *attr)
 {
 	if (!attr)
 		return refuse_missing("ib_wq_init_attr");
@@ -35,13 +36,13 @@ static int check_wq_attr(const struct ib_wq_init_attr *attr)
 				 attr->create_flags);
 	if (!attr->max_wr)
 		return vb_refuse(EINVAL, "max_wr is 0");
-	return check_usable(attr->cq, "CQ");
+	return check_part(device, attr->cq, "CQ");
 }
 
 struct ib_wq *vb_ib_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *attr,
 			      struct ib_udata *udata)
 {
-	int error = admit(pd, "PD") ?: check_wq_attr(attr);
+	int error = admit(pd, "PD") ?: check_wq_attr(pd->device, attr);
 	struct vb_qp_init init;
 	struct core_wq *wq;
 
@@ -58,6 +59,7 @@ struct ib_wq *vb_ib_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *attr,
 				 .res = pd->res };
 	sink_init(&wq->events, udata, deliver_event);
 	init = (struct vb_qp_init){
+		.adapter = pd->device->hw,
 		.type = VB_QP_WQ,
 		.pdn = pd->pdn,
 		.recv_cq = attr->cq->hw,
@@ -98,7 +100,7 @@ static const struct {
 int ib_modify_wq(struct ib_wq *wq, struct ib_wq_attr *wq_attr, u32 wq_attr_mask)
 {
 	VB_CALL();
-	int error = wq_attr ? admit(wq, "work queue") : refuse_missing("ib_wq_attr");
+	int error = wq_attr ? admit_unplugged(wq, "work queue") : refuse_missing("ib_wq_attr");
 	struct ibv_qp_attr attr = { 0 };
 	enum ib_wq_state from = IB_WQS_RESET, to;
 	enum ibv_qp_state on_device;
@@ -147,7 +149,8 @@ int ib_destroy_wq_user(struct ib_wq *wq, struct ib_udata *udata)
 	return 0;
 }
 
-static int check_table_attr(const struct ib_rwq_ind_table_init_attr *attr)
+static int check_table_attr(const struct ib_device *device,
+			    const struct ib_rwq_ind_table_init_attr *attr)
 {
 	const u32 largest = __builtin_ctz(VB_MAX_RSS_TABLE);
 	int error = 0;
@@ -158,7 +161,7 @@ static int check_table_attr(const struct ib_rwq_ind_table_init_attr *attr)
 		return vb_refuse(EINVAL, "log_ind_tbl_size %u is above the limit of %u",
 				 attr->log_ind_tbl_size, largest);
 	for (u32 i = 0; !error && i < 1U << attr->log_ind_tbl_size; i++)
-		error = check_usable(attr->ind_tbl[i], "work queue");
+		error = check_part(device, attr->ind_tbl[i], "work queue");
 	return error;
 }
 
@@ -167,7 +170,7 @@ struct ib_rwq_ind_table *ib_create_rwq_ind_table(struct ib_device *device,
 {
 	VB_CALL();
 	static _Atomic u32 next_number;
-	int error = admit_device(device, NULL) ?: check_table_attr(init_attr);
+	int error = admit_device(device, NULL) ?: check_table_attr(device, init_attr);
 	struct core_table *table;
 	size_t count;
 

@@ -13,7 +13,7 @@ static struct ib_xrcd *open_xrcd(struct ib_device *device, int fd, int oflags,
 	if (error)
 		return ERR_PTR(error);
 	xrcd = calloc(1, sizeof(*xrcd));
-	error = xrcd ? vb_xrcd_open(fd, oflags, &xrcd->hw) : refuse_no_memory();
+	error = xrcd ? vb_xrcd_open(device->hw, fd, oflags, &xrcd->hw) : refuse_no_memory();
 	if (error) {
 		free(xrcd);
 		vb_device_put();

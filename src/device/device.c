@@ -4,12 +4,14 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "device/debug/capture/capture.h"
 #include "device/debug/fault/fault.h"
 #include "device/debug/tap.h"
 #include "device/eth/frames.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
+#include "device/hca/cabling.h"
 #include "device/hca/numbers.h"
 #include "device/hca/pool.h"
 #include "device/mem/access.h"
@@ -33,6 +35,9 @@ const size_t pool_object_sizes[POOL_KINDS] = {
 	[POOL_CQ] = sizeof(struct vb_cq),
 	[POOL_SRQ] = sizeof(struct vb_srq),
 	[POOL_MKEY] = sizeof(struct vb_mkey),
+	[POOL_PD] = sizeof(struct vb_resource),
+	[POOL_CONTEXT] = sizeof(struct vb_resource),
+	[POOL_CM_ID] = sizeof(struct vb_cm_resource),
 };
 
 static void member_gone(uint32_t member)
@@ -41,13 +46,30 @@ static void member_gone(uint32_t member)
 	observers_note_gone(member);
 }
 
+static void take_order(const char *order, struct vb_reason *reply)
+{
+	if (strcmp(order, VB_ORDER_REVIEW) != 0) {
+		faults_take_order(order, reply);
+		return;
+	}
+	cabling_review();
+	vb_reason_set(reply, "%c", VB_ORDER_TAKEN);
+}
+
+/* The command that changed a cable may have been killed before it gave its order. */
+static void keep_house(void)
+{
+	vb_channels_count();
+	cabling_review();
+}
+
 static const struct vb_link_client link_callbacks = {
 	.deliver = dispatch,
 	.room = vb_tasks_unpark,
 	.member_gone = member_gone,
 	.tap_send = tap_send,
 	.tap_receive = tap_receive,
-	.order = faults_take_order,
+	.order = take_order,
 };
 
 /* Returns every table to its first state. It follows no list: after fork() one may be torn. */
@@ -59,6 +81,7 @@ static void reset_tables(void)
 	xrc_reset();
 	multicast_reset();
 	flows_reset();
+	gid_tables_forget();
 }
 
 static void before_fork(void)
@@ -101,11 +124,11 @@ static int start(void)
 	pool_start();
 	counter_flush_start();
 	responders_start();
-	err = numbers_start() ?: mkeys_start();
+	err = cabling_start() ?: numbers_start() ?: mkeys_start();
 	if (!err) {
 		faults_start();
 		capture_start();
-		err = progress_start();
+		err = progress_start(keep_house);
 	}
 	if (err) {
 		faults_stop();

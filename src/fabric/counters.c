@@ -1,14 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The device's counters. */
 #include "fabric/counters.h"
+#include "fabric/port_file.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
-
-#include "fabric/fabric_file.h"
-#include "util/fabric_dir.h"
 
 const struct vb_counter_info vb_counter_info[VB_COUNTER_COUNT] = {
 #define X(constant, name, meaning) [VB_COUNT_##constant] = { name, meaning },
@@ -23,45 +18,36 @@ void counters_copy_to(_Atomic uint64_t *own)
 	own_counters = own;
 }
 
-void vb_count(enum vb_counter counter, uint64_t amount)
+void vb_count(vb_port_t port, enum vb_counter counter, uint64_t amount)
 {
-	if (!amount)
+	if (!amount || vb_port_index(port) >= VB_FABRIC_PORTS)
 		return;
-	atomic_fetch_add_explicit(&fabric_page->counters[counter], amount, memory_order_relaxed);
+	atomic_fetch_add_explicit(&port_file->counters[vb_port_index(port)].values[counter], amount,
+				  memory_order_relaxed);
 	if (own_counters)
 		atomic_fetch_add_explicit(&own_counters[counter], amount, memory_order_relaxed);
 }
 
-static int read_page(struct fabric_page *page, struct vb_reason *why)
+static int add_port(unsigned int index, uint64_t sums[VB_COUNTER_COUNT], struct vb_reason *why)
 {
-	int dir = vb_fabric_dir_open(why), file, err = 0;
+	uint64_t values[VB_COUNTER_COUNT];
+	const bool mapped = port_file_is_mapped();
+	const int err = mapped ? 0
+			       : port_file_read(values, offsetof(struct port_file, counters[index]),
+						sizeof(values), why);
 
-	if (dir < 0)
-		return dir;
-	file = openat(dir, FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-	if ((file < 0 && errno != ENOENT) || (file >= 0 && read(file, page, sizeof(*page)) < 0)) {
-		err = -errno;
-		vb_reason_set(why, "cannot read %s/" FABRIC_FILE ": %m", vb_fabric_dir_path());
-	}
-	if (file >= 0)
-		close(file);
-	close(dir);
+	for (int i = 0; i < VB_COUNTER_COUNT; i++)
+		sums[i] += mapped ? vb_load(&port_file->counters[index].values[i]) : values[i];
 	return err;
 }
 
-int vb_counters_read(uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why)
+int vb_counters_read(vb_port_t port, uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why)
 {
-	struct fabric_page page = { 0 };
-	int err = read_page(&page, why);
+	int err = 0;
 
-	if (err)
-		return err;
-	if (page.version && page.version != FABRIC_VERSION) {
-		vb_reason_set(why, "the fabric %s belongs to another version of Verbatim",
-			      vb_fabric_dir_path());
-		return -EPROTO;
-	}
-	for (int i = 0; i < VB_COUNTER_COUNT; i++)
-		values[i] = page.counters[i];
-	return 0;
+	memset(values, 0, VB_COUNTER_COUNT * sizeof(*values));
+	for (unsigned int index = 0; !err && index < VB_FABRIC_PORTS; index++)
+		if (port == VB_NO_PORT || index == vb_port_index(port))
+			err = add_port(index, values, why);
+	return err;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The device's counters: totals over every process that has used the fabric. */
+/* The counters of each port: totals over every process that has used the fabric. */
 #ifndef VB_FABRIC_COUNTERS_H
 #define VB_FABRIC_COUNTERS_H
 
+#include "fabric/port_id.h"
 #include "util/explain.h"
 
 /* Constant, name as in sysfs, and meaning. */
@@ -13,6 +14,8 @@
 	X(RX_BYTES, "port_rcv_bytes", "payload bytes received")                                   \
 	X(DIRECT, "direct_operations", "WRITEs that the requester did by itself")                 \
 	X(DIRECT_BYTES, "direct_bytes", "bytes that those moved")                                 \
+	X(DIRECT_RX, "direct_rcv_operations", "such WRITEs that came to this port")               \
+	X(DIRECT_RX_BYTES, "direct_rcv_bytes", "bytes that those moved")                          \
 	X(TX_DISCARDS, "port_xmit_discards", "unreliable packets that found no receiver or room") \
 	X(RX_ERRORS, "port_rcv_errors", "packets dropped as malformed or misaddressed")           \
 	X(OUT_OF_BUFFER, "out_of_buffer", "messages that found no receive")                       \
@@ -24,7 +27,8 @@
 	X(REQUESTER_ERRORS, "req_cqe_error", "send completions with an error, flushes aside")     \
 	X(RESPONDER_ERRORS, "resp_cqe_error", "receive completions with an error, flushes aside") \
 	X(QKEY_VIOLATIONS, "qkey_violations", "datagrams with a wrong Q_Key")                     \
-	X(LINK_DOWNED, "link_downed", "times that a process lost its port")                       \
+	X(LINK_DOWNED, "link_downed",                                                             \
+	  "times that the cable was pulled, or a process lost the port")                          \
 	X(CQ_OVERRUNS, "cq_overrun", "completions that found their CQ full")
 
 enum vb_counter {
@@ -40,13 +44,14 @@ struct vb_counter_info {
 
 extern const struct vb_counter_info vb_counter_info[VB_COUNTER_COUNT];
 
-/* For members. Channels count their traffic themselves, and add it here now and then. */
-void vb_count(enum vb_counter counter, uint64_t amount);
+/* For members; VB_NO_PORT counts nothing. Channels count their traffic themselves, and add it here
+ * now and then. */
+void vb_count(vb_port_t port, enum vb_counter counter, uint64_t amount);
 
 /* From now on this process also counts in @own, which may be NULL. Nobody may be counting. */
 void counters_copy_to(_Atomic uint64_t *own);
 
-/* For anyone. A fabric that was never used reads as zeros. */
-int vb_counters_read(uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why);
+/* For anyone: those of @port, or with VB_NO_PORT the sums of all. A new fabric has zeros. */
+int vb_counters_read(vb_port_t port, uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why);
 
 #endif

@@ -18,6 +18,7 @@
 
 #include "fabric/anchor.h"
 #include "fabric/fabric_file.h"
+#include "fabric/port_file.h"
 #include "util/descriptor.h"
 #include "util/fabric_dir.h"
 
@@ -225,10 +226,30 @@ static int check_version(struct vb_reason *why)
 			vb_fabric_dir_path(), found, FABRIC_VERSION);
 		return -EPROTO;
 	}
-	for (int i = 0; i < VB_COUNTER_COUNT; i++)
-		vb_store(&fabric_page->counters[i], 0);
+	/* It may have had anything in their place. */
+	for (int i = 0; i < HELLO_PERMITS; i++)
+		vb_store(&fabric_page->permits[i], 0);
 	vb_store(&fabric_page->version, FABRIC_VERSION);
 	return 0;
+}
+
+int vb_fabric_check_version(struct vb_reason *why)
+{
+	int dir = vb_fabric_dir_open(why), file;
+	uint32_t version = 0;
+
+	if (dir < 0)
+		return dir;
+	file = openat(dir, FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	if (pread(file, &version, sizeof(version), offsetof(struct fabric_page, version)) < 0)
+		version = 0;
+	vb_fd_close(&file);
+	vb_fd_close(&dir);
+	if (!version || version == FABRIC_VERSION)
+		return 0;
+	vb_reason_set(why, "the fabric %s belongs to another version of Verbatim",
+		      vb_fabric_dir_path());
+	return -EPROTO;
 }
 
 static const char *mend_for(int err)
@@ -252,7 +273,7 @@ static int join(struct vb_reason *why)
 	if (result < 0)
 		return result;
 	fabric.dir = vb_fd_keep(result);
-	result = fabric.dir < 0 ? -errno : map_file() ?: open_inner_dir();
+	result = fabric.dir < 0 ? -errno : map_file() ?: open_inner_dir() ?: port_file_map(fabric.dir);
 	if (result) {
 		vb_reason_set(why, "cannot use the fabric %s: %s; %s", vb_fabric_dir_path(),
 			      strerror(-result), mend_for(result));
@@ -305,6 +326,7 @@ void vb_fabric_forget(void)
 		munmap(fabric_page, sizeof(struct fabric_file));
 	fabric_page = NULL;
 	vb_store(&fabric.reachable, 0);
+	port_file_unmap();
 	anchor_close(true);
 	vb_fd_close(&fabric.inner);
 	vb_fd_close(&fabric.dir);

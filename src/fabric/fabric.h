@@ -2,7 +2,7 @@
 /*
  * The fabric: the processes that share one directory. Each is a member with a number, and
  * claims what must be unique among them. A claim never waits for another process, and ends
- * with its member. All but the counters' functions need a started device (vb_device_get).
+ * with its member. Unless it says otherwise, a function is for members.
  */
 #ifndef VB_FABRIC_FABRIC_H
 #define VB_FABRIC_FABRIC_H
@@ -30,7 +30,12 @@ enum vb_claim_space {
 	VB_CLAIM_POOL,	   /* the file of a member's objects */
 	VB_CLAIM_ADDRESS,  /* the network port */
 	VB_CLAIM_SHORTAGE, /* of a member that cannot take new peers */
+	VB_CLAIM_ETHERNET, /* of a member whose ports are Ethernet ones */
+	VB_CLAIM_GID,	   /* see vb_gid_claim_key() */
 };
+
+/* For anyone who only reads the fabric: -EPROTO if another version has written it. */
+int vb_fabric_check_version(struct vb_reason *why);
 
 int vb_fabric_join(void);
 void vb_fabric_leave(void);

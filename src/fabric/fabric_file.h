@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The fabric's one file: what all members map, and the inode whose locks show that they live. */
+/* The members' file: what all members map, and the inode whose locks show that they live. */
 #ifndef VB_FABRIC_FABRIC_FILE_H
 #define VB_FABRIC_FABRIC_FILE_H
 
 #include "fabric/claim_table.h"
-#include "fabric/counters.h"
 #include "util/barrier.h"
 
 /* Covers all that members share: this file, rings, packets and published tables. */
 enum {
-	FABRIC_VERSION = 3
+	FABRIC_VERSION = 4
 };
 
 #define FABRIC_FILE "fabric"
@@ -30,7 +29,6 @@ struct fabric_page {
 	_Atomic uint32_t tickets;	  /* given out so far */
 	_Atomic uint32_t hellos;	  /* by anyone: shows with no system call that none waits */
 	_Atomic uint32_t follows_another; /* at this path, whose members lived on: see anchor.h */
-	VB_CACHE_ALIGNED _Atomic uint64_t counters[VB_COUNTER_COUNT];
 	VB_CACHE_ALIGNED _Atomic uint32_t permits[HELLO_PERMITS]; /* see shm/hello.h */
 };
 

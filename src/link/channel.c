@@ -2,16 +2,23 @@
 /* The list of all channels, of whichever link. */
 #include "link/channel.h"
 
+#include <string.h>
+
 #include "fabric/counters.h"
 
 const struct vb_link_client *link_client;
 _Atomic bool channels_tapped;
 
+enum {
+	TRAFFIC_COUNTERS = VB_COUNT_DIRECT_RX_BYTES + 1
+};
+
 static struct {
 	struct vb_lock lock; /* for adding and for counting */
 	_Atomic unsigned int count;
 	struct vb_channel *all[VB_MAX_CHANNELS];
-	uint64_t counted[VB_COUNT_DIRECT_BYTES + 1];
+	_Atomic uint64_t ports_used; /* a mask, by vb_port_index() */
+	uint64_t counted[VB_FABRIC_PORTS][TRAFFIC_COUNTERS];
 } channels;
 
 bool channel_register(struct vb_channel *channel)
@@ -34,19 +41,16 @@ void channels_reset(void)
 	channels.lock = (struct vb_lock){ 0 };
 	vb_store(&channels.count, 0);
 	vb_store(&channels_tapped, false);
-	for (size_t i = 0; i < ARRAY_SIZE(channels.counted); i++)
-		channels.counted[i] = 0;
+	vb_store(&channels.ports_used, 0);
+	memset(channels.counted, 0, sizeof(channels.counted));
 }
 
 void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets,
 		     unsigned int count)
 {
-	uint64_t bytes = 0;
-
 	for (unsigned int i = 0; i < count; i++)
-		bytes += packets[i].header.length;
-	vb_bump(&channel->received.packets, count);
-	vb_bump(&channel->received.bytes, bytes);
+		vb_traffic_add(&channel->received[vb_port_index(packets[i].header.dest_port)], 1,
+			       packets[i].header.length);
 	if (likely(!vb_load(&channels_tapped))) {
 		link_client->deliver(channel, packets, count);
 		return;
@@ -74,24 +78,43 @@ bool vb_channels_busy(void)
 	return false;
 }
 
-void vb_channels_count(void)
+void vb_channels_use_port(vb_port_t port)
 {
-	uint64_t totals[ARRAY_SIZE(channels.counted)] = { 0 };
+	const uint64_t bit = UINT64_C(1) << port % VB_FABRIC_PORTS;
 
-	vb_lock(&channels.lock);
+	if (unlikely(!(vb_load(&channels.ports_used) & bit)))
+		atomic_fetch_or(&channels.ports_used, bit);
+}
+
+/* Each count of packets is followed by that of their bytes. */
+static void add(uint64_t *totals, enum vb_counter packets, struct vb_traffic *traffic)
+{
+	totals[packets] += vb_load(&traffic->packets);
+	totals[packets + 1] += vb_load(&traffic->bytes);
+}
+
+static void count_port(unsigned int index)
+{
+	uint64_t totals[TRAFFIC_COUNTERS] = { 0 };
+
 	for (unsigned int i = vb_load(&channels.count); i--;) {
 		struct vb_channel *channel = channels.all[i];
 
-		totals[VB_COUNT_TX_PACKETS] += vb_load(&channel->sent.packets);
-		totals[VB_COUNT_TX_BYTES] += vb_load(&channel->sent.bytes);
-		totals[VB_COUNT_RX_PACKETS] += vb_load(&channel->received.packets);
-		totals[VB_COUNT_RX_BYTES] += vb_load(&channel->received.bytes);
-		totals[VB_COUNT_DIRECT] += vb_load(&channel->direct);
-		totals[VB_COUNT_DIRECT_BYTES] += vb_load(&channel->direct_bytes);
+		add(totals, VB_COUNT_TX_PACKETS, &channel->outbound[index].sent);
+		add(totals, VB_COUNT_RX_PACKETS, &channel->received[index]);
+		add(totals, VB_COUNT_DIRECT, &channel->outbound[index].cma_sent);
+		add(totals, VB_COUNT_DIRECT_RX, &channel->outbound[index].cma_received);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(totals); i++) {
-		vb_count(i, totals[i] - channels.counted[i]);
-		channels.counted[i] = totals[i];
+	for (int i = 0; i < TRAFFIC_COUNTERS; i++) {
+		vb_count(index, i, totals[i] - channels.counted[index][i]);
+		channels.counted[index][i] = totals[i];
 	}
+}
+
+void vb_channels_count(void)
+{
+	vb_lock(&channels.lock);
+	for (uint64_t ports = vb_load(&channels.ports_used); ports; ports &= ports - 1)
+		count_port(__builtin_ctzll(ports));
 	vb_unlock(&channels.lock);
 }

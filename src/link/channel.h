@@ -23,6 +23,9 @@ enum {
 	VB_ORDER_BYTES = 2048
 };
 
+/* The order to look at the slots and cables anew. Any other is about faults. */
+#define VB_ORDER_REVIEW "review"
+
 struct vb_channel;
 struct vb_reason;
 
@@ -44,6 +47,11 @@ struct vb_traffic {
 	_Atomic uint64_t packets, bytes;
 };
 
+/* What this process sends. A WRITE by CMA is counted at both of its ports. */
+struct vb_port_traffic {
+	struct vb_traffic sent, cma_sent, cma_received;
+};
+
 /* A channel's memory lasts as long as the link, and serves another peer after its own has gone. */
 struct vb_channel {
 	const struct vb_channel_ops *ops;
@@ -56,17 +64,19 @@ struct vb_channel {
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;
 	void *reserved;
-	uint32_t queued; /* packets, on a link that can tell when they are read */
-	struct vb_traffic sent;
-	_Atomic uint64_t direct, direct_bytes; /* by CMA */
+	uint32_t queued;     /* packets, on a link that can tell when they are read */
 	uint64_t full_since; /* for senders that drop rather than wait; 0 if it is not */
 	void *tx_tap;	     /* what the taps keep for this channel */
 
 	VB_CACHE_ALIGNED struct vb_lock rx_lock;
-	struct vb_traffic received;
 	void *rx_tap;
 
 	VB_CACHE_ALIGNED struct vb_host_window shared; /* if it has a window */
+
+	/* By vb_port_index(): under the tx_lock, and under the rx_lock for any that a peer may
+	 * name. */
+	VB_CACHE_ALIGNED struct vb_port_traffic outbound[VB_NO_PORT + 1];
+	VB_CACHE_ALIGNED struct vb_traffic received[VB_PORT_INFINIBAND];
 };
 
 /* A channel, for as long as it leads to the same peer. A zeroed route leads nowhere. */
@@ -105,6 +115,8 @@ void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets
 void vb_channels_quiesce(void);
 /* Whether some thread is sending or delivering now. */
 bool vb_channels_busy(void);
+/* Only the traffic of ports that were named here reaches the fabric's counters. */
+void vb_channels_use_port(vb_port_t port);
 /* Adds the traffic since the last call to the fabric's counters. */
 void vb_channels_count(void);
 
@@ -141,10 +153,16 @@ static inline void *vb_channel_reserve(struct vb_channel *channel, uint32_t leng
 	return channel->reserved = channel->ops->reserve(channel, length, acknowledgement);
 }
 
-static inline void vb_channel_count_sent(struct vb_channel *channel, uint32_t length)
+static inline void vb_traffic_add(struct vb_traffic *traffic, uint64_t packets, uint64_t bytes)
 {
-	vb_bump(&channel->sent.packets, 1);
-	vb_bump(&channel->sent.bytes, length);
+	vb_bump(&traffic->packets, packets);
+	vb_bump(&traffic->bytes, bytes);
+}
+
+static inline void vb_channel_count_sent(struct vb_channel *channel, vb_port_t port,
+					 uint32_t length)
+{
+	vb_traffic_add(&channel->outbound[vb_port_index(port)].sent, 1, length);
 }
 
 static inline void vb_channel_commit(struct vb_channel *channel, const struct vb_header *header)
@@ -153,7 +171,7 @@ static inline void vb_channel_commit(struct vb_channel *channel, const struct vb
 		link_client->tap_send(channel, header, channel->reserved);
 	else
 		channel->ops->commit(channel, header);
-	vb_channel_count_sent(channel, header->length);
+	vb_channel_count_sent(channel, header->src_port, header->length);
 }
 
 static inline void vb_route_close(const struct vb_route *route)

@@ -46,6 +46,7 @@ static int start_network(void)
 	go_between.deliver = sort_out;
 	link_client = &go_between;
 	networked = true;
+	vb_channels_use_port(VB_NETWORK_PORT);
 	return roce_start();
 }
 

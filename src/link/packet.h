@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "fabric/port_id.h"
+
 enum vb_service {
 	VB_SERVICE_RC,
 	VB_SERVICE_UC,
@@ -82,11 +84,16 @@ struct vb_header {
 		uint8_t syndrome;
 		uint8_t sl; /* of a datagram */
 	};
-	uint32_t dest_qpn;
-	uint32_t src_qpn; /* 0 if unknown */
-	uint32_t psn;	  /* only the low 24 bits count, but under VB_SKIP */
-	uint32_t length;  /* of the payload */
-	uint32_t imm;	  /* in network order; or a key to invalidate; or a response's MSN */
+	uint32_t psn; /* only the low 24 bits count, but under VB_SKIP */
+	union {
+		struct {
+			uint32_t dest_qpn : 24, dest_port : 8; /* the ports are vb_port_t */
+			uint32_t src_qpn : 24, src_port : 8;   /* the QP is 0 if it is unknown */
+		};
+		uint64_t ends; /* all four */
+	};
+	uint32_t length; /* of the payload */
+	uint32_t imm;	 /* in network order; or a key to invalidate; or a response's MSN */
 	uint64_t va;
 	uint32_t key;	/* R_Key or Q_Key; in a response, the enum ibv_mtu or 0 */
 	uint32_t total; /* of the message, in its first packet; may be 0 for a SEND */
@@ -107,6 +114,12 @@ struct vb_packet {
 	struct vb_header header;
 	const uint8_t *payload; /* valid until the delivery returns */
 };
+
+/* The vb_header::ends of an answer. */
+static inline uint64_t vb_ends_reversed(uint64_t ends)
+{
+	return ends << 32 | ends >> 32;
+}
 
 static inline bool vb_is_response(const struct vb_header *header)
 {

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* This member's QP 1, as a client of the kernel verbs API. */
+/* This member's QP 1. One serves all ports, and outlives their adapters. */
 #include "mad/gsi.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <verbatim/ib_verbs.h>
+#include <string.h>
 
-#include "core/ucontext.h"
-#include "device/hca/identity.h"
+#include "device/mem/pd.h"
 #include "device/transport/qp.h"
 #include "link/link.h"
 #include "link/roce/roce.h"
@@ -15,27 +14,21 @@
 
 enum {
 	SENDS = 1024,
-	HOP_LIMIT = 64,
 	MAX_DATAGRAM = 4096,
 };
 
 struct incoming {
-	struct ib_grh grh;
-	uint8_t mad[MAD_SIZE];
-};
-
-struct outgoing {
-	struct ib_ah *ah;
+	struct ibv_grh grh;
 	uint8_t mad[MAD_SIZE];
 };
 
 static struct {
-	struct ib_pd *pd;
-	struct ib_cq *send_cq, *recv_cq;
-	struct ib_qp *qp;
+	struct vb_resource *pd;
+	struct vb_mkey *key;
+	struct vb_cq *send_cq, *recv_cq;
+	struct vb_qp *qp;
 	struct incoming *incoming;
-	struct outgoing *outgoing; /* a ring */
-	uint32_t sent, completed;
+	uint32_t unreaped; /* sends */
 	void (*wake)(void);
 } gsi;
 
@@ -43,107 +36,96 @@ static int post_receive(uint64_t index)
 {
 	/* The excess of a datagram that is too long lands here, and does not fail the QP. */
 	static uint8_t excess[MAX_DATAGRAM];
-	struct ib_sge sges[] = {
-		{ (uintptr_t)&gsi.incoming[index], sizeof(struct incoming),
-		  gsi.pd->local_dma_lkey },
-		{ (uintptr_t)excess, sizeof(excess), gsi.pd->local_dma_lkey },
+	const struct ibv_sge sges[] = {
+		{ (uintptr_t)&gsi.incoming[index], sizeof(struct incoming), gsi.key->attr.key },
+		{ (uintptr_t)excess, sizeof(excess), gsi.key->attr.key },
 	};
-	struct ib_recv_wr request = { .wr_id = index,
-				      .sg_list = sges,
-				      .num_sge = ARRAY_SIZE(sges) };
 
-	return ib_post_recv(gsi.qp, &request, NULL);
+	return vb_qp_post_recv(gsi.qp, index, sges, ARRAY_SIZE(sges));
 }
 
-static int move_to(enum ib_qp_state state, int mask)
+static int move_to(enum ibv_qp_state state, int mask)
 {
-	struct ib_qp_attr attr = { .qp_state = state, .qkey = VB_GSI_QKEY };
+	const struct ibv_qp_attr attr = { .qp_state = state, .qkey = VB_GSI_QKEY };
 
-	return ib_modify_qp(gsi.qp, &attr, IB_QP_STATE | mask);
+	return vb_qp_modify(gsi.qp, vb_qp_state(gsi.qp), &attr, IBV_QP_STATE | mask);
 }
 
 static int make_ready(void)
 {
-	int error = move_to(IB_QPS_INIT, IB_QP_PKEY_INDEX | IB_QP_QKEY);
+	int error = move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_QKEY);
 
 	for (int i = 0; i < GSI_RECEIVES && !error; i++)
 		error = post_receive(i);
-	if (!error)
-		error = move_to(IB_QPS_RTR, 0);
-	if (!error)
-		error = move_to(IB_QPS_RTS, IB_QP_SQ_PSN);
-	return error;
+	return error ?: move_to(IBV_QPS_RTR, 0) ?: move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN);
 }
 
-static void on_arrival(struct ib_cq *cq, void *context)
+static void on_arrival(void *object)
 {
-	(void)cq;
-	(void)context;
+	(void)object;
 	gsi.wake();
 }
 
-static int create_queues(struct ib_device *device)
+/* A failure shows in the completions too. */
+static void ignore_event(void *object, enum ibv_event_type type)
 {
-	gsi.pd = ib_alloc_pd(device, 0);
-	if (IS_ERR(gsi.pd))
-		return (int)PTR_ERR(gsi.pd);
-	gsi.send_cq =
-		ib_create_cq(device, NULL, NULL, NULL, &(struct ib_cq_init_attr){ .cqe = SENDS });
-	if (IS_ERR(gsi.send_cq))
-		return (int)PTR_ERR(gsi.send_cq);
-	gsi.recv_cq = ib_create_cq(device, on_arrival, NULL, NULL,
-				   &(struct ib_cq_init_attr){ .cqe = GSI_RECEIVES });
-	if (IS_ERR(gsi.recv_cq))
-		return (int)PTR_ERR(gsi.recv_cq);
+	(void)object, (void)type;
+}
 
-	struct ib_qp_init_attr attr = {
-		.qp_type = IB_QPT_GSI,
-		.port_num = VB_PORT,
+static int create_queues(void)
+{
+	const struct vb_owner owner = { &gsi, ignore_event };
+	const struct vb_cq_init sends = { .entries = SENDS, .owner = owner };
+	const struct vb_cq_init receives = { .entries = GSI_RECEIVES,
+					     .owner = owner,
+					     .notify = on_arrival };
+	const struct vb_mkey_attr all_memory = { .pdn = gsi.pd->number,
+						 .access = IBV_ACCESS_LOCAL_WRITE,
+						 .length = UINT64_MAX };
+	const int error = vb_mkey_create(VB_MKEY_REGION, &all_memory, &gsi.key) ?: vb_cq_create(&sends, &gsi.send_cq) ?: vb_cq_create(&receives, &gsi.recv_cq);
+	struct vb_qp_init init = {
+		.type = VB_QP_UD,
+		.flags = VB_QP_GSI | VB_QP_ALL_PORTS | VB_QP_SIGNAL_ALL,
+		.pdn = gsi.pd->number,
 		.send_cq = gsi.send_cq,
 		.recv_cq = gsi.recv_cq,
 		.cap = { .max_send_wr = SENDS,
 			 .max_recv_wr = GSI_RECEIVES,
 			 .max_send_sge = 1,
-			 .max_recv_sge = 2 },
-		.sq_sig_type = IB_SIGNAL_ALL_WR,
+			 .max_recv_sge = 2,
+			 .max_inline_data = MAD_SIZE },
+		.owner = owner,
 	};
 
-	gsi.qp = ib_create_qp(gsi.pd, &attr);
-	return PTR_ERR_OR_ZERO(gsi.qp);
+	return error ?: vb_qp_create(&init, &gsi.qp);
 }
 
 static void undo_start(void)
 {
-	if (!IS_ERR_OR_NULL(gsi.qp))
-		ib_destroy_qp(gsi.qp);
-	if (!IS_ERR_OR_NULL(gsi.recv_cq))
-		ib_destroy_cq(gsi.recv_cq);
-	if (!IS_ERR_OR_NULL(gsi.send_cq))
-		ib_destroy_cq(gsi.send_cq);
-	if (!IS_ERR_OR_NULL(gsi.pd))
-		ib_dealloc_pd(gsi.pd);
+	if (gsi.qp)
+		vb_qp_destroy(gsi.qp);
+	if (gsi.recv_cq)
+		vb_cq_destroy(gsi.recv_cq);
+	if (gsi.send_cq)
+		vb_cq_destroy(gsi.send_cq);
+	if (gsi.key)
+		vb_mkey_destroy(gsi.key);
+	if (gsi.pd)
+		vb_pd_free(gsi.pd);
 	free(gsi.incoming);
-	free(gsi.outgoing);
 	memset(&gsi, 0, sizeof(gsi));
 }
 
 int gsi_start(void (*wake)(void))
 {
-	struct ib_device *device = vb_ib_device();
 	int error;
 
 	vb_fork_disown(&gsi, sizeof(gsi));
 	gsi.wake = wake;
 	gsi.incoming = calloc(GSI_RECEIVES, sizeof(*gsi.incoming));
-	gsi.outgoing = calloc(SENDS, sizeof(*gsi.outgoing));
-	if (!gsi.incoming || !gsi.outgoing)
-		error = vb_refuse(ENOMEM, "no memory for the connection manager's messages");
-	else
-		error = device ? create_queues(device) : -ENODEV;
-	if (!error)
-		error = make_ready();
-	if (!error)
-		error = vb_managers_join();
+	if (!gsi.incoming)
+		return vb_refuse(ENOMEM, "no memory for the connection manager's messages");
+	error = vb_pd_alloc(NULL, &gsi.pd) ?: create_queues() ?: make_ready() ?: vb_managers_join();
 	if (error) {
 		undo_start();
 		return error;
@@ -155,30 +137,13 @@ int gsi_start(void (*wake)(void))
 
 static void reap_sends(void)
 {
-	struct ib_wc wc[GSI_BATCH];
-	int count = ib_poll_cq(gsi.send_cq, GSI_BATCH, wc);
+	struct ibv_wc wc[GSI_BATCH];
+	const int count = vb_cq_poll(gsi.send_cq, GSI_BATCH, wc);
 
-	for (int i = 0; i < count; i++) {
-		rdma_destroy_ah(gsi.outgoing[gsi.completed++ % SENDS].ah, 0);
+	for (int i = 0; i < count; i++, gsi.unreaped--)
 		/* One bad message must not silence the manager. */
-		if (wc[i].status != IB_WC_SUCCESS && wc[i].status != IB_WC_WR_FLUSH_ERR)
-			move_to(IB_QPS_RTS, 0);
-	}
-}
-
-static struct ib_ah *create_ah(const struct gsi_peer *peer)
-{
-	struct rdma_ah_attr attr = {
-		.type = rdma_ah_find_type(gsi.pd->device, VB_PORT),
-		.port_num = VB_PORT,
-	};
-
-	rdma_ah_set_dlid(&attr, VB_LID);
-	if (vb_is_ethernet()) {
-		rdma_ah_set_grh(&attr, NULL, 0, peer->gid_index, HOP_LIMIT, 0);
-		rdma_ah_set_dgid_raw(&attr, &peer->gid);
-	}
-	return rdma_create_user_ah(gsi.pd, &attr, NULL);
+		if (wc[i].status != IBV_WC_SUCCESS && vb_qp_state(gsi.qp) == IBV_QPS_SQE)
+			move_to(IBV_QPS_RTS, 0);
 }
 
 int gsi_reach(const struct gsi_peer *peer)
@@ -194,79 +159,56 @@ int gsi_reach(const struct gsi_peer *peer)
 
 void gsi_send(const struct gsi_peer *to, const uint8_t mad[MAD_SIZE])
 {
-	if (gsi.sent - gsi.completed >= GSI_BATCH)
+	struct vb_wqe *wqe;
+
+	if (gsi.unreaped >= GSI_BATCH)
 		reap_sends();
-	if (gsi.sent - gsi.completed == SENDS)
+	if (gsi.unreaped == SENDS || vb_sq_begin(gsi.qp))
 		return;
-
-	struct outgoing *slot = &gsi.outgoing[gsi.sent % SENDS];
-
-	slot->ah = create_ah(to);
-	if (IS_ERR(slot->ah))
+	if (vb_sq_add(gsi.qp, VB_WR_SEND, 0, 0, &wqe) ||
+	    vb_wqe_add_inline(gsi.qp, wqe, mad, MAD_SIZE)) {
+		vb_sq_abort(gsi.qp);
 		return;
-	memcpy(slot->mad, mad, MAD_SIZE);
-
-	struct ib_sge sge = { (uintptr_t)slot->mad, MAD_SIZE, gsi.pd->local_dma_lkey };
-	struct ib_ud_wr request = {
-		.wr = { .opcode = IB_WR_SEND, .sg_list = &sge, .num_sge = 1 },
-		.ah = slot->ah,
-		.remote_qpn = to->qpn,
-		.remote_qkey = VB_GSI_QKEY,
-		.port_num = VB_PORT,
-	};
-
-	if (ib_post_send(gsi.qp, &request.wr, NULL))
-		rdma_destroy_ah(slot->ah, 0);
-	else
-		gsi.sent++;
-}
-
-static bool find_sender(const struct ib_wc *wc, const struct ib_grh *grh, struct gsi_peer *peer)
-{
-	struct rdma_ah_attr attr;
-
-	*peer = (struct gsi_peer){ .qpn = wc->src_qp };
-	if (!vb_is_ethernet())
-		return true;
-	if (ib_init_ah_attr_from_wc(gsi.pd->device, VB_PORT, wc, grh, &attr))
-		return false;
-	memcpy(&peer->gid, &attr.grh.dgid, sizeof(peer->gid));
-	peer->gid_index = attr.grh.sgid_index;
-	rdma_destroy_ah_attr(&attr);
-	return true;
+	}
+	wqe->av = to->av;
+	wqe->target = to->qpn;
+	wqe->rkey = VB_GSI_QKEY;
+	gsi.unreaped++;
+	vb_sq_commit(gsi.qp);
 }
 
 /* Starts a QP that has failed anew, without what was flushed. */
 static void recover(void)
 {
-	struct ib_wc wc[GSI_BATCH];
+	struct ibv_wc wc[GSI_BATCH];
 
-	move_to(IB_QPS_RESET, 0);
-	while (ib_poll_cq(gsi.recv_cq, GSI_BATCH, wc) > 0 ||
-	       ib_poll_cq(gsi.send_cq, GSI_BATCH, wc) > 0)
+	move_to(IBV_QPS_RESET, 0);
+	while (vb_cq_poll(gsi.recv_cq, GSI_BATCH, wc) > 0 ||
+	       vb_cq_poll(gsi.send_cq, GSI_BATCH, wc) > 0)
 		;
-	while (gsi.completed != gsi.sent)
-		rdma_destroy_ah(gsi.outgoing[gsi.completed++ % SENDS].ah, 0);
+	gsi.unreaped = 0;
 	make_ready();
 }
 
 bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct gsi_peer *from))
 {
-	struct ib_wc wc[GSI_BATCH];
-	int count = ib_poll_cq(gsi.recv_cq, GSI_BATCH, wc);
+	struct vb_cqe entries[GSI_BATCH];
+	const int count = vb_cq_poll_entries(gsi.recv_cq, GSI_BATCH, entries);
 	bool failed = false;
 
 	for (int i = 0; i < count; i++) {
-		const struct incoming *slot = &gsi.incoming[wc[i].wr_id];
-		struct gsi_peer from;
+		const struct ibv_wc *wc = &entries[i].wc;
+		const struct incoming *slot = &gsi.incoming[wc->wr_id];
+		struct gsi_peer from = { .qpn = wc->src_qp };
 
-		if (wc[i].status != IB_WC_SUCCESS) {
+		if (wc->status != IBV_WC_SUCCESS) {
 			failed = true;
 			continue;
 		}
-		if (find_sender(&wc[i], &slot->grh, &from))
-			receive(slot->mad, wc[i].byte_len - sizeof(slot->grh), &from);
-		post_receive(wc[i].wr_id);
+		if (vb_av_reply(entries[i].mark, wc->slid,
+				wc->wc_flags & IBV_WC_GRH ? &slot->grh : NULL, &from.av))
+			receive(slot->mad, wc->byte_len - sizeof(slot->grh), &from);
+		post_receive(wc->wr_id);
 	}
 	if (failed)
 		recover();
@@ -275,5 +217,5 @@ bool gsi_poll(void (*receive)(const uint8_t *mad, size_t length, const struct gs
 
 bool gsi_arm(void)
 {
-	return ib_req_notify_cq(gsi.recv_cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0;
+	return vb_cq_arm(gsi.recv_cq, VB_CQ_ARMED) > 0;
 }

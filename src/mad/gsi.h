@@ -3,8 +3,7 @@
 #ifndef VB_MAD_GSI_H
 #define VB_MAD_GSI_H
 
-#include <infiniband/verbs.h>
-#include <stdbool.h>
+#include "device/hca/av.h"
 
 enum {
 	MAD_SIZE = 256,
@@ -21,8 +20,7 @@ enum {
 /* A QP 1 that we exchange messages with. */
 struct gsi_peer {
 	uint32_t qpn;
-	union ibv_gid gid; /* on Ethernet; zero on InfiniBand, where all share one LID */
-	uint8_t gid_index; /* ours */
+	struct vb_av av; /* global only on Ethernet */
 };
 
 /* @wake is called, from any thread and with no regard to the lock, when gsi_poll() has work. */

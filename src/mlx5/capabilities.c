@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The commands that ask about the device and its port. */
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mlx5/umr.h"
 #include "mlx5/command.h"
 #include "mlx5/memic.h"
@@ -11,11 +11,12 @@ enum {
 	ATOMIC_SIZES = 4 | 8,
 	L3_CAP_IPV4 = 1 << 1,
 	L3_CAP_IPV6 = 1 << 2,
+	ROCE_V1 = 0,
 	ROCE_V2 = 2,
 	ROCE_PORT = 4791,
 };
 
-static void general_caps(uint8_t *cap, const struct ibv_device_attr_ex *device)
+static void general_caps(uint8_t *cap, bool ethernet, const struct ibv_device_attr_ex *device)
 {
 	const struct ibv_device_attr *attr = &device->orig_attr;
 	const struct {
@@ -39,20 +40,20 @@ static void general_caps(uint8_t *cap, const struct ibv_device_attr_ex *device)
 		{ cap_log_max_ra_res_dc, log2_floor(attr->max_qp_rd_atom) },
 		{ cap_log_max_ra_req_qp, log2_floor(attr->max_qp_init_rd_atom) },
 		{ cap_log_max_ra_res_qp, log2_floor(attr->max_qp_rd_atom) },
-		{ cap_gid_table_size, log2_floor(VB_GID_TABLE_LENGTH / 8) },
+		{ cap_gid_table_size, log2_floor(VB_INFINIBAND_GID_SLOTS / 8) },
 		{ cap_device_memory, !!device->max_dm_size },
 		{ cap_local_ca_ack_delay, attr->local_ca_ack_delay },
-		{ cap_port_type, vb_is_ethernet() },
+		{ cap_port_type, ethernet },
 		{ cap_num_ports, attr->phys_port_cnt },
 		{ cap_log_max_msg, log2_floor(VB_MAX_MESSAGE) },
 		{ cap_cqe_version, 1 },
-		{ cap_compact_address_vector, !vb_is_ethernet() },
+		{ cap_compact_address_vector, !ethernet },
 		{ cap_fixed_buffer_size, 1 },
 		{ cap_drain_sigerr, 1 },
 		{ cap_sctr_data_cqe, 1 },
 		{ cap_sho, 1 },
 		{ cap_dct, 1 },
-		{ cap_roce, vb_is_ethernet() },
+		{ cap_roce, ethernet },
 		{ cap_atomic, attr->atomic_cap != IBV_ATOMIC_NONE },
 		{ cap_cq_oi, 1 },
 		{ cap_cq_resize, 1 },
@@ -97,9 +98,9 @@ static void atomic_caps(uint8_t *cap)
 static void roce_caps(uint8_t *cap)
 {
 	set(cap, roce_cap_l3_type, L3_CAP_IPV4 | L3_CAP_IPV6);
-	set(cap, roce_cap_roce_version, 1 << ROCE_V2);
+	set(cap, roce_cap_roce_version, 1 << ROCE_V1 | 1 << ROCE_V2);
 	set(cap, roce_cap_r_roce_dest_udp_port, ROCE_PORT);
-	set(cap, roce_cap_roce_address_table_size, VB_GID_TABLE_LENGTH);
+	set(cap, roce_cap_roce_address_table_size, VB_ROCE_GID_SLOTS);
 }
 
 static void memory_caps(uint8_t *cap, const struct ibv_device_attr_ex *device)
@@ -135,14 +136,14 @@ int query_hca_cap(struct command *command)
 	if (page > CAP_LAST)
 		return fail(command, STATUS_BAD_PARAMETER, "op_mod names the unknown page %#x",
 			    page);
-	vb_query_device(&device);
+	vb_query_device(command_adapter(command), &device);
 	if (page == CAP_GENERAL)
-		general_caps(cap, &device);
+		general_caps(cap, command_adapter(command)->ethernet, &device);
 	else if (page == CAP_GENERAL_2)
 		set(cap, cap_2_log_max_num_reserved_qpn, log2_floor(VB_MAX_QP));
 	else if (page == CAP_ATOMIC)
 		atomic_caps(cap);
-	else if (page == CAP_ROCE && vb_is_ethernet())
+	else if (page == CAP_ROCE && command_adapter(command)->ethernet)
 		roce_caps(cap);
 	else if (page == CAP_DEVICE_MEMORY)
 		memory_caps(cap, &device);
@@ -166,27 +167,30 @@ static int check_port(struct command *command, bool ethernet)
 {
 	int err = check_function(command);
 
-	if (!err && ethernet != vb_is_ethernet())
+	if (!err && ethernet != command_adapter(command)->ethernet)
 		return fail(command, STATUS_BAD_OPCODE, "the port is not an %s one",
 			    ethernet ? "Ethernet" : "InfiniBand");
-	return err ? err : require_range(command, command->in, in_port_num, 0, VB_PORT);
+	return err ? err
+		   : require_range(command, command->in, in_port_num, 0,
+				   command_adapter(command)->port_count);
 }
 
 int query_hca_vport_context(struct command *command)
 {
 	uint8_t *vport = command->out + HEADER_BYTES;
 	struct ibv_port_attr port;
+	const vb_port_t id = command_port(command, get(command->in, in_port_num));
 	int err = check_port(command, false);
 
 	if (err)
 		return err;
-	vb_query_port(&port);
+	vb_query_port(id, &port);
 	set(vport, hca_vport_port_physical_state, port.phys_state);
 	set(vport, hca_vport_port_state, port.state);
 	set(vport, hca_vport_vport_state, port.state);
-	set(vport, hca_vport_system_image_guid, be64toh(vb_node_guid()));
-	set(vport, hca_vport_port_guid, be64toh(vb_node_guid()));
-	set(vport, hca_vport_node_guid, be64toh(vb_node_guid()));
+	set(vport, hca_vport_system_image_guid, be64toh(vb_node_guid(id)));
+	set(vport, hca_vport_port_guid, be64toh(vb_port_guid(id)));
+	set(vport, hca_vport_node_guid, be64toh(vb_node_guid(id)));
 	set(vport, hca_vport_cap_mask1, port.port_cap_flags);
 	set(vport, hca_vport_lid, port.lid);
 	set(vport, hca_vport_lmc, port.lmc);
@@ -195,11 +199,11 @@ int query_hca_vport_context(struct command *command)
 	return 0;
 }
 
-static uint64_t mac_address(void)
+static uint64_t mac_address(vb_port_t port)
 {
 	uint8_t mac[6];
 
-	vb_mac_address(mac);
+	vb_port_mac(port, mac);
 	return get(mac, (struct field){ .width = 48 });
 }
 
@@ -207,28 +211,30 @@ int query_nic_vport_context(struct command *command)
 {
 	uint8_t *vport = command->out + HEADER_BYTES;
 	struct ibv_port_attr port;
+	const vb_port_t id = command_port(command, 1);
 	int err = check_function(command);
 
 	if (err)
 		return err;
-	vb_query_port(&port);
-	set(vport, nic_vport_roce_en, vb_is_ethernet());
+	vb_query_port(id, &port);
+	set(vport, nic_vport_roce_en, command_adapter(command)->ethernet);
 	set(vport, nic_vport_mtu, 128 << port.active_mtu);
-	set(vport, nic_vport_system_image_guid, be64toh(vb_node_guid()));
-	set(vport, nic_vport_port_guid, be64toh(vb_node_guid()));
-	set(vport, nic_vport_node_guid, be64toh(vb_node_guid()));
-	set(vport, nic_vport_permanent_address, mac_address());
+	set(vport, nic_vport_system_image_guid, be64toh(vb_node_guid(id)));
+	set(vport, nic_vport_port_guid, be64toh(vb_port_guid(id)));
+	set(vport, nic_vport_node_guid, be64toh(vb_node_guid(id)));
+	set(vport, nic_vport_permanent_address, mac_address(id));
 	return 0;
 }
 
 /* Both commands answer with the GID first. */
-static int answer_gid(struct command *command, struct field index, struct ibv_gid_entry *entry)
+static int answer_gid(struct command *command, vb_port_t port, struct field index,
+		      struct ibv_gid_entry *entry)
 {
-	int err = require_range(command, command->in, index, 0, VB_GID_TABLE_LENGTH - 1);
+	int err = require_range(command, command->in, index, 0, vb_gid_table_length(port) - 1);
 
 	if (err)
 		return err;
-	vb_query_gid(get(command->in, index), entry);
+	vb_query_gid(port, get(command->in, index), entry);
 	memcpy(command->out + HEADER_BYTES, entry->gid.raw, sizeof(entry->gid));
 	return 0;
 }
@@ -239,7 +245,8 @@ int query_hca_vport_gid(struct command *command)
 	int err = check_port(command, false);
 
 	if (!err)
-		err = answer_gid(command, vport_gid_in_gid_index, &entry);
+		err = answer_gid(command, command_port(command, get(command->in, in_port_num)),
+				 vport_gid_in_gid_index, &entry);
 	if (!err)
 		set(command->out, vport_gid_out_gids_num, 1);
 	return err;
@@ -247,19 +254,22 @@ int query_hca_vport_gid(struct command *command)
 
 int query_roce_address(struct command *command)
 {
-	static const uint8_t ipv4_prefix[12] = { [10] = 0xff, [11] = 0xff };
+	const vb_port_t port =
+		command_port(command, get(command->in, roce_address_in_vhca_port_num));
 	uint8_t *address = command->out + HEADER_BYTES;
 	struct ibv_gid_entry entry;
 	int err;
 
-	if (!vb_is_ethernet())
+	if (!command_adapter(command)->ethernet)
 		return fail(command, STATUS_BAD_OPCODE, "the port is not an Ethernet one");
-	err = answer_gid(command, roce_address_in_roce_address_index, &entry);
-	if (err || entry.gid_type != IBV_GID_TYPE_ROCE_V2)
+	err = require_range(command, command->in, roce_address_in_vhca_port_num, 0,
+			    command_adapter(command)->port_count)
+		      ?: answer_gid(command, port, roce_address_in_roce_address_index, &entry);
+	if (err || !entry.port_num)
 		return err;
-	set(address, roce_address_source_mac, mac_address());
-	set(address, roce_address_roce_l3_type,
-	    !!memcmp(address, ipv4_prefix, sizeof(ipv4_prefix)));
-	set(address, roce_address_roce_version, ROCE_V2);
+	set(address, roce_address_source_mac, mac_address(port));
+	set(address, roce_address_roce_l3_type, !vb_gid_is_ipv4(&entry.gid));
+	set(address, roce_address_roce_version,
+	    entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? ROCE_V2 : ROCE_V1);
 	return 0;
 }

@@ -75,6 +75,17 @@ struct mailboxes {
 int run_command(struct direct_context *direct, enum entry entry, const struct mailboxes *mailboxes,
 		struct object **object);
 
+static inline const struct vb_adapter *command_adapter(const struct command *command)
+{
+	return direct_adapter(command->context);
+}
+
+/* Where a command may name port 0, that leaves the choice to the device. */
+static inline vb_port_t command_port(const struct command *command, unsigned int number)
+{
+	return vb_adapter_port(command_adapter(command), number ?: 1);
+}
+
 static inline unsigned int log2_floor(uint64_t value)
 {
 	return value ? 63 - __builtin_clzll(value) : 0;

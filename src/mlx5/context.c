@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mem/mkey.h"
 #include "mlx5/events.h"
 
@@ -84,7 +84,7 @@ int direct_admit(struct ibv_context *context)
 		return vb_refuse(EINVAL, "the context is NULL");
 	if (!mlx5dv_is_supported(context->device))
 		return vb_refuse(EOPNOTSUPP, "%s is not an mlx5 device", context->device->name);
-	return vb_device_admit(to_ucontext(context)->epoch);
+	return vb_ucontext_admit(to_ucontext(context));
 }
 
 int context_enter(struct ibv_context *context, struct direct_context **direct)
@@ -122,7 +122,7 @@ int object_enter(struct object *object)
 
 	if (!object)
 		return vb_refuse(EINVAL, "the object is NULL");
-	err = vb_device_admit(object->context->uobject.context->epoch);
+	err = vb_ucontext_admit(object->context->uobject.context);
 	if (!err)
 		lock(object->context);
 	return err;

@@ -84,6 +84,11 @@ struct object {
 	};
 };
 
+static inline const struct vb_adapter *direct_adapter(const struct direct_context *direct)
+{
+	return direct->uobject.context->device->hw;
+}
+
 /* 0, or an explained -EINVAL. */
 #define refuse_if_null(argument) ((argument) ? 0 : vb_refuse(EINVAL, #argument " is NULL"))
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mlx5/umr.h"
 #include "mlx5/compat.h"
 #include "mlx5/context.h"
@@ -18,7 +18,9 @@ enum {
 
 bool mlx5dv_is_supported(struct ibv_device *device)
 {
-	return vb_verbs_owns(device) && vb_model()->direct_verbs;
+	const struct ib_device *core = vb_verbs_device(device);
+
+	return core && core->hw->model->direct_verbs;
 }
 
 static int read_tokens(const struct vb_fd_arr *fds, unsigned int *permissions)
@@ -63,7 +65,7 @@ struct ibv_context *mlx5dv_open_device(struct ibv_device *device, struct mlx5dv_
 	unsigned int permissions = 0;
 	int err = 0;
 
-	if (!vb_verbs_owns(device))
+	if (!vb_verbs_device(device))
 		err = vb_refuse(EOPNOTSUPP, "that device is not from ibv_get_device_list()");
 	else if (!mlx5dv_is_supported(device))
 		err = vb_refuse(EOPNOTSUPP, "%s is not an mlx5 device: see --model", device->name);
@@ -92,7 +94,7 @@ int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs
 
 	if (err)
 		return return_errno(err);
-	vb_query_device(&device);
+	vb_query_device(to_adapter(ctx_in), &device);
 	asked = out->comp_mask;
 	out->version = 0;
 	out->flags = MLX5DV_CONTEXT_FLAGS_CQE_V1 | MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD |
@@ -135,8 +137,8 @@ int _mlx5dv_query_port(struct ibv_context *context, uint32_t port_num, struct ml
 	VB_CALL();
 	int err = direct_admit(context) ?: refuse_if_null(info);
 
-	if (!err && port_num != VB_PORT)
-		err = vb_refuse(EINVAL, "port %u does not exist", port_num);
+	if (!err)
+		err = vb_adapter_check_port(to_adapter(context), port_num);
 	if (!err)
 		memset(info, 0, info_len);
 	return return_errno(err);

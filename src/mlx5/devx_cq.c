@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* DEVX commands on completion queues. */
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "mlx5/command.h"
 #include "mlx5/events.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* DEVX commands on DC targets. */
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "mlx5/devx_qp.h"
 #include "mlx5/events.h"
 
@@ -13,28 +13,30 @@ static int check_fields(struct command *command)
 {
 	const uint8_t *dctc = command->in + DCTC_AT;
 	/* Port 0 leaves the choice to the device. */
-	int err = require_range(command, dctc, dctc_port, 0, VB_PORT);
+	int err = require_range(command, dctc, dctc_port, 0, command_adapter(command)->port_count);
 
 	if (!err)
 		err = require_range(command, dctc, dctc_pkey_index, 0, VB_PKEY_TABLE_LENGTH - 1);
 	if (!err)
 		err = require_range(command, dctc, dctc_mtu, IBV_MTU_256, IBV_MTU_4096);
 	if (!err)
-		err = require_range(command, dctc, dctc_my_addr_index, 0, VB_GID_TABLE_LENGTH - 1);
+		err = require_range(command, dctc, dctc_my_addr_index, 0,
+				    vb_gid_table_length(command_port(command, 1)) - 1);
 	return err;
 }
 
 /* A target is born ready to receive. */
 static int activate(struct ib_qp *qp, const uint8_t *dctc)
 {
+	const uint8_t port_num = get(dctc, dctc_port) ?: 1;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
-		.port_num = VB_PORT,
+		.port_num = port_num,
 		.qp_access_flags =
 			read_access(dctc, &(struct access_fields){ dctc_rre, dctc_rwe, dctc_rae }),
 		.path_mtu = get(dctc, dctc_mtu),
 		.min_rnr_timer = get(dctc, dctc_min_rnr_nak),
-		.ah_attr = { .port_num = VB_PORT,
+		.ah_attr = { .port_num = port_num,
 			     .is_global = true,
 			     .grh.sgid_index = get(dctc, dctc_my_addr_index),
 			     .grh.hop_limit = get(dctc, dctc_hop_limit),

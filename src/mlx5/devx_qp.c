@@ -2,7 +2,7 @@
 /* Creating and querying QPs with DEVX. */
 #include "mlx5/devx_qp.h"
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mlx5/address.h"
 #include "mlx5/events.h"
 
@@ -228,7 +228,7 @@ int create_qp(struct command *command)
 	return err;
 }
 
-static void write_path(uint8_t *qpc, const struct ibv_qp_attr *attr)
+static void write_path(uint8_t *qpc, bool ethernet, const struct ibv_qp_attr *attr)
 {
 	const struct ibv_ah_attr *path = &attr->ah_attr;
 
@@ -242,7 +242,7 @@ static void write_path(uint8_t *qpc, const struct ibv_qp_attr *attr)
 	set(qpc, qpc_flow_label, path->grh.flow_label);
 	set(qpc, qpc_rgid_prefix, be64toh(path->grh.dgid.global.subnet_prefix));
 	set(qpc, qpc_rgid_interface, be64toh(path->grh.dgid.global.interface_id));
-	if (vb_is_ethernet()) {
+	if (ethernet) {
 		set(qpc, qpc_eth_prio, path->sl);
 		set(qpc, qpc_dscp, path->grh.traffic_class >> 2);
 		return;
@@ -288,7 +288,7 @@ int query_qp(struct command *command)
 	vb_mlx5_qp_query(qp->hw, &send, &recv);
 	if (!command->object->description)
 		describe(qpc, qp, &attr.cap);
-	write_path(qpc, &attr);
+	write_path(qpc, command_adapter(command)->ethernet, &attr);
 	write_access(qpc, &(struct access_fields){ qpc_rre, qpc_rwe, qpc_rae },
 		     (int)attr.qp_access_flags);
 	set(qpc, qpc_state, attr.sq_draining ? 7 : states[attr.qp_state]);

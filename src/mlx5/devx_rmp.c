@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* DEVX commands on receive memory pools, which are the device's SRQs. */
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "mlx5/command.h"
 #include "mlx5/events.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The DEVX commands that move a QP from state to state. */
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mlx5/address.h"
 #include "mlx5/devx_qp.h"
 #include "sysfs/tree.h"
@@ -70,12 +70,9 @@ static int selected_access(uint32_t selected)
 	       (selected & OPT_RAE ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
-static void read_path(const uint8_t *qpc, struct ibv_ah_attr *path)
+static void read_path(const uint8_t *qpc, bool ethernet, struct ibv_ah_attr *path)
 {
-	bool ethernet = vb_is_ethernet();
-
 	*path = (struct ibv_ah_attr){
-		.port_num = VB_PORT,
 		.is_global = ethernet || get(qpc, qpc_grh),
 		.dlid = ethernet ? 0 : get(qpc, qpc_rlid),
 		.src_path_bits = ethernet ? 0 : get(qpc, qpc_mlid),
@@ -98,7 +95,6 @@ static void read_attributes(const uint8_t *qpc, int changed_access, struct ibv_q
 	attr->qp_access_flags =
 		(attr->qp_access_flags & ~changed_access) | (access & changed_access);
 	attr->pkey_index = get(qpc, qpc_pkey_index);
-	attr->port_num = get(qpc, qpc_vhca_port_num);
 	attr->qkey = get(qpc, qpc_q_key);
 	attr->path_mtu = get(qpc, qpc_mtu);
 	attr->dest_qp_num = get(qpc, qpc_remote_qpn);
@@ -110,7 +106,6 @@ static void read_attributes(const uint8_t *qpc, int changed_access, struct ibv_q
 	attr->timeout = get(qpc, qpc_ack_timeout);
 	attr->retry_cnt = get(qpc, qpc_retry_count);
 	attr->rnr_retry = get(qpc, qpc_rnr_retry);
-	read_path(qpc, &attr->ah_attr);
 }
 
 /* The core would refuse these too, but in the terms of verbs. */
@@ -122,11 +117,12 @@ static int check_fields(struct command *command, int mask)
 		struct field field;
 		uint64_t least, most;
 	} limits[] = {
-		{ IBV_QP_PORT, qpc_vhca_port_num, VB_PORT, VB_PORT },
+		{ IBV_QP_PORT, qpc_vhca_port_num, 1, command_adapter(command)->port_count },
 		{ IBV_QP_PKEY_INDEX, qpc_pkey_index, 0, VB_PKEY_TABLE_LENGTH - 1 },
 		{ IBV_QP_PATH_MTU, qpc_mtu, IBV_MTU_256, IBV_MTU_4096 },
 		{ IBV_QP_PATH_MTU, qpc_log_msg_max, 0, log2_floor(VB_MAX_MESSAGE) },
-		{ IBV_QP_AV, qpc_src_addr_index, 0, VB_GID_TABLE_LENGTH - 1 },
+		{ IBV_QP_AV, qpc_src_addr_index, 0,
+		  vb_gid_table_length(command_port(command, 1)) - 1 },
 		{ IBV_QP_MAX_DEST_RD_ATOMIC, qpc_log_rra_max, 0, log2_floor(VB_MAX_RD_ATOMIC) },
 		{ IBV_QP_MAX_QP_RD_ATOMIC, qpc_log_sra_max, 0, log2_floor(VB_MAX_RD_ATOMIC) },
 	};
@@ -177,5 +173,9 @@ int modify_qp(struct command *command)
 	read_attributes(command->in + QPC_AT,
 			transition->always & IBV_QP_ACCESS_FLAGS ? ~0 : selected_access(selected),
 			&attr);
+	if (mask & IBV_QP_PORT)
+		attr.port_num = get(command->in + QPC_AT, qpc_vhca_port_num);
+	read_path(command->in + QPC_AT, command_adapter(command)->ethernet, &attr.ah_attr);
+	attr.ah_attr.port_num = attr.port_num;
 	return modify_core_qp(qp, &attr, mask);
 }

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "util/descriptor.h"
 
 enum {
@@ -111,16 +111,18 @@ void forward_completion(struct ib_cq *cq, void *object)
 	raise_event(object, EVENT_COMPLETION);
 }
 
-static void forward_port_event(struct vb_observer *self, int type)
+static void forward_port_event(struct vb_observer *self, const struct vb_adapter *adapter,
+			       unsigned int number, int type)
 {
 	struct direct_context *direct = container_of(self, struct direct_context, observer);
 	struct record record = { 0 };
 
-	if (type != IBV_EVENT_PORT_ACTIVE && type != IBV_EVENT_PORT_ERR)
+	if (adapter != direct_adapter(direct) ||
+	    (type != IBV_EVENT_PORT_ACTIVE && type != IBV_EVENT_PORT_ERR))
 		return;
 	set(record.eqe, eqe_type, EVENT_PORT_CHANGE);
 	set(record.eqe, eqe_sub_type, type == IBV_EVENT_PORT_ERR ? PORT_DOWN : PORT_ACTIVE);
-	set(record.eqe, eqe_port, VB_PORT);
+	set(record.eqe, eqe_port, number);
 	deliver(direct, &direct->port_subscriptions, &record);
 }
 

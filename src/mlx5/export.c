@@ -108,7 +108,7 @@ static int export_ah(struct user_ah *ah, struct mlx5dv_ah *out)
 		if (!exported)
 			return vb_refuse(ENOMEM, "no memory for an address vector");
 		exported->driver.release = release_ah;
-		vb_mlx5_av_from_path(&exported->av, &ah->path);
+		vb_mlx5_av_from_path(&exported->av, &ah->path, ah->av.dest_port);
 		ah->driver = &exported->driver;
 	}
 	*out = (struct mlx5dv_ah){

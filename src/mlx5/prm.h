@@ -232,6 +232,7 @@ FIELD(vport_gid_in, gid_index, 0x70, 16);
 FIELD(vport_gid_out, gids_num, 0x60, 16);
 
 FIELD(roce_address_in, roce_address_index, 0x40, 16);
+FIELD(roce_address_in, vhca_port_num, 0x5c, 4);
 FIELD(roce_address, source_mac, 0x90, 48);
 FIELD(roce_address, roce_l3_type, 0xd4, 4);
 FIELD(roce_address, roce_version, 0xd8, 8);

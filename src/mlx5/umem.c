@@ -2,7 +2,7 @@
 /* What DEVX queues are built from: registered memory, doorbell pages and event queue numbers. */
 #include <unistd.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mem/mkey.h"
 #include "mlx5/compat.h"
 #include "mlx5/context.h"

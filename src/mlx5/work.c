@@ -60,7 +60,11 @@ static void set_dc_addr_stream(struct mlx5dv_qp_ex *ex, struct ibv_ah *ah, uint3
 		refuse(qp, EINVAL, "it needs a DCI, a request before it, and an address handle");
 		return;
 	}
-	wqe->path = to_user_ah(ah)->path;
+	if (refuses_ah(qp->user, ah)) {
+		vb_wr_fail(qp->user, -EINVAL);
+		return;
+	}
+	wqe->av = to_user_ah(ah)->av;
 	wqe->target = remote_dctn & 0xffffff;
 	wqe->dc_key = remote_dc_key;
 	wqe->stream = stream_id;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Connecting, accepting, rejecting and disconnecting, with the id's QP if it has one. */
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "rdmacm/objects.h"
 
 enum {

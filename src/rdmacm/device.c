@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What all ids of a process share: the opened device, and the lock. */
+/* What all ids of a process share: the opened devices, and the lock. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include "device/device.h"
 #include "rdmacm/objects.h"
 #include "util/fork.h"
+#include "verbs/driver.h"
 
 /* A wait for an acknowledgement that lasts this long is explained. */
 enum {
@@ -17,7 +18,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
 /* Unlike the other, this lock is held across calls of the manager. */
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-static struct shared_device shared;
+static struct shared_device *newest;
 static bool is_open;
 
 int edge_lock(void)
@@ -60,54 +61,100 @@ static void forget_parent(void)
 	pthread_mutex_init(&opening, NULL);
 	pthread_cond_init(&acknowledged, NULL);
 	is_open = false;
+	vb_fork_disown(&newest, sizeof(void *));
 }
 
-static int open_context(void)
-{
-	struct ibv_device **list = ibv_get_device_list(NULL);
-	int error = list ? -ENODEV : -errno;
+#define OPENING_LOCKED()                                                                  \
+	const int opening_cancel_state __attribute__((cleanup(unlock_opening), unused)) = \
+		lock_opening()
 
-	if (list && list[0]) {
-		shared.context = ibv_open_device(list[0]);
-		error = shared.context ? 0 : -errno;
+static int lock_opening(void)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&opening);
+	return cancel_state;
+}
+
+static void unlock_opening(const int *cancel_state)
+{
+	pthread_mutex_unlock(&opening);
+	pthread_setcancelstate(*cancel_state, NULL);
+}
+
+static struct shared_device *find_open(const struct vb_adapter *adapter)
+{
+	struct shared_device *device = newest;
+
+	while (device && to_adapter(device->context) != adapter)
+		device = device->older;
+	return device;
+}
+
+static int open_listed(struct ibv_device *listed, struct shared_device **result)
+{
+	struct shared_device *device = find_open(vb_verbs_device(listed)->hw);
+
+	*result = device;
+	if (device)
+		return 0;
+	device = calloc(1, sizeof(*device));
+	if (device)
+		device->context = ibv_open_device(listed);
+	if (device && device->context)
+		device->pd = ibv_alloc_pd(device->context);
+	if (device && device->pd) {
+		device->older = newest;
+		*result = newest = device;
+		return 0;
 	}
-	if (list)
-		ibv_free_device_list(list);
+
+	const int error = -errno;
+
+	if (device && device->context)
+		ibv_close_device(device->context);
+	free(device);
 	return error;
 }
 
-static int open_shared(void)
+static int open_adapter(const struct vb_adapter *adapter, struct shared_device **device)
 {
-	vb_fork_disown(&shared, sizeof(shared));
+	struct ibv_device **list = ibv_get_device_list(NULL), **listed = list;
+	int error;
 
-	int error = open_context();
+	if (!list)
+		return -errno;
+	while (*listed && adapter && vb_verbs_device(*listed)->hw != adapter)
+		listed++;
+	error = *listed ? open_listed(*listed, device)
+			: vb_refuse(ENODEV, "there is no adapter; see verbatim link");
+	ibv_free_device_list(list);
+	return error;
+}
 
-	if (error)
-		return error;
-	shared.pd = ibv_alloc_pd(shared.context);
-	error = shared.pd ? vb_cm_start() : -errno;
-	if (!error)
-		return 0;
-	if (shared.pd)
-		ibv_dealloc_pd(shared.pd);
-	ibv_close_device(shared.context);
-	shared = (struct shared_device){};
+int shared_device(const struct vb_adapter *adapter, struct shared_device **device)
+{
+	OPENING_LOCKED();
+
+	*device = find_open(adapter);
+	return *device ? 0 : open_adapter(adapter, device);
+}
+
+static int start(void)
+{
+	OPENING_LOCKED();
+	struct shared_device *first;
+	const int error = is_open ? 0 : open_adapter(NULL, &first) ?: vb_cm_start();
+
+	is_open = !error;
 	return error;
 }
 
 int device_open(void)
 {
-	int cancel_state, error = 0;
-
 	vb_fork_watch_child(VB_FORK_RDMACM, forget_parent);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&opening);
-	if (!is_open)
-		error = open_shared();
-	is_open = !error;
-	pthread_mutex_unlock(&opening);
-	pthread_setcancelstate(cancel_state, NULL);
-	return error ? error : vb_device_admit(vb_epoch);
+	return start() ?: vb_device_admit(vb_epoch);
 }
 
 /* This runs before libverbatim's own, so that captures and counters have the last messages. */
@@ -116,42 +163,55 @@ static __attribute__((destructor)) void at_exit(void)
 	vb_cm_bid_farewell();
 }
 
-const struct shared_device *shared_device(void)
+int device_xrcd(struct ibv_context *context, struct ibv_xrcd **xrcd)
 {
-	return &shared;
-}
-
-int device_xrcd(struct ibv_xrcd **xrcd)
-{
+	OPENING_LOCKED();
+	struct shared_device *device = find_open(to_adapter(context));
 	struct ibv_xrcd_init_attr attr = {
 		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
 		.fd = -1,
 		.oflags = O_CREAT,
 	};
 
-	pthread_mutex_lock(&opening);
-	if (!shared.xrcd)
-		shared.xrcd = ibv_open_xrcd(shared.context, &attr);
-	*xrcd = shared.xrcd;
-	pthread_mutex_unlock(&opening);
+	if (!device)
+		return vb_refuse(EINVAL, "id->verbs is not the context that the id was given");
+	if (!device->xrcd)
+		device->xrcd = ibv_open_xrcd(device->context, &attr);
+	*xrcd = device->xrcd;
 	return *xrcd ? 0 : -errno;
+}
+
+/* Returns their number. */
+static int open_all(struct ibv_context **contexts)
+{
+	OPENING_LOCKED();
+	int count, error = 0;
+	struct ibv_device **list = ibv_get_device_list(&count);
+	struct shared_device *device;
+
+	if (!list)
+		return -errno;
+	for (int i = 0; i < count && !error; i++) {
+		error = open_listed(list[i], &device);
+		if (!error)
+			contexts[i] = device->context;
+	}
+	ibv_free_device_list(list);
+	return error ?: count;
 }
 
 struct ibv_context **rdma_get_devices(int *num_devices)
 {
 	VB_CALL();
-	struct ibv_context **list = NULL;
-	int error = device_open();
+	struct ibv_context **list = calloc(VB_MAX_ADAPTERS + 1, sizeof(struct ibv_context *));
+	const int count = list ? device_open() ?: open_all(list) : -ENOMEM;
 
-	if (error)
-		errno = -error;
-	else
-		list = calloc(2, sizeof(struct ibv_context *));
-	if (list)
-		list[0] = shared.context;
 	if (num_devices)
-		*num_devices = list ? 1 : 0;
-	return list;
+		*num_devices = count < 0 ? 0 : count;
+	if (count >= 0)
+		return list;
+	free(list);
+	return return_null(count);
 }
 
 void rdma_free_devices(struct ibv_context **list)

@@ -98,9 +98,13 @@ static int prepare_request(struct event *event)
 	struct cm_id *id = to_id(event->base.id);
 	int error = event->owner->synchronous ? id_migrate(id, NULL) : 0;
 
+	/* A request whose adapter has gone meanwhile is not shown. */
+	if (!error)
+		error = id_refresh(id);
+
 	if (error) {
 		id_destroy(id);
-		return error;
+		return error == -ENODEV ? 1 : error;
 	}
 	id->base.context = event->owner->base.context;
 	id->remote_ece = event->ece;
@@ -108,7 +112,6 @@ static int prepare_request(struct event *event)
 		id->responder_resources = event->base.param.conn.responder_resources;
 		id->initiator_depth = event->base.param.conn.initiator_depth;
 	}
-	id_refresh(id);
 	return 0;
 }
 
@@ -132,6 +135,10 @@ static int prepare(struct event *event)
 
 	switch (event->base.event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		event->base.status = id_refresh(id);
+		if (event->base.status)
+			event->base.event = RDMA_CM_EVENT_ADDR_ERROR;
+		return 0;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		id_refresh(id);
 		return 0;

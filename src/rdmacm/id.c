@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "device/device.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "rdmacm/objects.h"
 
 int id_admit(struct rdma_cm_id *id)
@@ -182,12 +182,13 @@ int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 	return cm_result(error ? error : id_migrate(to_id(id), to_channel(channel)));
 }
 
-void id_refresh(struct cm_id *id)
+int id_refresh(struct cm_id *id)
 {
+	struct shared_device *device;
 	struct vb_cm_route route;
 
 	if (!id->cm)
-		return;
+		return 0;
 	vb_cm_query(id->cm, &route);
 	id->base.route.addr = route.addr;
 	if (route.has_path) {
@@ -195,11 +196,17 @@ void id_refresh(struct cm_id *id)
 		id->base.route.path_rec = &id->path;
 		id->base.route.num_paths = 1;
 	}
-	if (route.has_device && !id->base.verbs) {
-		id->base.verbs = shared_device()->context;
-		id->base.pd = shared_device()->pd;
-		id->base.port_num = VB_PORT;
-	}
+	if (!route.adapter || id->base.verbs)
+		return 0;
+
+	const int error = shared_device(route.adapter, &device);
+
+	if (error)
+		return error;
+	id->base.verbs = device->context;
+	id->base.pd = device->pd;
+	id->base.port_num = route.port_num;
+	return 0;
 }
 
 int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
@@ -210,7 +217,7 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 	if (!error)
 		error = vb_cm_bind(to_id(id)->cm, addr);
 	if (!error)
-		id_refresh(to_id(id));
+		error = id_refresh(to_id(id));
 	return cm_result(error);
 }
 

@@ -113,17 +113,19 @@ void edge_unlock(const int *cancel_state);
 void await_acknowledgements(const unsigned int *count);
 void announce_acknowledgement(void);
 
-/* The context and domain that all ids share. They last as long as the process. */
+/* The context and domain that the ids of one adapter share. They last as long as the process. */
 struct shared_device {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_xrcd *xrcd;
+	struct shared_device *older;
 };
 
-/* Opens it unless this process has, and asks vb_device_admit(). */
+/* Starts the manager unless this process has, and asks vb_device_admit(). */
 int device_open(void);
-const struct shared_device *shared_device(void);
-int device_xrcd(struct ibv_xrcd **xrcd);
+/* That of @adapter, or with NULL of the first that is plugged in. Opens it if need be. */
+int shared_device(const struct vb_adapter *adapter, struct shared_device **device);
+int device_xrcd(struct ibv_context *context, struct ibv_xrcd **xrcd);
 
 /* channel.c */
 int channel_create(struct channel **channel);
@@ -160,8 +162,8 @@ void id_destroy(struct cm_id *id);
 /* Ends the manager's part, and rejects the requests that the program has not seen. */
 void id_shut_down(struct cm_id *id);
 int id_migrate(struct cm_id *id, struct channel *channel);
-/* Brings the public addresses, route and device up to date. */
-void id_refresh(struct cm_id *id);
+/* Brings the public addresses, route and device up to date. Opening the device may fail. */
+int id_refresh(struct cm_id *id);
 
 /* qp.c. These do nothing for an id that has no QP. */
 int qp_connect(struct cm_id *id, int responder_resources, int initiator_depth);

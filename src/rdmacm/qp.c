@@ -2,8 +2,8 @@
 /* The QP, SRQ and CQs that an id makes for its program, and the QP's way through its states. */
 #include <rdma/rdma_verbs.h>
 
-#include "device/hca/identity.h"
 #include "rdmacm/objects.h"
+#include "verbs/objects.h"
 
 int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
 {
@@ -105,7 +105,8 @@ static int offer_ece(struct cm_id *id, struct ibv_qp *qp)
 {
 	struct ibv_ece ece = {};
 
-	if (!vb_model()->direct_verbs || qp->qp_type == IBV_QPT_UD || ibv_query_ece(qp, &ece))
+	if (!to_adapter(qp->context)->model->direct_verbs || qp->qp_type == IBV_QPT_UD ||
+	    ibv_query_ece(qp, &ece))
 		return 0;
 	if (id->remote_ece.vendor_id) {
 		ece.options =
@@ -152,7 +153,7 @@ static int complete_qp_attr(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *a
 	if (id->qp_type == IBV_QPT_XRC_RECV &&
 	    (!(attr->comp_mask & IBV_QP_INIT_ATTR_XRCD) || !attr->xrcd)) {
 		attr->comp_mask |= IBV_QP_INIT_ATTR_XRCD;
-		error = device_xrcd(&attr->xrcd);
+		error = device_xrcd(id->verbs, &attr->xrcd);
 	}
 	if (!error && !attr->send_cq) {
 		error = create_cq(id, attr->cap.max_send_wr, &id->send_cq_channel, &id->send_cq);
@@ -237,7 +238,7 @@ static int complete_xrc_srq_attr(struct rdma_cm_id *id, struct ibv_srq_init_attr
 	int error = 0;
 
 	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_XRCD) || !attr->xrcd)
-		error = device_xrcd(&attr->xrcd);
+		error = device_xrcd(id->verbs, &attr->xrcd);
 	if (!error && (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_CQ) || !attr->cq)) {
 		error = create_cq(id, attr->attr.max_wr, &id->recv_cq_channel, &id->recv_cq);
 		attr->cq = id->recv_cq;

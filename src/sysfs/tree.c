@@ -2,14 +2,13 @@
 /*
  * Writes the tree into the fabric's directory, once for all processes that would write the same.
  *
- * A tree is named by a hash of its contents, so models, link layers and releases never clash. It is
- * drafted under another name and then renamed, so nobody sees half of one, and no lock is needed.
+ * A tree is named by a hash of its contents, so models, link layers and releases never clash. It
+ * never changes: when an adapter is unplugged, programs are led to another.
  */
 #include "sysfs/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -20,21 +19,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "device/debug/fault/set.h"
+#include "fabric/slots.h"
+#include "sysfs/draft.h"
 #include "sysfs/layout.h"
-#include "util/clock.h"
-#include "util/descriptor.h"
+#include "util/barrier.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
+#include "util/fork.h"
 #include "util/settings.h"
 
-static char tree[PATH_MAX];
-static char root[IBV_SYSFS_PATH_MAX - sizeof("/class/infiniband_verbs/" VB_UVERBS_NAME)];
-
-struct draft {
-	int directory;
-	int error; /* the first */
+/* The tree for one set of adapters. */
+struct tree {
+	uint32_t plugged; /* a mask of slots */
+	struct tree *older;
+	char root[IBV_SYSFS_PATH_MAX - sizeof("/class/infiniband_verbs/uverbs31")];
+	char path[PATH_MAX]; /* empty if it could not be written */
 };
+
+static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(struct tree *) newest;
 
 /* FNV-1a, with the final zero. */
 static void hash_text(uint64_t *hash, const char *text)
@@ -51,76 +54,6 @@ static void hash_entry(void *hash, enum sysfs_kind kind, const char *path, const
 	hash_text(hash, text);
 }
 
-static int make_parents(int at, const char *path)
-{
-	char parent[PATH_MAX / 8]; /* as the layout's paths are short, and so may the stack be */
-
-	for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
-		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
-		if ((mkdirat(at, parent, 0755) || fchmodat(at, parent, 0755, 0)) && errno != EEXIST)
-			return -errno;
-	}
-	return 0;
-}
-
-static int write_file(int at, const char *path, const char *text)
-{
-	int fd = openat(at, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-	int error;
-
-	if (fd < 0)
-		return -errno;
-	fchmod(fd, 0444);
-	error = vb_file_write(fd, text, strlen(text));
-	close(fd);
-	return error;
-}
-
-static void write_entry(void *context, enum sysfs_kind kind, const char *path, const char *text)
-{
-	struct draft *draft = context;
-
-	if (!draft->error)
-		draft->error = make_parents(draft->directory, path);
-	if (draft->error)
-		return;
-	if (kind == SYSFS_FILE)
-		draft->error = write_file(draft->directory, path, text);
-	else if (symlinkat(text, draft->directory, path))
-		draft->error = -errno;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	(void)status, (void)type, (void)place;
-	return remove(path);
-}
-
-static int publish(void)
-{
-	struct draft draft = { 0 };
-	static char name[sizeof(tree) + sizeof(".XXXXXX")];
-
-	snprintf(name, sizeof(name), "%s.XXXXXX", tree);
-	/* Each mode is set once more, because the umask may have taken too much. */
-	if (!mkdtemp(name) || chmod(name, 0700))
-		return -errno;
-	draft.directory = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (draft.directory < 0) {
-		draft.error = -errno;
-	} else {
-		sysfs_describe(write_entry, &draft);
-		close(draft.directory);
-	}
-	if (!draft.error && !rename(name, tree))
-		return 0;
-	/* If the name is taken, another process was quicker, and its tree is as good. */
-	if (!draft.error && errno != ENOTEMPTY && errno != EEXIST)
-		draft.error = -errno;
-	nftw(name, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-	return draft.error;
-}
-
 static int make_tokens(int fabric)
 {
 	for (int token = 0; token < VB_TOKEN_COUNT; token++)
@@ -131,60 +64,97 @@ static int make_tokens(int fabric)
 	return 0;
 }
 
-static int find_or_write(void)
+static int find_or_write(struct tree *tree)
 {
 	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-	struct vb_reason why;
-	int fabric;
+	const int fabric = vb_fabric_dir_open(NULL);
 	int error;
 
-	/* Listing the devices says what is wrong with either. */
-	if (vb_settings()->error)
-		return -EINVAL;
-	fabric = vb_fabric_dir_open(&why);
+	/* Opening a device says what is wrong with it. */
 	if (fabric < 0)
 		return fabric;
-
-	sysfs_describe(hash_entry, &hash);
-	snprintf(tree, sizeof(tree), "%s/sysfs-%016" PRIx64, vb_fabric_dir_path(), hash);
+	sysfs_describe(tree->plugged, hash_entry, &hash);
+	snprintf(tree->path, sizeof(tree->path), "%s" VB_TREE_PREFIX "%0*" PRIx64,
+		 vb_fabric_dir_path(), VB_TREE_DIGITS, hash);
 	error = make_tokens(fabric);
 	close(fabric);
-	if (!error && access(tree, F_OK))
-		error = publish();
+	if (!error && access(tree->path, F_OK))
+		error = draft_publish(tree->path, tree->plugged);
 	if (error)
-		vb_say("cannot write %s: %s; programs that look in /sys will miss the device", tree,
-		       strerror(-error));
+		vb_say("cannot write %s: %s; programs that look in /sys will miss the device",
+		       tree->path, strerror(-error));
 	return error;
 }
 
-static void set_up(void)
+static struct tree *find_known(uint32_t plugged)
 {
-	if (find_or_write())
-		*tree = '\0';
-	if (!*tree || snprintf(root, sizeof(root), "%s/sys", tree) >= (int)sizeof(root))
-		strcpy(root, "/sys");
+	struct tree *tree = vb_load_acquire(&newest);
+
+	while (tree && tree->plugged != plugged)
+		tree = tree->older;
+	return tree;
+}
+
+static struct tree *add_tree(uint32_t plugged)
+{
+	struct tree *tree = calloc(1, sizeof(*tree));
+
+	if (!tree)
+		return NULL;
+	tree->plugged = plugged;
+	if (find_or_write(tree))
+		*tree->path = '\0';
+	if (!*tree->path || snprintf(tree->root, sizeof(tree->root), "%s/sys", tree->path) >=
+				    (int)sizeof(tree->root))
+		strcpy(tree->root, "/sys");
+	tree->older = vb_load(&newest);
+	/* The tree, before the list that shows it. */
+	vb_store_release(&newest, tree);
+	return tree;
+}
+
+static void forget_lock(void)
+{
+	writing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+static const struct tree *present_tree(void)
+{
+	struct vb_slot slots[VB_MAX_ADAPTERS];
+	struct tree *tree;
+	uint32_t plugged = 0;
+	int cancel_state;
+
+	/* Listing the devices says what is wrong with them. */
+	if (vb_settings()->error)
+		return NULL;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	vb_slots_read(slots, 0, vb_settings()->devices);
+	for (unsigned int slot = 0; slot < vb_settings()->devices; slot++)
+		plugged |= (uint32_t)!vb_slot_is_unplugged(&slots[slot]) << slot;
+	tree = find_known(plugged);
+	if (!tree) {
+		vb_fork_watch_child(VB_FORK_SYSFS, forget_lock);
+		pthread_mutex_lock(&writing);
+		tree = find_known(plugged) ?: add_tree(plugged);
+		pthread_mutex_unlock(&writing);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	return tree;
 }
 
 const char *vb_sysfs_tree(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	const struct tree *tree = present_tree();
 
-	pthread_once(&once, set_up);
-	return *tree ? tree : NULL;
+	return tree && *tree->path ? tree->path : NULL;
 }
 
 const char *vb_sysfs_root(void)
 {
-	vb_sysfs_tree();
-	return root;
-}
+	const struct tree *tree = present_tree();
 
-bool vb_sysfs_port_is_down(void)
-{
-	struct vb_fault_spec fault;
-
-	faults_load();
-	return fault_port_is_down() || fault_in_force(VB_FAULT_PORT_DOWN, vb_now(), &fault);
+	return tree ? tree->root : "/sys";
 }
 
 int vb_sysfs_token_of(int fd)

@@ -1,35 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the kernel would show of the device in /sys and /dev, kept in the fabric's directory. */
+/* What the kernel would show of the adapters in /sys and /dev, kept in the fabric's directory. */
 #ifndef VB_SYSFS_TREE_H
 #define VB_SYSFS_TREE_H
 
-#include <stdbool.h>
+/* An adapter's name in class/infiniband_verbs and in /dev/infiniband, from its slot. */
+#define VB_UVERBS_NAME "uverbs%u"
 
-/* The device's name in class/infiniband_verbs and in /dev/infiniband. */
-#define VB_UVERBS_NAME "uverbs0"
+/* The adapters' PCI domain, which no machine has. It spells "vb". */
+#define VB_PCI_DOMAIN "7662"
 
-/* The device's parent is in one of these, below /sys/devices. No machine has this PCI domain. */
-#define VB_PCI_ROOT "pci7662:00"
-#define VB_VIRTUAL_FUNCTION "virtual/verbatim"
-
-/*
- * A port is down for one process, but the tree is shared. So that process reads `state` and
- * `phys_state` from this directory, which is at the top of the tree.
- */
-#define VB_PORT_DOWN_FILES "verbatim-port-down"
-#define VB_PORT_TO_TOP "../../../../../../../../" /* from the port's directory */
-
-/* Whether a fault has this process's port down, be the device open or not. */
-bool vb_sysfs_port_is_down(void);
+/* A tree's name: this, and then VB_TREE_DIGITS of a hash. */
+#define VB_TREE_PREFIX "/sysfs-"
+#define VB_TREE_DIGITS 16
 
 /*
- * The directory that holds the stand-ins for /sys and /dev, written by the first call. NULL if the
- * fabric or the settings are unusable.
+ * The directory that holds the stand-ins for /sys and /dev, with the adapters that are plugged in
+ * now. It is written if need be, and the text stays valid. NULL if the fabric or the settings are
+ * unusable.
  */
 const char *vb_sysfs_tree(void);
 
 /*
- * The stand-in for /sys, with class/infiniband/NAME and class/infiniband_verbs/uverbs0 below it.
+ * The stand-in for /sys, with class/infiniband/NAME and class/infiniband_verbs/uverbsN below it.
  * If there is none, or those paths would not fit a struct ibv_device, it is "/sys", which the
  * preloaded library redirects.
  */

@@ -14,7 +14,10 @@ enum vb_fork_part {
 	VB_FORK_CHECK,
 	VB_FORK_CM,
 	VB_FORK_EVENT_HANDLERS,
+	VB_FORK_CLIENTS,
+	VB_FORK_SYSFS,
 	VB_FORK_DOORBELL_POLLER,
+	VB_FORK_ADAPTERS,
 	VB_FORK_DEVICE,	 /* waits until the library's threads rest */
 	VB_FORK_OBJECTS, /* whose lock those threads take */
 	VB_FORK_SIGNALS,

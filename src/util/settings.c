@@ -95,6 +95,33 @@ static int parse_number(const struct vb_option *option, const char *text, void *
 	return vb_parse_number(text, field, why) ? 0 : -EINVAL;
 }
 
+static int parse_count(const char *text, unsigned int most, unsigned int *field,
+		       struct vb_reason *why)
+{
+	uint64_t count;
+
+	if (!vb_parse_number(text, &count, NULL) || !count || count > most) {
+		vb_reason_set(why, "give a count from 1 to %u", most);
+		return -EINVAL;
+	}
+	*field = count;
+	return 0;
+}
+
+static int parse_devices(const struct vb_option *option, const char *text, void *field,
+			 struct vb_reason *why)
+{
+	(void)option;
+	return parse_count(text, VB_MAX_ADAPTERS, field, why);
+}
+
+static int parse_ports(const struct vb_option *option, const char *text, void *field,
+		       struct vb_reason *why)
+{
+	(void)option;
+	return parse_count(text, VB_MAX_PORTS, field, why);
+}
+
 static int parse_size(const struct vb_option *option, const char *text, void *field,
 		      struct vb_reason *why)
 {
@@ -114,6 +141,8 @@ static int parse_faults(const struct vb_option *option, const char *text, void *
 
 static const struct vb_option_type address_type = { .parse = parse_address };
 static const struct vb_option_type number_type = { .parse = parse_number };
+static const struct vb_option_type devices_type = { .parse = parse_devices };
+static const struct vb_option_type ports_type = { .parse = parse_ports };
 static const struct vb_option_type size_type = { .parse = parse_size };
 static const struct vb_option_type faults_type = { .parse = parse_faults, .is_list = true };
 static const struct vb_option_type switch_type = { .parse = parse_switch };
@@ -130,6 +159,10 @@ const struct vb_option vb_options[] = {
 	{ "model", "VERBATIM_MODEL", &choice_type, "mlx5|generic", "mlx5",
 	  "The adapter: mlx5_0, a ConnectX-6, or vb0, which the mlx5dv calls refuse.",
 	  FIELD(model) },
+	{ "devices", "VERBATIM_DEVICES", &devices_type, "N", "1",
+	  "How many adapters there are, up to 32: mlx5_0, mlx5_1 and so on.", FIELD(devices) },
+	{ "ports", "VERBATIM_PORTS", &ports_type, "1|2", "1", "How many ports each adapter has.",
+	  FIELD(ports) },
 	{ "link-layer", "VERBATIM_LINK_LAYER", &choice_type, "infiniband|ethernet", "infiniband",
 	  "InfiniBand takes LIDs and GIDs. Ethernet is RoCE v2, and wants a GRH in every address.",
 	  FIELD(link_layer) },

@@ -9,6 +9,11 @@
 
 struct vb_reason;
 
+enum {
+	VB_MAX_ADAPTERS = 32,
+	VB_MAX_PORTS = 2 /* of each */
+};
+
 enum vb_model {
 	VB_MODEL_MLX5,
 	VB_MODEL_GENERIC,
@@ -22,6 +27,7 @@ enum vb_link_layer {
 struct vb_settings {
 	const char *fabric; /* NULL for the default */
 	enum vb_model model;
+	unsigned int devices, ports;
 	enum vb_link_layer link_layer;
 	const char *address; /* NULL, or a unicast IPv4 or IPv6 address that inet_pton takes */
 	bool explain;

@@ -37,6 +37,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	if (IS_ERR(ah->core))
 		return abandon(ah, PTR_ERR(ah->core));
 	ah->core->uobject = &ah->uobject;
+	ah->av = *vb_ib_ah_av(ah->core);
 	hold_pd(pd);
 	vb_uobject_add(to_ucontext(pd->context), &ah->uobject, destroy_ah);
 	ah->ibv = (struct ibv_ah){ pd->context, pd, ah->uobject.handle };
@@ -77,7 +78,7 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ib
 {
 	VB_CALL();
 	struct ibv_ah_attr path = { .port_num = port_num };
-	int error = require(context, wc, ah_attr) ?: admit_user_port(port_num);
+	int error = require(context, wc, ah_attr) ?: admit_user_port(context, port_num);
 
 	if (!error && wc->wc_flags & IBV_WC_GRH)
 		error = route_back(context, port_num, (const void *)grh, &path);

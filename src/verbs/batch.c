@@ -276,7 +276,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	struct vb_wqe *wqe = latest_to_address(to_qp(ex), VB_QP_UD);
 
 	if (likely(wqe))
-		vb_wr_fail(to_qp(ex), fill_datagram(wqe, ah, qpn, qkey));
+		vb_wr_fail(to_qp(ex), fill_datagram(to_qp(ex), wqe, ah, qpn, qkey));
 }
 
 static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Listing the device, and opening, importing and closing it. */
-#include <stdio.h>
+/* Opening, importing and closing a device. */
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "sysfs/tree.h"
 #include "util/descriptor.h"
 #include "verbs/check/check.h"
 #include "verbs/edge.h"
@@ -13,6 +11,7 @@
 /* What a command descriptor stands for. It lasts until all contexts on it are closed. */
 struct command_file {
 	struct ib_ucontext ucontext;
+	struct ibv_device *opened;
 	struct vb_list contexts;
 	unsigned int open;
 	dev_t device;
@@ -20,82 +19,15 @@ struct command_file {
 	struct vb_list link;
 };
 
-static struct ibv_device the_device;
 static struct vb_list files = VB_LIST_INIT(files); /* under vb_objects_lock() */
-
-static void describe_device(void)
-{
-	struct ibv_device *device = &the_device;
-
-	device->node_type = IBV_NODE_CA;
-	device->transport_type = IBV_TRANSPORT_IB;
-	snprintf(device->name, sizeof(device->name), "%s", vb_model()->name);
-	snprintf(device->dev_name, sizeof(device->dev_name), "%s", VB_UVERBS_NAME);
-	snprintf(device->dev_path, sizeof(device->dev_path), "%s/class/infiniband_verbs/%s",
-		 vb_sysfs_root(), VB_UVERBS_NAME);
-	snprintf(device->ibdev_path, sizeof(device->ibdev_path), "%s/class/infiniband/%s",
-		 vb_sysfs_root(), vb_model()->name);
-}
-
-static struct ibv_device *listed_device(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	int cancel_state;
-	bool found;
-
-	/* The first call may write the fabric's files, which must not be left half done. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	found = vb_ib_device();
-	if (found)
-		pthread_once(&once, describe_device);
-	pthread_setcancelstate(cancel_state, NULL);
-	return found ? &the_device : NULL;
-}
-
-struct ibv_device **ibv_get_device_list(int *num_devices)
-{
-	VB_CALL();
-	const int error = vb_device_admit(vb_epoch);
-	struct ibv_device **list = error ? return_null(error) : new_object(2 * sizeof(void *));
-
-	if (list)
-		list[0] = listed_device();
-	if (num_devices)
-		*num_devices = list && list[0];
-	return list;
-}
-
-void ibv_free_device_list(struct ibv_device **list)
-{
-	free(list);
-}
-
-const char *ibv_get_device_name(struct ibv_device *device)
-{
-	return device ? device->name : return_null(-EINVAL);
-}
-
-__be64 ibv_get_device_guid(struct ibv_device *device)
-{
-	return vb_verbs_owns(device) ? vb_node_guid() : 0;
-}
-
-/* The kernel has no index for it. This answer also keeps programs from asking netlink. */
-int ibv_get_device_index(struct ibv_device *device)
-{
-	(void)device;
-	return -1;
-}
-
-bool vb_verbs_owns(const struct ibv_device *device)
-{
-	return device == &the_device;
-}
 
 static void raise_device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
-	event_raise(&container_of(handler, struct user_context, handler)->device_events,
-		    event->event);
+	struct user_context *context = container_of(handler, struct user_context, handler);
+	const u32 number = event->event == IB_EVENT_DEVICE_FATAL ? 0 : event->element.port_num;
+
+	if (number < ARRAY_SIZE(context->device_events))
+		event_raise(&context->device_events[number], event->event);
 }
 
 static void install_ops(struct verbs_context *verbs)
@@ -126,7 +58,7 @@ static struct ibv_context *add_context(struct command_file *file, int cmd_fd)
 	if (error)
 		return abandon(self, error);
 	context = &self->verbs.known.context;
-	*context = (struct ibv_context){ .device = &the_device,
+	*context = (struct ibv_context){ .device = file->opened,
 					 .cmd_fd = cmd_fd,
 					 .async_fd = self->async_events.fd,
 					 .num_comp_vectors = VB_COMP_VECTORS,
@@ -135,7 +67,8 @@ static struct ibv_context *add_context(struct command_file *file, int cmd_fd)
 	self->verbs.known.sz = sizeof(self->verbs);
 	install_ops(&self->verbs.known);
 	self->ucontext = &file->ucontext;
-	self->device_events = async_source(context, NULL);
+	for (size_t number = 0; number < ARRAY_SIZE(self->device_events); number++)
+		self->device_events[number] = async_source(context, vb_pointer(number));
 	INIT_IB_EVENT_HANDLER(&self->handler, file->ucontext.device, raise_device_event);
 	if (!vb_ucontext_inherited(self->ucontext))
 		ib_register_event_handler(&self->handler);
@@ -169,7 +102,7 @@ static void release_file(struct command_file *file)
 /* Programs duplicate this descriptor to import the context, which is then found by its inode. */
 static int open_command_fd(struct command_file *file)
 {
-	const int fd = memfd_create("verbatim-" VB_UVERBS_NAME, MFD_CLOEXEC);
+	const int fd = memfd_create("verbatim-uverbs", MFD_CLOEXEC);
 	struct stat status = { 0 };
 
 	if (fd < 0)
@@ -185,22 +118,24 @@ static int open_command_fd(struct command_file *file)
 
 struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned int permissions)
 {
+	struct ib_device *core = vb_verbs_device(device);
 	struct ibv_context *context;
 	struct command_file *file;
 	int error, fd;
 
-	if (!vb_verbs_owns(device))
+	if (!core)
 		return refuse_null(ENODEV, "that device is not from ibv_get_device_list()");
 	file = new_object(sizeof(*file));
 	if (!file)
 		return NULL;
 	check_start();
-	error = vb_ucontext_open(&file->ucontext);
+	error = vb_ucontext_open(&file->ucontext, core);
 	if (error)
 		return abandon(file, error);
 	check_opened(&file->ucontext);
 	file->ucontext.devx = devx;
 	file->ucontext.permissions = permissions;
+	file->opened = device;
 	file->open = 1;
 	vb_list_init(&file->contexts);
 	vb_list_init(&file->link);
@@ -217,8 +152,9 @@ struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	VB_CALL();
+	const struct ib_device *core = vb_verbs_device(device);
 
-	return vb_verbs_open(device, vb_model()->direct_verbs, 0);
+	return vb_verbs_open(device, core && core->hw->model->direct_verbs, 0);
 }
 
 static struct command_file *hold_file(const struct stat *status)

@@ -21,7 +21,7 @@ static bool place(struct dm_block *block, size_t alignment)
 
 	vb_objects_lock();
 	vb_list_for_each(other, &blocks, link) {
-		if (other->epoch != vb_epoch)
+		if (other->epoch != vb_epoch || other->adapter != block->adapter)
 			continue;
 		if (block->offset + block->length <= other->offset) {
 			before = &other->link;
@@ -46,13 +46,14 @@ static void free_block(struct dm_block *block)
 	free(block);
 }
 
-static struct dm_block *new_block(const struct ibv_alloc_dm_attr *attr)
+static struct dm_block *new_block(struct ibv_context *context, const struct ibv_alloc_dm_attr *attr)
 {
 	struct dm_block *block = new_object(sizeof(*block));
 
 	if (!block)
 		return NULL;
 	block->length = attr->length;
+	block->adapter = to_adapter(context);
 	block->epoch = vb_epoch;
 	if (attr->length > VB_MAX_DM_BYTES ||
 	    !place(block, vb_max(GRANULE, 1 << attr->log_align_req)))
@@ -159,12 +160,12 @@ static int check_dm_attr(const struct ibv_alloc_dm_attr *attr)
 static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 {
 	VB_CALL_NAMED("ibv_alloc_dm");
-	const int error = require(attr) ?: vb_device_admit(vb_epoch) ?: check_dm_attr(attr);
+	const int error = require(attr) ?: admit_adapter(context) ?: check_dm_attr(attr);
 	struct user_dm *dm = error ? return_null(error) : new_object(sizeof(*dm));
 
 	if (!dm)
 		return NULL;
-	dm->block = new_block(attr);
+	dm->block = new_block(context, attr);
 	return dm->block ? publish_dm(dm, context, NULL) : abandon(dm, -errno);
 }
 

@@ -3,12 +3,14 @@
 #include "verbs/edge.h"
 
 /* What mlx5dv.h calls MLX5DV_RES_TYPE_*, so that a program can tell what it allocates for. */
-static uint64_t resource_type(enum vb_buffer_use use)
+static uint64_t resource_type(const struct user_pd *pd, enum vb_buffer_use use)
 {
 	static const uint8_t types[] = {
 		[VB_BUFFER_QP] = 1, [VB_BUFFER_SRQ] = 4, [VB_BUFFER_CQ] = 5
 	};
-	const uint64_t driver = vb_model()->direct_verbs ? RDMA_DRIVER_MLX5 : RDMA_DRIVER_UNKNOWN;
+	const uint64_t driver = to_adapter(pd->ibv.context)->model->direct_verbs
+					? RDMA_DRIVER_MLX5
+					: RDMA_DRIVER_UNKNOWN;
 
 	return driver << 32 | types[use];
 }
@@ -18,8 +20,8 @@ static int allocate_buffer(const struct vb_allocator *allocator, enum vb_buffer_
 {
 	struct user_pd *pd = container_of(allocator, struct user_pd, allocator);
 
-	*memory =
-		pd->attr.alloc(&pd->ibv, pd->attr.pd_context, size, alignment, resource_type(use));
+	*memory = pd->attr.alloc(&pd->ibv, pd->attr.pd_context, size, alignment,
+				 resource_type(pd, use));
 	if (!*memory)
 		return vb_refuse(ENOMEM, "the parent domain's allocator refused %zu bytes", size);
 	if (*memory == IBV_ALLOCATOR_USE_DEFAULT) /* NOLINT(performance-no-int-to-ptr) */
@@ -31,7 +33,7 @@ static void free_buffer(const struct vb_allocator *allocator, enum vb_buffer_use
 {
 	struct user_pd *pd = container_of(allocator, struct user_pd, allocator);
 
-	pd->attr.free(&pd->ibv, pd->attr.pd_context, memory, resource_type(use));
+	pd->attr.free(&pd->ibv, pd->attr.pd_context, memory, resource_type(pd, use));
 }
 
 static void free_pd(struct user_pd *pd)

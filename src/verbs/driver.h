@@ -8,8 +8,8 @@
 
 #include "verbs/objects.h"
 
-/* Whether @device came from our ibv_get_device_list(). */
-bool vb_verbs_owns(const struct ibv_device *device);
+/* NULL unless @device came from our ibv_get_device_list(). */
+struct ib_device *vb_verbs_device(const struct ibv_device *device);
 
 /* @devx and @permissions are recorded in the ib_ucontext. */
 struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned int permissions);
@@ -36,6 +36,14 @@ static inline void vb_wr_fail(struct user_qp *qp, int error)
 	qp->batch.wqe = NULL;
 	if (!qp->batch.error)
 		qp->batch.error = error;
+}
+
+/* Whether @ah is of another adapter than @qp, which is then explained. */
+static inline bool refuses_ah(const struct user_qp *qp, const struct ibv_ah *ah)
+{
+	return ah->context->device != qp->ibv.context->device && !qp->all_ports &&
+	       vb_refuse(EINVAL, "the address handle belongs to %s, not to %s",
+			 ah->context->device->name, qp->ibv.context->device->name);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "verbs/driver.h"
 
 #define refuse_null(error, ...) return_null(vb_refuse(error, __VA_ARGS__))
@@ -66,8 +66,9 @@ struct ibv_mr *register_memory(struct ibv_pd *pd, void *address, size_t length, 
 int check_in_buffer(const struct ibv_buf *buf, const struct ibv_pd *pd, const void *address,
 		    size_t length);
 
-/* vb_device_admit(), for a call about a port. */
-int admit_user_port(uint32_t port_num);
+/* vb_device_admit(), for a call about the adapter or a port, which a forked child may make too. */
+int admit_adapter(struct ibv_context *context);
+int admit_user_port(struct ibv_context *context, uint32_t port_num);
 
 /* Events: the core's handler for an object whose context is its struct event_source. */
 void raise_async_event(struct ib_event *event, void *source);
@@ -115,11 +116,14 @@ static inline int check_type_2(const struct ibv_mw *mw)
 	return 0;
 }
 
-static inline int fill_datagram(struct vb_wqe *wqe, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+static inline int fill_datagram(const struct user_qp *qp, struct vb_wqe *wqe, struct ibv_ah *ah,
+				uint32_t qpn, uint32_t qkey)
 {
 	if (unlikely(!ah))
 		return vb_refuse(EINVAL, "a datagram needs an address handle");
-	wqe->path = to_user_ah(ah)->path;
+	if (unlikely(refuses_ah(qp, ah)))
+		return -EINVAL;
+	wqe->av = to_user_ah(ah)->av;
 	wqe->target = qpn;
 	wqe->rkey = qkey;
 	return 0;

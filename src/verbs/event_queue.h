@@ -15,9 +15,9 @@ struct event_queue {
 
 /* What an object has in each queue that it reports to. */
 struct event_source {
-	struct event_queue *queue;	 /* may be NULL */
-	void *element;			 /* the object, as the program knows it */
-	uint32_t delivered;		 /* events that the program has to acknowledge */
+	struct event_queue *queue; /* may be NULL */
+	void *element;		   /* the object, as the program knows it, or a port's number */
+	uint32_t delivered;	   /* events that the program has to acknowledge */
 	_Atomic unsigned int announcing; /* events that are queued, and still lack their token */
 	const void *taken_at;		 /* by the call that took the last one */
 	struct event *oldest, *newest;	 /* its own among those queued */

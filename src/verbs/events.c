@@ -73,9 +73,11 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 					 __builtin_return_address(0));
 	if (error)
 		return return_minus_one(error);
-	*event = (struct ibv_async_event){ .element.qp = element, .event_type = type };
-	if (!element && type != IBV_EVENT_DEVICE_FATAL)
-		event->element.port_num = VB_PORT;
+	*event = (struct ibv_async_event){ .event_type = type };
+	if ((uintptr_t)element <= VB_MAX_PORTS)
+		event->element.port_num = (int)(uintptr_t)element;
+	else
+		event->element.qp = element;
 	return 0;
 }
 
@@ -135,7 +137,7 @@ static int destroy_channel(struct ib_uobject *uobject)
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
 	VB_CALL();
-	int error = require(context) ?: vb_device_admit(to_ucontext(context)->epoch);
+	int error = require(context) ?: vb_ucontext_admit(to_ucontext(context));
 	struct user_channel *channel = error ? return_null(error) : new_object(sizeof(*channel));
 
 	if (!channel)

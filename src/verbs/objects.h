@@ -8,11 +8,17 @@
 #include "verbs/compat.h"
 #include "verbs/event_queue.h"
 
+struct user_device {
+	struct ibv_device ibv;
+	struct ib_device *core;
+	struct user_device *older;
+};
+
 struct user_context {
 	struct vb_verbs_context verbs;
 	struct ib_ucontext *ucontext; /* shared with the contexts imported from this one */
 	struct event_queue async_events;
-	struct event_source device_events;
+	struct event_source device_events[1 + VB_MAX_PORTS]; /* its own, and by port number */
 	struct ib_event_handler handler;
 	struct vb_list sibling;
 };
@@ -59,6 +65,7 @@ struct dm_block {
 	size_t length;
 	size_t offset; /* in the card's memory */
 	atomic_t regions;
+	const struct vb_adapter *adapter;
 	unsigned int epoch;
 	struct vb_list link;
 };
@@ -89,6 +96,7 @@ struct user_ah {
 	struct ib_uobject uobject;
 	struct ib_ah *core;
 	struct ibv_ah_attr path;
+	struct vb_av av;
 	struct driver_data *driver;
 };
 
@@ -144,6 +152,7 @@ struct user_qp {
 	};
 	struct vb_qp *hw;
 	enum vb_qp_type type;
+	bool all_ports;
 	bool extended; /* made with send_ops_flags */
 	struct wr_batch batch;
 	const void *_Atomic batcher; /* this_thread() of whoever has the batch open */
@@ -174,6 +183,11 @@ static inline struct user_context *to_user_context(struct ibv_context *context)
 static inline struct ib_ucontext *to_ucontext(struct ibv_context *context)
 {
 	return to_user_context(context)->ucontext;
+}
+
+static inline const struct vb_adapter *to_adapter(struct ibv_context *context)
+{
+	return to_ucontext(context)->device->hw;
 }
 
 /* Each turns NULL into NULL. */

@@ -43,7 +43,8 @@ static int fill(const struct user_qp *qp, struct vb_wqe *wqe, const struct ibv_s
 {
 	wqe->imm = wr->imm_data;
 	if (qp->type == VB_QP_UD)
-		return fill_datagram(wqe, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey)
+		return fill_datagram(qp, wqe, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+				     wr->wr.ud.remote_qkey)
 			       ?: set_data(qp->hw, wqe, wr);
 	if (unlikely(qp->type == VB_QP_DCI))
 		return vb_refuse(EINVAL, "a DC initiator takes requests only through ibv_wr_*()");

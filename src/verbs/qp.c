@@ -174,6 +174,7 @@ struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_ini
 		return abandon(qp, PTR_ERR(qp->core));
 	ib_qp_usecnt_inc(qp->core);
 	attr->cap = vb_qp_cap_to_user(&init.cap);
+	qp->all_ports = udata->all_ports;
 	qp->extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	return publish(qp, context, asked);
 }
@@ -358,9 +359,11 @@ int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_
 	return 0;
 }
 
-static uint32_t ece_vendor(void)
+static uint32_t ece_vendor(const struct ibv_qp *qp)
 {
-	return vb_model()->direct_verbs ? MELLANOX_PCI_VENDOR : vb_model()->vendor_id;
+	const struct vb_model_info *model = to_adapter(qp->context)->model;
+
+	return model->direct_verbs ? MELLANOX_PCI_VENDOR : model->vendor_id;
 }
 
 /* The device has no optional transport features, so every negotiation ends with none. */
@@ -370,7 +373,7 @@ int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 	const int error = require(qp, ece) ?: vb_device_admit(to_core_qp(qp)->res.epoch);
 
 	if (!error)
-		*ece = (struct ibv_ece){ .vendor_id = ece_vendor() };
+		*ece = (struct ibv_ece){ .vendor_id = ece_vendor(qp) };
 	return return_errno(error);
 }
 
@@ -382,9 +385,9 @@ int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 		return EINVAL;
 	if (!ece->vendor_id)
 		return refuse_positive(EOPNOTSUPP, "the peer's device has no ECE");
-	if (ece->comp_mask || ece->vendor_id != ece_vendor())
+	if (ece->comp_mask || ece->vendor_id != ece_vendor(qp))
 		return refuse_positive(EINVAL, "comp_mask must be 0, and vendor_id %#x",
-				       ece_vendor());
+				       ece_vendor(qp));
 	return ibv_query_ece(qp, ece);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Questions about the device and its port. */
+/* Questions about an adapter and its ports. */
 #include <endian.h>
 #include <limits.h>
 
@@ -24,14 +24,14 @@ static int query_device_ex(struct ibv_context *context,
 			   struct ibv_device_attr_ex *attr, size_t attr_size)
 {
 	VB_CALL_NAMED("ibv_query_device_ex");
-	const int error = require(context, attr) ?: vb_device_admit(vb_epoch);
+	const int error = require(context, attr) ?: admit_adapter(context);
 	struct ibv_device_attr_ex whole;
 
 	if (error)
 		return return_errno(error);
 	if ((input && input->comp_mask) || attr_size < sizeof(attr->orig_attr))
 		return refuse_positive(EINVAL, "comp_mask is not 0, or the result is too short");
-	vb_query_device(&whole);
+	vb_query_device(to_adapter(context), &whole);
 	copy_sized(attr, attr_size, &whole, sizeof(whole));
 	return 0;
 }
@@ -43,23 +43,26 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	return query_device_ex(context, NULL, (void *)device_attr, sizeof(*device_attr));
 }
 
-int admit_user_port(uint32_t port_num)
+int admit_adapter(struct ibv_context *context)
 {
-	if (port_num != VB_PORT)
-		return vb_refuse(EINVAL, "there is no port %u, only port %d", port_num, VB_PORT);
-	return vb_device_admit(vb_epoch);
+	return vb_device_admit(vb_epoch) ?: vb_adapter_admit(to_adapter(context));
+}
+
+int admit_user_port(struct ibv_context *context, uint32_t port_num)
+{
+	return vb_adapter_check_port(to_adapter(context), port_num) ?: admit_adapter(context);
 }
 
 static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *attr,
 		      size_t attr_size)
 {
 	VB_CALL_NAMED("ibv_query_port");
-	const int error = require(context, attr) ?: admit_user_port(port_num);
+	const int error = require(context, attr) ?: admit_user_port(context, port_num);
 	union vb_port_attr whole = { .newer = { { 0 } } };
 
 	if (error)
 		return return_errno(error);
-	vb_query_port(&whole.attr);
+	vb_query_port(vb_adapter_port(to_adapter(context), port_num), &whole.attr);
 	whole.newer.active_speed_ex = whole.attr.active_speed;
 	copy_sized(attr, attr_size, &whole, sizeof(whole));
 	return 0;
@@ -78,34 +81,37 @@ int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_
 	/* By the number of the bit that is set: SDR to NDR, and 1X, 4X, 8X, 12X, 2X. */
 	static const unsigned int lane_speeds[] = { 25, 50, 100, 100, 140, 250, 500, 1000 };
 	static const unsigned int lanes[] = { 1, 4, 8, 12, 2 };
-	const int error = require(context, port_speed) ?: admit_user_port(port_num);
+	const int error = require(context, port_speed) ?: admit_user_port(context, port_num);
 	struct ibv_port_attr port;
 
 	if (error)
 		return return_errno(error);
-	vb_query_port(&port);
+	vb_query_port(vb_adapter_port(to_adapter(context), port_num), &port);
 	*port_speed = (uint64_t)lane_speeds[__builtin_ctz(port.active_speed)] *
 		      lanes[__builtin_ctz(port.active_width)];
 	return 0;
 }
 
 /* An empty slot gives zeros and -ENODATA, and is not worth an explanation: programs scan them. */
-static int query_gid(uint32_t port_num, uint32_t index, struct ibv_gid_entry *entry)
+static int query_gid(struct ibv_context *context, uint32_t port_num, uint32_t index,
+		     struct ibv_gid_entry *entry)
 {
-	const int error = admit_user_port(port_num);
+	const vb_port_t port = vb_adapter_port(to_adapter(context), port_num);
+	const int error = admit_user_port(context, port_num);
 
 	if (error)
 		return error;
-	if (index >= VB_GID_TABLE_LENGTH)
-		return vb_refuse(EINVAL, "index %d is outside the GID table of %d entries",
-				 (int)index, VB_GID_TABLE_LENGTH);
-	return vb_query_gid(index, entry);
+	if (index >= vb_gid_table_length(port))
+		return vb_refuse(EINVAL, "index %d is outside the GID table of %u entries",
+				 (int)index, vb_gid_table_length(port));
+	return vb_query_gid(port, index, entry);
 }
 
 /* To the older calls an empty slot is no error. */
-static int read_gid_slot(uint32_t port_num, uint32_t index, struct ibv_gid_entry *entry)
+static int read_gid_slot(struct ibv_context *context, uint32_t port_num, uint32_t index,
+			 struct ibv_gid_entry *entry)
 {
-	const int error = query_gid(port_num, index, entry);
+	const int error = query_gid(context, port_num, index, entry);
 
 	return error == -ENODATA ? 0 : error;
 }
@@ -114,7 +120,7 @@ int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, unio
 {
 	VB_CALL();
 	struct ibv_gid_entry entry;
-	const int error = require(context, gid) ?: read_gid_slot(port_num, index, &entry);
+	const int error = require(context, gid) ?: read_gid_slot(context, port_num, index, &entry);
 
 	if (!error)
 		*gid = entry.gid;
@@ -125,7 +131,7 @@ int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned i
 {
 	VB_CALL();
 	struct ibv_gid_entry entry;
-	const int error = require(context, type) ?: read_gid_slot(port_num, index, &entry);
+	const int error = require(context, type) ?: read_gid_slot(context, port_num, index, &entry);
 
 	if (!error)
 		*type = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? SYSFS_ROCE_V2
@@ -151,7 +157,7 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
 	int error = require(context, entry) ?: check_gid_request(flags, entry_size);
 
 	if (!error)
-		error = query_gid(port_num, gid_index, &found);
+		error = query_gid(context, port_num, gid_index, &found);
 	if (!error)
 		copy_sized(entry, entry_size, &found, sizeof(found));
 	return return_errno(error);
@@ -161,16 +167,21 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 			     size_t max_entries, uint32_t flags, size_t entry_size)
 {
 	VB_CALL_NAMED("ibv_query_gid_table");
-	int error = require(context, entries) ?: vb_device_admit(vb_epoch);
-	struct ibv_gid_entry found[VB_GID_TABLE_LENGTH];
+	int error = require(context, entries) ?: admit_adapter(context);
+	struct ibv_gid_entry found[VB_MAX_PORTS * VB_GID_ENTRIES];
 	size_t count = 0;
 
 	if (!error)
 		error = check_gid_request(flags, entry_size);
 	if (error)
 		return error;
-	for (uint32_t index = 0; index < VB_GID_TABLE_LENGTH; index++)
-		count += vb_query_gid(index, &found[count]) == 0;
+	for (unsigned int number = 1; number <= to_adapter(context)->port_count; number++) {
+		const vb_port_t port = vb_adapter_port(to_adapter(context), number);
+
+		for (uint32_t index = 0;
+		     index < vb_gid_table_length(port) && count < ARRAY_SIZE(found); index++)
+			count += vb_query_gid(port, index, &found[count]) == 0;
+	}
 	if (count > max_entries)
 		return vb_refuse(EINVAL, "there are %zu GIDs, and room for %zu", count,
 				 max_entries);
@@ -198,7 +209,7 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
 	VB_CALL();
-	int error = require(context) ?: admit_user_port(port_num);
+	int error = require(context) ?: admit_user_port(context, port_num);
 
 	if (!error && be16toh(pkey) != VB_DEFAULT_PKEY)
 		error = vb_refuse(ENOENT, "the port has no P_Key %#x, only %#x", be16toh(pkey),

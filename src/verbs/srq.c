@@ -138,7 +138,8 @@ static int get_srq_num(struct ibv_srq *srq, uint32_t *srq_num)
 	if (return_errno(require(srq_num)))
 		return EINVAL;
 	/* A ConnectX tells it for any SRQ, and perftest asks for that of a DC target. */
-	if (to_core_srq(srq)->srq_type == IB_SRQT_BASIC && !vb_model()->direct_verbs)
+	if (to_core_srq(srq)->srq_type == IB_SRQT_BASIC &&
+	    !to_adapter(srq->context)->model->direct_verbs)
 		return refuse_positive(EOPNOTSUPP, "a basic SRQ has no number to send to");
 	*srq_num = to_core_srq(srq)->ext.xrc.srq_num;
 	return 0;

@@ -249,8 +249,13 @@ class Host:
         client.wait()
         return server.wait(), client
 
-    def counters(self):
-        lines = self.verbatim(["counters", "--fabric", self.fabric]).stdout.splitlines()
+    def command(self, arguments, status=0):
+        """Runs a subcommand, such as "link down mlx5_0/1", on the host's fabric."""
+        name, *rest = words(arguments)
+        return self.verbatim([name, "--fabric", self.fabric, *rest], status=status)
+
+    def counters(self, port=""):
+        lines = self.command(f"counters {port}").stdout.splitlines()
         return {name: int(value) for name, value in map(str.split, lines)}
 
     def assert_traffic(self, messages=1, size=0):

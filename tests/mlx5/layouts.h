@@ -90,6 +90,7 @@ enum event_type {
 enum {
 	CAP_ROCE = 0x4,
 	CAP_DEV_MEM = 0xf,
+	ROCE_VERSION_1_CAP = 1 << 0,
 	ROCE_VERSION_2_CAP = 1 << 2,
 	ROCE_L3_TYPE_IPV4 = 0,
 	ROCE_L3_TYPE_IPV6 = 1,
@@ -155,6 +156,7 @@ BITS(hca_vport, sm_lid, 0x320, 0x10);
 
 /* query_roce_address_in */
 BITS(roce_address_in, roce_address_index, 0x40, 0x10);
+BITS(roce_address_in, vhca_port_num, 0x5c, 0x4);
 
 /* roce_addr_layout */
 BITS(roce_address, roce_l3_type, 0xd4, 0x4);

@@ -42,7 +42,7 @@ TEST(the_infiniband_vport_is_the_port)
 			 be64toh(ibv_get_device_guid(context->device)));
 }
 
-TEST(an_ethernet_port_has_roce_v2_over_both_kinds_of_ip)
+TEST(an_ethernet_port_has_both_roce_versions_over_both_kinds_of_ip)
 {
 	struct ibv_context *context;
 	struct mailbox answer;
@@ -51,7 +51,7 @@ TEST(an_ethernet_port_has_roce_v2_over_both_kinds_of_ip)
 	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
 	context = open_context();
 	answer = current_caps(context, CAP_ROCE);
-	assert_int_equal(get(cap, roce_cap_roce_version), ROCE_VERSION_2_CAP);
+	assert_int_equal(get(cap, roce_cap_roce_version), ROCE_VERSION_1_CAP | ROCE_VERSION_2_CAP);
 	assert_int_equal(get(cap, roce_cap_l3_type), ROCE_L3_TYPE_IPV4_CAP | ROCE_L3_TYPE_IPV6_CAP);
 	assert_int_equal(get(cap, roce_cap_r_roce_dest_udp_port), 4791);
 	assert_int_equal(get(cap, roce_cap_roce_address_table_size), port_of(context).gid_tbl_len);
@@ -63,7 +63,7 @@ TEST(a_roce_address_is_the_gid)
 
 	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
 	context = open_context();
-	for (int index = 0; index < 2; index++) {
+	for (int index = 0; index < 4; index++) {
 		struct mailbox command = mailbox_of(QUERY_ROCE_ADDRESS, 0);
 		const uint8_t *address = command.out + HEADER_BYTES;
 		union ibv_gid gid;
@@ -72,7 +72,7 @@ TEST(a_roce_address_is_the_gid)
 		assert_ok(try_general(context, &command));
 		assert_ok(ibv_query_gid(context, PORT, index, &gid));
 		assert_memory_equal(address, gid.raw, sizeof(gid));
-		assert_int_equal(get(address, roce_address_roce_version), 2);
+		assert_int_equal(get(address, roce_address_roce_version), index % 2 ? 2 : 0);
 		assert_int_equal(get(address, roce_address_roce_l3_type),
 				 gid.global.subnet_prefix ? ROCE_L3_TYPE_IPV6 : ROCE_L3_TYPE_IPV4);
 	}

@@ -24,11 +24,19 @@ static void move_to(struct ib_qp *qp, enum ib_qp_state state, int mask)
 	assert_ok(ib_modify_qp(qp, &attr, IB_QP_STATE | mask));
 }
 
+static struct ib_device *first_device(void)
+{
+	struct ib_device *devices[VB_MAX_ADAPTERS];
+
+	assert_int_equal(vb_ib_devices(devices), 1);
+	return devices[0];
+}
+
 /* Only the kernel's API lets a QP have the Q_Key of management datagrams. */
 static void send_noise(uint32_t qpn, uint32_t length, int count)
 {
 	static uint8_t noise[4 * MAD_SIZE];
-	struct ib_pd *pd = made(ib_alloc_pd(vb_ib_device(), 0));
+	struct ib_pd *pd = made(ib_alloc_pd(first_device(), 0));
 	struct ib_cq *cq = made(
 		ib_create_cq(pd->device, NULL, NULL, NULL, &(struct ib_cq_init_attr){ .cqe = 2 }));
 	struct ib_qp_init_attr init = {

@@ -159,6 +159,6 @@ uint64_t counter(enum vb_counter which)
 {
 	uint64_t values[VB_COUNTER_COUNT];
 
-	assert_ok(vb_counters_read(values, NULL));
+	assert_ok(vb_counters_read(VB_NO_PORT, values, NULL));
 	return values[which];
 }

@@ -93,7 +93,7 @@ static void write_one(struct random *random, uint32_t psn)
 
 	written[psn] = (struct vb_header){ ack ? VB_OP_ACK : VB_OP_SEND, .dest_qpn = qpn,
 					   .src_qpn = qpn + 10, .psn = psn };
-	if (ack && ring_leave_piggyback(&writer, qpn, qpn + 10, psn))
+	if (ack && ring_leave_piggyback(&writer, written[psn].ends, psn))
 		return;
 	assert_non_null(ring_reserve(&writer, 0, ack, 0));
 	ring_commit(&writer, &written[psn], random_between(random, 0, 1) ? SLOT_IN_STREAM : 0);

@@ -2,19 +2,25 @@
 /* Creates endpoints and connects them, on either link layer. */
 #include "harness.h"
 
-struct ibv_context *open_context(void)
+struct ibv_context *open_adapter(int place)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
+	int count;
+	struct ibv_device **devices = ibv_get_device_list(&count);
 
-	if (!devices || !devices[0]) {
+	if (!devices || place >= count) {
 		fail_msg("%s", "no RDMA device: start the test with `verbatim run`");
 		abort();
 	}
 
-	struct ibv_context *context = owned_quietly(ibv_open_device(devices[0]));
+	struct ibv_context *context = owned_quietly(ibv_open_device(devices[place]));
 
 	ibv_free_device_list(devices);
 	return context;
+}
+
+struct ibv_context *open_context(void)
+{
+	return open_adapter(0);
 }
 
 struct ibv_device_attr device_limits(struct ibv_context *context)
@@ -80,8 +86,9 @@ static void find_local_address(struct endpoint *ep)
 {
 	struct ibv_port_attr port;
 
-	assert_ok(ibv_query_port(ep->context, PORT, &port));
-	assert_ok(ibv_query_gid(ep->context, PORT, ep->options.gid_index, &ep->local.gid));
+	assert_ok(ibv_query_port(ep->context, ep->options.port, &port));
+	assert_ok(ibv_query_gid(ep->context, ep->options.port, ep->options.gid_index,
+				&ep->local.gid));
 	if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
 		ep->options.global = true;
 	ep->local.lid = port.lid;
@@ -106,7 +113,7 @@ struct endpoint *open_endpoint_with(const struct endpoint_options *options)
 	if (options->pd)
 		ep->context = options->pd->context;
 	else
-		ep->context = options->cq ? options->cq->context : open_context();
+		ep->context = options->cq ? options->cq->context : open_adapter(options->device);
 	ep->pd = options->pd ? options->pd : owned_quietly(ibv_alloc_pd(ep->context));
 	ep->buf = owned_pages(options->size);
 	use_region(ep,
@@ -121,7 +128,7 @@ struct endpoint *open_endpoint_with(const struct endpoint_options *options)
 
 struct ibv_ah_attr path_to_remote(const struct endpoint *ep)
 {
-	struct ibv_ah_attr path = { .dlid = ep->remote.lid, .port_num = PORT };
+	struct ibv_ah_attr path = { .dlid = ep->remote.lid, .port_num = ep->options.port };
 
 	if (ep->options.global) {
 		path.is_global = 1;
@@ -162,7 +169,7 @@ int step_attributes(const struct endpoint *ep, enum ibv_qp_state state, struct i
 
 	*attr = (struct ibv_qp_attr){
 		.qp_state = state,
-		.port_num = PORT,
+		.port_num = ep->options.port,
 		.qkey = QKEY,
 		.qp_access_flags = options->qp_access,
 		.ah_attr = path_to_remote(ep),

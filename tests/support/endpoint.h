@@ -15,6 +15,8 @@
 
 struct endpoint_options {
 	enum ibv_qp_type type;
+	int device; /* its place in the list */
+	uint8_t port;
 	size_t size;	/* of the buffer */
 	uint32_t depth; /* of each work queue */
 	uint32_t sges;
@@ -61,6 +63,7 @@ struct endpoint {
 #pragma GCC diagnostic ignored "-Woverride-init"
 #define ENDPOINT_OPTIONS(...)                                    \
 	(&(struct endpoint_options){ .type = IBV_QPT_RC,         \
+				     .port = PORT,               \
 				     .size = 65536,              \
 				     .depth = 64,                \
 				     .sges = 4,                  \
@@ -83,6 +86,7 @@ struct endpoint {
 #define connected_pair(...) (start_peer(), connected_endpoint(__VA_ARGS__))
 
 struct ibv_context *open_context(void);
+struct ibv_context *open_adapter(int place);
 struct ibv_device_attr device_limits(struct ibv_context *context);
 struct endpoint *open_endpoint_with(const struct endpoint_options *options);
 /* Makes the region the endpoint's buffer. The partner learns of it by exchange_addresses(). */

@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -180,4 +181,28 @@ size_t resident_bytes(void)
 			kibibytes = strtoul(line + 4, NULL, 10);
 	fclose(summary);
 	return kibibytes * KIB;
+}
+
+void use_adapters(int devices, int ports)
+{
+	char text[16];
+
+	use_new_fabric();
+	snprintf(text, sizeof(text), "%d", devices);
+	setenv("VERBATIM_DEVICES", text, 1);
+	snprintf(text, sizeof(text), "%d", ports);
+	setenv("VERBATIM_PORTS", text, 1);
+}
+
+/* `verbatim run` has put its libraries first on the search path. */
+void run_verbatim(const char *const *arguments)
+{
+	const char *libraries = getenv("LD_LIBRARY_PATH") ?: "";
+	char path[PATH_MAX];
+	pid_t child;
+
+	snprintf(path, sizeof(path), "%.*s/../../bin/verbatim", (int)strcspn(libraries, ":"),
+		 libraries);
+	assert_ok(posix_spawn(&child, path, NULL, NULL, (char *const *)arguments, environ));
+	await_child(child);
 }

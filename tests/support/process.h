@@ -52,4 +52,10 @@ size_t count_threads(void);
 size_t count_shared_mappings(void);
 size_t resident_bytes(void);
 
+/* The same as use_new_fabric(), with --devices and --ports. */
+void use_adapters(int devices, int ports);
+/* Runs the verbatim command on the case's fabric, as in verbatim("link", "down", "mlx5_0/1"). */
+#define verbatim(...) HERE(run_verbatim((const char *[]){ "verbatim", __VA_ARGS__, NULL }))
+void run_verbatim(const char *const *arguments);
+
 #endif

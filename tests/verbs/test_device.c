@@ -159,7 +159,7 @@ TEST(an_infiniband_port_has_a_lid_and_a_link_local_gid)
 	assert_int_not_equal(entry.gid.global.interface_id, 0);
 }
 
-TEST(an_ethernet_port_has_an_ipv6_and_an_ipv4_gid)
+TEST(an_ethernet_port_has_v1_and_v2_of_an_ipv6_and_an_ipv4_gid)
 {
 	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
 
@@ -171,13 +171,17 @@ TEST(an_ethernet_port_has_an_ipv6_and_an_ipv4_gid)
 	assert_int_equal(port.link_layer, IBV_LINK_LAYER_ETHERNET);
 	assert_int_equal(port.lid, 0);
 	assert_true(port.flags & IBV_QPF_GRH_REQUIRED);
-	assert_int_equal(ibv_query_gid_table(context, table, ARRAY_SIZE(table), 0), 2);
-	assert_int_equal(table[0].gid_type, IBV_GID_TYPE_ROCE_V2);
-	assert_int_equal(table[1].gid_type, IBV_GID_TYPE_ROCE_V2);
+	assert_int_equal(ibv_query_gid_table(context, table, ARRAY_SIZE(table), 0), 4);
+	assert_int_equal(port.gid_tbl_len, 255);
+	for (int i = 0; i < 4; i += 2) {
+		assert_int_equal(table[i].gid_type, IBV_GID_TYPE_ROCE_V1);
+		assert_int_equal(table[i + 1].gid_type, IBV_GID_TYPE_ROCE_V2);
+		assert_memory_equal(&table[i].gid, &table[i + 1].gid, sizeof(first));
+	}
 	memcpy(&first, &table[0].gid, sizeof(first));
-	assert_false(IN6_IS_ADDR_V4MAPPED(&first) || IN6_IS_ADDR_UNSPECIFIED(&first));
-	assert_int_equal(inet_pton(AF_INET6, "::ffff:127.0.0.1", &loopback), 1);
-	assert_memory_equal(&table[1].gid, &loopback, sizeof(loopback));
+	assert_true(IN6_IS_ADDR_LINKLOCAL(&first));
+	assert_int_equal(inet_pton(AF_INET6, "::ffff:127.2.0.1", &loopback), 1);
+	assert_memory_equal(&table[2].gid, &loopback, sizeof(loopback));
 	assert_int_equal(ibv_query_gid_table(context, table, 1, 0), -EINVAL);
 }
 

@@ -173,7 +173,7 @@ static uint64_t direct_operations(void)
 {
 	uint64_t values[VB_COUNTER_COUNT];
 
-	assert_ok(vb_counters_read(values, NULL));
+	assert_ok(vb_counters_read(VB_NO_PORT, values, NULL));
 	return values[VB_COUNT_DIRECT];
 }
 

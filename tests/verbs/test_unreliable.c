@@ -2,6 +2,7 @@
 /* UC and UD: addressing, the GRH, and messages that are dropped without a word. */
 #include "support/harness.h"
 
+#include <arpa/inet.h>
 #include <netinet/ip.h>
 
 static const struct {
@@ -185,10 +186,9 @@ static const struct route {
 	bool global;
 	int gid_index;
 } routes[] = {
-	{ "by LID", "infiniband", false, 0 },
-	{ "by GID", "infiniband", true, 0 },
-	{ "by IPv6", "ethernet", true, 0 },
-	{ "by IPv4", "ethernet", true, 1 },
+	{ "by LID", "infiniband", false, 0 },	     { "by GID", "infiniband", true, 0 },
+	{ "by IPv6, RoCE v1", "ethernet", true, 0 }, { "by IPv6", "ethernet", true, 1 },
+	{ "by IPv4, RoCE v1", "ethernet", true, 2 }, { "by IPv4", "ethernet", true, 3 },
 };
 
 /* Each side sends 100 bytes to the other along the route, and returns what it received. */
@@ -221,12 +221,12 @@ TEST_EACH(the_receiver_learns_who_sent, routes)
 	assert_int_equal(wc.slid, ep->remote.lid);
 	assert_int_equal(wc.pkey_index, 0);
 	assert_int_equal(!!(wc.wc_flags & IBV_WC_GRH), row->global);
-	if (row->gid_index) {
+	if (row->gid_index == 3) {
 		assert_int_equal(ipv4->version, 4);
 		assert_int_equal(ipv4->tos, 0x28);
 		assert_int_equal(ipv4->protocol, IPPROTO_UDP);
-		assert_int_equal(ipv4->saddr, htobe32(INADDR_LOOPBACK));
-		assert_int_equal(ipv4->daddr, htobe32(INADDR_LOOPBACK));
+		assert_int_equal(ipv4->saddr, inet_addr("127.2.0.1"));
+		assert_int_equal(ipv4->daddr, inet_addr("127.2.0.1"));
 	} else if (row->global) {
 		assert_int_equal(be32toh(grh->version_tclass_flow) >> 20, 0x628);
 		assert_memory_equal(&grh->sgid, &ep->local.gid, sizeof(grh->sgid));

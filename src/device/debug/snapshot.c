@@ -118,7 +118,7 @@ int vb_snapshot_take(struct vb_snapshot *snapshot, struct vb_reason *why)
 	int dir, err;
 
 	*snapshot = (struct vb_snapshot){ 0 };
-	err = vb_counters_read(snapshot->counters, why);
+	err = vb_fabric_check_version(why) ?: vb_counters_read(VB_NO_PORT, snapshot->counters, why);
 	if (err)
 		return err;
 	dir = vb_fabric_dir_open(why);
@@ -133,18 +133,15 @@ int vb_snapshot_take(struct vb_snapshot *snapshot, struct vb_reason *why)
 	}
 	if (snapshot->count)
 		qsort(snapshot->processes, snapshot->count, sizeof(*snapshot->processes), by_pid);
+	vb_slots_read(snapshot->slots, 0, VB_MAX_ADAPTERS);
 	snapshot->time = vb_now();
 	return 0;
 }
 
 void vb_snapshot_free(struct vb_snapshot *snapshot)
 {
-	for (size_t i = 0; i < snapshot->count; i++) {
-		free(snapshot->processes[i].qps.records);
-		free(snapshot->processes[i].cqs.records);
-		free(snapshot->processes[i].srqs.records);
-		free(snapshot->processes[i].keys.records);
-	}
+	for (size_t i = 0; i < snapshot->count; i++)
+		snapshot_free_objects(&snapshot->processes[i]);
 	free(snapshot->processes);
 	*snapshot = (struct vb_snapshot){ 0 };
 }

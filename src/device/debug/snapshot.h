@@ -6,6 +6,7 @@
 #ifndef VB_DEVICE_DEBUG_SNAPSHOT_H
 #define VB_DEVICE_DEBUG_SNAPSHOT_H
 
+#include "device/hca/resource.h"
 #include "device/mem/mkey.h"
 #include "device/transport/qp.h"
 #include "fabric/counters.h"
@@ -18,7 +19,9 @@ struct vb_shot_id {
 
 struct vb_shot_cq {
 	struct vb_shot_id id;
+	uint32_t adapter; /* its vb_adapter::index */
 	uint32_t capacity, unpolled;
+	uint32_t users;	 /* queues of QPs */
 	uint32_t polled; /* wraps */
 	enum vb_cq_arming arming;
 	bool has_channel, overrun;
@@ -27,6 +30,8 @@ struct vb_shot_cq {
 
 struct vb_shot_srq {
 	struct vb_shot_id id;
+	uint32_t pdn;
+	enum ibv_srq_type type;
 	uint32_t capacity, receives, limit;
 	bool in_ring; /* the program has its ring, so the device does not know what it has posted */
 };
@@ -38,6 +43,9 @@ struct vb_shot_qp {
 	const char *type_name, *state_name;
 	bool in_ring;	 /* as for an SRQ */
 	bool management; /* it is the process's QP 1 */
+	uint32_t adapter;
+	uint8_t port_num; /* 0 until it has been given one */
+	vb_port_t port, peer_port;
 	uint32_t pdn;
 	struct vb_shot_id send_cq, recv_cq, srq; /* number 0 if it has none */
 
@@ -45,6 +53,7 @@ struct vb_shot_qp {
 	union ibv_gid peer_gid;
 	bool path_works;
 	uint32_t sq_psn, rq_psn; /* as they were set */
+	uint32_t next_sq_psn, next_rq_psn;
 
 	/* A request takes its slot until it is finished and a completion has been polled. */
 	uint32_t send_capacity, send_slots, unfinished;
@@ -58,8 +67,16 @@ struct vb_shot_qp {
 struct vb_shot_key {
 	struct vb_shot_id id;
 	const char *kind_name;
+	enum vb_mkey_kind kind;
 	bool valid;
 	struct vb_mkey_attr attr;
+};
+
+/* A PD, a context or an id of rdma_cm. Only the last has more than its adapter. */
+struct vb_shot_resource {
+	struct vb_shot_id id;
+	uint32_t users; /* of a PD: QPs, SRQs and keys */
+	struct vb_cm_resource details;
 };
 
 struct vb_shot_list {
@@ -83,11 +100,12 @@ struct vb_shot_process {
 	uint32_t awaited_events;
 	uint64_t awaited_since;
 	uint64_t counters[VB_COUNTER_COUNT];
-	struct vb_shot_list qps, cqs, srqs, keys;
+	struct vb_shot_list qps, cqs, srqs, keys, pds, contexts, cm_ids;
 };
 
 struct vb_snapshot {
 	uint64_t time;
+	struct vb_slot slots[VB_MAX_ADAPTERS];
 	uint64_t counters[VB_COUNTER_COUNT];
 	struct vb_shot_process *processes; /* by process id */
 	size_t count;
@@ -108,5 +126,6 @@ const struct vb_shot_process *vb_snapshot_member(const struct vb_snapshot *snaps
 
 /* For snapshot.c: adds the objects in the pool @file to @process. Returns 0 or -ENOMEM. */
 int snapshot_read_objects(int file, struct vb_shot_process *process);
+void snapshot_free_objects(struct vb_shot_process *process);
 
 #endif

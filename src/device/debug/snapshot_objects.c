@@ -38,15 +38,21 @@ static bool describe_qp(const void *object, void *record)
 		.state_name = qp->xrc ? "shared" : state_name(qp->state),
 		.in_ring = qp->rq.mlx5,
 		.management = qp->flags & VB_QP_GSI,
+		.adapter = qp->adapter_index,
+		.port_num = qp->attr.port_num,
+		.port = qp->port,
+		.peer_port = req->peer_port,
 		.pdn = qp->pdn,
 		.send_cq.address = (uintptr_t)qp->send_cq,
 		.recv_cq.address = (uintptr_t)qp->recv_cq,
 		.srq.address = (uintptr_t)qp->srq,
 		.peer = has_peer(qp) ? req->peer_qpn : 0,
 		.peer_gid = qp->attr.ah_attr.grh.dgid,
-		.path_works = qp->type == VB_QP_DCI || pool_truth(&qp->path_works),
+		.path_works = qp->type == VB_QP_DCI || av_leads_somewhere(&qp->av),
 		.sq_psn = qp->attr.sq_psn,
 		.rq_psn = qp->attr.rq_psn,
+		.next_sq_psn = req->free_psn & VB_PSN_MASK,
+		.next_rq_psn = qp->resp.psn & VB_PSN_MASK,
 		.send_capacity = qp->sq.max_wr,
 		.send_slots = fill(qp->sq.committed, qp->sq.released, qp->sq.max_wr),
 		.unfinished = fill(qp->sq.posted, qp->sq.completed, qp->sq.mask + 1),
@@ -68,6 +74,7 @@ static bool describe_cq(const void *object, void *record)
 
 	*shot = (struct vb_shot_cq){
 		.id.number = cq->number,
+		.adapter = cq->adapter_index,
 		.capacity = cq->capacity,
 		.unpolled = fill(cq->produced, cq->consumed, cq->capacity),
 		.in_ring = cq->mlx5,
@@ -86,6 +93,8 @@ static bool describe_srq(const void *object, void *record)
 
 	*shot = (struct vb_shot_srq){
 		.id.number = srq->number,
+		.pdn = srq->pdn,
+		.type = srq->type,
 		.capacity = srq->rq.max_wr,
 		.receives = fill(srq->rq.posted, srq->rq.claimed, srq->rq.max_wr),
 		.in_ring = srq->rq.mlx5,
@@ -111,10 +120,30 @@ static bool describe_key(const void *object, void *record)
 	*shot = (struct vb_shot_key){
 		.id.number = key->attr.key,
 		.kind_name = kind_names[key->kind],
+		.kind = key->kind,
 		.valid = pool_truth(&key->valid),
 		.attr = key->attr,
 	};
 	return true;
+}
+
+static bool describe_resource(const void *object, void *record)
+{
+	const struct vb_resource *resource = object;
+	struct vb_shot_resource *shot = record;
+
+	*shot = (struct vb_shot_resource){ .id.number = resource->number,
+					   .details.resource = *resource };
+	return resource->number;
+}
+
+static bool describe_cm_id(const void *object, void *record)
+{
+	const struct vb_cm_resource *id = object;
+	struct vb_shot_resource *shot = record;
+
+	*shot = (struct vb_shot_resource){ .id.number = id->resource.number, .details = *id };
+	return id->resource.number;
 }
 
 static const struct {
@@ -122,15 +151,17 @@ static const struct {
 	size_t record_size;
 	size_t list; /* its offset in struct vb_shot_process */
 } kinds[POOL_KINDS] = {
-#define KIND(name)                                                \
-	{                                                         \
-		describe_##name, sizeof(struct vb_shot_##name),   \
-			offsetof(struct vb_shot_process, name##s) \
+#define KIND(describe, record, list)                                                    \
+	{                                                                               \
+		describe, sizeof(struct record), offsetof(struct vb_shot_process, list) \
 	}
-	[POOL_QP] = KIND(qp),
-	[POOL_CQ] = KIND(cq),
-	[POOL_SRQ] = KIND(srq),
-	[POOL_MKEY] = KIND(key),
+	[POOL_QP] = KIND(describe_qp, vb_shot_qp, qps),
+	[POOL_CQ] = KIND(describe_cq, vb_shot_cq, cqs),
+	[POOL_SRQ] = KIND(describe_srq, vb_shot_srq, srqs),
+	[POOL_MKEY] = KIND(describe_key, vb_shot_key, keys),
+	[POOL_PD] = KIND(describe_resource, vb_shot_resource, pds),
+	[POOL_CONTEXT] = KIND(describe_resource, vb_shot_resource, contexts),
+	[POOL_CM_ID] = KIND(describe_cm_id, vb_shot_resource, cm_ids),
 #undef KIND
 };
 
@@ -221,6 +252,35 @@ static void resolve(struct vb_shot_id *reference, const struct vb_shot_list *lis
 	reference->number = found ? found->number : 0;
 }
 
+static void use_cq(struct vb_shot_process *process, uint32_t number)
+{
+	struct vb_shot_cq *cq = (void *)vb_shot_find(&process->cqs, number);
+
+	if (cq)
+		cq->users++;
+}
+
+static void use_pd(struct vb_shot_process *process, uint32_t number)
+{
+	struct vb_shot_resource *pd = (void *)vb_shot_find(&process->pds, number);
+
+	if (pd)
+		pd->users++;
+}
+
+static void count_users(struct vb_shot_process *process)
+{
+	vb_shot_for_each(struct vb_shot_qp, qp, &process->qps) {
+		use_cq(process, qp->send_cq.number);
+		use_cq(process, qp->recv_cq.number);
+		use_pd(process, qp->pdn);
+	}
+	vb_shot_for_each(struct vb_shot_srq, srq, &process->srqs)
+		use_pd(process, srq->pdn);
+	vb_shot_for_each(struct vb_shot_key, key, &process->keys)
+		use_pd(process, key->attr.pdn);
+}
+
 int snapshot_read_objects(int file, struct vb_shot_process *process)
 {
 	struct pool_extent *copy = aligned_alloc(POOL_LINE, POOL_MAX_EXTENT);
@@ -242,5 +302,12 @@ int snapshot_read_objects(int file, struct vb_shot_process *process)
 	}
 	for (int kind = 0; kind < POOL_KINDS; kind++)
 		sort(list_of(process, kind), by_number);
+	count_users(process);
 	return err;
+}
+
+void snapshot_free_objects(struct vb_shot_process *process)
+{
+	for (int kind = 0; kind < POOL_KINDS; kind++)
+		free(list_of(process, kind)->records);
 }

@@ -13,6 +13,7 @@
 struct vb_flow {
 	struct flow_rule rule;
 	struct vb_qp *qp;
+	vb_port_t port;
 	bool drops;
 	uint32_t tag;
 };
@@ -78,13 +79,13 @@ static const uint32_t type_ranks[] = {
 
 static struct {
 	struct vb_lock lock;
-	struct flow_table table;
-} flows = { .table.masks = VB_LIST_INIT(flows.table.masks) };
+	uint64_t ports; /* a mask of those that have flows */
+	struct flow_table tables[VB_FABRIC_PORTS];
+} flows;
 
 void flows_reset(void)
 {
 	memset(&flows, 0, sizeof(flows));
-	vb_list_init(&flows.table.masks);
 }
 
 static void compile_spec(struct vb_flow *flow, const struct spec_rule *rule, const uint8_t *spec)
@@ -142,13 +143,13 @@ static int compile(struct vb_flow *flow, const struct ibv_flow_attr *attr)
 		return vb_refuse(EOPNOTSUPP, "flows steer only to raw packet QPs");
 	if (attr->comp_mask || (size_t)attr->type >= ARRAY_SIZE(type_ranks))
 		return vb_refuse(EINVAL, "the flow has an unknown comp_mask or type");
-	if (attr->port > VB_PORT)
-		return vb_refuse(EINVAL, "the flow has port %u; the device has only port %d",
-				 attr->port, VB_PORT);
+	if (attr->port && vb_adapter_check_port(flow->qp->adapter, attr->port))
+		return -EINVAL;
 	if (attr->flags & ~IBV_FLOW_ATTR_FLAGS_DONT_TRAP)
 		return vb_refuse(
 			EOPNOTSUPP,
 			"of a flow's flags the device has only IBV_FLOW_ATTR_FLAGS_DONT_TRAP");
+	flow->port = attr->port ? vb_adapter_port(flow->qp->adapter, attr->port) : flow->qp->port;
 	flow->rule.rank = type_ranks[attr->type] << 16 | attr->priority;
 	flow->rule.traps = attr->type != IBV_FLOW_ATTR_SNIFFER && !attr->flags;
 	if (attr->type == IBV_FLOW_ATTR_MC_DEFAULT)
@@ -157,9 +158,11 @@ static int compile(struct vb_flow *flow, const struct ibv_flow_attr *attr)
 }
 
 /* A process gets the fabric's frames while it has flows. */
-static void leave_if_unused(void)
+static void leave_if_unused(vb_port_t port)
 {
-	if (vb_list_empty(&flows.table.masks))
+	if (vb_list_empty(&flows.tables[port].masks))
+		flows.ports &= ~(UINT64_C(1) << port);
+	if (!flows.ports)
 		vb_release(VB_CLAIM_FRAMES, 0);
 }
 
@@ -170,8 +173,11 @@ static int insert(struct vb_flow *flow)
 	if (err)
 		return vb_refuse(-err, "cannot listen for frames in the fabric: %s",
 				 strerror(-err));
-	if (!flow_table_add(&flows.table, &flow->rule)) {
-		leave_if_unused();
+	if (!(flows.ports >> flow->port & 1))
+		vb_list_init(&flows.tables[flow->port].masks);
+	flows.ports |= UINT64_C(1) << flow->port;
+	if (!flow_table_add(&flows.tables[flow->port], &flow->rule)) {
+		leave_if_unused(flow->port);
 		return vb_refuse(ENOMEM, "no memory for a flow");
 	}
 	atomic_fetch_add(&flow->qp->attachments, 1);
@@ -204,8 +210,8 @@ void vb_flow_destroy(struct vb_flow *flow)
 {
 	progress_catch_up();
 	vb_lock(&flows.lock);
-	flow_table_remove(&flows.table, &flow->rule);
-	leave_if_unused();
+	flow_table_remove(&flows.tables[flow->port], &flow->rule);
+	leave_if_unused(flow->port);
 	vb_unlock(&flows.lock);
 	atomic_fetch_sub(&flow->qp->attachments, 1);
 	free(flow);
@@ -227,11 +233,18 @@ static void steer(const struct flow_rule *rule, const struct frame_fields *field
 void frames_deliver(const struct vb_packet *packet)
 {
 	struct frame_fields fields;
+	uint64_t counted_ports = 0;
 
 	frame_parse(packet->payload, packet->header.length, &fields);
 	vb_lock(&flows.lock);
-	for (const struct flow_rule *rule = flow_table_match(&flows.table, &fields); rule;
-	     rule = rule->next_taker)
-		steer(rule, &fields, packet);
+	for (uint64_t ports = flows.ports; ports; ports &= ports - 1) {
+		const vb_port_t port = __builtin_ctzll(ports);
+
+		if (!datagram_comes_to(port, &packet->header, &counted_ports))
+			continue;
+		for (const struct flow_rule *rule = flow_table_match(&flows.tables[port], &fields);
+		     rule; rule = rule->next_taker)
+			steer(rule, &fields, packet);
+	}
 	vb_unlock(&flows.lock);
 }

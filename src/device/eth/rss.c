@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "device/eth/frames.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 
 struct rss {
 	struct vb_rss config;

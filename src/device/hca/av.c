@@ -7,7 +7,7 @@
 #include <netinet/ip.h>
 #include <string.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/numbers.h"
 #include "fabric/fabric.h"
 #include "link/link.h"
 #include "link/roce/roce.h"
@@ -19,107 +19,202 @@ enum {
 	/* Around a datagram's payload on the wire: the BTH, the DETH and the ICRC. */
 	TRANSPORT_BYTES = 12 + 8 + 4,
 	UDP_BYTES = 8,
+	REPLY_HOP_LIMIT = 64,
 	IPV4_IN_GID = 12,
 };
 
-static const union ibv_gid ipv4_prefix = { .raw = { [10] = 0xff, 0xff } };
-
-static bool gid_is_ipv4(const union ibv_gid *gid)
+bool gid_is_multicast(vb_port_t port, const union ibv_gid *gid)
 {
-	return !memcmp(gid, &ipv4_prefix, IPV4_IN_GID);
+	return gid->raw[0] == 0xff || (vb_port_is_ethernet(port) && vb_gid_is_ipv4(gid) &&
+				       gid->raw[IPV4_IN_GID] >> 4 == 0xe);
 }
 
-bool gid_is_multicast(const union ibv_gid *gid)
+static vb_port_t destination_port(const struct vb_av *av)
 {
-	return gid->raw[0] == 0xff ||
-	       (vb_is_ethernet() && gid_is_ipv4(gid) && gid->raw[IPV4_IN_GID] >> 4 == 0xe);
+	vb_port_t port;
+
+	if (vb_port_is_ethernet(av->src_port))
+		return vb_port_of_gid(av->src_port, &av->dgid);
+	port = vb_port_of_lid(av->dlid);
+	if (port != VB_NO_PORT && av->is_global && vb_port_gid_entry(port, &av->dgid, true) < 0)
+		return VB_NO_PORT;
+	return port;
 }
 
-static const char *gid_text(const union ibv_gid *gid, char text[INET6_ADDRSTRLEN])
+void vb_av_locate(struct vb_av *av)
 {
-	return inet_ntop(AF_INET6, gid, text, INET6_ADDRSTRLEN);
+	const bool group = av->is_global && gid_is_multicast(av->src_port, &av->dgid);
+	const vb_port_t port = group ? VB_NO_PORT : destination_port(av);
+
+	av->dest_port = port == VB_NO_PORT ? av->src_port : port;
+	if (group)
+		av->reach = VB_GROUP;
+	else if (port != VB_NO_PORT)
+		av->reach = VB_IN_FABRIC;
+	else
+		av->reach = vb_port_is_networked(av->src_port) ? VB_OTHER_HOST : VB_NOWHERE;
+	vb_channels_use_port(av->src_port);
+	vb_channels_use_port(av->dest_port);
 }
 
-int vb_av_check(const struct ibv_ah_attr *path)
+static int check_destination(vb_port_t port, enum vb_gid_entry sgid,
+			     const struct ibv_global_route *grh)
 {
-	static const union ibv_gid zero;
-	struct ibv_gid_entry source;
+	const union ibv_gid source = vb_port_gid(port, sgid);
 
-	if (path->port_num != VB_PORT)
-		return vb_refuse(EINVAL, "the address has port_num %u; the device has only port %d",
-				 path->port_num, VB_PORT);
-	if (!path->is_global && vb_is_ethernet())
-		return vb_refuse(EINVAL, "on Ethernet an address needs is_global and a GID");
-	if (!path->is_global)
-		return 0;
-	if (vb_query_gid(path->grh.sgid_index, &source))
-		return vb_refuse(EINVAL, "there is no GID at sgid_index %u", path->grh.sgid_index);
-	if (vb_is_ethernet() && !memcmp(&path->grh.dgid, &zero, sizeof(zero)))
+	if (!grh->dgid.global.subnet_prefix && !grh->dgid.global.interface_id)
 		return vb_refuse(EINVAL, "the address has no destination GID");
-	if (vb_is_ethernet() && !gid_is_multicast(&path->grh.dgid) &&
-	    gid_is_ipv4(&source.gid) != gid_is_ipv4(&path->grh.dgid))
+	if (!gid_is_multicast(port, &grh->dgid) &&
+	    vb_gid_is_ipv4(&source) != vb_gid_is_ipv4(&grh->dgid))
 		return vb_refuse(
 			EINVAL,
 			"the GID at sgid_index %u and the destination GID are not both IPv4 or both IPv6",
-			path->grh.sgid_index);
+			grh->sgid_index);
 	return 0;
 }
 
-static struct in6_addr destination_of(const struct ibv_ah_attr *path)
+static int resolve(vb_port_t port, const struct ibv_ah_attr *attr,
+		   int (*entry_at)(vb_port_t port, uint32_t index), struct vb_av *av)
 {
-	struct in6_addr address;
+	const struct ibv_global_route *grh = &attr->grh;
+	const bool ethernet = vb_port_is_ethernet(port);
+	const int sgid = attr->is_global ? entry_at(port, grh->sgid_index) : 0;
 
-	memcpy(&address, &path->grh.dgid, sizeof(address));
-	return address;
+	if (!attr->is_global && ethernet)
+		return vb_refuse(EINVAL, "on Ethernet an address needs is_global and a GID");
+	if (sgid < 0)
+		return vb_refuse(EINVAL, "there is no GID at sgid_index %u of %s", grh->sgid_index,
+				 vb_port_name(port).text);
+	if (ethernet && check_destination(port, sgid, grh))
+		return -EINVAL;
+	*av = (struct vb_av){ .dlid = attr->dlid, .sl = attr->sl, .sgid = sgid, .src_port = port };
+	if (attr->is_global) {
+		av->is_global = true;
+		av->dgid = grh->dgid;
+		av->flow_label = grh->flow_label;
+		av->traffic_class = grh->traffic_class;
+		av->hop_limit = grh->hop_limit;
+	}
+	vb_av_locate(av);
+	return 0;
 }
 
-bool av_leads_to_another_host(const struct ibv_ah_attr *path)
+int vb_av_resolve(const struct vb_adapter *adapter, const struct ibv_ah_attr *attr,
+		  struct vb_av *av)
 {
-	return vb_address() && path->is_global && vb_find_gid(&path->grh.dgid) < 0 &&
-	       !gid_is_multicast(&path->grh.dgid);
+	return vb_adapter_check_port(adapter, attr->port_num)
+		       ?: resolve(vb_adapter_port(adapter, attr->port_num), attr, vb_gid_entry_at,
+				  av);
 }
 
-bool av_leads_somewhere(const struct ibv_ah_attr *path, struct vb_reason *why)
+int vb_av_resolve_in_wqe(vb_port_t port, const struct ibv_ah_attr *attr, struct vb_av *av)
 {
-	char text[INET6_ADDRSTRLEN];
+	return resolve(port, attr, gid_entry_in_use, av);
+}
 
-	if (!vb_is_ethernet() && path->dlid != VB_LID)
-		return vb_because(why, "no port has LID %#x; this one's is %#x", path->dlid,
-				  VB_LID);
-	if (path->is_global && vb_find_gid(&path->grh.dgid) < 0 && !av_leads_to_another_host(path))
-		return vb_because(
-			why, "no port in the fabric has GID %s%s", gid_text(&path->grh.dgid, text),
-			vb_address()
-				? ""
-				: "; to reach another host, run with --address and an IP address of this one");
+bool vb_av_reply(vb_port_t port, uint16_t slid, const void *grh, struct vb_av *av)
+{
+	*av = (struct vb_av){ .dlid = slid, .src_port = port };
+	if (vb_port_is_ethernet(port)) {
+		const union ibv_gid addressed = grh ? grh_destination(grh) : av->dgid;
+		const int sgid =
+			grh ? vb_port_gid_entry(port, &addressed, grh_is_infiniband(grh)) : -ENOENT;
+
+		if (sgid < 0)
+			return false;
+		av->is_global = true;
+		av->sgid = sgid;
+		av->dgid = grh_source(grh);
+		av->hop_limit = REPLY_HOP_LIMIT;
+	}
+	vb_av_locate(av);
 	return true;
 }
 
-bool av_leads_to(const struct ibv_ah_attr *path, const struct vb_channel *channel)
+static struct in6_addr destination_of(const struct vb_av *av)
 {
-	return !memcmp(&path->grh.dgid, roce_channel_host(channel), sizeof(path->grh.dgid));
+	struct in6_addr address;
+
+	memcpy(&address, &av->dgid, sizeof(address));
+	return address;
 }
 
-static VB_COLD bool route_to_host(const struct ibv_ah_attr *path, struct vb_route *route,
+bool av_leads_to(const struct vb_av *av, const struct vb_channel *channel)
+{
+	return !memcmp(&av->dgid, roce_channel_host(channel), sizeof(av->dgid));
+}
+
+void av_explain_link_layers(vb_port_t from, uint32_t number, struct vb_reason *why)
+{
+	static const char *const layers[] = { "InfiniBand", "Ethernet" };
+	const bool ethernet = vb_port_is_ethernet(from);
+
+	vb_reason_set(
+		why,
+		"an %s port never reaches an %s one, as that of QP %#x is; give both programs the same --link-layer",
+		layers[ethernet], layers[!ethernet], number);
+}
+
+bool vb_link_layers_differ(vb_port_t port, uint32_t number, struct vb_reason *why)
+{
+	const uint32_t member = vb_qpn_member(number);
+
+	/* A member that has just gone has no claim either. */
+	if (!member || !!vb_claim_owner(VB_CLAIM_ETHERNET, member) == vb_port_is_ethernet(port) ||
+	    !vb_qpn_member(number))
+		return false;
+	av_explain_link_layers(port, number, why);
+	return true;
+}
+
+static VB_COLD void explain_nowhere(const struct vb_av *av, uint32_t number, struct vb_reason *why)
+{
+	const bool ethernet = vb_port_is_ethernet(av->src_port);
+	const vb_port_t by_lid = ethernet ? VB_NO_PORT : vb_port_of_lid(av->dlid);
+	const char *mend =
+		!ethernet || !vb_address()
+			? "; to reach another host, run with --address and an IP address of this one"
+		: av->reach == VB_GROUP
+			? ""
+			: "; only the first port has the --address, and reaches other hosts";
+	char gid[INET6_ADDRSTRLEN];
+
+	inet_ntop(AF_INET6, &av->dgid, gid, sizeof(gid));
+	if (vb_link_layers_differ(av->src_port, number, why))
+		return;
+	if (!ethernet && by_lid == VB_NO_PORT)
+		vb_reason_set(why, "no port has LID %#x; this one's is %#x", av->dlid,
+			      vb_port_lid(av->src_port));
+	else if (vb_port_of_gid(av->src_port, &av->dgid) != VB_NO_PORT)
+		vb_reason_set(why, "LID %#x is that of %s, but GID %s is another port's", av->dlid,
+			      vb_port_name(by_lid).text, gid);
+	else
+		vb_reason_set(why, "no port in the fabric has GID %s%s", gid, mend);
+}
+
+static VB_COLD bool route_to_host(const struct vb_av *av, struct vb_route *route,
 				  struct vb_reason *why)
 {
-	const struct in6_addr host = destination_of(path);
+	const struct in6_addr host = destination_of(av);
 
 	return !roce_route(&host, route) ||
 	       vb_because(why, "there is no room for one more host, %s",
 			  vb_address_text(&host).text);
 }
 
-bool av_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *route,
+bool av_route(const struct vb_av *av, uint32_t number, struct vb_route *route,
 	      struct vb_reason *why)
 {
 	int err;
 
 	*route = (struct vb_route){ 0 };
-	if (!av_leads_somewhere(path, why))
+	if (unlikely(av->reach == VB_OTHER_HOST))
+		return route_to_host(av, route, why);
+	if (unlikely(av->reach != VB_IN_FABRIC)) {
+		if (why)
+			explain_nowhere(av, number, why);
 		return false;
-	if (unlikely(av_leads_to_another_host(path)))
-		return route_to_host(path, route, why);
+	}
 	err = vb_link_route(number, route);
 	if (err == -EHOSTUNREACH)
 		return vb_because(
@@ -132,68 +227,85 @@ bool av_route(const struct ibv_ah_attr *path, uint32_t number, struct vb_route *
 	return !err;
 }
 
-void av_route_datagram(const struct ibv_ah_attr *path, uint32_t qpn, struct vb_route *route)
+void av_route_datagram(const struct vb_av *av, uint32_t qpn, struct vb_route *route)
 {
-	if (unlikely(av_leads_to_another_host(path)))
+	if (unlikely(av->reach == VB_OTHER_HOST))
 		*route = roce_datagram_route();
 	else
-		av_route(path, qpn, route, NULL);
+		av_route(av, qpn, route, NULL);
 }
 
 /* RoCE v2 over IPv4 has its IP header in the last 20 bytes. */
-static void write_ipv4(const struct ibv_global_route *route, const union ibv_gid *source,
-		       uint32_t length, uint8_t *grh)
+static void write_ipv4(const struct vb_av *av, const union ibv_gid *source, uint32_t length,
+		       uint8_t *grh)
 {
 	struct iphdr header = {
 		.version = 4,
 		.ihl = sizeof(header) / 4,
-		.tos = route->traffic_class,
+		.tos = av->traffic_class,
 		.tot_len = htons(sizeof(header) + length),
 		.frag_off = htons(IP_DF),
-		.ttl = route->hop_limit,
+		.ttl = av->hop_limit,
 		.protocol = IPPROTO_UDP,
 	};
 
 	memcpy(&header.saddr, source->raw + IPV4_IN_GID, sizeof(header.saddr));
-	memcpy(&header.daddr, route->dgid.raw + IPV4_IN_GID, sizeof(header.daddr));
+	memcpy(&header.daddr, av->dgid.raw + IPV4_IN_GID, sizeof(header.daddr));
 	header.check = htons(vb_ip_checksum(0, &header, sizeof(header)));
 	memset(grh, 0, VB_GRH_BYTES - sizeof(header));
 	memcpy(grh + VB_GRH_BYTES - sizeof(header), &header, sizeof(header));
 }
 
-void av_write_grh(const struct ibv_ah_attr *path, uint32_t length, void *grh)
+void av_write_grh(const struct vb_av *av, vb_port_t port, uint32_t length, void *grh)
 {
-	const struct ibv_global_route *route = &path->grh;
-	struct ibv_gid_entry source;
+	const union ibv_gid source = vb_port_gid(port, av->sgid);
+	const bool over_udp = vb_port_gid_type(port, av->sgid) == IBV_GID_TYPE_ROCE_V2;
 	struct ibv_grh header;
 
-	vb_query_gid(route->sgid_index, &source);
-	length = vb_align(length, 4) + TRANSPORT_BYTES + (vb_is_ethernet() ? UDP_BYTES : 0);
-	if (gid_is_ipv4(&source.gid) && gid_is_ipv4(&route->dgid)) {
-		write_ipv4(route, &source.gid, length, grh);
+	length = vb_align(length, 4) + TRANSPORT_BYTES + (over_udp ? UDP_BYTES : 0);
+	if (over_udp && vb_gid_is_ipv4(&source) && vb_gid_is_ipv4(&av->dgid)) {
+		write_ipv4(av, &source, length, grh);
 		return;
 	}
 	header = (struct ibv_grh){
-		.version_tclass_flow = htonl(6U << 28 | route->traffic_class << 20 |
-					     (route->flow_label & 0xfffff)),
+		.version_tclass_flow =
+			htonl(6U << 28 | av->traffic_class << 20 | (av->flow_label & 0xfffff)),
 		.paylen = htons(length),
-		.next_hdr = vb_is_ethernet() ? IPPROTO_UDP : NEXT_HEADER_BTH,
-		.hop_limit = route->hop_limit,
-		.sgid = source.gid,
-		.dgid = route->dgid,
+		.next_hdr = over_udp ? IPPROTO_UDP : NEXT_HEADER_BTH,
+		.hop_limit = av->hop_limit,
+		.sgid = source,
+		.dgid = av->dgid,
 	};
 	memcpy(grh, &header, sizeof(header));
 }
 
-union ibv_gid grh_destination(const void *grh)
+/* The header is of IPv6's form, or ends in one of IPv4. @which is 0 for the source. */
+static union ibv_gid address_in(const uint8_t *grh, size_t which)
 {
-	const uint8_t *bytes = grh;
-	union ibv_gid gid = ipv4_prefix;
+	union ibv_gid gid = { .raw = { [10] = 0xff, 0xff } };
 
-	if (bytes[0] >> 4 == 6)
-		memcpy(&gid, bytes + offsetof(struct ibv_grh, dgid), sizeof(gid));
+	if (grh[0] >> 4 == 6)
+		memcpy(&gid, grh + offsetof(struct ibv_grh, sgid) + which * sizeof(gid),
+		       sizeof(gid));
 	else
-		memcpy(gid.raw + IPV4_IN_GID, bytes + VB_GRH_BYTES - sizeof(in_addr_t),
+		memcpy(gid.raw + IPV4_IN_GID, grh + VB_GRH_BYTES - (2 - which) * sizeof(in_addr_t),
 		       sizeof(in_addr_t));
 	return gid;
+}
+
+union ibv_gid grh_source(const void *grh)
+{
+	return address_in(grh, 0);
+}
+
+union ibv_gid grh_destination(const void *grh)
+{
+	return address_in(grh, 1);
+}
+
+bool grh_is_infiniband(const void *grh)
+{
+	const uint8_t *bytes = grh;
+
+	return bytes[0] >> 4 == 6 && bytes[offsetof(struct ibv_grh, next_hdr)] == NEXT_HEADER_BTH;
 }

@@ -15,6 +15,7 @@
 struct access;
 struct recv_ring;
 struct rss;
+struct vb_adapter;
 struct vb_buffer;
 struct vb_channel;
 struct vb_cq;
@@ -38,6 +39,10 @@ extern const size_t pool_object_sizes[];
 void qps_fail_users_of_cq(struct vb_task *task);
 /* The completions that posted work will bring, unless something holds it up. Hold no lock. */
 uint32_t qps_completions_coming(struct vb_cq *cq);
+/* Fails the QPs of @adapter, or with NULL those of all. Hold no lock. */
+void qps_fail_all(const struct vb_adapter *adapter);
+/* After a change that concerns every QP. Hold no lock. */
+void slow_review_all(void);
 void responders_forget_srq(const struct vb_srq *srq);
 
 /* eth/ */
@@ -109,7 +114,8 @@ void faults_note_qp(uint32_t qpn);
 /* Returns 0, or an explained negative errno. */
 int faults_pin(uint64_t address, uint64_t length);
 void faults_unpin(uint64_t address, uint64_t length);
-bool fault_port_is_down(void);
+/* Whether a fault has this process's ports down, be the device started or not. */
+bool fault_port_looks_down(void);
 /* Brings the port and the device to the state that is due, and raises what is not yet raised. */
 void outage_review(void);
 

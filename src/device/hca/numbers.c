@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "link/link.h"
 #include "util/lock.h"
 

@@ -17,7 +17,7 @@ void vb_device_observe(struct vb_observer *observer)
 		outage_review();
 }
 
-bool device_raise(int ibv_event_type)
+bool observers_raise(const struct vb_adapter *adapter, unsigned int number, int ibv_event_type)
 {
 	struct vb_observer *observer;
 	bool heard = false;
@@ -25,7 +25,7 @@ bool device_raise(int ibv_event_type)
 	vb_lock(&observers_lock);
 	vb_list_for_each(observer, &observers, link) {
 		if (observer->event) {
-			observer->event(observer, ibv_event_type);
+			observer->event(observer, adapter, number, ibv_event_type);
 			heard = true;
 		}
 	}
@@ -37,6 +37,17 @@ void vb_device_unobserve(struct vb_observer *observer)
 {
 	vb_lock(&observers_lock);
 	vb_list_remove(&observer->link);
+	vb_unlock(&observers_lock);
+}
+
+void observers_note_adapters(void)
+{
+	struct vb_observer *observer;
+
+	vb_lock(&observers_lock);
+	vb_list_for_each(observer, &observers, link)
+		if (observer->adapters_changed)
+			observer->adapters_changed(observer);
 	vb_unlock(&observers_lock);
 }
 

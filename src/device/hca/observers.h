@@ -8,14 +8,19 @@
 
 #include "util/list.h"
 
+struct vb_adapter;
+
 struct vb_observer {
 	/*
 	 * A member that we had exchanged packets with has left or died, and all that it sent has
 	 * been delivered. Called on the service thread. May be NULL.
 	 */
 	void (*member_gone)(struct vb_observer *self, uint32_t member);
-	/* An event of the port or of the whole device. From any thread. May be NULL. */
-	void (*event)(struct vb_observer *self, int ibv_event_type);
+	/* An event of a port, or with @number 0 of the adapter. From any thread. May be NULL. */
+	void (*event)(struct vb_observer *self, const struct vb_adapter *adapter,
+		      unsigned int number, int ibv_event_type);
+	/* An adapter has been plugged in or unplugged. From any thread. May be NULL. */
+	void (*adapters_changed)(struct vb_observer *self);
 	struct vb_list link;
 };
 
@@ -23,9 +28,9 @@ struct vb_observer {
 void vb_device_observe(struct vb_observer *observer);
 void vb_device_unobserve(struct vb_observer *observer);
 
-/* Passes an event of the port or the device on. Returns whether anybody listens. */
-bool device_raise(int ibv_event_type);
-
+/* These pass the news on. The first returns whether anybody listens. */
+bool observers_raise(const struct vb_adapter *adapter, unsigned int number, int ibv_event_type);
+void observers_note_adapters(void);
 void observers_note_gone(uint32_t member);
 /* In a forked child. */
 void observers_forget(void);

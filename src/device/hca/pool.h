@@ -13,6 +13,9 @@ enum pool_kind {
 	POOL_CQ,
 	POOL_SRQ,
 	POOL_MKEY,
+	POOL_PD,
+	POOL_CONTEXT,
+	POOL_CM_ID,
 	POOL_KINDS
 };
 

@@ -9,8 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "device/hca/adapter.h"
 #include "device/hca/hooks.h"
-#include "device/hca/identity.h"
 #include "device/hca/pool.h"
 #include "device/mem/access.h"
 #include "device/mem/published.h"

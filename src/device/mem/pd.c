@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "util/barrier.h"
 #include "util/explain.h"
 
@@ -13,7 +13,13 @@ static struct {
 	_Atomic uint32_t last, count;
 } domains;
 
-int vb_pd_alloc(uint32_t *pdn)
+static void free_index(uint32_t index)
+{
+	atomic_fetch_and(&domains.used[index / 64], ~(UINT64_C(1) << index % 64));
+	atomic_fetch_sub(&domains.count, 1);
+}
+
+int vb_pd_alloc(const struct vb_adapter *adapter, struct vb_resource **pd)
 {
 	uint32_t index;
 	uint64_t bit;
@@ -26,12 +32,17 @@ int vb_pd_alloc(uint32_t *pdn)
 		index = atomic_fetch_add(&domains.last, 1) % VB_MAX_PD;
 		bit = UINT64_C(1) << index % 64;
 	} while (atomic_fetch_or(&domains.used[index / 64], bit) & bit);
-	*pdn = index + 1;
-	return 0;
+	*pd = vb_resource_add(POOL_PD, adapter, index + 1);
+	if (*pd)
+		return 0;
+	free_index(index);
+	return vb_refuse(ENOMEM, "no memory for a protection domain");
 }
 
-void vb_pd_free(uint32_t pdn)
+void vb_pd_free(struct vb_resource *pd)
 {
-	atomic_fetch_and(&domains.used[(pdn - 1) / 64], ~(UINT64_C(1) << (pdn - 1) % 64));
-	atomic_fetch_sub(&domains.count, 1);
+	const uint32_t index = pd->number - 1;
+
+	vb_resource_remove(pd);
+	free_index(index);
 }

@@ -3,10 +3,11 @@
 #ifndef VB_DEVICE_MEM_PD_H
 #define VB_DEVICE_MEM_PD_H
 
-#include <stdint.h>
+#include "device/hca/resource.h"
 
-/* Numbers a protection domain. Keys and queues know their domain by this number alone. */
-int vb_pd_alloc(uint32_t *pdn);
-void vb_pd_free(uint32_t pdn);
+/* Numbers a protection domain. Keys and queues know their domain, and so their adapter, by this
+ * number alone. */
+int vb_pd_alloc(const struct vb_adapter *adapter, struct vb_resource **pd);
+void vb_pd_free(struct vb_resource *pd);
 
 #endif

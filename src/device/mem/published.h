@@ -25,7 +25,8 @@ struct key_cipher {
 struct published_qp {
 	_Atomic uint32_t qpn;
 	_Atomic uint32_t reserved_by;
-	uint32_t peer_qpn, first_psn, pdn, path_mtu;
+	uint64_t ends; /* of the requests that it takes */
+	uint32_t first_psn, pdn, path_mtu;
 };
 
 struct published_key {

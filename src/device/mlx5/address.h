@@ -5,9 +5,12 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include "fabric/port_id.h"
+
 /* Leaves the key and the destination QP zero, for the request to fill in. */
-void vb_mlx5_av_from_path(struct mlx5_wqe_av *av, const struct ibv_ah_attr *path);
-void vb_mlx5_av_to_path(const struct mlx5_wqe_av *av, struct ibv_ah_attr *path);
+void vb_mlx5_av_from_path(struct mlx5_wqe_av *av, const struct ibv_ah_attr *path,
+			  vb_port_t dest_port);
+void vb_mlx5_av_to_path(const struct mlx5_wqe_av *av, vb_port_t port, struct ibv_ah_attr *path);
 
 /* The card numbers rates from 5 higher than verbs do; 0 is the port's own in both. */
 static inline uint8_t vb_mlx5_rate_from_verbs(uint8_t rate)

@@ -2,7 +2,7 @@
 /* Reading a send WQE in the card's format. */
 #include "device/mlx5/parser.h"
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mlx5/address.h"
 #include "device/mlx5/umr.h"
 
@@ -38,6 +38,7 @@ static bool parse_av(struct parser *parser)
 {
 	struct request *request = parser->request;
 	struct mlx5_wqe_av av = { 0 };
+	struct ibv_ah_attr path;
 
 	if (!take(parser, &av, COMPACT_AV_BYTES, "address"))
 		return false;
@@ -45,15 +46,15 @@ static bool parse_av(struct parser *parser)
 		if (!take(parser, (char *)&av + COMPACT_AV_BYTES, sizeof(av) - COMPACT_AV_BYTES,
 			  "extended address"))
 			return false;
-	} else if (vb_is_ethernet()) {
+	} else if (vb_port_is_ethernet(parser->qp->port)) {
 		return vb_because(parser->why,
 				  "av.dqp_dct lacks MLX5_EXTENDED_UD_AV, which RoCE needs");
 	}
 	request->target = be32toh(av.dqp_dct) & 0xffffff;
 	request->dc_key = be64toh(av.key.dc_key);
 	request->rkey = be32toh(av.key.qkey.qkey);
-	vb_mlx5_av_to_path(&av, &request->path);
-	return !vb_av_check(&request->path) ||
+	vb_mlx5_av_to_path(&av, parser->qp->port, &path);
+	return !vb_av_resolve_in_wqe(parser->qp->port, &path, &request->av) ||
 	       vb_because(parser->why, "av.rlid, av.grh_gid_fl or av.rgid is not a valid address");
 }
 

@@ -27,7 +27,7 @@ struct request {
 	struct vb_atomic_operands atomic;
 	struct vb_action *action; /* the caller's to release */
 	uint64_t dc_key;
-	struct ibv_ah_attr path;
+	struct vb_av av;
 	uint32_t count;
 	struct piece pieces[WQE_MAX_SEGMENTS];
 };
@@ -36,6 +36,7 @@ struct request {
 struct recipient {
 	enum vb_qp_type type;
 	uint32_t qpn, pdn;
+	vb_port_t port;
 };
 
 /* From its control segment. Zero is malformed. */

@@ -128,7 +128,7 @@ static void put_headers(struct vb_wqe *wqe, const struct request *request)
 	wqe->target = request->target;
 	wqe->remote_addr = request->remote_addr;
 	wqe->dc_key = request->dc_key;
-	wqe->path = request->path;
+	wqe->av = request->av;
 	if (request->op == VB_WR_ACTION)
 		wqe->action = request->action;
 	else
@@ -137,7 +137,7 @@ static void put_headers(struct vb_wqe *wqe, const struct request *request)
 
 void submit_wqe(struct vb_qp *qp, const void *wqe, enum vb_wqe_origin origin)
 {
-	const struct recipient recipient = { qp->type, qp->qpn, qp->pdn };
+	const struct recipient recipient = { qp->type, qp->qpn, qp->pdn, qp->port };
 	struct vb_wqe *last = last_request(qp);
 	struct request request;
 	struct vb_reason why;

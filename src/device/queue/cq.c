@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "device/hca/hooks.h"
-#include "device/hca/identity.h"
 #include "device/hca/pool.h"
 #include "device/queue/huge_pages.h"
 #include "device/queue/tag_list.h"
@@ -62,9 +61,10 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 		.epoch = vb_epoch,
 		.flags = init->flags,
 		.number = atomic_fetch_add(&last_number, 1) % (VB_MAX_CQ - 1) + 1,
+		.adapter_index = init->adapter ? init->adapter->index : VB_NO_ADAPTER,
 		.owner = init->owner,
 		.notify = init->notify,
-		.allocator = queue_allocator(init->allocator, VB_BUFFER_CQ),
+		.allocator = queue_allocator(init->adapter, init->allocator, VB_BUFFER_CQ),
 	};
 	vb_list_init(&cq->senders);
 	vb_task_init(&cq->fail_users, VB_DATA_TASKS, qps_fail_users_of_cq);
@@ -177,7 +177,7 @@ void cq_drop_oldest(struct vb_cq *cq)
 
 bool cq_overrun(struct vb_cq *cq)
 {
-	vb_count(VB_COUNT_CQ_OVERRUNS, 1);
+	vb_count(vb_port_in(vb_index_slot(cq->adapter_index), 1, true), VB_COUNT_CQ_OVERRUNS, 1);
 	if (cq->flags & VB_CQ_IGNORE_OVERRUN) {
 		cq_drop_oldest(cq);
 		return true;

@@ -3,6 +3,7 @@
 #ifndef VB_DEVICE_QUEUE_CQ_H
 #define VB_DEVICE_QUEUE_CQ_H
 
+#include "device/hca/adapter.h"
 #include "device/hca/owner.h"
 #include "device/sched/task.h"
 #include "util/buffer.h"
@@ -34,7 +35,7 @@ struct vb_cqe {
 		const uint8_t *data; /* on its way in, under VB_CQE_DATA: see mlx5/cqe.h */
 	};
 	uint64_t tag;  /* tag matching */
-	uint32_t mark; /* tag matching: the sender's word; raw frames: the flow tag */
+	uint32_t mark; /* tag matching: the sender's word; frames: the flow tag; QP 1: the port */
 	uint32_t srqn;
 };
 
@@ -50,6 +51,7 @@ enum vb_cq_arming {
 };
 
 struct vb_cq_init {
+	const struct vb_adapter *adapter; /* NULL for a CQ of QP 1 */
 	int entries;
 	unsigned int flags;
 	struct vb_owner owner;
@@ -68,7 +70,7 @@ struct vb_cq {
 	_Atomic bool overrun;
 	_Atomic(struct cq_ring *) mlx5; /* once a program has taken the ring */
 	uint32_t cqe_size;		/* of that ring; 0 for the default */
-	uint32_t number;
+	uint32_t number, adapter_index;
 	struct vb_owner owner;
 	void (*notify)(void *object);
 	const struct vb_allocator *allocator;

@@ -7,7 +7,6 @@
 #include <strings.h>
 #include <sys/mman.h>
 
-#include "device/hca/identity.h"
 #include "util/explain.h"
 
 enum {
@@ -47,13 +46,15 @@ static void unmap(const struct vb_allocator *self, enum vb_buffer_use use, void 
 	munmap(header, *header);
 }
 
-const struct vb_allocator *queue_allocator(const struct vb_allocator *chosen,
+const struct vb_allocator *queue_allocator(const struct vb_adapter *adapter,
+					   const struct vb_allocator *chosen,
 					   enum vb_buffer_use use)
 {
 	static const struct vb_allocator huge_pages = { map, unmap };
 	const char *type = getenv(variables[use]);
 
-	if (chosen || !type || strcasecmp(type, "HUGE") != 0 || !vb_model()->direct_verbs)
+	if (chosen || !type || strcasecmp(type, "HUGE") != 0 || !adapter ||
+	    !adapter->model->direct_verbs)
 		return chosen;
 	return &huge_pages;
 }

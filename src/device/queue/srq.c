@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/hca/adapter.h"
 #include "device/hca/hooks.h"
-#include "device/hca/identity.h"
 #include "device/hca/numbers.h"
 #include "device/hca/pool.h"
 #include "device/queue/huge_pages.h"
@@ -59,7 +59,7 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 	 * A ConnectX makes an SRQ from attributes that were left zeroed, and programs rely
 	 * on it.
 	 */
-	const bool unsized = !init->max_wr && !init->max_sge && vb_model()->direct_verbs;
+	const bool unsized = !init->max_wr && !init->max_sge && init->adapter->model->direct_verbs;
 	const uint32_t max_wr = unsized ? 1 : init->max_wr;
 	struct vb_srq *srq;
 	int result = check_size(max_wr);
@@ -79,7 +79,7 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 		.cq = init->type == IBV_SRQT_BASIC ? NULL : init->cq,
 		.xrcd = init->type == IBV_SRQT_XRC ? init->xrcd : NULL,
 		.owner = init->owner,
-		.allocator = queue_allocator(init->allocator, VB_BUFFER_SRQ),
+		.allocator = queue_allocator(init->adapter, init->allocator, VB_BUFFER_SRQ),
 	};
 	if (init->type == IBV_SRQT_TM)
 		result = tag_list_create(init->max_tags, init->max_tag_ops, &srq->tags);

@@ -10,6 +10,7 @@ struct vb_tag_list;
 struct vb_xrcd;
 
 struct vb_srq_init {
+	const struct vb_adapter *adapter;
 	enum ibv_srq_type type;
 	uint32_t pdn;
 	uint32_t max_wr, max_sge; /* written back */

@@ -3,7 +3,7 @@
 #ifndef VB_DEVICE_QUEUE_TAG_LIST_H
 #define VB_DEVICE_QUEUE_TAG_LIST_H
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/queue/srq.h"
 
 enum {

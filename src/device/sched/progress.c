@@ -28,6 +28,7 @@ static struct {
 	_Atomic bool ticking; /* it leaves the data timers to the polls until its next tick */
 	_Atomic bool stopping;
 	pthread_t thread;
+	void (*after_turn)(void);
 	uint64_t spin;
 } engine;
 
@@ -314,7 +315,7 @@ static void service_thread(void *unused)
 			vb_back_off(&steps);
 		else
 			steps = 0;
-		vb_channels_count();
+		engine.after_turn();
 		ticks = state == TICKING ? ticks + 1 : 0;
 		if (state == SPINNING)
 			vb_link_sleep(0);
@@ -323,7 +324,7 @@ static void service_thread(void *unused)
 	}
 }
 
-int progress_start(void)
+int progress_start(void (*after_turn)(void))
 {
 	int err;
 
@@ -332,6 +333,7 @@ int progress_start(void)
 	vb_store(&engine.ticking, false);
 	vb_store(&engine.stopping, false);
 	engine.spin = MIN_SPIN;
+	engine.after_turn = after_turn;
 	err = vb_thread_start(&engine.thread, "verbatim", service_thread, NULL);
 	return err ? vb_refuse(-err, "cannot start the device's thread: %s", strerror(-err)) : 0;
 }

@@ -5,7 +5,8 @@
 
 #include "device/sched/task.h"
 
-int progress_start(void);
+/* The thread calls @after_turn, with no lock held, whenever it has been awake. */
+int progress_start(void (*after_turn)(void));
 void progress_stop(void);
 
 /* For a poll that has found its CQ empty. */

@@ -88,8 +88,7 @@ static struct vb_header header_for(const struct vb_qp *qp, enum vb_op op, uint32
 		.service = qp_rules[qp->type].service,
 		.flags = VB_FIRST | VB_LAST,
 		.syndrome = VB_SYNDROME_ACK,
-		.dest_qpn = qp->attr.dest_qp_num,
-		.src_qpn = qp->qpn,
+		.ends = qp->ends,
 		.psn = psn,
 		.imm = qp->resp.msn,
 		.key = qp->attr.path_mtu,
@@ -214,7 +213,7 @@ static bool leave_piggyback(struct vb_qp *qp)
 	if (qp->type != VB_QP_RC || resp->syndrome != VB_SYNDROME_ACK || !channel ||
 	    !channel->member || !vb_route_open(&resp->route))
 		return false;
-	resp->ack_due = !shm_acknowledge(channel, qp->attr.dest_qp_num, qp->qpn, resp->ack_psn);
+	resp->ack_due = !shm_acknowledge(channel, qp->ends, resp->ack_psn);
 	shm_close(channel);
 	return !resp->ack_due;
 }
@@ -288,12 +287,15 @@ static void answer_stranger(struct vb_channel *channel, const struct vb_header *
 		.service = request->service,
 		.flags = VB_FIRST | VB_LAST,
 		.syndrome = syndrome,
-		.dest_qpn = request->src_qpn,
-		.src_qpn = request->dest_qpn,
+		.ends = vb_ends_reversed(request->ends),
 		.psn = request->psn,
 		.connection = request->service == VB_SERVICE_DC ? request->connection : 0,
 	};
 
+	/* A peer chose the port, which must not lead outside our counters. */
+	header.src_port %= VB_FABRIC_PORTS;
+	if (op == VB_OP_IGNORED)
+		header.src_port = header.dest_port = VB_NO_PORT;
 	if (!vb_route_open(&route))
 		return;
 	send_with_text(channel, &header, text);
@@ -305,20 +307,25 @@ void response_refuse(struct vb_channel *channel, const struct vb_header *request
 	answer_stranger(channel, request, VB_OP_ACK, nak, NULL);
 }
 
-void response_ignore(struct vb_channel *channel, const struct vb_header *request,
-		     const char *format, ...)
+void response_explain(struct vb_channel *channel, const struct vb_header *request, const char *why)
 {
 	const bool reliable = request->service == VB_SERVICE_RC ||
 			      request->service == VB_SERVICE_XRC ||
 			      request->service == VB_SERVICE_DC;
+
+	if (reliable && !vb_is_response(request) && channel->member)
+		answer_stranger(channel, request, VB_OP_IGNORED, 0, why);
+}
+
+void response_ignore(struct vb_channel *channel, const struct vb_header *request,
+		     const char *format, ...)
+{
 	struct vb_reason why;
 	va_list args;
 
-	vb_count(VB_COUNT_RX_ERRORS, 1);
-	if (!reliable || vb_is_response(request) || !channel->member)
-		return;
+	vb_count(request->dest_port, VB_COUNT_RX_ERRORS, 1);
 	va_start(args, format);
 	vsnprintf(why.text, sizeof(why.text), format, args);
 	va_end(args);
-	answer_stranger(channel, request, VB_OP_IGNORED, 0, why.text);
+	response_explain(channel, request, why.text);
 }

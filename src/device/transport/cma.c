@@ -27,12 +27,12 @@ void cma_publish(struct vb_qp *qp)
 	uint32_t nobody = 0;
 
 	/* In RTR the first packet must come through the responder, which raises COMM_EST. */
-	if (qp->type != VB_QP_RC || !qp->path_works || qp->peer_is_remote || !qp_receiving(qp) ||
+	if (qp->type != VB_QP_RC || qp->av.reach != VB_IN_FABRIC || !qp_receiving(qp) ||
 	    (qp_state(qp) == IBV_QPS_RTR && !qp->resp.established) ||
 	    !(qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) ||
 	    !atomic_compare_exchange_strong(&entry->reserved_by, &nobody, qp->qpn))
 		return;
-	entry->peer_qpn = qp->attr.dest_qp_num;
+	entry->ends = vb_ends_reversed(qp->ends);
 	entry->first_psn = qp->attr.rq_psn;
 	entry->pdn = qp->pdn;
 	entry->path_mtu = qp->attr.path_mtu;
@@ -67,7 +67,7 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 	struct vb_mkey_attr attr;
 
 	/* Each entry's first word, before the rest of it. */
-	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->peer_qpn != qp->qpn ||
+	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->ends != qp->ends ||
 	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu)
 		return 0;
 	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey)
@@ -120,7 +120,9 @@ bool cma_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 	}
 	req->cma_ended = vb_now();
 	req->cma_took = req->cma_ended - began;
-	vb_bump(&req->route.channel->direct, 1);
-	vb_bump(&req->route.channel->direct_bytes, wqe->length);
+	vb_traffic_add(&req->route.channel->outbound[vb_port_index(qp->port)].cma_sent, 1,
+		       wqe->length);
+	vb_traffic_add(&req->route.channel->outbound[vb_port_index(req->peer_port)].cma_received, 1,
+		       wqe->length);
 	return true;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "device/hca/av.h"
+#include "device/hca/cabling.h"
 #include "device/mem/access.h"
 #include "device/transport/transport.h"
 #include "fabric/counters.h"
@@ -38,7 +39,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 
 	if (unlikely(!payload)) {
 		if (datagram_stall_is_over(qp, channel)) {
-			vb_count(VB_COUNT_TX_DISCARDS, 1);
+			vb_count(header->src_port, VB_COUNT_TX_DISCARDS, 1);
 			return STEP_SENT;
 		}
 		vb_task_park(&qp->work);
@@ -46,7 +47,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 	}
 	channel->full_since = 0;
 	if (header->flags & VB_GRH)
-		av_write_grh(&wqe->path, wqe->length, payload);
+		av_write_grh(&wqe->av, header->src_port, wqe->length, payload);
 	if (unlikely(!request_gather(qp, wqe, 0, payload + header->length - wqe->length,
 				     wqe->length, why))) {
 		wqe->status = IBV_WC_LOC_PROT_ERR;
@@ -59,26 +60,36 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 	return STEP_SENT;
 }
 
+static VB_COLD enum step discard(struct vb_qp *qp, struct vb_wqe *wqe,
+				 const struct vb_header *header, struct vb_reason *why)
+{
+	vb_count(header->src_port, VB_COUNT_TX_DISCARDS, 1);
+	return request_check_unsent(qp, wqe, why) ? STEP_SENT : STEP_FAILED;
+}
+
 static enum step send_on(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
 			 const struct vb_route *route, struct vb_reason *why)
 {
 	enum step step;
 
-	if (unlikely(!vb_route_open(route))) {
-		vb_count(VB_COUNT_TX_DISCARDS, 1);
-		return request_check_unsent(qp, wqe, why) ? STEP_SENT : STEP_FAILED;
-	}
+	if (unlikely(!vb_route_open(route)))
+		return discard(qp, wqe, header, why);
 	step = write_packet(qp, wqe, header, route->channel, why);
 	vb_route_close(route);
 	return step;
 }
 
 /* One copy for each member of the group. After a stall it goes on with the member that stalled. */
-static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
+static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
 			       enum vb_claim_space space, uint64_t key, struct vb_reason *why)
 {
 	uint32_t member;
 
+	if (unlikely(vb_port_is_down(header->src_port))) {
+		qp->req.last_member = 0;
+		return discard(qp, wqe, header, why);
+	}
+	header->dest_port = VB_NO_PORT;
 	while ((member = vb_group_next(space, key, qp->req.last_member))) {
 		struct vb_route route;
 		enum step step;
@@ -109,12 +120,13 @@ static enum step send_frame(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_head
 
 enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why)
 {
-	const struct ibv_ah_attr *path = &wqe->path;
+	const struct vb_av *av = &wqe->av;
 	struct vb_header header = {
 		.op = VB_OP_SEND,
 		.service = qp_rules[qp->type].service,
 		.flags = VB_FIRST | VB_LAST | wqe_last_flags(wqe),
 		.src_qpn = qp->qpn,
+		.src_port = qp->port,
 		.psn = wqe->first_psn,
 		.length = wqe->length,
 		.imm = wr_rules[wqe->op].last_flags ? wqe->imm : 0,
@@ -129,19 +141,24 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 		wqe->status = IBV_WC_LOC_LEN_ERR;
 		return STEP_FAILED;
 	}
-	header.sl = path->sl;
+	header.sl = av->sl;
+	header.dest_port = av->dest_port;
+	if (unlikely(qp->flags & VB_QP_ALL_PORTS))
+		header.src_port = av->src_port;
 	header.dest_qpn = wqe->target & VB_MULTICAST_QPN;
 	/* A Q_Key with its top bit set stands for the QP's own (IBA 10.2.5). */
 	header.key = wqe->rkey & CONTROLLED_QKEY ? qp->attr.qkey : wqe->rkey;
-	if (path->is_global) {
+	if (av->is_global) {
 		header.flags |= VB_GRH;
 		header.length += VB_GRH_BYTES;
 	}
-	if (unlikely(header.dest_qpn == VB_MULTICAST_QPN) && path->is_global &&
-	    gid_is_multicast(&path->grh.dgid))
+	if (unlikely(header.dest_qpn == VB_MULTICAST_QPN) && av->reach == VB_GROUP)
 		return send_to_group(qp, wqe, &header, VB_CLAIM_MULTICAST,
-				     vb_claim_key(&path->grh.dgid, sizeof(path->grh.dgid)), why);
-	av_route_datagram(path, header.dest_qpn, &route);
+				     vb_claim_key(&av->dgid, sizeof(av->dgid)), why);
+	if (vb_ports_are_cut(header.src_port, header.dest_port) ||
+	    unlikely(av->reach == VB_OTHER_HOST && header.src_port != VB_NETWORK_PORT))
+		return discard(qp, wqe, &header, why);
+	av_route_datagram(av, header.dest_qpn, &route);
 	return send_on(qp, wqe, &header, &route, why);
 }
 
@@ -155,7 +172,7 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 	if (unlikely(!claim_receive(qp)) ||
 	    (fault_is_armed(FAULTS_ON_RECEIVES) &&
 	     (entry->wc.status = fault_on_receive(qp, VB_OP_SEND, &why)) == FAULT_NOT_READY)) {
-		vb_count(VB_COUNT_OUT_OF_BUFFER, 1);
+		vb_count(qp->port, VB_COUNT_OUT_OF_BUFFER, 1);
 		return;
 	}
 	list = (struct scatter){ receive->sg, receive->num_sge, qp->srq ? qp->srq->pdn : qp->pdn };
@@ -189,9 +206,25 @@ static uint8_t reported_sl(const struct vb_packet *packet)
 	const uint8_t over_udp = 8, ipv6 = 1, ipv4 = 2;
 	const uint8_t *grh = packet->payload;
 
-	if (!vb_is_ethernet() || !(packet->header.flags & VB_GRH))
+	if (!vb_port_is_ethernet(packet->header.src_port) || !(packet->header.flags & VB_GRH) ||
+	    packet->header.length < VB_GRH_BYTES)
 		return packet->header.sl;
-	return over_udp | (grh[0] >> 4 == 6 ? ipv6 : ipv4);
+	return grh_is_infiniband(grh) ? 0 : over_udp | (grh[0] >> 4 == 6 ? ipv6 : ipv4);
+}
+
+bool datagram_comes_to(vb_port_t port, const struct vb_header *header, uint64_t *counted_ports)
+{
+	const uint64_t bit = UINT64_C(1) << vb_port_index(port);
+
+	if (!vb_ports_share_link_layer(header->src_port, port) ||
+	    cabling_drops(header->src_port, port, NULL))
+		return false;
+	if (!(*counted_ports & bit)) {
+		vb_count(port, VB_COUNT_RX_PACKETS, 1);
+		vb_count(port, VB_COUNT_RX_BYTES, header->length);
+	}
+	*counted_ports |= bit;
+	return true;
 }
 
 void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet)
@@ -203,16 +236,17 @@ void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet)
 		.wc.src_qp = header->src_qpn,
 		.wc.wc_flags = (header->flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0) |
 			       (has_grh ? IBV_WC_GRH : 0),
-		.wc.slid = vb_is_ethernet() ? 0 : VB_LID,
+		.wc.slid = vb_port_lid(header->src_port),
 		.wc.sl = reported_sl(packet),
+		.mark = qp->flags & VB_QP_ALL_PORTS ? header->dest_port : 0,
 		.flags = header->flags & VB_SOLICITED ? VB_CQE_SOLICITED : 0,
 	};
 
 	if (unlikely(header->op != VB_OP_SEND ||
 		     header->length - (has_grh ? VB_GRH_BYTES : 0) > qp_mtu(qp))) {
-		vb_count(VB_COUNT_RX_ERRORS, 1);
+		vb_count(qp->port, VB_COUNT_RX_ERRORS, 1);
 	} else if (unlikely(header->key != qp->attr.qkey)) {
-		vb_count(VB_COUNT_QKEY_VIOLATIONS, 1);
+		vb_count(qp->port, VB_COUNT_QKEY_VIOLATIONS, 1);
 		vb_explain_refusal(
 			NULL, "QP %#x dropped a datagram from QP %#x: its Q_Key is %#x, not %#x",
 			qp->qpn, header->src_qpn, header->key, qp->attr.qkey);

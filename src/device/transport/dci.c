@@ -79,8 +79,7 @@ bool dci_announce(struct vb_qp *qp, struct vb_header *header, uint32_t span)
 					   .op = VB_OP_CONNECT,
 					   .service = VB_SERVICE_DC,
 					   .flags = VB_FIRST | VB_LAST,
-					   .dest_qpn = header->dest_qpn,
-					   .src_qpn = header->src_qpn,
+					   .ends = header->ends,
 					   .psn = header->psn,
 					   .va = dc->key,
 					   .total = dc->lease / VB_MSEC + 1,
@@ -96,7 +95,7 @@ static bool oldest_is_undone(struct vb_qp *qp, uint32_t psn)
 	const struct vb_dc_connection *dc = &qp->req.dc;
 
 	/* Its answer would have come first. */
-	if (qp->req.route.channel->lossless)
+	if (qp->req.route.channel->lossless && !dc->lost_answer)
 		return true;
 	/* Had an earlier copy of a recent packet got through, the DCT would still know us. */
 	return (int32_t)(psn - oldest->end_psn) < 0 && (int32_t)(psn - dc->recent_psn) >= 0 &&

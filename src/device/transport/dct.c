@@ -2,6 +2,7 @@
 /* The target's side of DC connections. */
 #include "device/transport/dc.h"
 
+#include "device/hca/cabling.h"
 #include "device/hca/numbers.h"
 #include "device/transport/dynamic_responder.h"
 #include "device/transport/tags.h"
@@ -103,14 +104,12 @@ static struct dynamic_responder *adopt(struct vb_qp *dct, struct vb_channel *cha
 	qp->attr = dct->attr;
 	qp->attr.dest_qp_num = header->src_qpn;
 	qp->attr.max_dest_rd_atomic = VB_MAX_RD_ATOMIC;
-	qp->attr.ah_attr = (struct ibv_ah_attr){ .dlid = vb_is_ethernet() ? 0 : VB_LID };
 	qp_set_mtu(qp, qp->attr.path_mtu);
 	qp->pdn = dct->pdn;
 	qp->srq = dct->srq;
 	qp->recv_cq = dct->recv_cq;
 	qp->owner = dct->owner;
 	qp->dc_key = dct->dc_key;
-	qp->path_works = true;
 	qp_set_state(qp, IBV_QPS_RTR);
 	if (!tags_attach(qp))
 		return responder;
@@ -128,6 +127,10 @@ static bool is_late(const struct dynamic_responder *responder, uint64_t connecti
 static void connect_responder(struct vb_qp *dct, struct vb_channel *channel,
 			      const struct vb_header *header)
 {
+	const struct vb_av back = { .dlid = vb_port_lid(header->src_port),
+				    .reach = VB_IN_FABRIC,
+				    .src_port = dct->port,
+				    .dest_port = header->src_port };
 	const uint64_t lease = vb_min(header->total * VB_MSEC, DC_LONGEST_LEASE);
 	struct dynamic_responder *responder = responders_find(key_of(channel, header), channel);
 
@@ -137,6 +140,7 @@ static void connect_responder(struct vb_qp *dct, struct vb_channel *channel,
 	vb_lock(&responder->qp->lock);
 	responder_abandon(responder->qp);
 	responder_start(responder->qp, header->psn);
+	qp_set_peer(responder->qp, &back);
 	forget_connection(responder);
 	responder->qp->resp.connection = header->connection;
 	vb_unlock(&responder->qp->lock);
@@ -162,7 +166,8 @@ static void on_connect(struct vb_channel *channel, const struct vb_header *heade
 		return;
 	vb_lock(&dct->lock);
 	responders_lock();
-	if (qp_receiving(dct))
+	if (qp_receiving(dct) && header->dest_port == dct->port &&
+	    !cabling_drops(header->src_port, dct->port, NULL))
 		connect_responder(dct, channel, header);
 	responders_unlock();
 	vb_unlock(&dct->lock);
@@ -170,11 +175,17 @@ static void on_connect(struct vb_channel *channel, const struct vb_header *heade
 
 static VB_COLD void on_unknown(struct vb_channel *channel, const struct vb_header *header)
 {
-	if (find_dct(header->dest_qpn))
-		response_refuse(channel, header, VB_NAK_NOT_CONNECTED);
-	else
+	struct vb_qp *dct = find_dct(header->dest_qpn);
+
+	if (!dct) {
 		response_ignore(channel, header, "there is no DCT %#x that is ready to receive",
 				header->dest_qpn);
+		return;
+	}
+	vb_lock(&dct->lock);
+	if (dispatch_reaches(dct, channel, header))
+		response_refuse(channel, header, VB_NAK_NOT_CONNECTED);
+	vb_unlock(&dct->lock);
 }
 
 struct vb_qp *dct_open_responder(struct vb_channel *channel, const struct vb_header *header)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Hands each packet that a link delivers to its QP. A run of packets for one QP locks it once. */
 #include "device/hca/av.h"
+#include "device/hca/cabling.h"
 #include "device/hca/numbers.h"
 #include "device/transport/dc.h"
 #include "device/transport/dynamic_responder.h"
@@ -12,7 +13,7 @@
 
 static bool same_conversation(const struct vb_header *a, const struct vb_header *b)
 {
-	if (a->dest_qpn != b->dest_qpn || a->src_qpn != b->src_qpn || a->service != b->service)
+	if (a->ends != b->ends || a->service != b->service)
 		return false;
 	return a->service == VB_SERVICE_RC ||
 	       (vb_is_response(a) == vb_is_response(b) &&
@@ -68,9 +69,9 @@ static bool is_from_peer(const struct vb_qp *qp, const struct vb_channel *channe
 			 const struct vb_header *header)
 {
 	if (likely(channel->member))
-		return header->src_qpn == qp->attr.dest_qp_num && !qp->peer_is_remote;
+		return header->src_qpn == qp->attr.dest_qp_num && qp->av.reach != VB_OTHER_HOST;
 	if (qp->dynamic)
-		return qp->type == VB_QP_DCT || av_leads_to(&qp->attr.ah_attr, channel);
+		return qp->type == VB_QP_DCT || av_leads_to(&qp->av, channel);
 	return channel == qp->req.route.channel;
 }
 
@@ -81,6 +82,56 @@ static bool is_answer(const struct vb_qp *qp, const struct vb_channel *channel,
 	return channel == qp->req.route.channel &&
 	       (!channel->member || header->src_qpn == qp->req.peer_qpn) &&
 	       (qp->type != VB_QP_DCI || header->connection == qp->req.dc.number);
+}
+
+static VB_COLD void on_wrong_port(const struct vb_qp *qp, struct vb_channel *channel,
+				  const struct vb_header *header)
+{
+	struct vb_reason why;
+
+	if (!vb_ports_share_link_layer(header->src_port, qp->port))
+		av_explain_link_layers(header->src_port, qp->qpn, &why);
+	else
+		vb_reason_set(&why, "the address leads to %s, but QP %#x is on %s",
+			      vb_port_name(header->dest_port).text, qp->qpn,
+			      vb_port_name(qp->port).text);
+	response_ignore(channel, header, "%s", why.text);
+	if (!qp_rules[qp->type].reliable)
+		vb_explain_refusal(NULL, "a message from QP %#x was dropped: %s", header->src_qpn,
+				   why.text);
+}
+
+bool dispatch_reaches(const struct vb_qp *qp, struct vb_channel *channel,
+		      const struct vb_header *header)
+{
+	struct vb_reason why;
+
+	if (cabling_drops(header->src_port, header->dest_port, &why)) {
+		response_explain(channel, header, why.text);
+		return false;
+	}
+	if (likely(header->dest_port == qp->port) ||
+	    ((qp->flags & VB_QP_ALL_PORTS) &&
+	     vb_ports_share_link_layer(header->dest_port, qp->port) &&
+	     vb_port_index(header->dest_port) < VB_FABRIC_PORTS))
+		return true;
+	on_wrong_port(qp, channel, header);
+	return false;
+}
+
+/* A card answers to the address in its own QP, wherever the request came from. */
+static VB_COLD void on_wrong_way_back(const struct vb_qp *qp, struct vb_channel *channel,
+				      const struct vb_header *header)
+{
+	if (av_leads_somewhere(&qp->av))
+		response_ignore(channel, header,
+				"QP %#x cannot answer: its own address leads to %s, not to %s",
+				qp->qpn, vb_port_name(qp->av.dest_port).text,
+				vb_port_name(header->src_port).text);
+	else
+		response_ignore(channel, header,
+				"QP %#x cannot answer: the LID or GID in its own address is wrong",
+				qp->qpn);
 }
 
 /* Of DC, those have not come this far. */
@@ -101,30 +152,45 @@ static void take_request(struct vb_qp *qp, struct vb_channel *channel,
 	} else if (unlikely(!qp_receiving(qp))) {
 		response_ignore(channel, header, "QP %#x is in %s, not ready to receive", qp->qpn,
 				state_name(qp_state(qp)));
+	} else if (unlikely(!dispatch_reaches(qp, channel, header))) {
+		return;
 	} else if (qp->type == VB_QP_UD) {
 		datagram_receive(qp, packet);
 	} else if (unlikely(!is_from_peer(qp, channel, header))) {
 		response_ignore(channel, header, "QP %#x is connected to QP %#x%s, not to this one",
 				qp->qpn, qp->attr.dest_qp_num,
-				qp->peer_is_remote ? " of another host" : "");
-	} else if (unlikely(!qp->path_works) && qp_rules[qp->type].reliable) {
-		response_ignore(channel, header,
-				"QP %#x cannot answer: the LID or GID in its own address is wrong",
-				qp->qpn);
+				qp->av.reach == VB_OTHER_HOST ? " of another host" : "");
+	} else if (unlikely(!av_leads_somewhere(&qp->av) || qp->av.dest_port != header->src_port) &&
+		   qp_rules[qp->type].reliable) {
+		on_wrong_way_back(qp, channel, header);
 	} else {
 		qp->resp.route = vb_route_of(channel);
 		responder_receive(qp, packet);
 	}
 }
 
+static VB_NOINLINE bool answer_is_lost(struct vb_qp *qp, const struct vb_header *header)
+{
+	struct vb_reason why;
+
+	if (header->op == VB_OP_IGNORED || !cabling_drops(qp->req.peer_port, qp->port, &why))
+		return false;
+	qp->req.dc.lost_answer = true;
+	if (qp_sending(qp) && qp->req.acked_psn != qp->req.free_psn)
+		retry_unheard(qp, why.text);
+	return true;
+}
+
 static void take_response(struct vb_qp *qp, struct vb_channel *channel,
 			  const struct vb_packet *packet)
 {
-	if (likely(packet->header.op < VB_OPS && qp_rules[qp->type].reliable &&
-		   is_answer(qp, channel, &packet->header)))
+	const struct vb_header *header = &packet->header;
+
+	if (unlikely(header->op >= VB_OPS || !qp_rules[qp->type].reliable ||
+		     !is_answer(qp, channel, header)))
+		vb_count(qp->port, VB_COUNT_RX_ERRORS, 1);
+	else if (likely(!(qp->slow & SLOW_SETUP)) || !answer_is_lost(qp, header))
 		completer_receive(qp, packet);
-	else
-		vb_count(VB_COUNT_RX_ERRORS, 1);
 }
 
 /* Takes a run of requests, with one acknowledgement for all. Returns the packet after them. */

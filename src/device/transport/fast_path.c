@@ -51,8 +51,7 @@ static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe
 		.service = VB_SERVICE_RC,
 		.flags = WHOLE_MESSAGE | wqe_last_flags(wqe),
 		.mtu = qp->attr.path_mtu,
-		.dest_qpn = req->peer_qpn,
-		.src_qpn = qp->qpn,
+		.ends = qp->ends,
 		.psn = psn,
 		.length = wqe->length,
 		.imm = rule->last_flags ? wqe->imm : 0,
@@ -92,9 +91,9 @@ static bool is_expected(const struct vb_qp *qp, const struct vb_header *header)
 {
 	return header->op <= VB_OP_WRITE && header->service == VB_SERVICE_RC &&
 	       (header->flags & ~OPTIONAL_FLAGS) == WHOLE_MESSAGE &&
-	       header->mtu == qp->attr.path_mtu && header->dest_qpn == qp->qpn &&
-	       header->src_qpn == qp->attr.dest_qp_num && header->psn == qp->resp.psn &&
-	       header->length == header->total && header->length <= qp_mtu(qp);
+	       header->mtu == qp->attr.path_mtu && header->ends == vb_ends_reversed(qp->ends) &&
+	       header->psn == qp->resp.psn && header->length == header->total &&
+	       header->length <= qp_mtu(qp);
 }
 
 static bool takes_receive(const struct vb_header *header)
@@ -157,7 +156,7 @@ static VB_INLINE void acknowledge(struct vb_qp *qp, struct vb_channel *channel)
 
 	/* The peer cannot be retired while its packets are being delivered. */
 	vb_lock(&channel->tx_lock);
-	left = shm_acknowledge(channel, qp->attr.dest_qp_num, qp->qpn, psn);
+	left = shm_acknowledge(channel, qp->ends, psn);
 	shm_close(channel);
 	if (likely(left))
 		return;

@@ -52,12 +52,14 @@ static struct vb_qp **find_member(struct group *group, const struct vb_qp *qp)
 
 static int check(const struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
+	const vb_port_t port = vb_first_port();
+
 	if (qp->type != VB_QP_UD)
 		return vb_refuse(EINVAL, "QP %#x is of type %s; multicast needs UD", qp->qpn,
 				 qp_rules[qp->type].name);
-	if (!gid_is_multicast(gid))
+	if (!gid_is_multicast(port, gid))
 		return vb_refuse(EINVAL, "the GID is not a multicast address");
-	if (!vb_is_ethernet() && (lid < FIRST_MULTICAST_LID || lid == PERMISSIVE_LID))
+	if (!vb_port_is_ethernet(port) && (lid < FIRST_MULTICAST_LID || lid == PERMISSIVE_LID))
 		return vb_refuse(EINVAL, "LID %#x is not a multicast LID, %#x to %#x", lid,
 				 FIRST_MULTICAST_LID, PERMISSIVE_LID - 1);
 	return 0;
@@ -142,10 +144,11 @@ void multicast_deliver(const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
 	const struct group *group;
+	uint64_t counted_ports = 0;
 	union ibv_gid gid;
 
 	if (!(header->flags & VB_GRH) || header->length < VB_GRH_BYTES) {
-		vb_count(VB_COUNT_RX_ERRORS, 1);
+		vb_count(header->dest_port, VB_COUNT_RX_ERRORS, 1);
 		return;
 	}
 	gid = grh_destination(packet->payload);
@@ -157,7 +160,7 @@ void multicast_deliver(const struct vb_packet *packet)
 		if ((qp->flags & VB_QP_BLOCK_OWN_MULTICAST) && header->src_qpn == qp->qpn)
 			continue;
 		vb_lock(&qp->lock);
-		if (qp_receiving(qp))
+		if (qp_receiving(qp) && datagram_comes_to(qp->port, header, &counted_ports))
 			datagram_receive(qp, packet);
 		vb_unlock(&qp->lock);
 	}

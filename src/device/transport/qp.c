@@ -46,7 +46,8 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 	qp->epoch = vb_epoch;
 	qp->slow = SLOW_ALL;
 	qp->resp.receive = (struct vb_rqe *)(qp + 1);
-	qp_set_mtu(qp, vb_active_mtu());
+	qp->adapter_index = VB_NO_ADAPTER;
+	qp_set_mtu(qp, IBV_MTU_4096);
 	vb_list_init(&qp->responders);
 	vb_task_init(&qp->work, VB_DATA_TASKS, work);
 	vb_task_init(&qp->timer, VB_DATA_TASKS, timer);
@@ -72,6 +73,13 @@ void qp_free(struct vb_qp *qp)
 	free(qp->resp.responses);
 	free(qp->resp.match);
 	pool_free(qp);
+}
+
+void qp_set_port(struct vb_qp *qp, unsigned int number)
+{
+	qp->port = qp->adapter ? vb_adapter_port(qp->adapter, number) : vb_first_port();
+	qp_set_mtu(qp, vb_port_mtu(qp->port));
+	vb_channels_use_port(qp->port);
 }
 
 static int create_receive_queue(struct vb_qp *qp, struct ibv_qp_cap *cap,
@@ -125,7 +133,7 @@ static int set_up(struct vb_qp *qp, const struct vb_qp_init *init)
 {
 	if (qp->type == VB_QP_XRC_RECV)
 		return xrc_target_open(qp, init->xrcd, init->open_qpn);
-	if (qp_rules[qp->type].service == VB_SERVICE_RAW && !vb_is_ethernet())
+	if (qp_rules[qp->type].service == VB_SERVICE_RAW && !vb_port_is_ethernet(qp->port))
 		return vb_refuse(EOPNOTSUPP, "raw frames need --link-layer ethernet");
 	if (init->rss)
 		return rss_create(init->rss, &qp->rss) ?: take_number(qp);
@@ -141,6 +149,9 @@ int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
 
 	if (!qp)
 		return vb_refuse(ENOMEM, "no memory for a QP");
+	qp->adapter = init->adapter;
+	qp->adapter_index = qp->adapter ? qp->adapter->index : VB_NO_ADAPTER;
+	qp_set_port(qp, 1);
 	qp->flags = init->flags;
 	qp->pdn = init->pdn;
 	qp->send_cq = init->send_cq;
@@ -189,6 +200,20 @@ void qp_fail(struct vb_qp *qp)
 		return;
 	qp_enter_error(qp);
 	qp_flush(qp);
+}
+
+static void fail_if_on(struct vb_qp *qp, void *adapter)
+{
+	vb_lock(&qp->lock);
+	/* The connection manager's own QP has nobody to bring it back. */
+	if (qp_state(qp) != IBV_QPS_RESET && qp->adapter && (!adapter || qp->adapter == adapter))
+		qp_fail(qp);
+	vb_unlock(&qp->lock);
+}
+
+void qps_fail_all(const struct vb_adapter *adapter)
+{
+	numbers_for_each_qp(fail_if_on, (void *)adapter);
 }
 
 void qp_reset(struct vb_qp *qp)

@@ -27,6 +27,8 @@ enum vb_qp_flags {
 	VB_QP_BLOCK_OWN_MULTICAST = 1 << 1,
 	/* The process's QP 1, of type UD. Its number is vb_gsi_qpn(vb_fabric_member()). */
 	VB_QP_GSI = 1 << 2,
+	/* A UD QP that receives on every port, and sends by the one that each address has. */
+	VB_QP_ALL_PORTS = 1 << 3,
 };
 
 #define VB_GSI_QKEY UINT32_C(0x80010000)
@@ -40,6 +42,7 @@ struct vb_rss {
 };
 
 struct vb_qp_init {
+	const struct vb_adapter *adapter; /* may be NULL under VB_QP_ALL_PORTS */
 	enum vb_qp_type type;
 	unsigned int flags;
 	uint32_t pdn;
@@ -86,10 +89,11 @@ int vb_flow_create(struct vb_qp *qp, const struct ibv_flow_attr *attr, struct vb
 void vb_flow_destroy(struct vb_flow *flow);
 
 /*
- * An XRC domain is known throughout the fabric by the inode of @fd, or is a new one if @fd is -1.
+ * An XRC domain is known throughout the fabric by its adapter and the inode of @fd, or is a new one
+ * if @fd is -1.
  * @oflags are O_CREAT and O_EXCL, as for ibv_open_xrcd().
  */
-int vb_xrcd_open(int fd, int oflags, struct vb_xrcd **xrcd);
+int vb_xrcd_open(const struct vb_adapter *adapter, int fd, int oflags, struct vb_xrcd **xrcd);
 void vb_xrcd_close(struct vb_xrcd *xrcd);
 
 #endif

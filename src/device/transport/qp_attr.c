@@ -36,7 +36,7 @@ static const struct {
 	FIELD(IBV_QP_DEST_QPN, dest_qp_num),
 };
 
-static int check_values(const struct ibv_qp_attr *attr, int mask)
+static int check_values(const struct vb_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	/* Those that the mask leaves out are not read. */
 #define RANGE(bit, name, min, max)                                \
@@ -47,7 +47,7 @@ static int check_values(const struct ibv_qp_attr *attr, int mask)
 		const char *name;
 		uint32_t value, min, max;
 	} ranges[] = {
-		RANGE(IBV_QP_PORT, port_num, VB_PORT, VB_PORT),
+		RANGE(IBV_QP_PORT, port_num, 1, qp->adapter ? qp->adapter->port_count : 1),
 		RANGE(IBV_QP_PKEY_INDEX, pkey_index, 0, VB_PKEY_TABLE_LENGTH - 1),
 		RANGE(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
 		RANGE(IBV_QP_TIMEOUT, timeout, 0, 31),
@@ -70,7 +70,7 @@ static int check_values(const struct ibv_qp_attr *attr, int mask)
 		return vb_refuse(EOPNOTSUPP, "the device has no alternate paths");
 	if ((mask & IBV_QP_RATE_LIMIT) && attr->rate_limit)
 		return vb_refuse(EOPNOTSUPP, "the device does not pace packets");
-	return mask & IBV_QP_AV ? vb_av_check(&attr->ah_attr) : 0;
+	return 0;
 }
 
 void qp_attr_merge(struct ibv_qp_attr *to, const struct ibv_qp_attr *from, int mask)
@@ -91,15 +91,26 @@ int qp_check_unmoved(uint32_t qpn, enum ibv_qp_state now, enum ibv_qp_state from
 	return vb_refuse(EINVAL, "QP %#x has meanwhile entered %s", qpn, state_name(now));
 }
 
-/* Early, so that the peer has heard of us before the first message. */
-static void connect_path(struct vb_qp *qp)
+/* As in Linux, an address at RTR is of the QP's port, and a later one may move the QP. */
+static int check_av_port(const struct ibv_qp_attr *now, const struct ibv_qp_attr *attr, int mask,
+			 enum ibv_qp_state from)
 {
-	if (qp->type != VB_QP_RC && qp->type != VB_QP_UC && qp->type != VB_QP_XRC_SEND)
-		return;
-	qp->path_works = av_leads_somewhere(&qp->attr.ah_attr, NULL);
-	qp->peer_is_remote = av_leads_to_another_host(&qp->attr.ah_attr);
+	const uint8_t port_num = mask & IBV_QP_PORT ? attr->port_num : now->port_num;
+
+	if (attr->ah_attr.port_num == port_num || (from == IBV_QPS_SQD && !(mask & IBV_QP_PORT)))
+		return 0;
+	return vb_refuse(EINVAL, "ah_attr.port_num is %u, but the QP is on port %u",
+			 attr->ah_attr.port_num, port_num);
+}
+
+/* Early, so that the peer has heard of us before the first message. */
+static void connect_to(struct vb_qp *qp, const struct vb_av *av)
+{
+	qp->attr.port_num = vb_port_number(av->src_port);
+	qp_set_peer(qp, av);
 	qp->req.peer_qpn = qp->attr.dest_qp_num;
-	av_route(&qp->attr.ah_attr, qp->attr.dest_qp_num, &qp->req.route, NULL);
+	qp->req.peer_port = av->dest_port;
+	av_route(av, qp->attr.dest_qp_num, &qp->req.route, NULL);
 }
 
 static void enter(struct vb_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to,
@@ -108,7 +119,7 @@ static void enter(struct vb_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to
 	if (to == IBV_QPS_RESET) {
 		qp_reset(qp);
 		qp->attr = (struct ibv_qp_attr){ .cap = qp->attr.cap };
-		qp_set_mtu(qp, vb_active_mtu());
+		qp_set_port(qp, 1);
 		return;
 	}
 	if (to == IBV_QPS_ERR) {
@@ -129,8 +140,9 @@ static void enter(struct vb_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to
 	requester_run(qp);
 }
 
+/* @av is NULL unless the change has an address. */
 static int change(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_attr *attr,
-		  int mask)
+		  int mask, const struct vb_av *av)
 {
 	const enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
 	const int err = qp_check_unmoved(qp->qpn, qp_state(qp), from, to);
@@ -139,31 +151,51 @@ static int change(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_
 		return err;
 	if (from == IBV_QPS_SQD && qp->req.draining && to != IBV_QPS_RESET && to != IBV_QPS_ERR)
 		return vb_refuse(EINVAL, "the send queue of QP %#x has not yet drained", qp->qpn);
+	/* Once more, under the lock: qps_fail_all() has passed this QP, or will. */
+	if (to != IBV_QPS_RESET && to != IBV_QPS_ERR && qp->adapter &&
+	    vb_adapter_admit(qp->adapter))
+		return -EIO;
+	if ((mask & IBV_QP_PORT) && from <= IBV_QPS_INIT)
+		qp_set_port(qp, attr->port_num);
 	qp_attr_merge(&qp->attr, attr, mask);
 	qp_set_mtu(qp, qp->attr.path_mtu);
-	if (mask & IBV_QP_AV)
-		connect_path(qp);
+	if (av)
+		connect_to(qp, av);
 	enter(qp, from, to, (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify);
 	return 0;
+}
+
+static bool has_one_peer(const struct vb_qp *qp)
+{
+	return qp->type == VB_QP_RC || qp->type == VB_QP_UC || qp->type == VB_QP_XRC_SEND ||
+	       qp->type == VB_QP_XRC_RECV;
 }
 
 int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_attr *attr, int mask)
 {
 	/* The address of a DC QP has no destination: each request brings its own. */
-	const bool dc = qp->type == VB_QP_DCI || qp->type == VB_QP_DCT;
-	int err = check_values(attr, dc ? mask & ~IBV_QP_AV : mask);
+	const bool addressed = (mask & IBV_QP_AV) && has_one_peer(qp);
+	int err = check_values(qp, attr, mask);
+	struct ibv_qp_attr now;
+	struct vb_av av;
 
 	if (err)
 		return err;
-	progress_catch_up();
+	/* This also acts on all that has arrived, under the old attributes. */
+	vb_qp_query(qp, &now);
+	if (addressed)
+		err = vb_av_resolve(qp->adapter, &attr->ah_attr, &av)
+			      ?: check_av_port(&now, attr, mask, from);
+	if (err)
+		return err;
 	if (qp->xrc) {
-		err = xrc_target_modify(qp->xrc, from, attr, mask);
+		err = xrc_target_modify(qp->xrc, from, attr, mask, addressed ? &av : NULL);
 		xrc_responder_update(qp->qpn);
 		return err;
 	}
 	vb_lock(&qp->lock);
 	cma_withdraw(qp);
-	err = change(qp, from, attr, mask);
+	err = change(qp, from, attr, mask, addressed ? &av : NULL);
 	cma_publish(qp);
 	slow_review_setup(qp);
 	vb_unlock(&qp->lock);

@@ -10,7 +10,7 @@
 #ifndef VB_DEVICE_TRANSPORT_QP_CONTEXT_H
 #define VB_DEVICE_TRANSPORT_QP_CONTEXT_H
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/transport/host_window.h"
 #include "device/transport/qp.h"
 #include "link/channel.h"
@@ -25,6 +25,7 @@ struct vb_dc_connection {
 	uint32_t fresh_psn;  /* the first that has never been sent */
 	uint32_t recent_psn; /* none from here on was sent before this time: */
 	uint64_t recent_since;
+	bool lost_answer; /* to a cable that was down */
 };
 
 struct vb_requester {
@@ -40,6 +41,7 @@ struct vb_requester {
 	uint32_t skipped;     /* PSNs that the responder has not been told of */
 	uint32_t last_member; /* of a group, that has the datagram being sent */
 	uint32_t peer_qpn;
+	vb_port_t peer_port;
 	uint32_t srq_block; /* of the last XRC request to another host */
 	struct vb_route route;
 	uint32_t last_queued; /* the channel's count, after our last packet */
@@ -133,7 +135,9 @@ struct vb_responder {
  * longer than it must. Whatever makes one true sets it, and slow.c alone clears them.
  */
 enum qp_slow {
-	SLOW_SETUP = 1 << 0,	 /* its type, state or path, or something that watches the device */
+	SLOW_SETUP =
+		1
+		<< 0, /* its type, state, address or cables, or something that watches the device */
 	SLOW_REQUESTER = 1 << 1, /* it has a backlog, or recovers */
 	SLOW_RESPONDER = 1 << 2, /* it is within a message, or owes an answer */
 	SLOW_ALL = SLOW_SETUP | SLOW_REQUESTER | SLOW_RESPONDER
@@ -156,9 +160,12 @@ struct vb_qp {
 	struct vb_recv_queue rq;
 	struct vb_responder resp;
 
-	struct ibv_qp_attr attr; /* all but the state and the PSNs, which have moved on */
-	bool path_works;	 /* of a connected QP: attr.ah_attr leads somewhere */
-	bool peer_is_remote;	 /* to another host */
+	struct ibv_qp_attr attr;	  /* all but the state and the PSNs, which have moved on */
+	struct vb_av av;		  /* of a connected QP: attr.ah_attr, resolved */
+	uint64_t ends;			  /* the vb_header::ends of what it sends to that peer */
+	const struct vb_adapter *adapter; /* NULL for a dynamic responder, and for mad/'s QP 1 */
+	uint32_t adapter_index;
+	vb_port_t port;
 	struct vb_task work, timer;
 	_Atomic uint32_t attachments; /* to multicast groups and flows */
 	uint64_t dc_key;

@@ -41,7 +41,9 @@ void requester_disconnect(struct vb_qp *qp)
 		.service = qp_rules[qp->type].service,
 		.flags = VB_FIRST | VB_LAST,
 		.dest_qpn = req->peer_qpn,
+		.dest_port = req->peer_port,
 		.src_qpn = qp->qpn,
+		.src_port = qp->port,
 		.psn = req->send_psn,
 		.connection = req->dc.number,
 	};
@@ -70,6 +72,7 @@ void requester_start(struct vb_qp *qp, uint32_t psn)
 		.send_psn = psn,
 		.free_psn = psn,
 		.peer_qpn = connected ? req->peer_qpn : 0,
+		.peer_port = connected ? req->peer_port : 0,
 		.route = connected ? req->route : (struct vb_route){ 0 },
 	};
 }
@@ -189,25 +192,27 @@ static bool choose_peer(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 {
 	struct vb_requester *req = &qp->req;
 	const bool dc = qp->type == VB_QP_DCI;
-	const struct ibv_ah_attr *path = dc ? &wqe->path : &qp->attr.ah_attr;
+	const struct vb_av *av = dc ? &wqe->av : &qp->av;
 	const uint32_t peer_qpn = dc ? wqe->target : qp->attr.dest_qp_num;
 	uint32_t srq_block = 0;
 	struct vb_route route;
 
 	close_route(qp, turn);
 	/* An SRQ that nobody has is for the target's process to refuse. */
-	if (!av_route(path, wqe->target, &route, NULL) && !dc)
-		av_route(path, peer_qpn, &route, NULL);
+	if (!av_route(av, wqe->target, &route, NULL) && !dc)
+		av_route(av, peer_qpn, &route, NULL);
 	/* On another host, each block of SRQs may be another process's. */
 	if (!dc && route.channel && !route.channel->member)
 		srq_block = wqe->target >> VB_BLOCK_BITS;
 	if (vb_route_equal(&route, &req->route) && peer_qpn == req->peer_qpn &&
-	    srq_block == req->srq_block && (!dc || dci_is_connected(qp, wqe)))
+	    av->dest_port == req->peer_port && srq_block == req->srq_block &&
+	    (!dc || dci_is_connected(qp, wqe)))
 		return true;
 	if (!all_earlier_complete(qp, turn))
 		return false;
 	req->route = route;
 	req->peer_qpn = peer_qpn;
+	req->peer_port = av->dest_port;
 	req->srq_block = srq_block;
 	if (dc)
 		dci_connect(qp, wqe->dc_key);
@@ -216,7 +221,8 @@ static bool choose_peer(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 	return true;
 }
 
-static enum ibv_wc_status check_request(const struct vb_wqe *wqe, struct vb_reason *why)
+static enum ibv_wc_status check_request(const struct vb_qp *qp, const struct vb_wqe *wqe,
+					struct vb_reason *why)
 {
 	const enum vb_op op = wr_rules[wqe->op].op;
 	const bool masked = op == VB_OP_MASKED_CMP_SWAP || op == VB_OP_MASKED_FETCH_ADD;
@@ -232,6 +238,13 @@ static enum ibv_wc_status check_request(const struct vb_wqe *wqe, struct vb_reas
 			      wqe->length);
 		return IBV_WC_LOC_LEN_ERR;
 	}
+	if (unlikely(qp->type == VB_QP_UD || qp->type == VB_QP_DCI) &&
+	    !(qp->flags & VB_QP_ALL_PORTS) &&
+	    vb_port_slot(wqe->av.src_port) != vb_port_slot(qp->port)) {
+		vb_reason_set(why, "the address handle is of %s, and the QP of another adapter, %s",
+			      vb_port_name(wqe->av.src_port).text, qp->adapter->name);
+		return IBV_WC_LOC_QP_OP_ERR;
+	}
 	return IBV_WC_SUCCESS;
 }
 
@@ -246,7 +259,7 @@ static enum step start_request(struct vb_qp *qp, struct vb_wqe *wqe, struct turn
 	if (unlikely(qp->type == VB_QP_XRC_SEND || qp->type == VB_QP_DCI) &&
 	    !choose_peer(qp, wqe, turn))
 		return STEP_WAIT;
-	wqe->status = check_request(wqe, &turn->why);
+	wqe->status = check_request(qp, wqe, &turn->why);
 	if (fault_is_armed(VB_BIT(VB_FAULT_WC_ERROR)) && !wqe->status && !wqe->internal)
 		wqe->status = fault_on_request(qp, op, &turn->why);
 	if (unlikely(wqe->status))
@@ -269,24 +282,37 @@ static enum step pass_over(struct vb_qp *qp, const struct vb_wqe *wqe)
 
 static enum step discard(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
-	vb_count(VB_COUNT_TX_DISCARDS, 1);
+	vb_count(qp->port, VB_COUNT_TX_DISCARDS, 1);
 	return pass_over(qp, wqe);
 }
 
 static VB_COLD enum step no_route(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 {
-	const struct ibv_ah_attr *path = qp->type == VB_QP_DCI ? &wqe->path : &qp->attr.ah_attr;
+	const struct vb_av *av = qp->type == VB_QP_DCI ? &wqe->av : &qp->av;
 	struct vb_requester *req = &qp->req;
 
 	if (!request_check_unsent(qp, wqe, &turn->why))
 		return STEP_FAILED;
 	/* Only a peer that was never found is looked for again: a later one is another process. */
-	if (!req->route.channel && av_route(path, req->peer_qpn, &req->route, &turn->why))
+	if (!req->route.channel && av_route(av, req->peer_qpn, &req->route, &turn->why))
 		return STEP_SENT;
 	if (!qp_rules[qp->type].reliable)
 		return discard(qp, wqe);
 	if (!req->route.channel)
 		retry_unheard(qp, turn->why.text);
+	return STEP_WAIT;
+}
+
+/* Nothing is sent, and the QP's timeouts count as if it had been. */
+static VB_COLD enum step cut_off(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
+{
+	if (!request_check_unsent(qp, wqe, &turn->why))
+		return STEP_FAILED;
+	if (!qp_rules[qp->type].reliable)
+		return discard(qp, wqe);
+	if (!vb_ports_explain_cut(qp->port, qp->req.peer_port, &turn->why))
+		return STEP_SENT;
+	retry_unheard(qp, turn->why.text);
 	return STEP_WAIT;
 }
 
@@ -296,6 +322,8 @@ static enum step take_connected(struct vb_qp *qp, struct vb_wqe *wqe, bool fresh
 	const uint32_t psn = req->send_psn;
 	enum step step;
 
+	if (qp_is_cut_off(qp))
+		return cut_off(qp, wqe, turn);
 	if (!turn->open && unlikely(!(turn->open = vb_route_open(&req->route))))
 		return no_route(qp, wqe, turn);
 	if (fresh && cma_try(qp, wqe)) {

@@ -114,7 +114,7 @@ static VB_COLD void on_duplicate(struct vb_qp *qp, const struct vb_header *heade
 {
 	struct vb_responder *resp = &qp->resp;
 
-	vb_count(VB_COUNT_DUPLICATES, 1);
+	vb_count(qp->port, VB_COUNT_DUPLICATES, 1);
 	if (!op_rules[header->op].answered) {
 		/* An ACK beyond a response that is yet to be asked for would report it lost. */
 		const uint32_t psn = response_psn_after(qp, header->psn) - 1;
@@ -153,7 +153,7 @@ static bool check_psn(struct vb_qp *qp, const struct vb_header *header)
 	if (ahead < 0) {
 		on_duplicate(qp, header);
 	} else if (!resp->nak_sent) {
-		vb_count(VB_COUNT_OUT_OF_SEQUENCE, 1);
+		vb_count(qp->port, VB_COUNT_OUT_OF_SEQUENCE, 1);
 		resp->nak_sent = true;
 		response_acknowledge(qp, VB_NAK_SEQUENCE, resp->psn, NULL);
 	}
@@ -194,7 +194,7 @@ static VB_COLD void reject(struct vb_qp *qp, enum verdict verdict, const char *w
 	if (verdict == BUSY)
 		return;
 	if (verdict == NOT_READY)
-		vb_count(VB_COUNT_OUT_OF_BUFFER, 1);
+		vb_count(qp->port, VB_COUNT_OUT_OF_BUFFER, 1);
 	if (verdict == NOT_READY && reliable) {
 		resp->nak_sent = true;
 		response_acknowledge(qp, VB_SYNDROME_RNR | qp->attr.min_rnr_timer, resp->psn, NULL);
@@ -203,7 +203,7 @@ static VB_COLD void reject(struct vb_qp *qp, enum verdict verdict, const char *w
 	/* UC drops what is the sender's fault, and fails only on a bad receive. */
 	if (!reliable && verdict < RECEIVE_TOO_SHORT) {
 		if (verdict != NOT_READY) {
-			vb_count(VB_COUNT_RX_ERRORS, 1);
+			vb_count(qp->port, VB_COUNT_RX_ERRORS, 1);
 			vb_report("QP %#x dropped a UC message from QP %#x: %s", qp->qpn,
 				  qp->attr.dest_qp_num, why);
 		}

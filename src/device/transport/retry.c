@@ -4,7 +4,7 @@
  * whether acked_psn has moved, so a timeout strikes after one to two times its length.
  *
  * On a lossless link silence means that the peer is slow or stopped, and it is waited for. There
- * a timeout counts only once the peer is gone, or has said that it ignored a request.
+ * a timeout counts only once the peer is gone or cut off, or has said that it ignored a request.
  *
  * On a lossy link a lost last packet would cost a whole timeout, which programs set far too long.
  * So after two round trips of silence a probe goes out, which spends no retry. The wait doubles
@@ -43,7 +43,8 @@ static bool peer_is_gone(const struct vb_qp *qp)
 	if (qp->req.route.channel)
 		return !vb_route_alive(&qp->req.route);
 	/* It may have gone before we looked for it. */
-	return qp->path_works && vb_fabric_block_was_claimed(qp->req.peer_qpn >> VB_BLOCK_BITS) &&
+	return av_leads_somewhere(&qp->av) &&
+	       vb_fabric_block_was_claimed(qp->req.peer_qpn >> VB_BLOCK_BITS) &&
 	       !vb_qpn_member(qp->req.peer_qpn);
 }
 
@@ -54,7 +55,7 @@ static bool link_is_lossy(const struct vb_qp *qp)
 
 static bool silence_counts(const struct vb_qp *qp)
 {
-	return qp->req.unheard || peer_is_gone(qp) || link_is_lossy(qp);
+	return qp->req.unheard || peer_is_gone(qp) || link_is_lossy(qp) || qp_is_cut_off(qp);
 }
 
 static uint64_t timeout(const struct vb_qp *qp)
@@ -169,29 +170,37 @@ void retry_unheard(struct vb_qp *qp, const char *why)
 		retry_watch(qp);
 }
 
-static void give_up(struct vb_qp *qp)
+static void explain_silence(const struct vb_qp *qp, struct vb_reason *why)
 {
 	const struct vb_requester *req = &qp->req;
-	struct vb_reason why;
 
+	if (vb_ports_explain_cut(qp->port, req->peer_port, why))
+		return;
 	if (peer_is_gone(qp)) {
-		if (!shm_why_apart(req->peer_qpn >> VB_BLOCK_BITS, &why))
+		if (!shm_why_apart(req->peer_qpn >> VB_BLOCK_BITS, why))
 			vb_reason_set(
-				&why,
+				why,
 				"the process that had QP %#x has exited, was killed, or closed the device",
 				req->peer_qpn);
 	} else if (req->unheard && req->why_unheard)
-		vb_reason_set(&why, "%s", req->why_unheard);
+		vb_reason_set(why, "%s", req->why_unheard);
 	else if (req->route.channel && !req->route.channel->member)
 		vb_reason_set(
-			&why,
+			why,
 			"QP %#x of host %s did not answer %u tries (timeout %u): does its program still run, with that --address, is UDP port 4791 open, and is its QP connected to this one?",
 			req->peer_qpn, vb_address_text(roce_channel_host(req->route.channel)).text,
 			qp->attr.retry_cnt + 1U, qp->attr.timeout);
 	else
-		vb_reason_set(&why, "QP %#x did not answer %u tries (timeout %u, retry_cnt %u)",
+		vb_reason_set(why, "QP %#x did not answer %u tries (timeout %u, retry_cnt %u)",
 			      req->peer_qpn, qp->attr.retry_cnt + 1U, qp->attr.timeout,
 			      qp->attr.retry_cnt);
+}
+
+static void give_up(struct vb_qp *qp)
+{
+	struct vb_reason why;
+
+	explain_silence(qp, &why);
 	requester_fail(qp, IBV_WC_RETRY_EXC_ERR, why.text);
 }
 
@@ -227,7 +236,7 @@ static void go_back(struct vb_qp *qp)
 
 void retry_after_nak(struct vb_qp *qp)
 {
-	vb_count(VB_COUNT_SEQUENCE_NAKS, 1);
+	vb_count(qp->port, VB_COUNT_SEQUENCE_NAKS, 1);
 	if (qp->attr.retry_cnt)
 		go_back(qp);
 	else
@@ -272,7 +281,7 @@ void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
 
 	if (req->rnr_waiting)
 		return;
-	vb_count(VB_COUNT_RNR_NAKS, 1);
+	vb_count(qp->port, VB_COUNT_RNR_NAKS, 1);
 	note_stuck(req, now);
 	if (qp->attr.rnr_retry == INFINITE_RNR_RETRY) {
 		backoff = rnr_backoff(qp);
@@ -307,7 +316,7 @@ static bool peer_is_behind(struct vb_qp *qp)
 	struct vb_channel *channel = route->channel;
 	bool behind;
 
-	if (!vb_route_open(route))
+	if (qp_is_cut_off(qp) || !vb_route_open(route))
 		return false;
 	behind = qp->req.stalled || channel->ops->is_unread(channel, qp->req.last_queued);
 	if (behind)
@@ -335,7 +344,7 @@ static void on_silence(struct vb_qp *qp, uint64_t now)
 		}
 		set_timer(qp, now);
 	} else if (silence_counts(qp)) {
-		vb_count(VB_COUNT_TIMEOUTS, 1);
+		vb_count(qp->port, VB_COUNT_TIMEOUTS, 1);
 		spend_retry(qp);
 	} else {
 		/* This draws an answer from a peer that can give one. */

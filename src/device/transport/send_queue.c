@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/queue/huge_pages.h"
 #include "device/transport/fast_path.h"
 #include "device/transport/posting.h"
@@ -61,7 +61,7 @@ int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t own,
 		.max_inline = cap->max_inline_data,
 		.forced_flags = qp->flags & VB_QP_SIGNAL_ALL ? IBV_SEND_SIGNALED : 0,
 		.draft_mask = cap->max_send_wr - 1,
-		.allocator = queue_allocator(allocator, VB_BUFFER_QP),
+		.allocator = queue_allocator(qp->adapter, allocator, VB_BUFFER_QP),
 	};
 	list_operations(qp);
 	slots = own ? vb_roundup_pow2(sq->max_wr + own) : sq->max_wr;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* When a QP may take the fast path. */
+#include "device/hca/cabling.h"
 #include "device/transport/transport.h"
 #include "util/settings.h"
 
@@ -17,8 +18,8 @@ static bool device_is_watched(void)
 void slow_review_setup(struct vb_qp *qp)
 {
 	mark(qp, SLOW_SETUP,
-	     qp->type != VB_QP_RC || !qp_receiving(qp) || !qp->path_works || qp->peer_is_remote ||
-		     device_is_watched());
+	     qp->type != VB_QP_RC || !qp_receiving(qp) || qp->av.reach != VB_IN_FABRIC ||
+		     cabling_suspects(qp->port, qp->av.dest_port) || device_is_watched());
 }
 
 void slow_review_requester(struct vb_qp *qp)

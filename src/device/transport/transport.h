@@ -38,6 +38,23 @@ static inline void qp_set_state(struct vb_qp *qp, enum ibv_qp_state state)
 	qp->slow = SLOW_ALL;
 }
 
+static inline bool qp_is_cut_off(const struct vb_qp *qp)
+{
+	return vb_ports_are_cut(qp->port, qp->req.peer_port);
+}
+
+/* Gives a QP its one peer: attr.dest_qp_num, at @av. */
+static inline void qp_set_peer(struct vb_qp *qp, const struct vb_av *av)
+{
+	qp->av = *av;
+	qp->port = av->src_port;
+	qp->ends = ((struct vb_header){ .dest_qpn = qp->attr.dest_qp_num,
+					.dest_port = av->dest_port,
+					.src_qpn = qp->qpn,
+					.src_port = av->src_port })
+			   .ends;
+}
+
 static inline bool qp_receiving(struct vb_qp *qp)
 {
 	return qp_state(qp) >= IBV_QPS_RTR && qp_state(qp) <= IBV_QPS_SQE;
@@ -93,6 +110,8 @@ static inline uint8_t wqe_last_flags(const struct vb_wqe *wqe)
 /* A QP in RESET with no queues and no number, or NULL; and the inverse. No lock. */
 struct vb_qp *qp_alloc(enum vb_qp_type type);
 void qp_free(struct vb_qp *qp);
+/* Moves it to a port of its adapter, whose MTU it takes. */
+void qp_set_port(struct vb_qp *qp, unsigned int number);
 /* Moves it to ERR, and flushes both queues. */
 void qp_fail(struct vb_qp *qp);
 /* The same in two steps, for an error completion or an event to come between. */
@@ -105,8 +124,6 @@ void qp_reset(struct vb_qp *qp);
 void slow_review_setup(struct vb_qp *qp);
 void slow_review_requester(struct vb_qp *qp);
 void slow_review_responder(struct vb_qp *qp);
-/* After a change that concerns every QP. Hold no lock. */
-void slow_review_all(void);
 
 /* qp_attr.c. No lock. */
 void qp_attr_merge(struct ibv_qp_attr *to, const struct ibv_qp_attr *from, int mask);
@@ -207,6 +224,9 @@ void responder_settle(struct vb_qp *qp);
 VB_COLD void response_refuse(struct vb_channel *channel, const struct vb_header *request,
 			     uint8_t nak);
 /* Tells a requester why it will hear nothing. Needs no QP, but the channel's rx_lock. */
+VB_COLD void response_explain(struct vb_channel *channel, const struct vb_header *request,
+			      const char *why);
+/* The same for a packet that counts as misaddressed. */
 VB_COLD VB_PRINTF(3, 4) void response_ignore(struct vb_channel *channel,
 					     const struct vb_header *request, const char *format,
 					     ...);
@@ -220,8 +240,14 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 		    struct vb_cqe *entry);
 /* For a full channel: whether it has been so for long enough to drop what is unreliable. */
 bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel);
+/* Whether a packet to a group, or a frame, comes to @port. If so, the first call counts it. */
+bool datagram_comes_to(vb_port_t port, const struct vb_header *header, uint64_t *counted_ports);
 
-/* dispatch.c. Takes the lock itself. */
+/* dispatch.c */
+/* Whether a request has come to the QP's port. If not, it is dealt with. */
+bool dispatch_reaches(const struct vb_qp *qp, struct vb_channel *channel,
+		      const struct vb_header *header);
+/* Takes the lock itself. */
 void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsigned int count);
 
 /* cq_users.c, for a QP's send CQ. The first needs the QP's lock, and the second none. */

@@ -31,13 +31,13 @@ static const char *status_text(enum ibv_wc_status status)
 	return (status < ARRAY_SIZE(statuses) ? statuses[status].text : NULL) ?: "error";
 }
 
-static VB_COLD void account_error(struct ibv_wc *wc, enum vb_counter counter, const char *what,
-				  const char *why)
+static VB_COLD void account_error(const struct vb_qp *qp, struct ibv_wc *wc,
+				  enum vb_counter counter, const char *what, const char *why)
 {
 	wc->vendor_err = wc->status < ARRAY_SIZE(statuses) ? statuses[wc->status].vendor_err : 0;
 	if (wc->status == IBV_WC_WR_FLUSH_ERR)
 		return;
-	vb_count(counter, 1);
+	vb_count(qp->port, counter, 1);
 	/* Whoever made a request fail as it was posted has said why. */
 	if (why)
 		vb_report("QP %#x %s wr_id %" PRIu64 ": %s: %s", wc->qp_num, what, wc->wr_id,
@@ -95,7 +95,7 @@ static VB_NOINLINE void push_send(struct vb_qp *qp, const struct vb_wqe *wqe,
 		cqe_keep_data(qp, &entry, wqe->sg, wqe->num_sge, data);
 
 	if (unlikely(status != IBV_WC_SUCCESS))
-		account_error(&entry.wc, VB_COUNT_REQUESTER_ERRORS,
+		account_error(qp, &entry.wc, VB_COUNT_REQUESTER_ERRORS,
 			      action ? action->name : wr_rules[wqe->op].name, why);
 	if (unlikely(wqe->internal))
 		tags_request_done(qp, wqe, &entry);
@@ -174,7 +174,7 @@ void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why)
 {
 	entry_add_receive(entry, qp, qp->resp.receive);
 	if (unlikely(entry->wc.status != IBV_WC_SUCCESS))
-		account_error(&entry->wc, VB_COUNT_RESPONDER_ERRORS, "RECV", why);
+		account_error(qp, &entry->wc, VB_COUNT_RESPONDER_ERRORS, "RECV", why);
 	if (unlikely(vb_check_hooks))
 		vb_check_hooks->received(qp, entry);
 	qp->resp.holding = false;

@@ -18,8 +18,8 @@ static inline void entry_of_message(struct vb_cqe *entry, const struct vb_qp *qp
 		.wc.imm_data = header->imm,
 		.wc.src_qp = qp->attr.dest_qp_num,
 		.wc.wc_flags = immediate | invalidated,
-		.wc.slid = qp->attr.ah_attr.dlid,
-		.wc.sl = qp->attr.ah_attr.sl,
+		.wc.slid = qp->av.dlid,
+		.wc.sl = qp->av.sl,
 		.flags = header->flags & VB_SOLICITED ? VB_CQE_SOLICITED : 0,
 	};
 }

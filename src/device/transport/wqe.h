@@ -5,6 +5,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "device/hca/av.h"
 #include "device/mem/mkey.h"
 #include "link/packet.h"
 #include "util/explain.h"
@@ -87,7 +88,7 @@ struct vb_wqe {
 		struct vb_action *action; /* adopted by the queue; set it right after vb_sq_add() */
 	};
 	uint64_t dc_key;
-	struct ibv_ah_attr path; /* UD and DC; passed vb_av_check() */
+	struct vb_av av; /* UD and DC */
 
 	struct ibv_sge sg[]; /* or the data itself, under IBV_SEND_INLINE */
 };

@@ -21,9 +21,11 @@
 struct target_file {
 	_Atomic uint64_t life; /* written last */
 	uint64_t domain;
+	uint32_t adapter_index;
 	_Atomic uint32_t revision, connection;
 	_Atomic enum ibv_qp_state state;
 	struct ibv_qp_attr attr;
+	struct vb_av av;
 };
 
 /* A mapping of that file. All handles of this process share one. */
@@ -154,6 +156,7 @@ static int create_target(const struct vb_xrcd *xrcd, struct xrc_target **created
 				 strerror(-err));
 	}
 	*target->file = (struct target_file){ .domain = xrcd->entry.key,
+					      .adapter_index = xrcd->adapter_index,
 					      .revision = 1,
 					      .attr.path_mtu = IBV_MTU_4096 };
 	vb_store_release(&target->file->life, life);
@@ -258,7 +261,7 @@ static void set_state(struct target_file *file, enum ibv_qp_state state)
 }
 
 int xrc_target_modify(struct xrc_target *target, enum ibv_qp_state from,
-		      const struct ibv_qp_attr *attr, int mask)
+		      const struct ibv_qp_attr *attr, int mask, const struct vb_av *av)
 {
 	const enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
 	struct target_file *file = target->file;
@@ -268,6 +271,8 @@ int xrc_target_modify(struct xrc_target *target, enum ibv_qp_state from,
 		return err;
 	vb_lock(&opened.lock);
 	qp_attr_merge(&file->attr, attr, mask);
+	if (av)
+		file->av = *av;
 	if (to == IBV_QPS_RTR && from != IBV_QPS_RTR)
 		atomic_fetch_add(&file->connection, 1);
 	set_state(file, to);
@@ -285,9 +290,34 @@ void xrc_target_query(struct xrc_target *target, struct ibv_qp_attr *attr)
 	attr->path_mtu = vb_min(vb_max(attr->path_mtu, IBV_MTU_256), IBV_MTU_4096);
 }
 
+struct vb_av xrc_target_av(struct xrc_target *target)
+{
+	struct vb_av av;
+
+	vb_lock(&opened.lock);
+	av = target->file->av;
+	vb_unlock(&opened.lock);
+	/* It is shared memory, and becomes an index. */
+	av.src_port &= ~VB_NO_PORT;
+	return av;
+}
+
+/* A target fails with its adapter, whichever process notices. */
 enum ibv_qp_state xrc_target_state(struct xrc_target *target)
 {
-	return vb_min(vb_load(&target->file->state), IBV_QPS_ERR);
+	const enum ibv_qp_state state = vb_min(vb_load(&target->file->state), IBV_QPS_ERR);
+
+	return state != IBV_QPS_RESET && xrc_target_is_unplugged(target) ? IBV_QPS_ERR : state;
+}
+
+bool xrc_target_is_unplugged(const struct xrc_target *target)
+{
+	const uint32_t index = target->file->adapter_index;
+	struct vb_slot slot;
+
+	vb_slots_read(&slot, vb_index_slot(index), 1);
+	return vb_slot_is_unplugged(&slot) ||
+	       vb_adapter_index(vb_index_slot(index), &slot) != index;
 }
 
 uint32_t xrc_target_revision(struct xrc_target *target)

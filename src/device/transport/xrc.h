@@ -8,7 +8,8 @@
 
 struct vb_xrcd {
 	struct vb_hash_entry entry; /* its key names the domain throughout the fabric */
-	int fd;			    /* keeps the inode's number from being used again; or -1 */
+	uint32_t adapter_index;
+	int fd; /* keeps the inode's number from being used again; or -1 */
 };
 
 struct xrc_target;
@@ -22,13 +23,16 @@ struct xrc_target *xrc_target_view(uint32_t qpn);
 /* Gives up a view. Takes NULL. */
 void xrc_target_put(struct xrc_target *target);
 
+/* @av is NULL unless the change has an address. */
 int xrc_target_modify(struct xrc_target *target, enum ibv_qp_state from,
-		      const struct ibv_qp_attr *attr, int mask);
+		      const struct ibv_qp_attr *attr, int mask, const struct vb_av *av);
 void xrc_target_query(struct xrc_target *target, struct ibv_qp_attr *attr);
+struct vb_av xrc_target_av(struct xrc_target *target);
 enum ibv_qp_state xrc_target_state(struct xrc_target *target);
 
 /* Whether some process has a handle. Unless this one has, that takes a system call. */
 bool xrc_target_lives(struct xrc_target *target);
+bool xrc_target_is_unplugged(const struct xrc_target *target);
 /* Counts its changes, from 1. */
 uint32_t xrc_target_revision(struct xrc_target *target);
 /* Counts the times that it has entered RTR. */

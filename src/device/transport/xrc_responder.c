@@ -27,16 +27,19 @@ static bool follow_target(struct vb_qp *qp)
 	struct xrc_responder *seen = to_xrc(qp);
 	const uint32_t revision = xrc_target_revision(qp->xrc);
 	const bool was_receiving = qp_receiving(qp);
+	struct vb_av av;
 
 	if (unlikely(!xrc_target_lives(qp->xrc)))
 		return false;
-	if (likely(revision == seen->revision))
+	if (likely(revision == seen->revision &&
+		   !(was_receiving && xrc_target_is_unplugged(qp->xrc))))
 		return true;
 	seen->revision = revision;
 	xrc_target_query(qp->xrc, &qp->attr);
 	qp_set_mtu(qp, qp->attr.path_mtu);
-	qp->path_works = av_leads_somewhere(&qp->attr.ah_attr, NULL);
-	qp->peer_is_remote = av_leads_to_another_host(&qp->attr.ah_attr);
+	av = xrc_target_av(qp->xrc);
+	qp_set_peer(qp, &av);
+	vb_channels_use_port(qp->port);
 	qp_set_state(qp, qp->attr.qp_state);
 	if (qp_state(qp) == IBV_QPS_ERR)
 		flush_receives(qp);

@@ -49,7 +49,8 @@ static int open_by_file(struct vb_xrcd *xrcd, int fd, int oflags)
 
 	if (fstat(fd, &status))
 		return vb_refuse(EBADF, "descriptor %d is not open", fd);
-	key = vb_claim_key((uint64_t[]){ status.st_dev, status.st_ino }, 2 * sizeof(uint64_t));
+	key = vb_claim_key((uint64_t[]){ status.st_dev, status.st_ino, xrcd->adapter_index },
+			   3 * sizeof(uint64_t));
 	xrcd->fd = vb_fd_keep(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	if (xrcd->fd < 0)
 		return vb_refuse(EMFILE, "no descriptor to keep the domain's file open");
@@ -67,7 +68,7 @@ static int open_by_file(struct vb_xrcd *xrcd, int fd, int oflags)
 	return err ? vb_refuse(-err, "cannot join the XRC domain: %s", strerror(-err)) : 0;
 }
 
-int vb_xrcd_open(int fd, int oflags, struct vb_xrcd **created)
+int vb_xrcd_open(const struct vb_adapter *adapter, int fd, int oflags, struct vb_xrcd **created)
 {
 	struct vb_xrcd *xrcd;
 	int err;
@@ -77,7 +78,9 @@ int vb_xrcd_open(int fd, int oflags, struct vb_xrcd **created)
 	xrcd = malloc(sizeof(*xrcd));
 	if (!xrcd)
 		return vb_refuse(ENOMEM, "no memory for an XRC domain");
-	*xrcd = (struct vb_xrcd){ .entry.key = vb_random(), .fd = -1 };
+	*xrcd = (struct vb_xrcd){ .entry.key = vb_random(),
+				  .adapter_index = adapter->index,
+				  .fd = -1 };
 	err = fd == -1 ? 0 : open_by_file(xrcd, fd, oflags);
 	if (err) {
 		vb_fd_close(&xrcd->fd);

@@ -21,7 +21,7 @@ struct batch {
 
 static void drop(void)
 {
-	vb_count(VB_COUNT_RX_ERRORS, 1);
+	vb_count(VB_NETWORK_PORT, VB_COUNT_RX_ERRORS, 1);
 }
 
 static void deliver(struct host *host, const struct vb_packet *packets, unsigned int count)
@@ -115,7 +115,7 @@ static void relay(const struct vb_route *route, const struct roce_flow *flow, co
 		memcpy(room + sizeof(*flow), bytes, length);
 		channel->ops->commit(channel, &header);
 	} else {
-		vb_count(VB_COUNT_OUT_OF_BUFFER, 1);
+		vb_count(VB_NETWORK_PORT, VB_COUNT_OUT_OF_BUFFER, 1);
 	}
 	vb_route_close(route);
 }
@@ -195,8 +195,8 @@ void roce_take_relayed(struct vb_channel *from, const struct vb_packet *relayed,
 	batch.count = 0;
 	for (unsigned int i = 0; i < count; i++) {
 		/* It is counted on its host's channel instead. */
-		vb_bump(&from->received.packets, -1);
-		vb_bump(&from->received.bytes, -(uint64_t)relayed[i].header.length);
+		vb_traffic_add(&from->received[VB_NETWORK_PORT], -1,
+			       -(uint64_t)relayed[i].header.length);
 		if (relayed[i].header.length >= sizeof(struct roce_flow))
 			take_relayed(&batch, &relayed[i]);
 	}

@@ -28,7 +28,7 @@ static VB_COLD void report_unsent(const struct roce_flow *flow, const struct gso
 {
 	const struct vb_address_text host = vb_address_text(&flow->destination);
 
-	vb_count(VB_COUNT_TX_DISCARDS, packets_in(gso));
+	vb_count(VB_NETWORK_PORT, VB_COUNT_TX_DISCARDS, packets_in(gso));
 	if (error == EMSGSIZE)
 		vb_report(
 			"a packet of %u bytes is too long for the network to %s: lower path_mtu, or raise the interface's MTU",

@@ -206,13 +206,13 @@ static void put_extension(enum extension extension, const struct vb_header *head
 	switch (extension) {
 	case DETH:
 		put32(at, header->key);
-		put32(at + 4, header->src_qpn & LOW_24);
+		put32(at + 4, header->src_qpn);
 		break;
 	case XRCETH:
 		put32(at, psn_top | (header->srqn & LOW_24));
 		break;
 	case DCETH:
-		put32(at, header->src_qpn & LOW_24);
+		put32(at, header->src_qpn);
 		put64(at + 4, header->connection);
 		break;
 	case FETH:
@@ -316,7 +316,7 @@ static void put_bth(const struct vb_header *header, struct opcode code, unsigned
 	const bool skips = (header->flags & VB_SKIP) && can_skip(parts_of(code));
 
 	put32(bth, PKEY_DEFAULT);
-	put32(bth + 4, header->dest_qpn & LOW_24);
+	put32(bth + 4, header->dest_qpn);
 	put32(bth + 8, header->psn & LOW_24);
 	bth[0] = opcode_byte(code);
 	bth[1] = (header->flags & VB_SOLICITED ? BTH_SOLICITED : 0) | BTH_MIGRATED |

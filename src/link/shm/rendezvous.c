@@ -35,6 +35,7 @@ static _Atomic uint32_t hellos_seen;
 
 /* Taken before any other lock. Only its holder frees a connection that is watched. */
 static pthread_mutex_t attending = PTHREAD_MUTEX_INITIALIZER;
+static VB_THREAD_LOCAL bool is_attending; /* an order may make its thread drain the rings */
 static bool listener_paused;
 static uint32_t hellos_reviewed;
 static int shortage; /* that this turn of attending has met */
@@ -333,6 +334,7 @@ static bool attend(void)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&attending);
+	is_attending = true;
 	hellos = vb_load_acquire(&fabric_page->hellos);
 	shortage = 0;
 	for (; events < VB_MAX_CHANNELS && epoll_wait(sockets.fd, &event, 1, 0) > 0; events++) {
@@ -344,6 +346,7 @@ static bool attend(void)
 			serve(event.data.ptr);
 	}
 	vb_store_release(&hellos_seen, hellos);
+	is_attending = false;
 	pthread_mutex_unlock(&attending);
 	pthread_setcancelstate(cancel_state, NULL);
 	return events;
@@ -358,8 +361,8 @@ static void on_sockets(struct reactor_watch *unused)
 void rendezvous_catch_up(void)
 {
 	/* What we took may have been meant to wake the service thread. */
-	if (vb_load(&fabric_page->hellos) != vb_load_acquire(&hellos_seen) && vb_fds_intact() &&
-	    attend())
+	if (vb_load(&fabric_page->hellos) != vb_load_acquire(&hellos_seen) && !is_attending &&
+	    vb_fds_intact() && attend())
 		vb_fd_signal(reactor_doorbell());
 }
 

@@ -60,7 +60,7 @@ struct ring_slot {
 			uint8_t compact_data[RING_SLOT_DATA];
 		};
 	};
-	uint64_t piggyback_qps; /* under PIGGYBACK_OF_OTHERS */
+	uint64_t piggyback_ends; /* under PIGGYBACK_OF_OTHERS */
 };
 
 _Static_assert(sizeof(struct ring_slot) == 128, "a slot is a pair of cache lines");
@@ -82,7 +82,7 @@ struct ring {
 
 	/* Written by the writer. */
 	VB_CACHE_ALIGNED _Atomic uint64_t piggyback; /* with the next slot's index above it */
-	_Atomic uint64_t piggyback_qps;		     /* the same for as long as that index is */
+	_Atomic uint64_t piggyback_ends;	     /* the same for as long as that index is */
 	VB_CACHE_ALIGNED _Atomic bool stalled;	     /* it waits for room */
 	uint64_t guard;				     /* see shm/cma.c */
 
@@ -98,7 +98,7 @@ struct ring_writer {
 	uint32_t consumed;  /* as last read */
 	uint32_t piggyback; /* that the next slot must repeat; or 0 */
 	uint32_t piggyback_serial;
-	uint64_t piggyback_qps;
+	uint64_t piggyback_ends;
 	uint32_t data_head, data_reserved;
 	uint32_t data_size; /* the part in use: it grows with traffic, and only then takes pages */
 	struct store_choice stores;
@@ -123,8 +123,7 @@ void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledge
 /* With SLOT_COMPACT among the @flags, the payload is at ring_compact_data(). */
 void ring_commit(struct ring_writer *writer, const struct vb_header *header, unsigned int flags);
 /* False if the place is taken by a piggybacked ACK between other QPs. */
-bool ring_leave_piggyback(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
-			  uint32_t psn);
+bool ring_leave_piggyback(struct ring_writer *writer, uint64_t ends, uint32_t psn);
 /* Reads the reader's position anew. Returns whether it had moved. */
 bool ring_refresh(struct ring_writer *writer);
 
@@ -136,11 +135,6 @@ static inline struct ring_slot *ring_slot(struct ring *ring, uint32_t index)
 {
 	/* With one even and one odd factor, this is a permutation modulo any power of two. */
 	return &ring->slots[index * (74 * index + 101) % RING_SLOTS];
-}
-
-static inline uint64_t ring_qp_pair(uint32_t dest_qpn, uint32_t src_qpn)
-{
-	return (uint64_t)src_qpn << 32 | dest_qpn;
 }
 
 static inline void *ring_compact_data(struct ring_writer *writer)

@@ -37,7 +37,7 @@ static void read_slot(struct ring *ring, const struct ring_slot *slot, struct vb
 		packet->header = (struct vb_header){ .op = VB_OPS };
 }
 
-static void read_piggyback(struct ring_reader *reader, uint64_t piggyback, uint64_t qps,
+static void read_piggyback(struct ring_reader *reader, uint64_t piggyback, uint64_t ends,
 			   struct vb_packet *packet)
 {
 	vb_store(&reader->last_piggyback, piggyback);
@@ -46,8 +46,7 @@ static void read_piggyback(struct ring_reader *reader, uint64_t piggyback, uint6
 		.header.service = VB_SERVICE_RC,
 		.header.flags = VB_FIRST | VB_LAST,
 		.header.syndrome = VB_SYNDROME_ACK,
-		.header.dest_qpn = qps,
-		.header.src_qpn = qps >> 32,
+		.header.ends = ends,
 		.header.psn = piggyback & VB_PSN_MASK,
 	};
 }
@@ -61,9 +60,7 @@ static unsigned int peek_repeated(struct ring_reader *reader, const struct ring_
 	if (!(slot->marks & PIGGYBACK_VALID) || piggyback == vb_load(&reader->last_piggyback))
 		return 0;
 	read_piggyback(reader, piggyback,
-		       slot->marks & PIGGYBACK_OF_OTHERS
-			       ? slot->piggyback_qps
-			       : ring_qp_pair(slot->header.dest_qpn, slot->header.src_qpn),
+		       slot->marks & PIGGYBACK_OF_OTHERS ? slot->piggyback_ends : slot->header.ends,
 		       packet);
 	return 1;
 }
@@ -73,11 +70,11 @@ static unsigned int peek_piggyback(struct ring_reader *reader, struct ring *ring
 {
 	const uint64_t piggyback = ring_new_piggyback(reader, ring, index);
 	/* The QPs, before the slot: if they are a later piggyback's, the slot is there. */
-	const uint64_t qps = vb_load_acquire(&ring->piggyback_qps);
+	const uint64_t ends = vb_load_acquire(&ring->piggyback_ends);
 
 	if (!piggyback || ring_has(ring, index))
 		return 0;
-	read_piggyback(reader, piggyback, qps, packet);
+	read_piggyback(reader, piggyback, ends, packet);
 	return 1;
 }
 

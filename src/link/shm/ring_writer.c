@@ -134,9 +134,8 @@ static VB_INLINE void write_header(struct vb_header *to, const struct vb_header 
 	to->service = from->service;
 	to->flags = from->flags;
 	to->mtu = from->mtu;
-	to->dest_qpn = from->dest_qpn;
-	to->src_qpn = from->src_qpn;
 	to->psn = from->psn;
+	to->ends = from->ends;
 	to->length = from->length;
 	to->imm = from->imm;
 	if (compact)
@@ -156,9 +155,9 @@ VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *h
 	writer->data_before[writer->produced % RING_SLOTS] = writer->data_head;
 	if (header->length > RING_SLOT_DATA)
 		commit_data(writer, slot, header->length);
-	if (piggyback && writer->piggyback_qps != ring_qp_pair(header->dest_qpn, header->src_qpn)) {
+	if (piggyback && writer->piggyback_ends != header->ends) {
 		piggyback |= PIGGYBACK_OF_OTHERS;
-		slot->piggyback_qps = writer->piggyback_qps;
+		slot->piggyback_ends = writer->piggyback_ends;
 	}
 	writer->piggyback = 0;
 	slot->marks = piggyback | flags;
@@ -170,19 +169,16 @@ VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *h
 		vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
 }
 
-VB_INLINE bool ring_leave_piggyback(struct ring_writer *writer, uint32_t dest_qpn, uint32_t src_qpn,
-				    uint32_t psn)
+VB_INLINE bool ring_leave_piggyback(struct ring_writer *writer, uint64_t ends, uint32_t psn)
 {
-	const uint64_t qps = ring_qp_pair(dest_qpn, src_qpn);
-
-	if (writer->piggyback && writer->piggyback_qps != qps)
+	if (writer->piggyback && writer->piggyback_ends != ends)
 		return false;
-	writer->piggyback_qps = qps;
+	writer->piggyback_ends = ends;
 	writer->piggyback = PIGGYBACK_VALID |
 			    (++writer->piggyback_serial << 24 & PIGGYBACK_SERIAL) |
 			    (psn & VB_PSN_MASK);
 	/* The slot that repeated the last piggyback, before these QPs: see ring_reader.c. */
-	vb_store_release(&writer->ring->piggyback_qps, qps);
+	vb_store_release(&writer->ring->piggyback_ends, ends);
 	/* The QPs, and the data that was placed, before the piggybacked ACK. */
 	vb_store_release(&writer->ring->piggyback,
 			 (uint64_t)writer->produced << 32 | writer->piggyback);

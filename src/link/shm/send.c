@@ -59,18 +59,16 @@ VB_INLINE void *shm_reserve_message(struct vb_channel *channel, enum vb_op op, u
 VB_INLINE void shm_commit_message(struct vb_channel *channel, const struct vb_header *header)
 {
 	commit_as(channel, header, is_compact(header->op, header->length) ? SLOT_COMPACT : 0);
-	vb_channel_count_sent(channel, header->length);
+	vb_channel_count_sent(channel, header->src_port, header->length);
 }
 
-VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, uint32_t src_qpn,
-			       uint32_t psn)
+VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32_t psn)
 {
 	struct peer *peer = to_peer(channel);
 
-	if (!peer_allows_short_cuts(peer) ||
-	    !ring_leave_piggyback(&peer->out, dest_qpn, src_qpn, psn))
+	if (!peer_allows_short_cuts(peer) || !ring_leave_piggyback(&peer->out, ends, psn))
 		return false;
-	vb_channel_count_sent(channel, 0);
+	vb_channel_count_sent(channel, ((struct vb_header){ .ends = ends }).src_port, 0);
 	peer->unflushed = true;
 	return true;
 }

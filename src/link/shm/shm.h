@@ -23,7 +23,7 @@ void shm_commit_message(struct vb_channel *channel, const struct vb_header *head
 /* vb_route_close() for a channel that has a member. */
 void shm_close(struct vb_channel *channel);
 /* Sends a plain ACK of RC as a piggybacked ACK (see ring.h). If that fails, send it as a packet. */
-bool shm_acknowledge(struct vb_channel *channel, uint32_t dest_qpn, uint32_t src_qpn, uint32_t psn);
+bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32_t psn);
 
 bool shm_poll(void);
 bool shm_pending(void);

@@ -5,7 +5,7 @@
  */
 #include <stdlib.h>
 
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "rdmacm/rsocket/rsocket.h"
 
 enum {
@@ -73,7 +73,7 @@ static int post_receive(struct rsocket *socket, uint32_t index)
 
 static int move_qp(struct rsocket *socket, enum ibv_qp_state state, int mask)
 {
-	struct ibv_qp_attr attr = { .qp_state = state, .port_num = VB_PORT, .qkey = RDMA_UDP_QKEY };
+	struct ibv_qp_attr attr = { .qp_state = state, .port_num = 1, .qkey = RDMA_UDP_QKEY };
 
 	return -ibv_modify_qp(socket->qp, &attr, IBV_QP_STATE | mask);
 }
@@ -81,7 +81,7 @@ static int move_qp(struct rsocket *socket, enum ibv_qp_state state, int mask)
 int rs_datagram_open(struct rsocket *socket)
 {
 	size_t sends = socket->options.sq_size, receives = socket->options.rq_size;
-	struct ibv_qp_init_attr attr = {
+	struct ibv_qp_init_attr_ex attr = {
 		.qp_type = IBV_QPT_UD,
 		.cap = { .max_send_wr = sends, .max_recv_wr = receives },
 	};
@@ -212,7 +212,7 @@ static int take_answer(struct route *route, const struct rdma_cm_event *event)
 	route->qpn = event->param.ud.qp_num;
 	route->qkey = event->param.ud.qkey;
 	route->source = cm_address_gid((union cm_address *)&event->id->route.addr.src_storage);
-	route->ah = ibv_create_ah(shared_device()->pd, &attr);
+	route->ah = ibv_create_ah(event->id->pd, &attr);
 	return route->ah ? 0 : -errno;
 }
 
@@ -373,7 +373,7 @@ static int post_datagram(struct rsocket *socket, const struct route *route, stru
 static int check_sending(struct rsocket *socket, const union cm_address *address, size_t length)
 {
 	/* A longer one would fail the QP. */
-	const size_t most = ((size_t)128 << vb_active_mtu()) - sizeof(struct header);
+	const size_t most = ((size_t)128 << vb_port_mtu(vb_first_port())) - sizeof(struct header);
 
 	if (!address->family)
 		return vb_refuse(EDESTADDRREQ,

@@ -117,7 +117,7 @@ static off_t map(struct rsocket *socket, void *buffer, size_t length, int prot, 
 		return vb_refuse(ENOMEM,
 				 "all %u mappings are in use: set RDMA_IOMAPSIZE before connecting",
 				 stream->iomap_size);
-	mapping->mr = ibv_reg_mr(shared_device()->pd, buffer, length,
+	mapping->mr = ibv_reg_mr(socket->pd, buffer, length,
 				 IBV_ACCESS_LOCAL_WRITE | (remote ? IBV_ACCESS_REMOTE_WRITE : 0));
 	if (!mapping->mr)
 		return -errno;

@@ -106,6 +106,7 @@ struct rsocket {
 	struct ibv_path_data route;
 
 	struct rdma_cm_id *id;
+	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
 	struct ibv_qp *qp;
@@ -157,7 +158,7 @@ int rs_take_address(const struct rsocket *socket, union cm_address *to, const st
 		    socklen_t length);
 void rs_give_address(const union cm_address *from, struct sockaddr *to, socklen_t *length);
 /* Makes the CQ, the region of @bytes and the QP, which is left in RESET. */
-int rs_create_queues(struct rsocket *socket, struct ibv_qp_init_attr *attr, size_t bytes);
+int rs_create_queues(struct rsocket *socket, struct ibv_qp_init_attr_ex *attr, size_t bytes);
 void rs_progress(struct rsocket *socket);
 
 /* How the caller of one attempt is to go on. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "rdmacm/rsocket/rsocket.h"
+#include "verbs/driver.h"
 
 /* How long closing waits for a peer that has stopped, unless SO_LINGER says. */
 #define DEFAULT_LINGER (30 * VB_SEC)
@@ -32,10 +33,14 @@ int rs_create(int family, int type, struct rsocket **result)
 	vb_list_init(&socket->backlog);
 	vb_list_init(&socket->queued);
 
-	socket->channel = ibv_create_comp_channel(shared_device()->context);
+	struct shared_device *first;
+	int error = shared_device(NULL, &first);
 
-	int error = socket->channel ? rs_make_slot(socket->channel->fd, &socket->slot) : -errno;
-
+	if (!error) {
+		socket->pd = first->pd;
+		socket->channel = ibv_create_comp_channel(first->context);
+		error = socket->channel ? rs_make_slot(socket->channel->fd, &socket->slot) : -errno;
+	}
 	if (error) {
 		rs_destroy(socket);
 		return error;
@@ -84,26 +89,32 @@ void rs_destroy(struct rsocket *socket)
 	free(socket);
 }
 
-int rs_create_queues(struct rsocket *socket, struct ibv_qp_init_attr *attr, size_t bytes)
+int rs_create_queues(struct rsocket *socket, struct ibv_qp_init_attr_ex *attr, size_t bytes)
 {
-	const struct shared_device *device = shared_device();
+	/* Datagrams come and go by whichever port the peer's address leads to. */
+	struct vb_udata udata = { .all_ports = socket->type == SOCK_DGRAM };
 	int entries = (int)(attr->cap.max_send_wr + attr->cap.max_recv_wr);
 
+	/* The channel is the socket's descriptor, and so is older than its choice of an adapter. */
+	socket->pd = socket->id->pd ?: socket->pd;
+	socket->channel->context = socket->pd->context;
 	socket->memory = calloc(1, bytes);
 	if (!socket->memory)
 		return vb_refuse(ENOMEM, "no memory for an rsocket's %zu bytes of buffers", bytes);
 	socket->mr =
-		ibv_reg_mr(device->pd, socket->memory, bytes,
+		ibv_reg_mr(socket->pd, socket->memory, bytes,
 			   IBV_ACCESS_LOCAL_WRITE |
 				   (socket->type == SOCK_STREAM ? IBV_ACCESS_REMOTE_WRITE : 0));
 	if (socket->mr)
-		socket->cq = ibv_create_cq(device->context, entries, NULL, socket->channel, 0);
+		socket->cq = ibv_create_cq(socket->pd->context, entries, NULL, socket->channel, 0);
 	if (!socket->cq)
 		return -errno;
 	attr->send_cq = attr->recv_cq = socket->cq;
 	attr->sq_sig_all = 1;
 	attr->cap.max_send_sge = attr->cap.max_recv_sge = 1;
-	socket->qp = ibv_create_qp(device->pd, attr);
+	attr->comp_mask = IBV_QP_INIT_ATTR_PD;
+	attr->pd = socket->pd;
+	socket->qp = vb_verbs_create_qp(socket->pd->context, attr, &udata);
 	return socket->qp ? 0 : -errno;
 }
 

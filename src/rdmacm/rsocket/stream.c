@@ -28,7 +28,7 @@ int rs_stream_create(struct rsocket *socket, struct rs_greeting *greeting)
 {
 	const struct rs_options *options = &socket->options;
 	size_t notes = vb_align(receive_count(socket) * sizeof(struct rs_note), 64);
-	struct ibv_qp_init_attr attr = {
+	struct ibv_qp_init_attr_ex attr = {
 		.qp_type = IBV_QPT_RC,
 		.cap = { .max_send_wr = send_queue_size(socket),
 			 .max_recv_wr = receive_count(socket),

@@ -24,10 +24,23 @@
 #define FIRST_GLIBC_WITH_AT FIRST_GLIBC
 #endif
 
-static FILE *note_stream(FILE *stream)
+static int note_file(text path, int fd)
+{
+	return stderr_note_opened(paths_note_opened(path, fd));
+}
+
+static FILE *note_stream(text path, FILE *stream)
 {
 	if (stream)
-		stderr_note_opened(fileno(stream));
+		note_file(path, fileno(stream));
+	return stream;
+}
+
+/* A program may reopen its stderr. */
+static FILE *note_reopened(text path, FILE *stream)
+{
+	if (stream)
+		paths_note_opened(path, fileno(stream));
 	return stream;
 }
 
@@ -41,15 +54,15 @@ static FILE *note_stream(FILE *stream)
 #define FORWARD(...) FORWARD_AT(NULL, __VA_ARGS__)
 #define FORWARD_OLD(...) FORWARD_AT(FIRST_GLIBC, __VA_ARGS__)
 
-#define FORWARD_READ(at, type, note, name, parameters, arguments) \
-	WRAP(type, name, parameters)                              \
-	{                                                         \
-		PREPARE_TO_OPEN(at, path, O_RDONLY);              \
-		return note(next_##name() arguments);             \
+#define FORWARD_READ(type, note, name, parameters, arguments) \
+	WRAP(type, name, parameters)                          \
+	{                                                     \
+		path = REDIRECTED(path);                      \
+		return note(path, next_##name() arguments);   \
 	}
 
 /* The mode is there only if the call may create a file. */
-#define FORWARD_OPEN(at, name, parameters, arguments)                        \
+#define FORWARD_OPEN(name, parameters, arguments)                            \
 	WRAP(int, name, parameters)                                          \
 	{                                                                    \
 		mode_t mode = 0;                                             \
@@ -59,23 +72,23 @@ static FILE *note_stream(FILE *stream)
 			mode = va_arg(rest, mode_t);                         \
 			va_end(rest);                                        \
 		}                                                            \
-		PREPARE_TO_OPEN(at, path, flags);                            \
-		return stderr_note_opened(next_##name() arguments);          \
+		path = REDIRECTED(path);                                     \
+		return note_file(path, next_##name() arguments);             \
 	}
 
 /* clang-format off */
-FORWARD_OPEN(AT_FDCWD, open, (text path, int flags, ...), (path, flags, mode))
-FORWARD_OPEN(AT_FDCWD, open64, (text path, int flags, ...), (path, flags, mode))
-FORWARD_OPEN(at, openat, (int at, text path, int flags, ...), (at, path, flags, mode))
-FORWARD_OPEN(at, openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
-FORWARD_READ(AT_FDCWD, int, stderr_note_opened, __open_2, (text path, int flags), (path, flags))
-FORWARD_READ(AT_FDCWD, int, stderr_note_opened, __open64_2, (text path, int flags), (path, flags))
-FORWARD_READ(at, int, stderr_note_opened, __openat_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(at, int, stderr_note_opened, __openat64_2, (int at, text path, int flags), (at, path, flags))
-FORWARD_READ(AT_FDCWD, FILE *, note_stream, fopen, (text path, text mode), (path, mode))
-FORWARD_READ(AT_FDCWD, FILE *, note_stream, fopen64, (text path, text mode), (path, mode))
-FORWARD_READ(AT_FDCWD, FILE *, , freopen, (text path, text mode, FILE *file), (path, mode, file))
-FORWARD_READ(AT_FDCWD, FILE *, , freopen64, (text path, text mode, FILE *file), (path, mode, file))
+FORWARD_OPEN(open, (text path, int flags, ...), (path, flags, mode))
+FORWARD_OPEN(open64, (text path, int flags, ...), (path, flags, mode))
+FORWARD_OPEN(openat, (int at, text path, int flags, ...), (at, path, flags, mode))
+FORWARD_OPEN(openat64, (int at, text path, int flags, ...), (at, path, flags, mode))
+FORWARD_READ(int, note_file, __open_2, (text path, int flags), (path, flags))
+FORWARD_READ(int, note_file, __open64_2, (text path, int flags), (path, flags))
+FORWARD_READ(int, note_file, __openat_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(int, note_file, __openat64_2, (int at, text path, int flags), (at, path, flags))
+FORWARD_READ(FILE *, note_stream, fopen, (text path, text mode), (path, mode))
+FORWARD_READ(FILE *, note_stream, fopen64, (text path, text mode), (path, mode))
+FORWARD_READ(FILE *, note_reopened, freopen, (text path, text mode, FILE *file), (path, mode, file))
+FORWARD_READ(FILE *, note_reopened, freopen64, (text path, text mode, FILE *file), (path, mode, file))
 
 FORWARD(int, chdir, (text path), (path))
 FORWARD(void *, opendir, (text path), (path))
@@ -114,8 +127,6 @@ FORWARD(ssize_t, __readlink_chk, (text path, char *out, size_t size, size_t room
 	(path, out, size, room))
 FORWARD(ssize_t, __readlinkat_chk, (int at, text path, char *out, size_t size, size_t room),
 	(at, path, out, size, room))
-FORWARD(char *, canonicalize_file_name, (text path), (path))
-FORWARD(char *, __realpath_chk, (text path, char *out, size_t room), (path, out, room))
 
 /* `ls -l` asks for these, and complains if the file that it has just seen is missing. */
 FORWARD(ssize_t, getxattr, (text path, text name, void *out, size_t size), (path, name, out, size))
@@ -124,11 +135,21 @@ FORWARD(ssize_t, listxattr, (text path, char *out, size_t size), (path, out, siz
 FORWARD(ssize_t, llistxattr, (text path, char *out, size_t size), (path, out, size))
 /* clang-format on */
 
+WRAP(char *, canonicalize_file_name, (text path))
+{
+	return paths_unveil(next_canonicalize_file_name()(REDIRECTED(path)));
+}
+
+WRAP(char *, __realpath_chk, (text path, char *out, size_t room))
+{
+	return paths_unveil(next___realpath_chk()(REDIRECTED(path), out, room));
+}
+
 WRAP(char *, realpath, (text path, char *out))
 {
 	path = REDIRECTED(path);
 	/* Before glibc 2.36 dlsym finds the oldest realpath, which cannot allocate. */
-	return out ? next_realpath()(path, out) : next_canonicalize_file_name()(path);
+	return paths_unveil(out ? next_realpath()(path, out) : next_canonicalize_file_name()(path));
 }
 
 /* glob reads directories by calls inside the C library, unless it is handed others. */

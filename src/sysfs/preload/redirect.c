@@ -6,18 +6,37 @@
 #include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "sysfs/counter_files.h"
+#include "sysfs/live_files.h"
 #include "sysfs/tree.h"
 
-static const char *const directories[] = {
-	"/sys/class/infiniband",
-	"/sys/class/infiniband_verbs",
-	"/dev/infiniband",
-	/* Where the links of the classes lead, for programs that follow them step by step. */
-	"/sys/devices/" VB_PCI_ROOT,
-	"/sys/devices/" VB_VIRTUAL_FUNCTION,
+enum {
+	LONGEST_LINE = 64
+};
+
+enum extent {
+	WITH_CONTENTS,
+	ALONE,	/* its entries are the machine's, unless a row names them */
+	PREFIX, /* of the last name */
+};
+
+static const struct {
+	const char *path;
+	enum extent extent;
+} places[] = {
+	{ "/sys/class/infiniband", WITH_CONTENTS },
+	{ "/sys/class/infiniband_verbs", WITH_CONTENTS },
+	{ "/dev/infiniband", WITH_CONTENTS },
+	{ "/sys/devices/pci" VB_PCI_DOMAIN ":", PREFIX },
+	{ "/sys/bus/pci/devices", ALONE },
+	{ "/sys/bus/pci/devices/" VB_PCI_DOMAIN ":", PREFIX },
+	{ "/sys/bus/pci/drivers/mlx5_core", WITH_CONTENTS },
+	{ "/sys/bus/pci/drivers/verbatim", WITH_CONTENTS },
+	{ "/sys/class/pci_bus", ALONE },
+	{ "/sys/class/pci_bus/" VB_PCI_DOMAIN ":", PREFIX },
 };
 
 /* Skips all that the kernel reads as one slash, such as "//" and "/./". */
@@ -28,20 +47,22 @@ static const char *after_slashes(const char *path)
 	return path;
 }
 
-static bool is_within(const char *path, const char *directory)
+static bool is_within(const char *path, const char *directory, enum extent extent)
 {
 	for (; *directory; directory++) {
 		if (*path != *directory)
 			return false;
 		path = *path == '/' ? after_slashes(path) : path + 1;
 	}
-	return *path == '\0' || *path == '/';
+	if (extent == PREFIX || !*path)
+		return true;
+	return *path == '/' && (extent == WITH_CONTENTS || !*after_slashes(path));
 }
 
 bool paths_is_ours(const char *path)
 {
-	for (size_t i = 0; path && i < sizeof(directories) / sizeof(*directories); i++)
-		if (is_within(path, directories[i]))
+	for (size_t i = 0; path && i < ARRAY_SIZE(places); i++)
+		if (is_within(path, places[i].path, places[i].extent))
 			return true;
 	return false;
 }
@@ -82,41 +103,64 @@ static const char *last_name(const char *path)
 	return name;
 }
 
-bool paths_may_be_state(const char *path, int flags)
-{
-	return path && !(flags & O_CREAT) &&
-	       (is_same(last_name(path), "state") || is_same(last_name(path), "phys_state"));
-}
-
-const char *paths_choose_state(int at, const char *path, char *buffer)
-{
-	const char *name = last_name(path);
-	const int saved_errno = errno;
-
-	/* Only from our port's directory does this lead anywhere. */
-	if (snprintf(buffer, PATH_MAX, "%.*s" VB_PORT_TO_TOP VB_PORT_DOWN_FILES "/%s",
-		     (int)(name - path), path, name) < PATH_MAX &&
-	    !faccessat(at, buffer, F_OK, 0) && vb_sysfs_port_is_down())
-		path = buffer;
-	errno = saved_errno;
-	return path;
-}
-
 /* By the name alone, because the path may be relative, or may lead into the fabric's directory. */
-void paths_refresh(const char *path, int flags)
+static bool may_change(const char *name)
 {
-	static _Thread_local bool busy;
+	const char *digit = name;
 
-	if (!path || (flags & O_CREAT) || busy)
-		return;
+	while (*digit >= '0' && *digit <= '9')
+		digit++;
+	if (!*digit || is_same(name, "state") || is_same(name, "phys_state"))
+		return true;
+	for (size_t i = 0; i < ARRAY_SIZE(counter_files); i++)
+		if (counter_files[i].sum && is_same(name, counter_files[i].name))
+			return true;
+	return false;
+}
 
-	const char *name = last_name(path);
-
-	for (size_t i = 0; i < ARRAY_SIZE(counter_files); i++) {
-		if (counter_files[i].sum && is_same(name, counter_files[i].name)) {
-			busy = true;
-			vb_sysfs_refresh(i);
-			busy = false;
-		}
+/* What follows a tree's own place in the real @path; NULL if that is in none. */
+static char *within_tree(char *path)
+{
+	for (char *at = path; (at = strstr(at, VB_TREE_PREFIX));) {
+		at += strlen(VB_TREE_PREFIX);
+		if (strspn(at, "0123456789abcdef") == VB_TREE_DIGITS &&
+		    !strncmp(at + VB_TREE_DIGITS, "/sys/", strlen("/sys/")))
+			return at + VB_TREE_DIGITS;
 	}
+	return NULL;
+}
+
+static __attribute__((noinline)) void bring_to_life(int fd)
+{
+	char link[sizeof("/proc/thread-self/fd/2147483647")], real[PATH_MAX];
+	const char *path;
+	ssize_t length;
+
+	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
+	length = readlink(link, real, sizeof(real) - 1);
+	real[length > 0 ? length : 0] = '\0';
+	path = within_tree(real);
+	if (path)
+		vb_sysfs_bring_to_life(fd, path);
+}
+
+int paths_note_opened(const char *path, int fd)
+{
+	const int saved_errno = errno;
+	struct stat status;
+
+	/* The kernel's own files of such names have no size, or that of a page. */
+	if (fd >= 0 && path && may_change(last_name(path)) && !fstat(fd, &status) &&
+	    status.st_mode == (S_IFREG | 0444) && status.st_size > 0 &&
+	    status.st_size < LONGEST_LINE)
+		bring_to_life(fd);
+	errno = saved_errno;
+	return fd;
+}
+
+char *paths_unveil(char *path)
+{
+	const char *rest = path ? within_tree(path) : NULL;
+
+	return rest ? memmove(path, rest, strlen(rest) + 1) : path;
 }

@@ -88,7 +88,7 @@ static void messages_have_the_standard_format(void **state)
 	assert_bytes(req.mad, 32, "\0\0\0\0\x01\x06\x1d\x2f\x01\x02\x03\x04\x05\x06\x07\x08", 16);
 	assert_bytes(req.mad, 56, "\xab\xcd\xef\x01\0\0\0\x02\0\0\0\xa0", 12);
 	assert_bytes(req.mad, 71, "\xa6\xff\xff\x35\xf0\xff\xff\xff\xff", 9);
-	assert_bytes(req.mad, 106, "\xff\xff\x7f\0\0\x01", 6);
+	assert_bytes(req.mad, 106, "\xff\xff\x7f\x02\0\x01", 6);
 	assert_bytes(req.mad, 116, "\0\x40\0\x98", 4);
 	assert_bytes(req.mad, 164, "\0\x40", 2);
 	assert_bytes(req.mad, 196, "\x7f\0\0\x01hello", 9);

@@ -7,7 +7,7 @@
 
 #include "cm/faults.h"
 #include "cm/service.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
 #include "mad/gsi.h"
@@ -19,12 +19,11 @@ enum {
 	WIRE_CAPACITY = 256
 };
 
-static const union ibv_gid own_gid = { .raw = { [10] = 0xff, 0xff, 127, 0, 0, 1 } };
+static struct vb_adapter adapter = { .name = "world", .port_count = 1 };
 
 struct world_packet world_wire[WIRE_CAPACITY];
 size_t world_wire_length;
 
-static bool is_ethernet;
 static uint64_t now, timer = VB_NEVER, random_state;
 
 /* The build renames clock_gettime() to this in the manager's sources. */
@@ -63,13 +62,14 @@ void world_begin(bool ethernet)
 						 id_report_silence, set_timer };
 	static bool begun;
 
-	is_ethernet = ethernet;
+	adapter.ethernet = ethernet;
 	world_wire_length = 0;
 	random_state = 0;
 	if (begun)
 		return;
 	begun = true;
 	port_reset();
+	ids_reset();
 	if (conn_reset(&ids))
 		abort();
 }
@@ -100,10 +100,14 @@ struct world_packet world_take(size_t index)
 
 void world_deliver(const uint8_t *mad, size_t length)
 {
-	struct gsi_peer from = { .qpn = vb_gsi_qpn(MEMBER) };
+	const vb_port_t port = vb_first_port();
+	struct gsi_peer from = { vb_gsi_qpn(MEMBER), { .src_port = port, .dest_port = port } };
 
-	if (is_ethernet)
-		from.gid = own_gid;
+	if (adapter.ethernet) {
+		from.av.is_global = true;
+		from.av.dgid = vb_port_address(port);
+		from.av.sgid = VB_GID_ADDRESS_V2;
+	}
 	conn_receive(mad, length, &from);
 }
 
@@ -164,17 +168,21 @@ int vb_group_join(enum vb_claim_space space, uint64_t key) { return 0; }
 uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after) { return 0; }
 void vb_release(enum vb_claim_space space, uint64_t key) {}
 
-bool vb_is_ethernet(void) { return is_ethernet; }
-enum ibv_mtu vb_active_mtu(void) { return IBV_MTU_1024; }
-__be64 vb_node_guid(void) { return htobe64(0x0102030405060708); }
-int vb_find_gid(const union ibv_gid *gid) { return memcmp(gid, &own_gid, sizeof(*gid)) ? -ENOENT : 0; }
+vb_port_t vb_first_port(void) { return vb_adapter_port(&adapter, 1); }
+struct vb_adapter *vb_adapter_of(vb_port_t port) { return &adapter; }
+bool vb_has_several_ports(void) { return false; }
+bool vb_port_is_own(vb_port_t port) { return true; }
+bool vb_port_is_down(vb_port_t port) { return false; }
+bool vb_ports_explain_cut(vb_port_t a, vb_port_t b, struct vb_reason *why) { return false; }
+bool vb_link_layers_differ(vb_port_t port, uint32_t number, struct vb_reason *why) { return false; }
+vb_port_t vb_port_of_gid(vb_port_t like, const union ibv_gid *gid) { return like; }
+vb_port_t vb_port_of_address(vb_port_t like, const union ibv_gid *address) { return VB_NO_PORT; }
+int vb_gid_index(vb_port_t port, enum vb_gid_entry entry) { return (int)entry; }
+void vb_av_locate(struct vb_av *av) { av->reach = VB_IN_FABRIC; }
+__be64 vb_node_guid(vb_port_t port) { return htobe64(0x0102030405060708); }
+enum ibv_mtu vb_port_mtu(vb_port_t port) { return IBV_MTU_1024; }
+struct vb_resource *vb_resource_add(enum pool_kind kind, const struct vb_adapter *of, uint32_t number) { return NULL; }
 /* clang-format on */
-
-int vb_query_gid(uint32_t index, struct ibv_gid_entry *entry)
-{
-	*entry = (struct ibv_gid_entry){ .gid = own_gid };
-	return index ? -ENODATA : 0;
-}
 
 bool fault_on_own_request(uint64_t *transaction, struct cm_fate *fate)
 {

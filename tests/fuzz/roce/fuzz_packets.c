@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "device/device.h"
-#include "device/hca/identity.h"
+#include "device/hca/adapter.h"
 #include "device/mem/mkey.h"
 #include "device/transport/qp.h"
 #include "link/roce/host.h"
@@ -84,13 +84,17 @@ static uint32_t register_region(uint8_t *start, uint32_t access)
 static void create_qp(enum vb_service service, struct vb_xrcd *xrcd)
 {
 	const bool xrc = service == VB_SERVICE_XRC, shared = xrc || service == VB_SERVICE_DC;
-	struct vb_srq_init srq = { .type = xrc ? IBV_SRQT_XRC : IBV_SRQT_BASIC,
+	struct vb_srq_init srq = { .adapter = vb_adapter_of(VB_NETWORK_PORT),
+				   .type = xrc ? IBV_SRQT_XRC : IBV_SRQT_BASIC,
 				   .max_wr = DEPTH,
 				   .max_sge = 1,
 				   .pdn = PDN,
 				   .cq = xrc ? cq : NULL,
 				   .xrcd = xrc ? xrcd : NULL };
-	struct vb_qp_init init = { .type = types[service], .pdn = PDN, .xrcd = xrc ? xrcd : NULL };
+	struct vb_qp_init init = { .adapter = srq.adapter,
+				   .type = types[service],
+				   .pdn = PDN,
+				   .xrcd = xrc ? xrcd : NULL };
 
 	require(!shared || !vb_srq_create(&srq, &srqs[service]));
 	init.srq = xrc ? NULL : srqs[service];
@@ -114,7 +118,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	take_addresses();
 	memset(&memory, UNTOUCHED, sizeof(memory));
 	untouched = memory;
-	require(!vb_device_get() && !vb_managers_join() && !vb_xrcd_open(-1, O_CREAT, &xrcd));
+	require(!vb_device_get() && !vb_managers_join() &&
+		!vb_xrcd_open(vb_adapter_of(VB_NETWORK_PORT), -1, O_CREAT, &xrcd));
 	require(!vb_cq_create(&(struct vb_cq_init){ .entries = 1024 }, &cq));
 	writable_key = register_region(memory.writable, all);
 	read_only_key = register_region(memory.read_only, IBV_ACCESS_REMOTE_READ);
@@ -134,7 +139,7 @@ static void move_to(struct vb_qp *qp, enum ibv_qp_state state, int mask)
 		.dest_qp_num = 0x42,
 		.qp_access_flags =
 			IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
-		.ah_attr = { .is_global = 1, .port_num = VB_PORT },
+		.ah_attr = { .is_global = 1, .port_num = 1 },
 		.max_rd_atomic = DEPTH,
 		.max_dest_rd_atomic = DEPTH,
 		.retry_cnt = 7,

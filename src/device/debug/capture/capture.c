@@ -134,7 +134,8 @@ static int open_file(bool keep)
 {
 	char interface[80];
 
-	snprintf(interface, sizeof(interface), "%s of %.32s (%d)", vb_model()->name,
+	snprintf(interface, sizeof(interface), "%s%s of %.32s (%d)",
+		 vb_models[vb_settings()->model].name, vb_settings()->devices > 1 ? "*" : "0",
 		 program_invocation_short_name, getpid());
 	return pcapng_open(&capture.file, capture.path, keep, size_limit(),
 			   vb_min(vb_settings()->capture_snap, UINT16_MAX), interface);
@@ -217,19 +218,6 @@ static struct in6_addr address_of_gid(union ibv_gid gid)
 	return address;
 }
 
-/* The route header is of IPv6's form, or ends in an IPv4 header. */
-static struct in6_addr source_in(const uint8_t *grh)
-{
-	struct in6_addr address = address_of_member(0);
-
-	if (grh[0] >> 4 == 6)
-		memcpy(&address, grh + offsetof(struct ibv_grh, sgid), sizeof(address));
-	else
-		memcpy(&address.s6_addr[12], grh + VB_GRH_BYTES - 2 * sizeof(in_addr_t),
-		       sizeof(in_addr_t));
-	return address;
-}
-
 static struct roce_flow flow_of(const struct vb_channel *channel, const struct vb_packet *packet,
 				bool outbound)
 {
@@ -247,7 +235,7 @@ static struct roce_flow flow_of(const struct vb_channel *channel, const struct v
 
 	if ((header->flags & VB_GRH) &&
 	    (!channel->member || header->dest_qpn == VB_MULTICAST_QPN)) {
-		flow.source = source_in(packet->payload);
+		flow.source = address_of_gid(grh_source(packet->payload));
 		flow.destination = address_of_gid(grh_destination(packet->payload));
 	}
 	return flow;

@@ -4,9 +4,9 @@
 
 #include "device/debug/fault/set.h"
 #include "device/debug/tap.h"
-#include "device/hca/numbers.h"
+#include "device/hca/adapter.h"
 #include "device/hca/observers.h"
-#include "device/transport/transport.h"
+#include "device/sched/task.h"
 #include "fabric/counters.h"
 #include "util/clock.h"
 
@@ -21,14 +21,28 @@ static struct {
 	struct vb_task timer;
 } outage = { .mutex = PTHREAD_MUTEX_INITIALIZER };
 
-static void fail_qp(struct vb_qp *qp, void *unused)
+/* An outage strikes every port of the process. Returns whether anybody listens. */
+static bool raise_everywhere(enum ibv_event_type type)
 {
-	(void)unused;
-	vb_lock(&qp->lock);
-	/* The connection manager's own QP has nobody to bring it back. */
-	if (qp_state(qp) != IBV_QPS_RESET && !(qp->flags & VB_QP_GSI))
-		qp_fail(qp);
-	vb_unlock(&qp->lock);
+	struct vb_adapter *adapters[VB_MAX_ADAPTERS];
+	const unsigned int count = vb_adapters_list(adapters);
+	bool heard = false;
+
+	for (unsigned int i = 0; i < count; i++) {
+		if (type == IBV_EVENT_DEVICE_FATAL)
+			heard |= observers_raise(adapters[i], 0, type);
+		else
+			for (unsigned int number = 1; number <= adapters[i]->port_count; number++)
+				heard |= observers_raise(adapters[i], number, type);
+	}
+	return heard;
+}
+
+static void count_loss(void)
+{
+	for (unsigned int slot = 0; slot < vb_settings()->devices; slot++)
+		for (unsigned int number = 1; number <= vb_settings()->ports; number++)
+			vb_count(vb_port_in(slot, number, true), VB_COUNT_LINK_DOWNED, 1);
 }
 
 static void review(uint64_t now)
@@ -40,15 +54,17 @@ static void review(uint64_t now)
 
 	if (down || fatal)
 		tap_open();
-	vb_count(VB_COUNT_LINK_DOWNED, down && !vb_load(&outage.down));
+	if (down && !vb_load(&outage.down))
+		count_loss();
 	vb_store(&outage.down, down);
 	vb_store(&outage.fatal, fatal);
 	if (dies)
-		numbers_for_each_qp(fail_qp, NULL);
+		qps_fail_all(NULL);
 	if (down != outage.told_down &&
-	    device_raise(down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE))
+	    raise_everywhere(down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE))
 		outage.told_down = down;
-	outage.told_fatal = fatal && (outage.told_fatal || device_raise(IBV_EVENT_DEVICE_FATAL));
+	outage.told_fatal =
+		fatal && (outage.told_fatal || raise_everywhere(IBV_EVENT_DEVICE_FATAL));
 }
 
 void outage_review(void)
@@ -57,7 +73,7 @@ void outage_review(void)
 
 	pthread_mutex_lock(&outage.mutex);
 	now = vb_now();
-	if (fault_is_armed(OUTAGES) || fault_port_is_down()) {
+	if (fault_is_armed(OUTAGES) || outage_is_down()) {
 		/* A timer that is late must not pass over a short outage. */
 		while ((outage.reviewed = faults_next_change(OUTAGES, outage.reviewed)) < now)
 			review(outage.reviewed);
@@ -93,7 +109,16 @@ bool outage_is_fatal(void)
 	return vb_load(&outage.fatal);
 }
 
-bool fault_port_is_down(void)
+bool outage_is_down(void)
 {
 	return vb_load(&outage.down) || vb_load(&outage.fatal);
+}
+
+bool fault_port_looks_down(void)
+{
+	struct vb_fault_spec fault;
+
+	faults_load();
+	return outage_is_down() || (fault_is_armed(VB_BIT(VB_FAULT_PORT_DOWN)) &&
+				    fault_in_force(VB_FAULT_PORT_DOWN, vb_now(), &fault));
 }

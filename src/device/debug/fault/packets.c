@@ -163,7 +163,7 @@ static bool draw_fate(struct vb_channel *channel, const struct vb_header *header
 
 static bool must_be_lossy(const struct vb_channel *channel)
 {
-	return channel->lossless && (fault_is_armed(PACKET_FAULTS) || fault_port_is_down());
+	return channel->lossless && (fault_is_armed(PACKET_FAULTS) || outage_is_down());
 }
 
 static const char *comment_on(const struct fate *fate)
@@ -178,7 +178,7 @@ void faults_send(struct vb_channel *channel, const struct vb_header *header, con
 	const struct vb_packet packet = { *header, payload };
 	struct fate fate = { 0 };
 
-	if (!fault_port_is_down()) {
+	if (!outage_is_down()) {
 		const bool passes = draw_fate(channel, header, VB_OUTBOUND, &fate);
 
 		capture_packet(channel, &packet, true,
@@ -201,7 +201,7 @@ void faults_receive(struct vb_channel *channel, const struct vb_packet *packet)
 	}
 	if (packet->header.op == VB_OP_FAULT)
 		tap_deliver(channel, packet);
-	else if (!fault_port_is_down() && draw_fate(channel, &packet->header, VB_INBOUND, &fate))
+	else if (!outage_is_down() && draw_fate(channel, &packet->header, VB_INBOUND, &fate))
 		delay_queue_pass(channel, VB_INBOUND, packet, &fate);
 }
 

@@ -54,6 +54,7 @@ static inline uint64_t fault_mix(uint64_t a, uint64_t b)
 void outage_start(void);
 void outage_reset(void);
 bool outage_is_fatal(void);
+bool outage_is_down(void);
 void packets_reset(bool forked);
 void pinned_reset(void);
 

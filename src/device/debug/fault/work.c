@@ -76,18 +76,18 @@ enum ibv_wc_status fault_on_receive(struct vb_qp *qp, enum vb_op op, struct vb_r
 }
 
 /* A notice goes to no QP, so that the data path need not look for it. Needs the tx_lock. */
-static bool send_notice(struct vb_channel *channel, const struct vb_header *notice)
+static bool send_notice(struct vb_channel *channel, struct vb_header notice)
 {
 	if (!channel->member || !vb_channel_reserve(channel, 0, true))
 		return false;
-	channel->ops->commit(channel, notice);
-	vb_bump(&channel->sent.packets, 1);
+	notice.dest_port = notice.src_port = VB_NO_PORT;
+	channel->ops->commit(channel, &notice);
 	return true;
 }
 
 void fault_make_lossy(struct vb_channel *channel)
 {
-	if (channel->lossless && send_notice(channel, &(struct vb_header){ .op = VB_OP_FAULT }))
+	if (channel->lossless && send_notice(channel, (struct vb_header){ .op = VB_OP_FAULT }))
 		channel->lossless = false;
 }
 
@@ -99,7 +99,7 @@ void fault_tell_responder(struct vb_qp *qp, enum ibv_wc_status status)
 
 	if (qp->type != VB_QP_RC || !remote_failure(status) || !vb_route_open(&qp->req.route))
 		return;
-	send_notice(qp->req.route.channel, &notice);
+	send_notice(qp->req.route.channel, notice);
 	vb_route_close(&qp->req.route);
 }
 

@@ -1,17 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the device says that it is. None of this needs the device to be started. */
-#ifndef VB_DEVICE_HCA_IDENTITY_H
-#define VB_DEVICE_HCA_IDENTITY_H
+/* What kind of card an adapter is, and its limits. */
+#ifndef VB_DEVICE_HCA_MODEL_H
+#define VB_DEVICE_HCA_MODEL_H
 
 #include <infiniband/verbs.h>
-#include <stdbool.h>
+
+#include "util/settings.h"
 
 enum {
-	VB_PORT = 1, /* the only one */
-	VB_LID = 1,
 	VB_PKEY_TABLE_LENGTH = 1,
 	VB_DEFAULT_PKEY = 0xffff,
-	VB_GID_TABLE_LENGTH = 8,
 	VB_COMP_VECTORS = 4,
 	VB_CLOCK_KHZ = 1000000,
 
@@ -42,27 +40,18 @@ enum {
 };
 
 struct vb_model_info {
-	const char *name;
+	const char *name; /* of an adapter, up to its slot's number */
 	const char *board_id;
 	const char *firmware;
 	uint32_t vendor_id, part_id;
 	bool direct_verbs;
 };
 
-const struct vb_model_info *vb_model(void);
-bool vb_is_ethernet(void);
-__be64 vb_node_guid(void);
-void vb_mac_address(uint8_t mac[6]);
-enum ibv_mtu vb_active_mtu(void);
+extern const struct vb_model_info vb_models[];
 
-/* Both fill the whole struct, of the size that this build's <infiniband/verbs.h> gives it. */
-void vb_query_device(struct ibv_device_attr_ex *attr);
-void vb_query_port(struct ibv_port_attr *attr);
+struct vb_adapter;
 
-/* Returns 0, -ENODATA for an empty slot (zeros in @entry), or -EINVAL past the table's end. */
-int vb_query_gid(uint32_t index, struct ibv_gid_entry *entry);
-
-/* The index of @gid in the table, or -ENOENT. */
-int vb_find_gid(const union ibv_gid *gid);
+/* Fills the whole struct, of the size that this build's <infiniband/verbs.h> gives it. */
+void vb_query_device(const struct vb_adapter *adapter, struct ibv_device_attr_ex *attr);
 
 #endif

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The port's counter files, under the names that the kernel gives them for a ConnectX. */
-#ifndef VB_SYSFS_COUNTER_FILES_H
-#define VB_SYSFS_COUNTER_FILES_H
+/* A port's files that change: its state, its GID table, and a ConnectX's counters. */
+#ifndef VB_SYSFS_LIVE_FILES_H
+#define VB_SYSFS_LIVE_FILES_H
 
 #include "fabric/counters.h"
 
-/* A file shows the sum of some of the device's counters. Faults that need a cable stay at 0. */
+/* A file shows the sum of some of the port's counters. Those of a worn cable stay at 0. */
 struct counter_file {
 	const char *directory, *name;
 	uint32_t sum;	    /* a mask of enum vb_counter */
@@ -16,11 +16,11 @@ struct counter_file {
 
 /* Here, because the preloaded library must know the names before it may call into any other. */
 static const struct counter_file counter_files[] = {
-	/* An operation on the direct path passes the port both ways, and no channel counts it. */
+	/* No channel counts an operation on the direct path. */
 	{ "counters", "port_xmit_data", OF(TX_BYTES) | OF(DIRECT_BYTES), 2 },
-	{ "counters", "port_rcv_data", OF(RX_BYTES) | OF(DIRECT_BYTES), 2 },
+	{ "counters", "port_rcv_data", OF(RX_BYTES) | OF(DIRECT_RX_BYTES), 2 },
 	{ "counters", "port_xmit_packets", OF(TX_PACKETS) | OF(DIRECT), 0 },
-	{ "counters", "port_rcv_packets", OF(RX_PACKETS) | OF(DIRECT), 0 },
+	{ "counters", "port_rcv_packets", OF(RX_PACKETS) | OF(DIRECT_RX), 0 },
 	{ "counters", "port_xmit_discards", OF(TX_DISCARDS), 0 },
 	{ "counters", "port_rcv_errors", OF(RX_ERRORS), 0 },
 	{ "counters", "VL15_dropped", 0, 0 },
@@ -48,7 +48,7 @@ static const struct counter_file counter_files[] = {
 
 _Static_assert(VB_COUNTER_COUNT <= 32, "a sum's mask must have a bit for each counter");
 
-/* Writes the present value into the tree's file for counter_files[@index]. Keeps errno. */
-void vb_sysfs_refresh(size_t index);
+/* If @fd is such a file, at the real @path, makes it read as the file would now. */
+void vb_sysfs_bring_to_life(int fd, const char *path);
 
 #endif

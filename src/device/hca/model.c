@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What kind of card an adapter is. */
+#include "device/hca/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "device/hca/adapter.h"
+
+enum {
+	ODP_SUPPORT_FLUSH = 1 << 6,
+	ODP_SUPPORT_ATOMIC_WRITE = 1 << 7,
+};
+
+const struct vb_model_info vb_models[] = {
+	[VB_MODEL_MLX5] = { "mlx5_", "VERBATIM_MLX5", "20.39.1002", 0x02c9, 4123, true },
+	/* The vendor is a locally administered OUI, which spells "vb". */
+	[VB_MODEL_GENERIC] = { "vb", "VERBATIM_GENERIC", "1.0.0", 0x027662, 1, false },
+};
+
+static void query_basics(const struct vb_adapter *adapter, struct ibv_device_attr *attr)
+{
+	*attr = (struct ibv_device_attr){
+		.node_guid = vb_node_guid(vb_adapter_port(adapter, 1)),
+		.sys_image_guid = vb_node_guid(vb_adapter_port(adapter, 1)),
+		.max_mr_size = UINT64_MAX,
+		.page_size_cap = ~UINT64_C(0xfff),
+		.vendor_id = adapter->model->vendor_id,
+		.vendor_part_id = adapter->model->part_id,
+		.max_qp = VB_MAX_QP,
+		.max_qp_wr = VB_MAX_QP_WR,
+		.device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_PORT_ACTIVE_EVENT |
+				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+				    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_XRC |
+				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+		.max_sge = VB_MAX_SGE,
+		.max_sge_rd = VB_MAX_SGE,
+		.max_cq = VB_MAX_CQ,
+		.max_cqe = VB_MAX_CQE,
+		.max_mr = VB_MAX_KEYS,
+		.max_pd = VB_MAX_PD,
+		.max_qp_rd_atom = VB_MAX_RD_ATOMIC,
+		.max_res_rd_atom = VB_MAX_RD_ATOMIC * VB_MAX_QP,
+		.max_qp_init_rd_atom = VB_MAX_RD_ATOMIC,
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_mw = VB_MAX_KEYS,
+		.max_mcast_grp = VB_MAX_MCAST_GROUPS,
+		.max_mcast_qp_attach = VB_MAX_MCAST_QPS,
+		.max_total_mcast_qp_attach = VB_MAX_MCAST_GROUPS * VB_MAX_MCAST_QPS,
+		.max_ah = INT32_MAX,
+		.max_srq = VB_MAX_SRQ,
+		.max_srq_wr = VB_MAX_SRQ_WR,
+		.max_srq_sge = VB_MAX_SRQ_SGE,
+		.max_pkeys = VB_PKEY_TABLE_LENGTH,
+		.local_ca_ack_delay = 16,
+		.phys_port_cnt = adapter->port_count,
+	};
+	snprintf(attr->fw_ver, sizeof(attr->fw_ver), "%s", adapter->model->firmware);
+}
+
+static void query_raw_ethernet(struct ibv_device_attr_ex *attr)
+{
+	attr->orig_attr.device_cap_flags |= IBV_DEVICE_MANAGED_FLOW_STEERING;
+	attr->max_wq_type_rq = VB_MAX_QP;
+	attr->rss_caps = (struct ibv_rss_caps){
+		.supported_qpts = 1 << IBV_QPT_RAW_PACKET,
+		.max_rwq_indirection_tables = VB_MAX_RSS_TABLES,
+		.max_rwq_indirection_table_size = VB_MAX_RSS_TABLE,
+		.rx_hash_fields_mask = VB_RSS_FIELDS,
+		.rx_hash_function = IBV_RX_HASH_FUNC_TOEPLITZ,
+	};
+}
+
+void vb_query_device(const struct vb_adapter *adapter, struct ibv_device_attr_ex *attr)
+{
+	const uint32_t odp_messages =
+		IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+	const uint32_t odp_reliable = odp_messages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+				      IBV_ODP_SUPPORT_ATOMIC | ODP_SUPPORT_FLUSH |
+				      ODP_SUPPORT_ATOMIC_WRITE;
+
+	memset(attr, 0, sizeof(*attr));
+	query_basics(adapter, &attr->orig_attr);
+	if (adapter->ethernet)
+		query_raw_ethernet(attr);
+	attr->device_cap_flags_ex = attr->orig_attr.device_cap_flags;
+	attr->odp_caps = (struct ibv_odp_caps){
+		.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+		.per_transport_caps = { odp_reliable, odp_messages | IBV_ODP_SUPPORT_WRITE,
+					odp_messages },
+	};
+	attr->xrc_odp_caps = odp_reliable & ~IBV_ODP_SUPPORT_RECV;
+	attr->completion_timestamp_mask = INT64_MAX;
+	attr->hca_core_clock = VB_CLOCK_KHZ;
+	attr->tm_caps = (struct ibv_tm_caps){
+		.max_rndv_hdr_size = VB_MAX_RNDV_HEADER,
+		.max_num_tags = VB_MAX_TAGS,
+		.flags = IBV_TM_CAP_RC,
+		.max_ops = VB_MAX_TAG_OPS,
+		.max_sge = 1,
+	};
+	attr->max_dm_size = VB_MAX_DM_BYTES;
+	attr->phys_port_cnt_ex = adapter->port_count;
+}

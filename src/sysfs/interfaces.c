@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The ports' interfaces, for getifaddrs(). A card's is never loopback, so programs such as
+ * libfabric pass over loopback when they look for it. So a port's address that lies there is listed
+ * once more, without that flag.
+ */
+#include "sysfs/interfaces.h"
+
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/hca/gid_table.h"
+
+union ip_address {
+	struct sockaddr generic;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+};
+
+struct interface {
+	struct ifaddrs entry;
+	union ip_address address, netmask;
+	struct vb_netdev netdev;
+};
+
+static void set_address(struct interface *interface, const union ibv_gid *gid)
+{
+	union ip_address *address = &interface->address, *netmask = &interface->netmask;
+
+	if (vb_gid_is_ipv4(gid)) {
+		address->in.sin_family = netmask->in.sin_family = AF_INET;
+		memcpy(&address->in.sin_addr, gid->raw + 12, sizeof(address->in.sin_addr));
+		netmask->in.sin_addr.s_addr = htonl(IN_CLASSA_NET);
+	} else {
+		address->in6.sin6_family = netmask->in6.sin6_family = AF_INET6;
+		memcpy(&address->in6.sin6_addr, gid, sizeof(*gid));
+		memset(&netmask->in6.sin6_addr, 0xff, sizeof(*gid) / 2);
+	}
+}
+
+static bool has_address(const struct ifaddrs *entry, const union ip_address *address)
+{
+	const union ip_address *its = (const void *)entry->ifa_addr;
+
+	if (!its || its->generic.sa_family != address->generic.sa_family)
+		return false;
+	if (its->generic.sa_family == AF_INET)
+		return its->in.sin_addr.s_addr == address->in.sin_addr.s_addr;
+	return IN6_ARE_ADDR_EQUAL(&its->in6.sin6_addr, &address->in6.sin6_addr);
+}
+
+static bool lies_on_loopback(const struct ifaddrs *list, const union ip_address *address)
+{
+	for (; list; list = list->ifa_next)
+		if (has_address(list, address))
+			return list->ifa_flags & IFF_LOOPBACK;
+	return address->generic.sa_family == AF_INET &&
+	       ntohl(address->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+static bool describe(struct interface *interface, vb_port_t port, const struct ifaddrs *list)
+{
+	const struct vb_slot slot = vb_slot_of(port);
+	const enum vb_cable_state cable = vb_cable_state(slot.cables[vb_port_number(port) - 1]);
+	const union ibv_gid address = vb_port_address(port);
+
+	if (vb_slot_is_unplugged(&slot) || cable == VB_CABLE_ADMIN_DOWN)
+		return false;
+	/* Finding the interface of the --address would come back here. */
+	*interface = (struct interface){ .netdev = vb_port_is_networked(port)
+							   ? (struct vb_netdev){ .name = "lo" }
+							   : vb_port_netdev(port) };
+	set_address(interface, &address);
+	interface->entry = (struct ifaddrs){
+		.ifa_name = interface->netdev.name,
+		.ifa_flags = IFF_UP | (cable == VB_CABLE_UP ? IFF_RUNNING : 0),
+		.ifa_addr = &interface->address.generic,
+		.ifa_netmask = &interface->netmask.generic,
+	};
+	return lies_on_loopback(list, &interface->address);
+}
+
+struct ifaddrs *vb_sysfs_interfaces(const struct ifaddrs *list, void *mark)
+{
+	const struct vb_settings *settings = vb_settings();
+	const unsigned int ports = settings->error ? 0 : settings->devices * settings->ports;
+	struct interface *all;
+	size_t count = 0;
+
+	if (!ports || (ports == 1 && !vb_port_is_networked(vb_first_port())))
+		return NULL;
+	all = calloc(ports, sizeof(*all));
+	for (unsigned int i = 0; all && i < ports; i++) {
+		const vb_port_t port = vb_port_in(i / settings->ports, i % settings->ports + 1,
+						  vb_port_is_ethernet(vb_first_port()));
+
+		if (!describe(&all[count], port, list))
+			continue;
+		all[count].entry.ifa_data = mark;
+		if (count)
+			all[count - 1].entry.ifa_next = &all[count].entry;
+		count++;
+	}
+	if (count)
+		return &all->entry;
+	free(all);
+	return NULL;
+}

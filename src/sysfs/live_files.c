@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A port's files that change. The tree is shared and never written again, so a program that opens
+ * one of them is given a file in memory with the present value.
+ */
+#include "sysfs/live_files.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "device/device.h"
+#include "device/hca/gid_table.h"
+#include "sysfs/layout.h"
+#include "util/descriptor.h"
+
+/* Each writes the file's line into @text, and returns false if reading it is to fail. */
+typedef bool reader(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE]);
+
+static bool read_state(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
+{
+	static const char *const physical[] = { [2] = "Polling", [3] = "Disabled", [5] = "LinkUp" };
+	struct ibv_port_attr attr;
+
+	vb_query_port(port, &attr);
+	if (*name == 'p')
+		return sprintf(text, "%d: %s\n", attr.phys_state, physical[attr.phys_state]);
+	return sprintf(text, "%d: %s\n", attr.state,
+		       attr.state == IBV_PORT_ACTIVE ? "ACTIVE" : "DOWN");
+}
+
+static bool find_gid(vb_port_t port, const char *name, struct ibv_gid_entry *entry)
+{
+	return !vb_query_gid(port, strtoul(strrchr(name, '/') + 1, NULL, 10), entry);
+}
+
+static bool read_gid(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
+{
+	struct ibv_gid_entry entry;
+
+	find_gid(port, name, &entry);
+	return sprintf(text, "%s\n", sysfs_identifier(&entry.gid, sizeof(entry.gid)).text);
+}
+
+static bool read_gid_type(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
+{
+	struct ibv_gid_entry entry;
+
+	return find_gid(port, name, &entry) &&
+	       sprintf(text, "%s\n", sysfs_gid_type((int)entry.gid_type));
+}
+
+static bool read_gid_netdev(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
+{
+	struct ibv_gid_entry entry;
+
+	return find_gid(port, name, &entry) && entry.ndev_ifindex &&
+	       sprintf(text, "%s\n", vb_port_netdev(port).name);
+}
+
+static bool read_counter(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
+{
+	const struct counter_file *file = counter_files;
+	uint64_t values[VB_COUNTER_COUNT], sum = 0;
+
+	while (strcmp(file->name, strrchr(name, '/') + 1) != 0)
+		if (++file == counter_files + ARRAY_SIZE(counter_files))
+			return false;
+	vb_device_update_counters();
+	if (vb_counters_read(port, values, NULL))
+		return false;
+	for (int i = 0; i < VB_COUNTER_COUNT; i++)
+		sum += file->sum >> i & 1 ? values[i] : 0;
+	return sprintf(text, "%" PRIu64 "\n", sum >> file->shift);
+}
+
+static const struct {
+	const char *prefix; /* within the port's directory */
+	reader *read;
+} readers[] = {
+	{ "state", read_state },
+	{ "phys_state", read_state },
+	{ "gids/", read_gid },
+	{ "gid_attrs/types/", read_gid_type },
+	{ "gid_attrs/ndevs/", read_gid_netdev },
+	{ "counters/", read_counter },
+	{ "hw_counters/", read_counter },
+};
+
+/* From ".../mlx5_1/ports/2/NAME" returns NAME, or NULL if that is none of our ports. */
+static const char *find_port(const char *path, vb_port_t *port)
+{
+	const char *ports = strstr(path, "/ports/"), *digits = ports;
+	unsigned long slot, number;
+	char *rest;
+
+	if (!ports || vb_settings()->error)
+		return NULL;
+	while (digits > path && isdigit((unsigned char)digits[-1]))
+		digits--;
+	slot = strtoul(digits, NULL, 10);
+	number = strtoul(ports + strlen("/ports/"), &rest, 10);
+	if (slot >= vb_settings()->devices || number - 1 >= vb_settings()->ports || *rest != '/')
+		return NULL;
+	*port = vb_port_in(slot, number, vb_port_is_ethernet(vb_first_port()));
+	return rest + 1;
+}
+
+static int file_with(const char *text)
+{
+	int fd = memfd_create("verbatim-sysfs", MFD_CLOEXEC);
+
+	if (fd >= 0 && (vb_file_write(fd, text, strlen(text)) || lseek(fd, 0, SEEK_SET)))
+		vb_fd_close(&fd);
+	return fd;
+}
+
+void vb_sysfs_bring_to_life(int fd, const char *path)
+{
+	char text[SYSFS_TEXT_SIZE];
+	vb_port_t port;
+	const char *name = find_port(path, &port);
+
+	for (size_t i = 0; name && i < ARRAY_SIZE(readers); i++) {
+		if (strncmp(name, readers[i].prefix, strlen(readers[i].prefix)) != 0)
+			continue;
+
+		/* Reading an epoll descriptor gives EINVAL, as Linux does for an empty slot. */
+		int stand_in = readers[i].read(port, name, text) ? file_with(text)
+								 : epoll_create1(EPOLL_CLOEXEC);
+
+		if (stand_in >= 0)
+			dup3(stand_in, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+		vb_fd_close(&stand_in);
+	}
+}
