@@ -54,7 +54,12 @@ static int modify(struct core_qp *qp, struct ib_qp_attr *attr, int mask, const c
 	values.qp_state = (enum ibv_qp_state)to;
 	values.rq_psn &= PSN_MASK;
 	values.sq_psn &= PSN_MASK;
-	error = vb_qp_modify(qp->ib.hw, on_device, &values, mask);
+	/* QP 1 was given its port when it was made. */
+	const int own_port = qp->ib.qp_type == IB_QPT_GSI && to == IB_QPS_INIT ? IBV_QP_PORT : 0;
+
+	if (own_port)
+		values.port_num = qp->ib.port;
+	error = vb_qp_modify(qp->ib.hw, on_device, &values, mask | own_port);
 	if (error)
 		return error;
 	record(qp, attr, mask);

@@ -22,8 +22,6 @@ void vb_slots_read(struct vb_slot *slots, unsigned int first, unsigned int count
 		port_file_read(slots, first * sizeof(*slots), count * sizeof(*slots), NULL);
 		return;
 	}
-	/* With the padding, so that copies can be compared. */
-	memset(slots, 0, count * sizeof(*slots));
 	for (unsigned int i = 0; i < count; i++) {
 		struct shared_slot *shared = &port_file->slots[first + i];
 

@@ -164,7 +164,7 @@ const struct vb_option vb_options[] = {
 	{ "ports", "VERBATIM_PORTS", &ports_type, "1|2", "1", "How many ports each adapter has.",
 	  FIELD(ports) },
 	{ "link-layer", "VERBATIM_LINK_LAYER", &choice_type, "infiniband|ethernet", "infiniband",
-	  "InfiniBand takes LIDs and GIDs. Ethernet is RoCE v2, and wants a GRH in every address.",
+	  "InfiniBand takes LIDs and GIDs. Ethernet is RoCE, and wants a GRH in every address.",
 	  FIELD(link_layer) },
 	{ "address", "VERBATIM_ADDRESS", &address_type, "IP", NULL,
 	  "Reach other hosts by RoCE v2, on UDP port 4791 of this address. Implies Ethernet, and a "
@@ -197,7 +197,8 @@ const struct vb_option vb_options[] = {
 	  "Send even the commonest messages through the whole transport, to rule out a fault of the short cut.",
 	  FIELD(no_fast_path) },
 	{ "ucx-direct", "VERBATIM_UCX_DIRECT", &switch_type, NULL, NULL,
-	  "Show the PCI identity by which UCX picks its mlx5 transports.", FIELD(ucx_direct) },
+	  "Show Mellanox's PCI vendor id, by which UCX picks its mlx5 transports.",
+	  FIELD(ucx_direct) },
 	{ 0 },
 };
 

@@ -42,12 +42,13 @@ def test_the_tree_agrees_with_the_verbs(host, link_layer):
 
 def test_roce_gids_have_a_type_and_an_interface(host):
     host.options += ["--link-layer", "ethernet"]
-    assert read(host, f"{DEVICE}/ports/1/gids/1").endswith(":ffff:7f00:0001")
+    assert read(host, f"{DEVICE}/ports/1/gids/3").endswith(":ffff:7f02:0001")
+    assert read(host, f"{DEVICE}/ports/1/gid_attrs/types/0") == "IB/RoCE v1"
     assert read(host, f"{DEVICE}/ports/1/gid_attrs/types/1") == "RoCE v2"
     assert read(host, f"{DEVICE}/ports/1/gid_attrs/ndevs/1") == "lo"
 
 
-@pytest.mark.parametrize("options", [[], ["--ucx-direct"]], ids=["virtual", "pci"])
+@pytest.mark.parametrize("options", [[], ["--ucx-direct"]], ids=["neutral", "mellanox"])
 def test_links_can_be_followed_step_by_step(host, options):
     host.options += options
     for link in (DEVICE, "/sys/class/infiniband_verbs/uverbs0/device/infiniband/mlx5_0"):
@@ -69,8 +70,8 @@ def test_the_state_of_a_port_that_is_down(host, fault, expected):
     assert shell.stdout.splitlines() == ["mine", *expected]
 
 
-def test_only_ucx_direct_shows_the_pci_identity(host):
-    host.run(f"test ! -e {DEVICE}/device/vendor")
+def test_only_ucx_direct_shows_mellanox_as_the_vendor(host):
+    assert read(host, f"{DEVICE}/device/vendor") == "0x7662"
     host.options += ["--ucx-direct"]
     assert read(host, f"{DEVICE}/device/vendor") == "0x15b3"
     assert read(host, f"{DEVICE}/device/device") == "0x101b"

@@ -11,7 +11,8 @@ from harness import SOURCE
 THEIR_HEADERS = ["infiniband/verbs.h", "infiniband/mlx5dv.h", "infiniband/mlx5_api.h",
                  "rdma/rdma_cma.h", "rdma/rsocket.h"]
 # Where both declare a function, they must agree too.
-OUR_HEADERS = ["verbs/compat.h", "mlx5/compat.h", "rdmacm/compat.h", "device/mem/mkey.h", "device/transport/wqe.h"]
+OUR_HEADERS = ["verbs/compat.h", "mlx5/compat.h", "rdmacm/compat.h", "device/mem/mkey.h",
+               "device/transport/wqe.h"]
 
 # Their struct, ours, what leads to the members in ours, and the members.
 STRUCTS = [

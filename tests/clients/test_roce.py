@@ -266,7 +266,7 @@ def test_a_side_without_an_address_is_told_so(network):
     first, second = network.hosts
     second.options = ["--link-layer", "ethernet"]
     port = free_port()
-    command = f"ibv_rc_pingpong -g 1 -p {port}"
+    command = f"ibv_rc_pingpong -g 3 -p {port}"
     for serving, calling, mend in [(first, second, "to reach another host, run with --address"),
                                    (second, first, "still run, with that --address")]:
         serving.serve(command, listening(port))

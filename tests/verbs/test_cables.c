@@ -136,6 +136,86 @@ TEST(a_datagram_is_lost_and_completes)
 	assert_int_equal(expect_wc(b->cq, 1, IBV_WC_SUCCESS).byte_len, GRH_SIZE + 16);
 }
 
+TEST(a_group_reaches_each_port_that_is_up, ALSO_ETHERNET)
+{
+	const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 1 } };
+	struct ibv_ah_attr path = {
+		.grh.dgid = group, .dlid = 0xc001, .is_global = 1, .port_num = 1
+	};
+	struct endpoint *members[3];
+
+	use_adapters(3, 1);
+	for (int i = 0; i < 3; i++) {
+		members[i] = open_endpoint(.type = IBV_QPT_UD, .device = i);
+		connect_locally(members[i], members[i]);
+		assert_ok(ibv_attach_mcast(members[i]->qp, &group, path.dlid));
+		post_recv(members[i], .id = 1, .length = 100);
+	}
+	verbatim("link", "down", "mlx5_1");
+	members[0]->ah = owned(ibv_create_ah(members[0]->pd, &path));
+	members[0]->remote.qpn = 0xffffff;
+	post_send(members[0], IBV_WR_SEND, .offset = 200, .length = 8, .unsignaled = true);
+	expect_wc(members[2]->cq, 1, IBV_WC_SUCCESS);
+	expect_no_wc(members[1]->cq);
+	for (int i = 0; i < 3; i++)
+		assert_ok(ibv_detach_mcast(members[i]->qp, &group, path.dlid));
+}
+
+static const struct side {
+	const char *name;
+	int rank;
+} sides[] = { { "at the requester", 0 }, { "at the responder", 1 } };
+
+TEST_EACH(a_cable_parts_a_host_from_the_others, sides)
+{
+	const pid_t test = getpid();
+
+	start_peer();
+	use_adapters(2, 1);
+	setenv("VERBATIM_ADDRESS", loopback_address(test, my_rank()), 1);
+
+	struct endpoint *brief = connected_endpoint(.timeout = 12, .retry_cnt = 2),
+			*patient = connected_endpoint(.timeout = 18);
+
+	exchange_checked_data(patient);
+	barrier();
+	if (my_rank() == row->rank)
+		verbatim("link", "down", "mlx5_0");
+	barrier();
+	if (!is_peer()) {
+		complete_send(brief, IBV_WC_RETRY_EXC_ERR, IBV_WR_RDMA_WRITE, .length = 8);
+		post_send(patient, IBV_WR_RDMA_READ, .id = 7, .length = 8);
+		expect_no_wc(patient->cq);
+	}
+	barrier();
+	if (my_rank() == row->rank)
+		verbatim("link", "up", "mlx5_0");
+	if (!is_peer())
+		expect_wc(patient->cq, 7, IBV_WC_SUCCESS);
+}
+
+TEST(an_adapter_goes_under_traffic_both_ways)
+{
+	use_adapters(2, 1);
+
+	struct endpoint *ep = connected_pair(.device = my_rank(), .timeout = 14, .retry_cnt = 1);
+	int failed = 0;
+
+	for (int round = 0; !failed; round++) {
+		for (int i = 0; i < 16; i++)
+			post_send(ep, i % 2 ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, .length = 8192,
+				  .remote_offset = 32768);
+		if (round == 20 && !is_peer())
+			verbatim("unplug", "mlx5_1");
+		for (int i = 0; i < 16; i++)
+			failed += next_wc(ep->cq).status != IBV_WC_SUCCESS;
+	}
+	if (is_peer())
+		expect_event(ep->context, IBV_EVENT_DEVICE_FATAL, NULL);
+	else
+		assert_int_equal(state_of(ep->qp), IBV_QPS_ERR);
+}
+
 /* A mask of the slots that are in use. */
 static unsigned int gid_slots(struct ibv_context *context)
 {

@@ -23,7 +23,7 @@ static void note_down_ports(void)
 {
 	uint64_t down = 0;
 
-	for (vb_port_t port = 0; port < VB_FABRIC_PORTS; port++) {
+	for (unsigned int port = 0; port < VB_FABRIC_PORTS; port++) {
 		const struct vb_slot *slot = &seen[vb_port_slot(port)];
 
 		if (vb_slot_is_unplugged(slot) ||
@@ -120,9 +120,10 @@ static bool has_changed(struct vb_slot *now)
 {
 	vb_slots_read(now, 0, VB_MAX_ADAPTERS);
 	for (unsigned int slot = 0; slot < VB_MAX_ADAPTERS; slot++)
-		if (now[slot].changes != seen[slot].changes ||
-		    memcmp(now[slot].cables, seen[slot].cables, sizeof(now->cables)) != 0)
-			return true;
+		for (unsigned int port = 0; port < VB_MAX_PORTS; port++)
+			if (now[slot].changes != seen[slot].changes ||
+			    now[slot].cables[port].bits != seen[slot].cables[port].bits)
+				return true;
 	return false;
 }
 

@@ -193,7 +193,7 @@ void gid_tables_forget(void)
 {
 	if (!atomic_exchange(&has_claimed, false))
 		return;
-	for (vb_port_t port = 0; port < VB_FABRIC_PORTS; port++)
+	for (unsigned int port = 0; port < VB_FABRIC_PORTS; port++)
 		for (uint32_t index = 0; index < VB_ROCE_GID_SLOTS; index++)
 			if (vb_load(&use_of(port, index)->claimed))
 				vb_store(&use_of(port, index)->claimed, false);

@@ -132,6 +132,7 @@ static void move_to(struct vb_qp *qp, enum ibv_qp_state state, int mask)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = state,
+		.port_num = 1,
 		.path_mtu = IBV_MTU_256,
 		.qkey = QKEY,
 		.rq_psn = FIRST_PSN,
@@ -185,7 +186,7 @@ static void renew(enum vb_service service)
 	struct vb_qp *qp = qps[service];
 
 	move_to(qp, IBV_QPS_RESET, 0);
-	move_to(qp, IBV_QPS_INIT, IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS);
+	move_to(qp, IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS);
 	move_to(qp, IBV_QPS_RTR, service == VB_SERVICE_UD ? 0 : connected);
 	/* An SRQ may still be full. */
 	if (srqs[service])
