@@ -55,7 +55,7 @@ void vb_port_constants(vb_port_t port, struct ibv_port_attr *attr);
 /* For members: whether no packet can pass between two ports at this moment. */
 static inline bool vb_ports_are_cut(vb_port_t a, vb_port_t b)
 {
-	return unlikely(vb_port_is_down(a) | vb_port_is_down(b));
+	return unlikely(vb_port_is_down(a) || vb_port_is_down(b));
 }
 
 /* The same, with the reason. */
