@@ -38,7 +38,7 @@ TEST(every_port_has_an_identity_of_its_own, ALSO_ETHERNET | ALSO_GENERIC)
 	use_adapters(32, 2);
 	for (int i = 0; i < 32; i++) {
 		struct ibv_context *context = open_adapter(i);
-		char name[16];
+		char name[32];
 
 		snprintf(name, sizeof(name), "uverbs%d", i);
 		assert_string_equal(context->device->dev_name, name);
