@@ -5,30 +5,29 @@
 
 void (*vb_uobject_observer)(struct ib_uobject *uobject, bool added);
 
-static pthread_mutex_t objects_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/* A forked child could not unlock a recursive mutex, as its thread has a new id. */
+static pthread_mutex_t objects_lock = PTHREAD_MUTEX_INITIALIZER;
+static VB_THREAD_LOCAL unsigned int depth;
 
-static void lock_for_fork(void)
+static void take_lock(void)
 {
-	pthread_mutex_lock(&objects_lock);
-}
-
-static void open_in_child(void)
-{
-	objects_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	if (!depth++)
+		pthread_mutex_lock(&objects_lock);
 }
 
 void vb_objects_lock(void)
 {
-	static const struct vb_fork_handlers on_fork = { lock_for_fork, vb_objects_unlock,
-							 open_in_child };
+	static const struct vb_fork_handlers on_fork = { take_lock, vb_objects_unlock,
+							 vb_objects_unlock };
 
 	vb_fork_watch(VB_FORK_OBJECTS, &on_fork);
-	pthread_mutex_lock(&objects_lock);
+	take_lock();
 }
 
 void vb_objects_unlock(void)
 {
-	pthread_mutex_unlock(&objects_lock);
+	if (!--depth)
+		pthread_mutex_unlock(&objects_lock);
 }
 
 int vb_ucontext_open(struct ib_ucontext *context, struct ib_device *device)
