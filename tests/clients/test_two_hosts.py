@@ -151,7 +151,8 @@ def collectives(hosts, compiler, launcher, env):
                               f"-hosts {places} {halves}", env)
     wait_until(lambda: "HYDRA_LAUNCH_END" in ranks.stdout or ranks.status is not None, "Hydra")
     for host, proxy in zip(hosts, re.findall("^HYDRA_LAUNCH: (.*)", ranks.stdout, re.M)):
-        host.start_plain(shlex.split(proxy))
+        # A proxy gives its ranks the PCI tree that it sees itself.
+        host.start(shlex.split(proxy))
     assert sorted(re.findall("^rank.*", ranks.wait().stdout, re.M)) == [
         f"rank {rank} of 4: correct" for rank in range(4)]
     for host in hosts:
