@@ -39,9 +39,9 @@ def test_perftest_between_two_adapters(host, link_layer, test):
 @BOTH_LINK_LAYERS
 @pytest.mark.parametrize("transport, options, rails", [
     ("rc_v", "--devices 2", ["mlx5_0:1", "mlx5_1:1"]),
-    ("rc_v", "--ports 2", ["mlx5_0:1", "mlx5_0:2"]),
+    ("rc_v", "--devices 2 --ports 2", ["mlx5_0:2", "mlx5_1:1"]),
     ("rc_x", "--devices 2 --ucx-direct", ["mlx5_0:1", "mlx5_1:1"]),
-    ("dc_x", "--ports 2 --ucx-direct", ["mlx5_0:1", "mlx5_0:2"]),
+    ("dc_x", "--devices 2 --ports 2 --ucx-direct", ["mlx5_0:1", "mlx5_1:2"]),
 ])
 def test_ucx_stripes_over_two_rails(host, link_layer, transport, options, rails):
     host.options += [*options.split(), "--link-layer", link_layer]
