@@ -55,10 +55,11 @@ class Rig:
         return f"{shlex.join(map(str, launcher))} {options} -- {command}"
 
     @contextmanager
-    def started(self, command: str, cores: list[int]) -> Iterator["subprocess.Popen[str]"]:
+    def started(self, command: str, cores: list[int],
+                output: int = subprocess.PIPE) -> Iterator["subprocess.Popen[str]"]:
         # Debian 13's ucx_perftest takes itself for a rank of MPI unless its input is a terminal.
         with open("/dev/ptmx", "rb") as terminal, subprocess.Popen(
-                shlex.split(command), stdin=terminal, stdout=subprocess.PIPE, text=True,
+                shlex.split(command), stdin=terminal, stdout=output, text=True,
                 stderr=subprocess.STDOUT, cwd=self.scratch,
                 preexec_fn=lambda: os.sched_setaffinity(0, cores)) as process:
             try:
@@ -85,12 +86,13 @@ class Rig:
 
     def pair(self, server: str, client: str, port: int) -> str:
         """Gives each a core, once the server listens on TCP `port`. Returns the client's output."""
-        with self.started(server, self.cores[:1]) as process:
+        # A server with many QPs prints more than a pipe holds.
+        log = self.scratch / "server.log"
+        with log.open("w") as file, self.started(server, self.cores[:1], file.fileno()) as process:
             end = time.monotonic() + DEADLINE
             while not is_listening(port):
                 if process.poll() is not None or time.monotonic() > end:
-                    process.kill()
-                    raise Failure(f"{server}: does not listen\n{process.communicate()[0]}")
+                    raise Failure(f"{server}: does not listen\n{log.read_text()}")
                 time.sleep(0.01)
             return self.run(client, self.cores[1:])
 
