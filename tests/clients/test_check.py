@@ -42,9 +42,11 @@ def test_others_have_no_error(host, command):
 
 @pytest.mark.parametrize("transport, options", [("rc_v", []), ("rc_x", ["--ucx-direct"])])
 def test_ucx_has_no_false_error(host, transport, options):
-    """Release 1.18 has a true one, which UCX has mended since: it deregisters the receive buffers
-    of its UD QP before it destroys that."""
-    true_error = r"region in use: QP \w+ RECV .*, like \d+ more, .*\(uct_ib_dereg_mr\)"
+    """It has two true ones. Release 1.18 deregisters the receive buffers of its UD QP before it
+    destroys that. And uct_ud_ep_window_release_inline() frees the buffer of an unsignaled datagram
+    when the peer acknowledges it, so at times that is reused before any completion."""
+    true_error = (r"region in use: QP \w+ RECV .*, like \d+ more, .*\(uct_ib_dereg_mr\)|"
+                  r"send buffer changed: QP \w+ SEND .* its \d{2,3} bytes .* a later request's ")
     host.options += options
     env = {**UCX_ON_DEVICE, "UCX_TLS": transport}
     server, client, ready = ucx_commands(host, "ucx_perftest", "-t tag_bw -s 5000 -n 200")
