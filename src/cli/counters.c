@@ -22,9 +22,10 @@ static int counters_main(char **operands)
 		list_ports(&ports);
 		select_ports(&ports, *operands);
 	}
-	for_each_port(port, &ports)
-	{
-		if (vb_fabric_check_version(&why) || vb_counters_read(port->id, values, &why))
+	if (vb_fabric_check_version(&why))
+		die(EXIT_FAILURE, "%s", why.text);
+	for_each_port(port, &ports) {
+		if (vb_counters_read(port->id, values, &why))
 			die(EXIT_FAILURE, "%s", why.text);
 		for (int i = 0; i < VB_COUNTER_COUNT; i++)
 			sums[i] += values[i];

@@ -62,8 +62,7 @@ static void select_all(struct fabric_ports *chosen, char **names, const char *us
 
 		list_ports(&ports);
 		select_ports(&ports, *names);
-		for_each_port(port, &ports)
-		{
+		for_each_port(port, &ports) {
 			const uint64_t bit = UINT64_C(1) << vb_port_index(port->id);
 
 			if (!(seen & bit))
@@ -86,14 +85,16 @@ static int link_main(char **operands)
 		require_fabric();
 		list_ports(&ports);
 		puts("PORT       STATE       LINK LAYER  LID  ADDRESS");
-		for_each_port(port, &ports) print_port(port);
+		for_each_port(port, &ports)
+			print_port(port);
 		return EXIT_SUCCESS;
 	}
 	select_all(&ports, operands + 1, "link needs a port, such as mlx5_0/1");
 	begin_change();
-	for_each_port(port, &ports) vb_cable_set(port->id, !down   ? VB_CABLE_UP
-							   : admin ? VB_CABLE_ADMIN_DOWN
-								   : VB_CABLE_DOWN);
+	for_each_port(port, &ports)
+		vb_cable_set(port->id, !down   ? VB_CABLE_UP
+				       : admin ? VB_CABLE_ADMIN_DOWN
+					       : VB_CABLE_DOWN);
 	return end_change();
 }
 
@@ -108,7 +109,8 @@ static int set_slots(char **names, bool plugged)
 			    "'%s' is a port, not an adapter; verbatim link pulls its cable",
 			    *names);
 	begin_change();
-	for_each_port(port, &ports) vb_slot_set(vb_port_slot(port->id), plugged);
+	for_each_port(port, &ports)
+		vb_slot_set(vb_port_slot(port->id), plugged);
 	return end_change();
 }
 

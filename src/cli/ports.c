@@ -75,8 +75,7 @@ void select_ports(struct fabric_ports *ports, const char *name)
 	char *all = NULL;
 	size_t kept = 0;
 
-	for_each_port(port, ports)
-	{
+	for_each_port(port, ports) {
 		all = extend(all, port->name, "");
 		if (is_called(port, name))
 			memmove(&ports->all[kept++], port, sizeof(*port));
@@ -91,8 +90,7 @@ char *describe_outages(const struct fabric_ports *ports)
 {
 	char *list = NULL;
 
-	for_each_port(port, ports)
-	{
+	for_each_port(port, ports) {
 		if (port->unplugged && vb_port_number(port->id) == 1) {
 			list = extend(list, port->adapter, " is unplugged");
 		} else if (!port->unplugged && port->cable != VB_CABLE_UP) {
@@ -110,8 +108,7 @@ void prepare_ports(void)
 	struct fabric_ports ports;
 	char *outages;
 
-	/* So that `verbatim link` knows them before a program opens one. That would say what fails
-	 * here. */
+	/* For `verbatim link`. If this fails, opening a device will say why. */
 	if (vb_has_several_ports())
 		vb_slots_declare();
 	list_ports(&ports);

@@ -35,8 +35,9 @@ void take_snapshot(struct vb_snapshot *snapshot)
 
 const struct fabric_port *find_port(vb_port_t id)
 {
-	for_each_port(port,
-		      &status_ports) if (vb_port_index(port->id) == vb_port_index(id)) return port;
+	for_each_port(port, &status_ports)
+		if (vb_port_index(port->id) == vb_port_index(id))
+			return port;
 	return NULL;
 }
 

@@ -187,8 +187,7 @@ void print_status_json(const struct vb_snapshot *snapshot, const struct findings
 	enter(NULL, '{');
 	put_string("fabric", vb_fabric_dir_path());
 	enter("ports", '[');
-	for_each_port(port, &status_ports)
-	{
+	for_each_port(port, &status_ports) {
 		enter(NULL, '{');
 		put_string("name", port->name);
 		put_string("state", port_state_name(port));

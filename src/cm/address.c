@@ -6,9 +6,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "device/hca/gid_table.h"
 #include "util/explain.h"
-
-static const uint8_t ipv4_prefix[CM_IPV4_OFFSET] = { [10] = 0xff, [11] = 0xff };
 
 socklen_t vb_cm_address_length(const struct sockaddr *address)
 {
@@ -52,15 +51,10 @@ struct cm_address_text vb_cm_address_text(const union cm_address *address)
 	return result;
 }
 
-bool cm_gid_is_ipv4(const union ibv_gid *gid)
-{
-	return memcmp(gid->raw, ipv4_prefix, CM_IPV4_OFFSET) == 0;
-}
-
 bool cm_address_is_wildcard(const union cm_address *address)
 {
 	union ibv_gid gid = cm_address_gid(address);
-	size_t start = cm_gid_is_ipv4(&gid) ? CM_IPV4_OFFSET : 0;
+	size_t start = vb_gid_is_ipv4(&gid) ? CM_IPV4_OFFSET : 0;
 
 	return memcmp(gid.raw + start, &in6addr_any, sizeof(gid) - start) == 0;
 }
@@ -69,7 +63,7 @@ bool cm_address_is_loopback(const union cm_address *address)
 {
 	union ibv_gid gid = cm_address_gid(address);
 
-	if (cm_gid_is_ipv4(&gid))
+	if (vb_gid_is_ipv4(&gid))
 		return gid.raw[CM_IPV4_OFFSET] == IN_LOOPBACKNET;
 	return memcmp(gid.raw, &in6addr_loopback, sizeof(gid)) == 0;
 }
@@ -78,7 +72,7 @@ bool cm_address_is_multicast(const union cm_address *address)
 {
 	union ibv_gid gid = cm_address_gid(address);
 
-	if (cm_gid_is_ipv4(&gid))
+	if (vb_gid_is_ipv4(&gid))
 		return gid.raw[CM_IPV4_OFFSET] >> 4 == 0xe;
 	return gid.raw[0] == 0xff;
 }

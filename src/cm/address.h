@@ -85,7 +85,6 @@ static inline void cm_address_set_host(union cm_address *address, const union ib
 		memcpy(&address->ib.sib_addr, gid->raw, sizeof(*gid));
 }
 
-bool cm_gid_is_ipv4(const union ibv_gid *gid);
 bool cm_address_is_wildcard(const union cm_address *address);
 bool cm_address_is_loopback(const union cm_address *address);
 bool cm_address_is_multicast(const union cm_address *address);

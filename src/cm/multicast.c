@@ -5,6 +5,7 @@
 #include "cm/id.h"
 #include "cm/service.h"
 #include "device/hca/adapter.h"
+#include "device/hca/gid_table.h"
 #include "fabric/fabric.h"
 #include "util/random.h"
 
@@ -45,7 +46,7 @@ static union ibv_gid ib_mgid(const struct vb_cm_id *id, const union cm_address *
 	if (group->family == AF_IB ||
 	    (given.raw[0] == 0xff && (given.raw[2] << 8 | given.raw[3]) == (ASSIGNED | IPOIB)))
 		return given;
-	if (!cm_gid_is_ipv4(&given))
+	if (!vb_gid_is_ipv4(&given))
 		return ib_group(IPV6 | user, given.raw + 6, 10);
 	given.raw[12] &= 0x0f;
 	return ib_group(IPV4 | user, given.raw + 12, 4);
@@ -74,7 +75,7 @@ int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *address, struct rdma_
 	union ibv_gid mgid = id->adapter->ethernet ? cm_address_gid(&group) : ib_mgid(id, &group);
 	union ibv_gid sgid = id->path.sgid;
 
-	if (id->adapter->ethernet && cm_gid_is_ipv4(&sgid) != cm_gid_is_ipv4(&mgid))
+	if (id->adapter->ethernet && vb_gid_is_ipv4(&sgid) != vb_gid_is_ipv4(&mgid))
 		sgid = route_local_gid(id->port, &group);
 	route_make_path(id->port, &sgid, &mgid, &path);
 	if (!id->adapter->ethernet) {

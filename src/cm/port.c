@@ -16,6 +16,7 @@
 
 #include "cm/cm.h"
 #include "cm/route.h"
+#include "device/hca/gid_table.h"
 #include "fabric/fabric.h"
 #include "link/roce/roce.h"
 #include "util/hash_table.h"
@@ -94,7 +95,7 @@ static enum family family_of(const union cm_address *address)
 
 	if (address->family == AF_IB)
 		return IB;
-	return cm_gid_is_ipv4(&gid) ? IPV4 : IPV6;
+	return vb_gid_is_ipv4(&gid) ? IPV4 : IPV6;
 }
 
 static uint64_t make_key(uint64_t service_id, enum kind kind, enum family family,

@@ -7,6 +7,7 @@
 
 #include "cm/port.h"
 #include "device/hca/adapter.h"
+#include "device/hca/gid_table.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
 #include "link/roce/address.h"
@@ -132,10 +133,9 @@ int route_check_source(const union cm_address *address, vb_port_t *port)
 	const int error = cm_address_is_loopback(address) ? 0 : check_host_address(address);
 
 	/*
-	 * Linux takes loopback for a wildcard (cma_any_addr). But the interface of a single port
-	 * with no
-	 * --address is lo, and programs such as rdma-core's tests bind to the address that they
-	 * find there.
+	 * Linux takes loopback for a wildcard (cma_any_addr). But a single port without --address
+	 * has lo for its interface, and programs such as rdma-core's tests bind to what they find
+	 * there.
 	 */
 	if (error || (cm_address_is_loopback(address) && (vb_address() || vb_has_several_ports())))
 		return error;
@@ -148,7 +148,7 @@ union ibv_gid route_local_gid(vb_port_t port, const union cm_address *address)
 {
 	const union ibv_gid wanted = cm_address_gid(address);
 
-	return vb_port_gid(port, vb_port_is_ethernet(port) && cm_gid_is_ipv4(&wanted)
+	return vb_port_gid(port, vb_port_is_ethernet(port) && vb_gid_is_ipv4(&wanted)
 					 ? VB_GID_ADDRESS_V2
 					 : VB_GID_LINK_LOCAL_V2);
 }
@@ -161,7 +161,7 @@ bool route_network_address(union cm_address *address)
 		return false;
 	memcpy(&gid, vb_address(), sizeof(gid));
 	memset(address, 0, sizeof(*address));
-	address->family = cm_gid_is_ipv4(&gid) ? AF_INET : AF_INET6;
+	address->family = vb_gid_is_ipv4(&gid) ? AF_INET : AF_INET6;
 	cm_address_set_host(address, &gid);
 	return true;
 }
@@ -171,7 +171,7 @@ static bool on_network(const union cm_address *address, union cm_address *ours)
 {
 	union ibv_gid gid = cm_address_gid(address);
 
-	return route_network_address(ours) && cm_gid_is_ipv4(&gid) == (ours->family == AF_INET);
+	return route_network_address(ours) && vb_gid_is_ipv4(&gid) == (ours->family == AF_INET);
 }
 
 /* 127.0.0.1 or ::1. */
@@ -181,7 +181,7 @@ static union ibv_gid localhost(const union cm_address *address)
 	static const union ibv_gid ipv6 = { .raw[15] = 1 };
 	union ibv_gid gid = cm_address_gid(address);
 
-	return cm_gid_is_ipv4(&gid) ? ipv4 : ipv6;
+	return vb_gid_is_ipv4(&gid) ? ipv4 : ipv6;
 }
 
 /* On a network, every address but ours is another host's, even if this machine has it too. */
@@ -209,7 +209,7 @@ static union ibv_gid source_for(vb_port_t port, const union cm_address *destinat
 	if (destination->family == AF_IB)
 		return route_local_gid(port, destination);
 	if (port_with(destination) != VB_NO_PORT)
-		return cm_gid_is_ipv4(&gid) ? vb_port_address(port)
+		return vb_gid_is_ipv4(&gid) ? vb_port_address(port)
 					    : route_local_gid(port, destination);
 	if (on_network(destination, &ours) && (remote || nameless))
 		return cm_address_gid(&ours);

@@ -82,27 +82,23 @@ int check_sgid_attr(const struct ib_device *device, const struct rdma_ah_attr *a
 	return sgid ? check_same_device(device, sgid->device, "GID entry") : 0;
 }
 
-static bool is_ipv4(const union ib_gid *gid)
+static union ibv_gid user_gid(const union ib_gid *gid)
 {
-	return !gid->global.subnet_prefix && be64toh(gid->global.interface_id) >> 32 == 0xffff;
+	return (union ibv_gid){ .global = { gid->global.subnet_prefix, gid->global.interface_id } };
 }
 
 static bool multicast_dmac(const union ib_gid *gid, u8 *dmac)
 {
+	const union ibv_gid address = user_gid(gid);
 	const u8 *tail = &gid->raw[IPV4_IN_GID];
 
-	if (is_ipv4(gid) && tail[0] >> 4 == 0xe) /* RFC 1112 */
+	if (vb_gid_is_ipv4(&address) && tail[0] >> 4 == 0xe) /* RFC 1112 */
 		memcpy(dmac, (u8[]){ 0x01, 0x00, 0x5e, tail[1] & 0x7f, tail[2], tail[3] }, 6);
 	else if (gid->raw[0] == MULTICAST_PREFIX) /* RFC 2464 */
 		memcpy(dmac, (u8[]){ 0x33, 0x33, tail[0], tail[1], tail[2], tail[3] }, 6);
 	else
 		return false;
 	return true;
-}
-
-static union ibv_gid user_gid(const union ib_gid *gid)
-{
-	return (union ibv_gid){ .global = { gid->global.subnet_prefix, gid->global.interface_id } };
 }
 
 /* What lies outside the fabric is reached by the port itself, as by a router. */

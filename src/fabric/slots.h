@@ -83,6 +83,11 @@ static inline enum vb_cable_state vb_cable_state(union vb_cable cable)
 				       : VB_CABLE_UP;
 }
 
+static inline enum vb_cable_state vb_slot_cable_state(const struct vb_slot *slot, vb_port_t port)
+{
+	return vb_cable_state(slot->cables[vb_port_number(port) - 1]);
+}
+
 /* Where the GID table has the port's address, as RoCE v1 (@which is 0) or v2. */
 static inline unsigned int vb_cable_gid_slot(union vb_cable cable, unsigned int which)
 {

@@ -62,7 +62,7 @@ static bool lies_on_loopback(const struct ifaddrs *list, const union ip_address 
 static bool describe(struct interface *interface, vb_port_t port, const struct ifaddrs *list)
 {
 	const struct vb_slot slot = vb_slot_of(port);
-	const enum vb_cable_state cable = vb_cable_state(slot.cables[vb_port_number(port) - 1]);
+	const enum vb_cable_state cable = vb_slot_cable_state(&slot, port);
 	const union ibv_gid address = vb_port_address(port);
 
 	if (vb_slot_is_unplugged(&slot) || cable == VB_CABLE_ADMIN_DOWN)

@@ -16,7 +16,9 @@ static struct ibv_device *user_device_of(struct ib_device *core, const char *sys
 	struct user_device *self;
 	struct ibv_device *device;
 
-	for_each_device(each) if (each->core == core) return &each->ibv;
+	for_each_device(each)
+		if (each->core == core)
+			return &each->ibv;
 	self = new_object(sizeof(*self));
 	if (!self)
 		return NULL;
@@ -76,7 +78,9 @@ void ibv_free_device_list(struct ibv_device **list)
 
 struct ib_device *vb_verbs_device(const struct ibv_device *device)
 {
-	for_each_device(each) if (&each->ibv == device) return each->core;
+	for_each_device(each)
+		if (&each->ibv == device)
+			return each->core;
 	return NULL;
 }
 

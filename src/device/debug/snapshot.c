@@ -133,7 +133,6 @@ int vb_snapshot_take(struct vb_snapshot *snapshot, struct vb_reason *why)
 	}
 	if (snapshot->count)
 		qsort(snapshot->processes, snapshot->count, sizeof(*snapshot->processes), by_pid);
-	vb_slots_read(snapshot->slots, 0, VB_MAX_ADAPTERS);
 	snapshot->time = vb_now();
 	return 0;
 }

@@ -105,7 +105,6 @@ struct vb_shot_process {
 
 struct vb_snapshot {
 	uint64_t time;
-	struct vb_slot slots[VB_MAX_ADAPTERS];
 	uint64_t counters[VB_COUNTER_COUNT];
 	struct vb_shot_process *processes; /* by process id */
 	size_t count;

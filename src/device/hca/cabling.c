@@ -26,8 +26,7 @@ static void note_down_ports(void)
 	for (unsigned int port = 0; port < VB_FABRIC_PORTS; port++) {
 		const struct vb_slot *slot = &seen[vb_port_slot(port)];
 
-		if (vb_slot_is_unplugged(slot) ||
-		    vb_cable_state(slot->cables[vb_port_number(port) - 1]) != VB_CABLE_UP)
+		if (vb_slot_is_unplugged(slot) || vb_slot_cable_state(slot, port) != VB_CABLE_UP)
 			down |= UINT64_C(1) << port;
 	}
 	vb_store(&ports_seen_down, down);

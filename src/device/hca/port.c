@@ -153,7 +153,7 @@ enum ibv_mtu vb_port_mtu(vb_port_t port)
 static uint8_t physical_state(vb_port_t port)
 {
 	const struct vb_slot slot = vb_slot_of(port);
-	const enum vb_cable_state cable = vb_cable_state(slot.cables[vb_port_number(port) - 1]);
+	const enum vb_cable_state cable = vb_slot_cable_state(&slot, port);
 
 	if (cable == VB_CABLE_UP && !vb_slot_is_unplugged(&slot) && !fault_port_looks_down())
 		return PHYSICAL_LINK_UP;
@@ -204,7 +204,7 @@ static bool explain_down(vb_port_t port, struct vb_reason *why)
 
 	if (vb_slot_is_unplugged(&slot))
 		vb_reason_set(why, "the adapter of %s is unplugged; see verbatim link", name.text);
-	else if (vb_cable_state(slot.cables[vb_port_number(port) - 1]) != VB_CABLE_UP)
+	else if (vb_slot_cable_state(&slot, port) != VB_CABLE_UP)
 		vb_reason_set(why, "the cable of %s is down; see verbatim link", name.text);
 	else
 		return false;
