@@ -42,6 +42,9 @@ file(GLOB_RECURSE nested CONFIGURE_DEPENDS src/link/*.c src/device/*.c)
 set(VB_LIBRARY_SOURCES ${flat} ${nested})
 vb_shared_library(verbatim lib src/core/libverbatim.map ${VB_LIBRARY_SOURCES})
 target_link_libraries(verbatim PRIVATE ${CMAKE_DL_LIBS})
+# These see the system calls of a sanitizer's runtime, where instrumented code cannot run.
+set_source_files_properties(src/device/mem/unmapping.c src/util/ranges.c src/util/syscall_hook.c
+	PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # The edges stay out of LTO: it would part their .symver directives from the definitions.
 set_target_properties(verbatim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${VERBATIM_LTO})
 # The data path is many short functions that pass small structs. Inlining more, and neither

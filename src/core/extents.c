@@ -67,16 +67,22 @@ static bool transfer(struct vb_layout *layout, uint64_t offset, void *bytes, siz
 	return !length;
 }
 
-static void *locate(struct vb_layout *layout, uint64_t offset, size_t length, struct vb_reason *why)
+static bool update(struct vb_layout *layout, uint64_t offset, const struct vb_update *change,
+		   struct vb_reason *why)
 {
 	const struct extents_layout *self = container_of(layout, struct extents_layout, layout);
 	const uint64_t at = offset + self->skip;
 	const uint32_t i = find(self, at);
+	uint64_t address;
 
-	if (i < self->count && at + length <= self->list[i].end)
-		return vb_pointer(self->list[i].address + at - (i ? self->list[i - 1].end : 0));
-	vb_reason_set(why, "the word does not lie within one of the region's pages");
-	return NULL;
+	if (i == self->count || at + change->length > self->list[i].end)
+		return vb_because(why, "the word does not lie within one of the region's pages");
+	address = self->list[i].address + at - (i ? self->list[i - 1].end : 0);
+	if (address % change->length)
+		return vb_because(why, "the region maps the word to memory that is not aligned");
+	return vb_guarded_update(vb_pointer(address), change->length, change->run,
+				 change->argument) ||
+	       vb_because(why, "the registered page at %#" PRIx64 " is not mapped", address);
 }
 
 static void release(struct vb_layout *layout)
@@ -91,7 +97,7 @@ struct vb_layout *extents_layout(const struct extents *extents, uint64_t skip)
 
 	if (!self)
 		return NULL;
-	self->layout = (struct vb_layout){ transfer, locate, release };
+	self->layout = (struct vb_layout){ transfer, update, release };
 	self->skip = skip;
 	self->count = extents->count;
 	memcpy(self->list, extents->list, extents->count * sizeof(self->list[0]));

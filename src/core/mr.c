@@ -153,7 +153,9 @@ int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64
 		attr.access &= ~IB_ZERO_BASED;
 		attr.access |= mr->hw->attr.access & IB_ZERO_BASED;
 	}
-	error = check_mkey_attr(&attr) ?: vb_mkey_reregister(mr->hw, &attr);
+	error = check_mkey_attr(&attr)
+			?: vb_mkey_reregister(mr->hw, &attr,
+					      flags & IBV_REREG_MR_CHANGE_TRANSLATION);
 	if (error)
 		return error;
 	atomic_inc(&pd->usecnt);

@@ -8,7 +8,7 @@
 
 /* Covers all that members share: this file, rings, packets and published tables. */
 enum {
-	FABRIC_VERSION = 4
+	FABRIC_VERSION = 5
 };
 
 #define FABRIC_FILE "fabric"

@@ -39,7 +39,10 @@ bool vb_cma_write(struct vb_channel *channel, struct iovec *local, int pieces, u
 /* Whether another process has ever written our memory on this path. A hint, for --check. */
 bool vb_cma_was_written(void);
 
-/* Call after withdrawing something from our table. On return no visitor acts on it any more. */
+/*
+ * Call after withdrawing something from our table. On return no visitor acts on it any more. It may
+ * be called under malloc's lock.
+ */
 void vb_cma_revoke(void);
 
 #endif

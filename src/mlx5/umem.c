@@ -34,8 +34,9 @@ static int unpin(struct object *umem)
 static int register_umem(struct direct_context *direct, const struct mlx5dv_devx_umem_in *in,
 			 struct object **umem)
 {
-	/* A region of no PD grants nothing, but counts as pinned memory and shows in a status. */
-	const struct vb_mkey_attr pinned = { .iova = (uintptr_t)in->addr,
+	/* A region of no PD grants nothing, but pins its pages and shows in a status. */
+	const struct vb_mkey_attr pinned = { .access = in->access & IBV_ACCESS_LOCAL_WRITE,
+					     .iova = (uintptr_t)in->addr,
 					     .address = (uintptr_t)in->addr,
 					     .length = in->size };
 	int err = check_umem(in);

@@ -21,6 +21,8 @@ enum vb_fork_part {
 	VB_FORK_DEVICE,	 /* waits until the library's threads rest */
 	VB_FORK_OBJECTS, /* whose lock those threads take */
 	VB_FORK_SIGNALS,
+	VB_FORK_PINS,
+	VB_FORK_RCU,
 	VB_FORK_PARTS
 };
 

@@ -9,14 +9,13 @@
 
 #include "util/barrier.h"
 #include "util/bulk_copy.h"
+#include "util/sanitizer.h"
 #include "util/segv.h"
 #include "util/sigaction.h"
 #include "util/word_copy.h"
 
 /* NULL unless the program runs under ThreadSanitizer: libc's memcpy(), past its interceptor. */
 static void *(*unseen_memcpy)(void *to, const void *from, size_t length);
-
-extern void __tsan_init(void) __attribute__((weak));
 
 static void find_unseen_memcpy(void)
 {
@@ -45,8 +44,16 @@ static inline void copy(void *to, const void *from, size_t length)
 		vb_bulk_copy(to, from, length);
 }
 
+bool vb_guarded_update(void *word, size_t length, void (*update)(void *word, void *argument),
+		       void *argument)
+{
+	vb_asan_write(word, length);
+	RETURN_GUARDED(update(word, argument));
+}
+
 bool vb_guarded_copy(void *to, const void *from, size_t length)
 {
+	vb_asan_read(from, length);
 	RETURN_GUARDED(copy(to, from, length));
 }
 
@@ -67,6 +74,7 @@ static VB_NOINLINE void place(uint8_t *to, const uint8_t *from, size_t length)
 
 bool vb_guarded_place(void *to, const void *from, size_t length)
 {
+	vb_asan_write(to, length);
 	if (length == sizeof(uint64_t) && !((uintptr_t)to % sizeof(uint64_t)))
 		RETURN_GUARDED(vb_store_whole(to, from, sizeof(uint64_t)));
 	RETURN_GUARDED(place(to, from, length));

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Touching the program's memory. A card pins what is registered, so a program may unmap it and
- * come to no harm. We cannot pin: a fault in one of these functions makes it return false.
+ * Touching the program's memory, which may be unmapped or protected: a fault in one of these
+ * functions makes it return false. But for vb_guarded(), they tell the program's AddressSanitizer.
  */
 #ifndef VB_UTIL_GUARDED_COPY_H
 #define VB_UTIL_GUARDED_COPY_H
@@ -19,6 +19,9 @@ void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *contex
 /* Runs @work, which must take no lock. Returns false if it faulted. */
 bool vb_guarded(void (*work)(void *argument), void *argument);
 
+/* The same for @update, which changes the @length bytes of @word. */
+bool vb_guarded_update(void *word, size_t length, void (*update)(void *word, void *argument),
+		       void *argument);
 bool vb_guarded_copy(void *to, const void *from, size_t length);
 
 /* The same out of the program's memory, with each aligned word read whole: it may be changing. */

@@ -7,6 +7,7 @@
 
 #include "util/barrier.h"
 #include "util/bulk_copy.h"
+#include "util/sanitizer.h"
 #include "util/valgrind.h"
 
 enum {
@@ -93,13 +94,9 @@ static VB_DMA VB_INLINE void load_unit(void *to, const void *from, size_t size)
 		LOAD(uint8_t, to, from);
 }
 
-/* A program's AddressSanitizer sees our memcpy(), but must be told of other reads. */
-extern void __asan_loadN(void *address, long length) __attribute__((weak));
-
 VB_DMA VB_INLINE void vb_fetch(void *to, const void *from, size_t length)
 {
-	if (unlikely(__asan_loadN))
-		__asan_loadN((void *)from, (long)length);
+	vb_asan_read(from, length);
 	for (size_t done = 0, step; done < length; done += step) {
 		const char *source = (const char *)from + done;
 

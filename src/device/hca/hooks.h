@@ -20,6 +20,7 @@ struct vb_buffer;
 struct vb_channel;
 struct vb_cq;
 struct vb_cqe;
+struct vb_mkey;
 struct vb_qp;
 struct vb_recv_queue;
 struct vb_rqe;
@@ -145,6 +146,9 @@ struct vb_check_hooks {
 	void (*received)(struct vb_qp *qp, const struct vb_cqe *entry);
 	/* A peer's request is about to use this memory. */
 	void (*accessing)(const struct access *access);
+	/* A region's pages that have left the program by @departure were used, for the first time.
+	 */
+	void (*stale)(const struct vb_mkey *region, const char *departure);
 	/* The QP is about to discard its work, and those of its completions that are unpolled. */
 	void (*resetting)(struct vb_qp *qp);
 	/* The same for an SRQ, with no lock. */

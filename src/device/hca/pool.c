@@ -15,18 +15,8 @@
 #include "util/clock.h"
 #include "util/descriptor.h"
 #include "util/lock.h"
+#include "util/sanitizer.h"
 #include "util/settings.h"
-
-/*
- * These are there if the program has the sanitizer, whether or not we were built with it. Without
- * the roots, a queue's ring would seem leaked while its QP lives.
- */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-__attribute__((weak)) void __asan_poison_memory_region(const volatile void *at, size_t size);
-__attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *at, size_t size);
-__attribute__((weak)) void __lsan_register_root_region(const void *at, size_t size);
-__attribute__((weak)) void __lsan_unregister_root_region(const void *at, size_t size);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 enum {
 	HEAD_BYTES = 4096,
@@ -167,6 +157,7 @@ static bool add_extent(enum pool_kind kind)
 	vb_store_release(&extent->bytes, vb_align(length, POOL_UNIT));
 	if (!hidden)
 		pool.end += vb_load(&extent->bytes);
+	/* Or a queue's ring would seem leaked while its QP lives. */
 	if (__lsan_register_root_region)
 		__lsan_register_root_region(extent, length);
 	pool.newest = slab->extent = extent;

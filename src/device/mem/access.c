@@ -4,11 +4,10 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "device/mem/region.h"
 #include "util/guarded_copy.h"
+#include "util/rcu.h"
 
 enum {
 	MAX_NESTING = 4,
@@ -17,7 +16,7 @@ enum {
 			VB_ACCESS_FLUSH_PERSISTENT,
 };
 
-static const char *key_word(const struct access *access)
+const char *access_key_word(const struct access *access)
 {
 	return access->rights & REMOTE_RIGHTS ? "rkey" : "lkey";
 }
@@ -46,7 +45,7 @@ const char *access_flag_name(uint32_t flags)
 static VB_COLD bool explain(const struct vb_mkey_attr *attr, const struct access *access,
 			    struct vb_reason *why)
 {
-	const char *word = key_word(access);
+	const char *word = access_key_word(access);
 
 	if (attr->key != access->key)
 		return vb_because(why,
@@ -70,35 +69,61 @@ static VB_COLD bool explain(const struct vb_mkey_attr *attr, const struct access
 			  access->iova);
 }
 
-static VB_COLD bool explain_fault(const struct access *access, struct vb_reason *why)
-{
-	return vb_because(why,
-			  "the memory behind %s %#x, %" PRIu64 " bytes at %#" PRIx64
-			  ", is not mapped or does not allow it",
-			  key_word(access), access->key, access->length, access->iova);
-}
-
-/* The common case, which takes no lock: a region that allows the access. */
-static VB_INLINE const struct vb_mkey *find_region(const struct access *access)
+/* The common case, which takes no lock: a region that allows the access, with its pages in place.
+ */
+VB_INLINE const struct vb_mkey *access_find_region(const struct access *access)
 {
 	const struct vb_mkey *key = vb_mkey_find(access->key);
 
-	return likely(key && key->kind == VB_MKEY_REGION && mkey_allows(&key->attr, access)) ? key
+	return likely(key && vb_load(&key->pin.in_place) && mkey_allows(&key->attr, access)) ? key
 											     : NULL;
 }
 
-VB_INLINE void *access_locate(const struct access *access)
+/* Under RCU: where the bytes of such a region are. Or NULL, which decides nothing. */
+static VB_INLINE void *locate(const struct access *access)
 {
-	const struct vb_mkey *region = find_region(access);
+	const struct vb_mkey *region = access_find_region(access);
 
 	return likely(region) ? vb_pointer(mkey_address(&region->attr, access->iova)) : NULL;
+}
+
+VB_INLINE bool access_try_transfer(const struct access *access, void *bytes,
+				   enum vb_direction direction)
+{
+	struct rcu_reader *reader = rcu_read_begin();
+	void *memory;
+	bool done;
+
+	if (unlikely(!reader))
+		return false;
+	memory = locate(access);
+	done = memory &&
+	       (direction == VB_TO_MEMORY ? vb_guarded_place(memory, bytes, access->length)
+					  : vb_guarded_fetch(bytes, memory, access->length));
+	rcu_read_end(reader);
+	return done;
+}
+
+static bool try_update(const struct access *access, const struct vb_update *update)
+{
+	struct rcu_reader *reader = rcu_read_begin();
+	void *word;
+	bool done;
+
+	if (unlikely(!reader))
+		return false;
+	word = locate(access);
+	done = word && !((uintptr_t)word % update->length) &&
+	       vb_guarded_update(word, update->length, update->run, update->argument);
+	rcu_read_end(reader);
+	return done;
 }
 
 /* Any key. Follows a window, and leaves *@iova in terms of the result. Needs vb_mkeys_lock(). */
 static struct vb_mkey *resolve(const struct access *access, uint64_t *iova, struct vb_reason *why)
 {
 	struct vb_mkey *key = vb_mkey_find(access->key);
-	const char *word = key_word(access);
+	const char *word = access_key_word(access);
 
 	if (!key)
 		vb_reason_set(why, "%s %#x is not registered", word, access->key);
@@ -123,21 +148,12 @@ bool access_check(const struct access *access, struct vb_reason *why)
 	uint64_t iova;
 	bool allowed;
 
-	if (find_region(access))
+	if (access_find_region(access))
 		return true;
 	vb_mkeys_lock();
 	allowed = resolve(access, &iova, why);
 	vb_mkeys_unlock();
 	return allowed;
-}
-
-static bool copy(const struct vb_mkey_attr *attr, uint64_t iova, void *bytes, size_t length,
-		 enum vb_direction direction)
-{
-	void *memory = vb_pointer(mkey_address(attr, iova));
-
-	return direction == VB_TO_MEMORY ? vb_guarded_place(memory, bytes, length)
-					 : vb_guarded_fetch(bytes, memory, length);
 }
 
 static VB_THREAD_LOCAL unsigned int nesting;
@@ -156,8 +172,7 @@ static bool transfer_resolved(struct vb_mkey *key, uint64_t iova, const struct a
 	bool done;
 
 	if (key->kind == VB_MKEY_REGION)
-		return copy(&key->attr, iova, bytes, access->length, direction) ||
-		       explain_fault(access, why);
+		return region_transfer(key, iova, access, bytes, direction, why);
 	if (key->kind == VB_MKEY_NULL) {
 		if (direction == VB_FROM_MEMORY)
 			memset(bytes, 0, access->length);
@@ -189,85 +204,58 @@ static VB_NOINLINE bool transfer_locked(const struct access *access, void *bytes
 bool access_transfer(const struct access *access, void *bytes, enum vb_direction direction,
 		     struct vb_reason *why)
 {
-	const struct vb_mkey *region = find_region(access);
-
-	if (unlikely(!region))
-		return transfer_locked(access, bytes, direction, why);
-	return likely(copy(&region->attr, access->iova, bytes, access->length, direction)) ||
-	       explain_fault(access, why);
+	return likely(access_try_transfer(access, bytes, direction)) ||
+	       transfer_locked(access, bytes, direction, why);
 }
 
-struct update {
-	void (*run)(void *word, void *argument);
-	void *word, *argument;
-};
-
-static void run_update(void *argument)
+static bool update_resolved(struct vb_mkey *key, uint64_t iova, const struct access *access,
+			    const struct vb_update *update, struct vb_reason *why)
 {
-	const struct update *update = argument;
-
-	update->run(update->word, update->argument);
-}
-
-/* Where the word is, behind any key. Needs vb_mkeys_lock(), for as long as the word is used. */
-static void *locate(const struct access *access, struct vb_reason *why)
-{
-	static VB_THREAD_LOCAL uint64_t discarded;
-	uint64_t iova;
-	struct vb_mkey *key = resolve(access, &iova, why);
-	void *word;
-
-	if (!key)
-		return NULL;
-	if (key->kind == VB_MKEY_REGION)
-		return vb_pointer(mkey_address(&key->attr, iova));
-	if (key->kind == VB_MKEY_NULL) {
-		discarded = 0;
-		return &discarded;
-	}
-	if (!may_follow(key, why))
-		return NULL;
-	nesting++;
-	word = key->layout->locate(key->layout, iova - key->attr.iova, access->length, why);
-	nesting--;
-	return word;
-}
-
-void *vb_mkey_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length,
-		     struct vb_reason *why)
-{
-	return locate(&(struct access){ key, pdn, 0, IBV_ACCESS_LOCAL_WRITE, iova, length }, why);
-}
-
-static bool update_word(const struct access *access, struct update *update, struct vb_reason *why)
-{
-	if ((uintptr_t)update->word % access->length)
-		return vb_because(why, "rkey %#x maps %#" PRIx64 " to memory that is not aligned",
-				  access->key, access->iova);
-	return vb_guarded(run_update, update) || explain_fault(access, why);
-}
-
-bool access_update(const struct access *access, void (*run)(void *word, void *argument),
-		   void *argument, struct vb_reason *why)
-{
-	struct update update = { run, access_locate(access), argument };
+	uint64_t discarded = 0;
 	bool done;
 
-	if (likely(update.word))
-		return update_word(access, &update, why);
+	if (key->kind == VB_MKEY_REGION)
+		return region_update(key, iova, access, update, why);
+	if (key->kind == VB_MKEY_NULL) {
+		update->run(&discarded, update->argument);
+		return true;
+	}
+	if (!may_follow(key, why))
+		return false;
+	nesting++;
+	done = key->layout->update(key->layout, iova - key->attr.iova, update, why);
+	nesting--;
+	return done;
+}
+
+bool access_update(const struct access *access, const struct vb_update *update,
+		   struct vb_reason *why)
+{
+	struct vb_mkey *key;
+	uint64_t iova;
+	bool done;
+
+	if (likely(try_update(access, update)))
+		return true;
 	vb_mkeys_lock();
-	update.word = locate(access, why);
-	done = update.word && update_word(access, &update, why);
+	key = resolve(access, &iova, why);
+	done = key && update_resolved(key, iova, access, update, why);
 	vb_mkeys_unlock();
 	return done;
 }
 
+bool vb_mkey_update(uint32_t key, uint32_t pdn, uint64_t iova, const struct vb_update *update,
+		    struct vb_reason *why)
+{
+	const struct access access = { key, pdn, 0, IBV_ACCESS_LOCAL_WRITE, iova, update->length };
+
+	return access_update(&access, update, why);
+}
+
 bool access_flush(const struct access *asked, bool whole_key, struct vb_reason *why)
 {
-	const struct vb_mkey *key = vb_mkey_find(asked->key);
-	const uint64_t page = getpagesize();
+	struct vb_mkey *key = vb_mkey_find(asked->key);
 	struct access access = *asked;
-	uint64_t address;
 
 	if (key && key->kind != VB_MKEY_REGION)
 		return vb_because(why, "rkey %#x is not a plain region, and cannot be flushed",
@@ -279,12 +267,7 @@ bool access_flush(const struct access *asked, bool whole_key, struct vb_reason *
 	if (!access_check(&access, why) || !key)
 		return false;
 	/* Earlier writes are already visible to every processor. */
-	if (!(access.rights & VB_ACCESS_FLUSH_PERSISTENT))
-		return true;
-	address = mkey_address(&key->attr, access.iova);
-	return !syscall(SYS_msync, address & ~(page - 1), access.length + address % page,
-			MS_SYNC) ||
-	       explain_fault(&access, why);
+	return !(access.rights & VB_ACCESS_FLUSH_PERSISTENT) || region_persist(key, &access, why);
 }
 
 static uint32_t local_rights(enum vb_direction direction)
@@ -374,7 +357,7 @@ bool scatter_resolve(const struct scatter *list, struct iovec *pieces)
 		const struct access access =
 			entry_access(list, &list->sg[i], 0, UINT64_MAX, VB_FROM_MEMORY);
 
-		pieces[i] = (struct iovec){ access_locate(&access), access.length };
+		pieces[i] = (struct iovec){ locate(&access), access.length };
 		if (!pieces[i].iov_base)
 			return false;
 	}

@@ -32,6 +32,8 @@ bool mw_bind(const struct vb_bind *bind, uint32_t pdn, uint32_t qpn, struct vb_r
 /* For a SEND with invalidation that QP @qpn received. Takes the lock itself. */
 bool key_invalidate_remotely(uint32_t key, uint32_t pdn, uint32_t qpn, struct vb_reason *why);
 
+/* "lkey" or "rkey". */
+const char *access_key_word(const struct access *access);
 /* Names one of @flags, for explanations. */
 const char *access_flag_name(uint32_t flags);
 
@@ -53,16 +55,16 @@ static inline uint64_t mkey_address(const struct vb_mkey_attr *attr, uint64_t io
 	return attr->address + (iova - attr->iova);
 }
 
-/* Where the bytes are, if a plain region allows the access. Or NULL, which decides nothing. */
-void *access_locate(const struct access *access);
+/* A region that allows the access and has its pages in place. Or NULL, which decides nothing. */
+const struct vb_mkey *access_find_region(const struct access *access);
+/* access_transfer() for such a region, if all goes well. Otherwise it says nothing. */
+bool access_try_transfer(const struct access *access, void *bytes, enum vb_direction direction);
 bool access_check(const struct access *access, struct vb_reason *why);
 bool access_transfer(const struct access *access, void *bytes, enum vb_direction direction,
 		     struct vb_reason *why);
 
-/* Runs @update on the word that @access names, where it lies: other processes may share it. */
-bool access_update(const struct access *access, void (*update)(void *word, void *argument),
-		   void *argument, struct vb_reason *why);
-
+bool access_update(const struct access *access, const struct vb_update *update,
+		   struct vb_reason *why);
 /* Writes the pages of a file mapping to their storage. With @whole_key, all that the key covers. */
 bool access_flush(const struct access *access, bool whole_key, struct vb_reason *why);
 
@@ -73,7 +75,7 @@ bool scatter_check(const struct scatter *list, uint64_t length, enum vb_directio
 /* Moves @length bytes at @offset, which the list has. */
 bool scatter_transfer(const struct scatter *list, uint64_t offset, void *bytes, size_t length,
 		      enum vb_direction direction, struct vb_reason *why);
-/* Fills one piece for each entry. False unless all may be read, and are in plain regions. */
+/* Under RCU: fills one piece for each entry. False unless all may be read, and are in place. */
 bool scatter_resolve(const struct scatter *list, struct iovec *pieces);
 
 #endif

@@ -74,6 +74,7 @@ int mkeys_start(void)
 
 void mkeys_reset(void)
 {
+	pins_reset();
 	vb_buffer_free(&keys.slots);
 	memset(&keys, 0, sizeof(keys));
 }
@@ -148,6 +149,7 @@ static void publish(struct vb_mkey *key)
 	vb_store_release(&slot_at(key->slot)->key, key);
 	if (entry) {
 		entry->attr = key->attr;
+		pin_publish(&key->pin, &entry->in_place);
 		vb_store_release(&entry->key, key->attr.key);
 	}
 }
@@ -172,42 +174,45 @@ static bool withdraw(struct vb_mkey *key)
 	if (entry) {
 		vb_store(&entry->key, 0);
 		vb_cma_revoke();
+		pin_publish(&key->pin, NULL);
 	}
 	vb_channels_quiesce();
 	return true;
 }
 
-/* What a card would have pinned for a key. A region for all of memory pins none. */
-static uint64_t pinned_length(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr)
+/* A region on demand pins nothing, and nor does one for all of memory. */
+static uint64_t pinned_length(const struct vb_mkey_attr *attr)
 {
-	return kind == VB_MKEY_REGION && !(attr->access & IBV_ACCESS_ON_DEMAND) &&
-			       attr->length != UINT64_MAX
-		       ? attr->length
-		       : 0;
+	return attr->access & IBV_ACCESS_ON_DEMAND || attr->length == UINT64_MAX ? 0 : attr->length;
 }
 
-static int pin(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr)
+/* As in Linux, new pages are pinned before the old ones are let go. */
+static int pin(struct vb_mkey *key, const struct vb_mkey_attr *attr, const struct vb_mkey *umem)
 {
-	return faults_pin(attr->address, pinned_length(kind, attr));
+	const uint64_t charged = umem ? 0 : pinned_length(attr);
+	const int err = faults_pin(attr->address, charged);
+
+	if (err)
+		return err;
+	if (!pin_set(&key->pin, attr->address, pinned_length(attr), umem ? &umem->pin : NULL)) {
+		faults_unpin(attr->address, charged);
+		return vb_refuse(ENOMEM, "no memory to pin the region");
+	}
+	faults_unpin(key->attr.address, key->charged);
+	key->charged = charged;
+	return 0;
 }
 
-static void unpin(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr)
+static void key_free(struct vb_mkey *key)
 {
-	faults_unpin(attr->address, pinned_length(kind, attr));
+	pin(key, &(struct vb_mkey_attr){ 0 }, NULL);
+	pool_free(key);
 }
 
-static int create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, bool tagged,
-		  struct vb_mkey **created)
+/* With @tag below 0, it follows the last that the slot had. */
+static bool take_index(struct vb_mkey *key, int tag)
 {
-	struct vb_mkey *key = pool_alloc(POOL_MKEY);
 	bool full;
-
-	if (!key)
-		return vb_refuse(ENOMEM, "no memory for a key");
-	key->kind = kind;
-	key->valid = kind == VB_MKEY_REGION || kind == VB_MKEY_NULL;
-	key->remotely_invalidable = kind == VB_MKEY_MW_2 || kind == VB_MKEY_INDIRECT;
-	key->attr = key->valid ? *attr : (struct vb_mkey_attr){ .pdn = attr->pdn };
 
 	vb_mkeys_lock();
 	full = keys.count == VB_MAX_KEYS;
@@ -215,74 +220,75 @@ static int create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, bool 
 		keys.count++;
 		key->slot = take_slot();
 		key->attr.key = slot_index(key->slot) << 8 |
-				(uint8_t)(tagged ? attr->key : slot_at(key->slot)->last_tag + 1U);
+				(uint8_t)(tag < 0 ? slot_at(key->slot)->last_tag + 1 : tag);
 		publish(key);
 	}
 	vb_mkeys_unlock();
-	if (full) {
-		pool_free(key);
-		return vb_refuse(ENOMEM, "all %d memory keys are in use", VB_MAX_KEYS);
-	}
-	*created = key;
-	return 0;
+	return !full;
 }
 
-static int pin_and_create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, bool tagged,
-			  struct vb_mkey **key)
+static int create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, int tag,
+		  const struct vb_mkey *umem, struct vb_mkey **created)
 {
-	int err = pin(kind, attr);
+	struct vb_mkey *key = pool_alloc(POOL_MKEY);
+	int err;
 
+	if (!key)
+		return vb_refuse(ENOMEM, "no memory for a key");
 	signals_take();
-	if (!err && (err = create(kind, attr, tagged, key)))
-		unpin(kind, attr);
+	key->kind = kind;
+	key->valid = kind == VB_MKEY_REGION || kind == VB_MKEY_NULL;
+	key->remotely_invalidable = kind == VB_MKEY_MW_2 || kind == VB_MKEY_INDIRECT;
+	key->attr = key->valid ? *attr : (struct vb_mkey_attr){ .pdn = attr->pdn };
+	err = kind == VB_MKEY_REGION ? pin(key, attr, umem) : 0;
+	if (!err && !take_index(key, tag))
+		err = vb_refuse(ENOMEM, "all %d memory keys are in use", VB_MAX_KEYS);
+	if (err)
+		key_free(key);
+	else
+		*created = key;
 	return err;
 }
 
 int vb_mkey_create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, struct vb_mkey **key)
 {
-	return pin_and_create(kind, attr, false, key);
+	return create(kind, attr, -1, NULL, key);
 }
 
 int vb_mkey_create_tagged(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr,
-			  struct vb_mkey **key)
+			  const struct vb_mkey *umem, struct vb_mkey **key)
 {
-	return pin_and_create(kind, attr, true, key);
+	return create(kind, attr, (uint8_t)attr->key, umem, key);
 }
 
-int vb_mkey_reregister(struct vb_mkey *key, const struct vb_mkey_attr *attr)
+int vb_mkey_reregister(struct vb_mkey *key, const struct vb_mkey_attr *attr, bool pins_anew)
 {
 	const uint32_t value = key->attr.key;
-	const bool moves = attr->address != key->attr.address ||
-			   pinned_length(key->kind, attr) != pinned_length(key->kind, &key->attr);
-	/* As in Linux, new pages are pinned before the old ones are let go. */
-	const int err = moves ? pin(key->kind, attr) : 0;
-	bool withdrawn;
+	int err;
 
-	if (err)
-		return err;
-	withdrawn = withdraw(key);
-	if (moves)
-		unpin(key->kind, withdrawn ? &key->attr : attr);
-	if (!withdrawn)
+	if (!withdraw(key))
 		return vb_refuse(EINVAL, "a memory window is bound to key %#x", value);
-	key->attr = *attr;
-	key->attr.key = value;
+	err = pins_anew ? pin(key, attr, NULL) : 0;
+	if (!err) {
+		key->attr = *attr;
+		key->attr.key = value;
+		vb_store(&key->told_stale, vb_load(&key->told_stale) && !pins_anew);
+	}
 	key->valid = true;
 	publish(key);
-	return 0;
+	return err;
 }
 
 int vb_mkey_destroy(struct vb_mkey *key)
 {
 	if (!withdraw(key))
 		return vb_refuse(EBUSY, "a memory window is bound to key %#x", key->attr.key);
-	unpin(key->kind, &key->attr);
 	if (key->layout)
 		key->layout->release(key->layout);
 	vb_mkeys_lock();
 	free_slot(key->slot, key->attr.key);
 	vb_mkeys_unlock();
-	pool_free(key);
+	key_free(key);
 	return 0;
 }
 

@@ -10,6 +10,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "device/mem/pin.h"
 #include "util/explain.h"
 
 /* Access flags beside IBV_ACCESS_*, newer than the oldest supported header. */
@@ -43,6 +44,13 @@ struct vb_mkey_attr {
 	uint64_t address; /* where iova is in the owner's memory, for a region */
 };
 
+/* A change to one word, which must be made where the word lies: other processes may share it. */
+struct vb_update {
+	void (*run)(void *word, void *argument);
+	void *argument;
+	size_t length;
+};
+
 /* The bytes behind an indirect key: a page list, a list of other keys, a signature engine. */
 struct vb_layout {
 	/*
@@ -51,9 +59,10 @@ struct vb_layout {
 	 */
 	bool (*transfer)(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
 			 enum vb_direction direction, struct vb_reason *why);
-	/* For an atomic: where those bytes are. NULL with a reason, unless they lie together. */
-	void *(*locate)(struct vb_layout *self, uint64_t offset, size_t length,
-			struct vb_reason *why);
+	/* Does an atomic on the word there. Returns false with a reason, unless it lies together.
+	 */
+	bool (*update)(struct vb_layout *self, uint64_t offset, const struct vb_update *update,
+		       struct vb_reason *why);
 	void (*release)(struct vb_layout *self);
 };
 
@@ -67,6 +76,9 @@ struct vb_mkey {
 	struct vb_mkey *parent;	  /* of a bound window: the key that it looks into */
 	uint32_t qpn;		  /* of a bound type 2 window: the only QP that may use it */
 	uint32_t windows;	  /* bound to this key */
+	struct vb_pin pin;	  /* of a region; no other key is ever in place */
+	uint64_t charged;	  /* bytes that count as locked */
+	_Atomic bool told_stale;
 };
 
 /* What a request to bind a memory window says. */
@@ -79,7 +91,7 @@ struct vb_bind {
 };
 
 /*
- * Checks that memory is there and allows @access, and faults it in, as pinning would.
+ * Checks that memory is there and allows @access, and faults it in, as Linux does to pin it.
  * Returns -EFAULT if not. On-demand regions and kernel-style ones skip it.
  */
 int vb_memory_probe(uint64_t address, uint64_t length, bool writable);
@@ -89,13 +101,14 @@ int vb_memory_probe(uint64_t address, uint64_t length, bool writable);
  * invalid, and take only the domain from @attr.
  */
 int vb_mkey_create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, struct vb_mkey **key);
-/* The same, but the new key has the tag of @attr->key. */
+/* The same, but the new key has the tag of @attr->key. A region lies in the pages of @umem. */
 int vb_mkey_create_tagged(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr,
-			  struct vb_mkey **key);
-
-/* Gives a region other attributes under the same key. -EINVAL while a window is bound to it. */
-int vb_mkey_reregister(struct vb_mkey *key, const struct vb_mkey_attr *attr);
-
+			  const struct vb_mkey *umem, struct vb_mkey **key);
+/*
+ * Gives a region other attributes under the same key, and with @pins_anew the pages that are at its
+ * addresses now. -EINVAL while a window is bound to it.
+ */
+int vb_mkey_reregister(struct vb_mkey *key, const struct vb_mkey_attr *attr, bool pins_anew);
 /* No access under the key lands after this returns 0. -EBUSY while a window is bound to it. */
 int vb_mkey_destroy(struct vb_mkey *key);
 
@@ -126,8 +139,8 @@ bool vb_mkey_invalidate(uint32_t key, uint32_t pdn, bool remotely, struct vb_rea
 /* A checked local access under another key, for layouts and actions. Nests four deep. */
 bool vb_mkey_transfer(uint32_t key, uint32_t pdn, uint64_t iova, void *bytes, size_t length,
 		      enum vb_direction direction, struct vb_reason *why);
-/* The same for vb_layout::locate. */
-void *vb_mkey_locate(uint32_t key, uint32_t pdn, uint64_t iova, size_t length,
-		     struct vb_reason *why);
+/* The same for vb_layout::update. */
+bool vb_mkey_update(uint32_t key, uint32_t pdn, uint64_t iova, const struct vb_update *update,
+		    struct vb_reason *why);
 
 #endif

@@ -31,6 +31,7 @@ struct published_qp {
 
 struct published_key {
 	_Atomic uint32_t key;
+	_Atomic bool in_place; /* as in struct vb_pin */
 	struct vb_mkey_attr attr;
 };
 

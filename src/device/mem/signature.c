@@ -318,15 +318,15 @@ bool vb_signature_transfer(struct vb_layout *self, uint64_t offset, void *bytes,
 	return good;
 }
 
-void *vb_signature_locate(struct vb_layout *self, uint64_t offset, size_t length,
-			  struct vb_reason *why)
+bool vb_signature_update(struct vb_layout *self, uint64_t offset, const struct vb_update *update,
+			 struct vb_reason *why)
 {
 	struct vb_signature *sig = container_of(self, struct vb_signature, layout);
 
-	if (sig->attr.memory.type == VB_SIG_NONE && sig->attr.wire.type == VB_SIG_NONE)
-		return sig->data->locate(sig->data, offset, length, why);
-	vb_reason_set(why, "a word under block signatures cannot be changed atomically");
-	return NULL;
+	if (sig->attr.memory.type != VB_SIG_NONE || sig->attr.wire.type != VB_SIG_NONE)
+		return vb_because(why,
+				  "a word under block signatures cannot be changed atomically");
+	return sig->data->update(sig->data, offset, update, why);
 }
 
 static void release(struct vb_layout *self)
@@ -347,7 +347,7 @@ struct vb_layout *vb_signature_create(const struct vb_sig_attr *attr, struct vb_
 	if (!sig)
 		return NULL;
 	*sig = (struct vb_signature){
-		.layout = { vb_signature_transfer, vb_signature_locate, release },
+		.layout = { vb_signature_transfer, vb_signature_update, release },
 		.attr = *attr,
 		.data = data,
 		.metadata = metadata,

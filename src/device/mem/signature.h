@@ -89,7 +89,7 @@ struct vb_layout *vb_signature_create(const struct vb_sig_attr *attr, struct vb_
 /* The functions of such a layout, for an owner that fills in a struct vb_signature by itself. */
 bool vb_signature_transfer(struct vb_layout *self, uint64_t offset, void *bytes, size_t length,
 			   enum vb_direction direction, struct vb_reason *why);
-void *vb_signature_locate(struct vb_layout *self, uint64_t offset, size_t length,
-			  struct vb_reason *why);
+bool vb_signature_update(struct vb_layout *self, uint64_t offset, const struct vb_update *update,
+			 struct vb_reason *why);
 
 #endif

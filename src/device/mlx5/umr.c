@@ -63,18 +63,18 @@ static bool list_transfer(struct vb_layout *self, uint64_t offset, void *bytes, 
 	return true;
 }
 
-static void *list_locate(struct vb_layout *self, uint64_t offset, size_t length,
-			 struct vb_reason *why)
+static bool list_update(struct vb_layout *self, uint64_t offset, const struct vb_update *update,
+			struct vb_reason *why)
 {
 	const struct vb_mlx5_list *list = container_of(self, struct vb_mlx5_list, layout);
 	struct ibv_sge piece;
 
-	if (!find_piece(list, offset, length, &piece, why))
-		return NULL;
-	if (piece.length == length)
-		return vb_mkey_locate(piece.lkey, list->pdn, piece.addr, length, why);
-	vb_reason_set(why, "the word does not lie within one entry of the indirect key");
-	return NULL;
+	if (!find_piece(list, offset, update->length, &piece, why))
+		return false;
+	if (piece.length != update->length)
+		return vb_because(why,
+				  "the word does not lie within one entry of the indirect key");
+	return vb_mkey_update(piece.lkey, list->pdn, piece.addr, update, why);
 }
 
 struct vb_mlx5_list *vb_mlx5_list_create(uint32_t room, uint32_t repeats)
@@ -83,7 +83,7 @@ struct vb_mlx5_list *vb_mlx5_list_create(uint32_t room, uint32_t repeats)
 
 	if (!list)
 		return NULL;
-	list->layout = (struct vb_layout){ list_transfer, list_locate };
+	list->layout = (struct vb_layout){ list_transfer, list_update };
 	list->repeats = repeats;
 	return list;
 }
@@ -113,12 +113,12 @@ static bool mkey_transfer(struct vb_layout *self, uint64_t offset, void *bytes, 
 	return inner && vb_signature_transfer(inner, offset, bytes, length, direction, why);
 }
 
-static void *mkey_locate(struct vb_layout *self, uint64_t offset, size_t length,
-			 struct vb_reason *why)
+static bool mkey_update(struct vb_layout *self, uint64_t offset, const struct vb_update *update,
+			struct vb_reason *why)
 {
 	struct vb_layout *inner = inner_layout(self, why);
 
-	return inner ? vb_signature_locate(inner, offset, length, why) : NULL;
+	return inner && vb_signature_update(inner, offset, update, why);
 }
 
 static void mkey_release(struct vb_layout *self)
@@ -144,12 +144,12 @@ int vb_mlx5_mkey_create(const struct vb_mlx5_mkey_init *init, struct vb_mkey **k
 
 	if (!mkey)
 		return vb_refuse(ENOMEM, "no memory for a key");
-	err = vb_mkey_create_tagged(VB_MKEY_INDIRECT, &attr, key);
+	err = vb_mkey_create_tagged(VB_MKEY_INDIRECT, &attr, NULL, key);
 	if (err) {
 		free(mkey);
 		return err;
 	}
-	mkey->layout = (struct vb_layout){ mkey_transfer, mkey_locate, mkey_release };
+	mkey->layout = (struct vb_layout){ mkey_transfer, mkey_update, mkey_release };
 	mkey->init = *init;
 	mkey->signature.error = &mkey->error;
 

@@ -9,6 +9,7 @@
 #include "device/transport/transport.h"
 #include "fabric/counters.h"
 #include "util/clock.h"
+#include "util/rcu.h"
 
 enum {
 	MAX_CMA_WRITE = 32 << 10,
@@ -70,7 +71,8 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->ends != qp->ends ||
 	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu)
 		return 0;
-	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey)
+	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey ||
+	    !vb_load(&peer->keys[slot].in_place))
 		return 0;
 	access.pdn = target->pdn;
 	attr = peer->keys[slot].attr;
@@ -98,6 +100,16 @@ static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)
 	return done;
 }
 
+static bool visit_reading(struct vb_qp *qp, const struct vb_wqe *wqe)
+{
+	struct rcu_reader *reader = rcu_read_begin();
+	const bool done = reader && visit(qp, wqe);
+
+	if (reader)
+		rcu_read_end(reader);
+	return done;
+}
+
 bool cma_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 {
 	struct vb_requester *req = &qp->req;
@@ -114,7 +126,7 @@ bool cma_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 
 	began = vb_now();
 	req->cma_run = began - req->cma_ended < req->cma_took / 4 ? req->cma_run + 1 : 0;
-	if (req->cma_run >= LONGEST_RUN || !visit(qp, wqe)) {
+	if (req->cma_run >= LONGEST_RUN || !visit_reading(qp, wqe)) {
 		req->cma_run = 0;
 		return false;
 	}

@@ -199,7 +199,8 @@ static enum verdict execute_atomic(struct vb_qp *qp, const struct vb_packet *pac
 	memcpy(&request.operands, packet->payload, header->length);
 	if (unlikely(vb_check_hooks))
 		vb_check_hooks->accessing(&access);
-	if (!access_update(&access, atomic_apply, &request, why))
+	if (!access_update(&access, &(struct vb_update){ atomic_apply, &request, request.size },
+			   why))
 		return DENIED;
 	return answer(qp, header, is_write ? VB_OP_READ_RESPONSE : VB_OP_ATOMIC_ACK,
 		      request.original, 0);

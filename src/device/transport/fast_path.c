@@ -7,7 +7,6 @@
 #include "device/transport/wc.h"
 #include "link/shm/shm.h"
 #include "util/bulk_copy.h"
-#include "util/guarded_copy.h"
 
 enum {
 	FAST_OPS = 1 << VB_WR_SEND | 1 << VB_WR_SEND_IMM | 1 << VB_WR_WRITE | 1 << VB_WR_WRITE_IMM,
@@ -18,14 +17,12 @@ enum {
 static bool gather(const struct vb_qp *qp, const struct vb_wqe *wqe, void *to)
 {
 	const struct access access = { wqe->sg->lkey, qp->pdn, .iova = wqe->sg->addr, wqe->length };
-	const void *from;
 
 	if (wqe->flags & IBV_SEND_INLINE) {
 		vb_copy_padded(to, wqe->sg, wqe->length);
 		return true;
 	}
-	from = wqe->num_sge == 1 ? access_locate(&access) : NULL;
-	return from && vb_guarded_fetch(to, from, wqe->length);
+	return wqe->num_sge == 1 && access_try_transfer(&access, to, VB_FROM_MEMORY);
 }
 
 static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe *wqe)
@@ -105,9 +102,8 @@ static VB_INLINE bool place(const struct vb_packet *packet, uint32_t key, uint32
 			    uint32_t rights, uint64_t iova)
 {
 	const struct access access = { key, pdn, 0, rights, iova, packet->header.length };
-	void *to = access_locate(&access);
 
-	return to && vb_guarded_place(to, packet->payload, access.length);
+	return access_try_transfer(&access, (void *)packet->payload, VB_TO_MEMORY);
 }
 
 static bool take_write(const struct vb_qp *qp, const struct vb_packet *packet)

@@ -9,6 +9,7 @@
 #include "device/transport/qp_context.h"
 #include "util/bulk_copy.h"
 #include "util/fork.h"
+#include "util/sanitizer.h"
 
 static inline bool vb_sq_try_begin(struct vb_qp *qp)
 {
@@ -59,6 +60,7 @@ static inline bool vb_wqe_try_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, c
 		return false;
 	wqe->flags |= IBV_SEND_INLINE;
 	wqe->length = used + length;
+	vb_asan_read(data, length);
 	vb_copy_short((char *)wqe->sg + used, data, length);
 	return true;
 }

@@ -14,7 +14,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -25,9 +24,10 @@
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
 #include "util/clock.h"
-#include "util/descriptor.h"
 #include "util/random.h"
+#include "util/sanitizer.h"
 #include "util/settings.h"
+#include "util/syscall_hook.h"
 #include "util/valgrind.h"
 
 enum {
@@ -49,10 +49,10 @@ void *vb_published(void)
 	return shm.status->published;
 }
 
-/* Valgrind would take what a visitor wrote for uninitialised, and its own copies for wild. */
+/* Neither valgrind nor AddressSanitizer sees what a visitor writes. */
 static bool direct_allowed(void)
 {
-	return !vb_settings()->no_direct && !vb_under_valgrind();
+	return !vb_settings()->no_direct && !vb_under_valgrind() && !vb_under_asan();
 }
 
 void guard_create(struct peer *peer)
@@ -68,7 +68,9 @@ void guard_create(struct peer *peer)
 	if (guard == MAP_FAILED)
 		return;
 	madvise(guard, GUARD_PAGES * page, MADV_DONTFORK);
+	vb_lock(&shm.guards_lock);
 	peer->guard = guard;
+	vb_unlock(&shm.guards_lock);
 	peer->out.ring->guard = (uintptr_t)guard;
 }
 
@@ -92,11 +94,15 @@ bool vb_cma_was_written(void)
 
 void guard_destroy(struct peer *peer)
 {
+	void *guard = peer->guard;
+
 	written_by_departed |= has_written(peer);
-	if (peer->guard)
-		munmap(peer->guard, GUARD_PAGES * (size_t)getpagesize());
+	vb_lock(&shm.guards_lock);
 	peer->guard = NULL;
 	peer->barred_visitor = 0;
+	vb_unlock(&shm.guards_lock);
+	if (guard)
+		munmap(guard, GUARD_PAGES * (size_t)getpagesize());
 }
 
 bool vb_cma_worthwhile(struct vb_channel *channel)
@@ -147,16 +153,16 @@ static bool may_be_copying(pid_t pid, uint32_t tid, uint64_t waited)
 	char text[128];
 	const char *name_end;
 	ssize_t length;
-	int fd;
+	long fd;
 
 	snprintf(text, sizeof(text), "/proc/%d/task/%u/stat", pid, tid);
-	fd = open(text, O_RDONLY | O_CLOEXEC);
+	fd = unhooked(SYS_openat, AT_FDCWD, (uintptr_t)text, O_RDONLY | O_CLOEXEC);
 	/* After chroot(), or with no descriptor to spare, only the thread's end or time tells. */
 	if (fd < 0)
 		return waited < LONGEST_COPY &&
 		       (!syscall(SYS_tgkill, pid, tid, 0) || errno == EPERM);
-	length = read(fd, text, sizeof(text) - 1);
-	vb_fd_close(&fd);
+	length = unhooked(SYS_read, fd, (uintptr_t)text, sizeof(text) - 1);
+	unhooked(SYS_close, fd);
 	text[length > 0 ? length : 0] = '\0';
 	name_end = strrchr(text, ')');
 	return name_end && name_end[1] && (name_end[2] == 'R' || name_end[2] == 'D');
@@ -193,15 +199,11 @@ static void await_visitor(struct peer *peer)
 
 void vb_cma_revoke(void)
 {
-	int cancel_state;
-
 	/* The withdrawal, before the visitors' marks: see vb_cma_enter(). */
 	vb_full_fence();
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	shm_lock_peers();
-	for (unsigned int i = vb_load(&shm.peer_count); i--;)
+	vb_lock(&shm.guards_lock);
+	for (unsigned int i = vb_load_acquire(&shm.peer_count); i--;)
 		if (shm.peers[i]->guard)
 			await_visitor(shm.peers[i]);
-	shm_unlock_peers();
-	pthread_setcancelstate(cancel_state, NULL);
+	vb_unlock(&shm.guards_lock);
 }

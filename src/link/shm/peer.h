@@ -55,6 +55,8 @@ struct peer {
 	uint64_t created;
 	struct connection *connections[2];	  /* that it made, and that we made */
 	const struct status_page *status_mapping; /* NULL until its hello has come */
+
+	/* Under shm.guards_lock too, which is all that a revocation takes. */
 	void *guard;
 	uint64_t barred_visitor; /* the mark of the last visit whose guard page we closed */
 };
@@ -63,6 +65,7 @@ struct shm_state {
 	struct status_page *status;
 	size_t status_bytes;
 	int status_fd;
+	struct vb_lock guards_lock;
 	_Atomic uint32_t sleep_woken;	 /* as in struct peer, for our own service thread */
 	_Atomic uint32_t data_limit;	 /* for each ring; smaller the more peers there are */
 	_Atomic unsigned int peer_count; /* of entries below, in use or not */

@@ -442,6 +442,7 @@ void shm_stop(bool forked)
 	}
 	vb_store(&shm.peer_count, 0);
 	vb_store(&shm.sleep_woken, 0);
+	shm.guards_lock = (struct vb_lock){ 0 };
 	peers_in_use = 0;
 	if (shm.status && !forked)
 		munmap(shm.status, shm.status_bytes);

@@ -15,7 +15,7 @@ enum {
 struct vb_lock work_lock;
 
 static struct queue *buckets[1 << BUCKET_BITS];
-static struct ranges spans[ROLES];
+static struct vb_ranges spans[ROLES];
 
 /* The parent's records may be torn, so they cannot be freed. Here they do not seem leaked. */
 static __attribute__((used)) struct inheritance {
@@ -138,7 +138,7 @@ void report_unmapped(const struct span *span)
 /* @quiet: nothing is landing in it now. */
 static void span_remove(struct span *span, bool quiet)
 {
-	ranges_remove(&spans[span->role], &span->range);
+	vb_ranges_remove(&spans[span->role], &span->range);
 	if (span->role == POISONED &&
 	    !contents_restore(span->range.start, span->hidden, span->saved, quiet) &&
 	    !span->work->landed)
@@ -156,12 +156,12 @@ void work_drop(struct work *work)
 void span_add(struct span *span, enum role role)
 {
 	span->role = role;
-	ranges_add(&spans[role], &span->range);
+	vb_ranges_add(&spans[role], &span->range);
 }
 
 bool spans_overlap(enum role role, uint64_t start, uint64_t end)
 {
-	return ranges_first(&spans[role], start, end);
+	return vb_ranges_first(&spans[role], start, end);
 }
 
 void span_unwatch(struct span *span)
@@ -174,7 +174,7 @@ void span_unwatch(struct span *span)
 
 void spans_unwatch(enum role role, uint64_t start, uint64_t end)
 {
-	for (struct range *range; (range = ranges_first(&spans[role], start, end));) {
+	for (struct vb_range *range; (range = vb_ranges_first(&spans[role], start, end));) {
 		struct span *span = container_of(range, struct span, range);
 
 		span->work->queue->shares_buffers |= role == POISONED;
@@ -186,12 +186,12 @@ void spans_for_each(uint32_t key, uint64_t start, uint64_t end,
 		    void (*visit)(struct span *span, void *argument), void *argument)
 {
 	for (int role = ROLES; role--;) {
-		struct range *range = ranges_first(&spans[role], start, end);
+		struct vb_range *range = vb_ranges_first(&spans[role], start, end);
 
 		while (range) {
 			struct span *span = container_of(range, struct span, range);
 
-			range = ranges_next(range, start, end);
+			range = vb_ranges_next(range, start, end);
 			if (span->key == key)
 				visit(span, argument);
 		}

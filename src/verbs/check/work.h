@@ -9,7 +9,7 @@
 #include <verbatim/ib_verbs.h>
 
 #include "device/transport/inspect.h"
-#include "verbs/check/ranges.h"
+#include "util/ranges.h"
 #include "verbs/check/report.h"
 
 /* Memory that several requests use at once is nobody's to watch. */
@@ -22,7 +22,7 @@ enum role {
 
 /* One scatter entry, in the program's addresses. */
 struct span {
-	struct range range;
+	struct vb_range range;
 	struct work *work;
 	enum role role;
 	uint32_t key;

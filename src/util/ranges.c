@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* An interval tree, kept in balance as a treap. */
-#include "verbs/check/ranges.h"
+#include "util/ranges.h"
 
-static uint64_t highest_end(const struct range *range)
+enum {
+	DEEPER_THAN_ANY = 1024
+};
+
+static uint64_t highest_end(const struct vb_range *range)
 {
 	return range ? range->highest_end : 0;
 }
 
 /* Returns whether it changed. */
-static bool update(struct range *range)
+static bool update(struct vb_range *range)
 {
 	const uint64_t before = range->highest_end;
 	const uint64_t below = vb_max(highest_end(range->child[0]), highest_end(range->child[1]));
@@ -17,9 +21,9 @@ static bool update(struct range *range)
 	return range->highest_end != before;
 }
 
-static void replace(struct ranges *set, const struct range *old, struct range *new)
+static void replace(struct vb_ranges *set, const struct vb_range *old, struct vb_range *new)
 {
-	struct range *parent = old->parent;
+	struct vb_range *parent = old->parent;
 
 	*(parent ? &parent->child[parent->child[1] == old] : &set->root) = new;
 	if (new)
@@ -27,11 +31,11 @@ static void replace(struct ranges *set, const struct range *old, struct range *n
 }
 
 /* Rotates @range above its parent. */
-static void lift(struct ranges *set, struct range *range)
+static void lift(struct vb_ranges *set, struct vb_range *range)
 {
-	struct range *parent = range->parent;
+	struct vb_range *parent = range->parent;
 	const int side = parent->child[1] == range;
-	struct range *inner = range->child[!side];
+	struct vb_range *inner = range->child[!side];
 
 	replace(set, parent, range);
 	parent->child[side] = inner;
@@ -43,9 +47,9 @@ static void lift(struct ranges *set, struct range *range)
 	update(range);
 }
 
-void ranges_add(struct ranges *set, struct range *range)
+void vb_ranges_add(struct vb_ranges *set, struct vb_range *range)
 {
-	struct range **link = &set->root, *parent = NULL;
+	struct vb_range **link = &set->root, *parent = NULL;
 
 	while (*link) {
 		parent = *link;
@@ -53,13 +57,15 @@ void ranges_add(struct ranges *set, struct range *range)
 		link = &parent->child[range->start >= parent->start];
 	}
 	set->random = set->random * 1664525 + 1013904223;
-	*range = (struct range){ range->start, range->end, range->end, set->random, parent, { 0 } };
+	*range = (struct vb_range){
+		range->start, range->end, range->end, set->random, parent, { 0 }
+	};
 	*link = range;
 	while (range->parent && range->parent->priority < range->priority)
 		lift(set, range);
 }
 
-void ranges_remove(struct ranges *set, struct range *range)
+void vb_ranges_remove(struct vb_ranges *set, struct vb_range *range)
 {
 	while (range->child[0] && range->child[1])
 		lift(set, range->child[range->child[1]->priority > range->child[0]->priority]);
@@ -69,7 +75,7 @@ void ranges_remove(struct ranges *set, struct range *range)
 }
 
 /* The first range under @range that ends after @start. There must be one. */
-static struct range *first_ending_after(struct range *range, uint64_t start)
+static struct vb_range *first_ending_after(struct vb_range *range, uint64_t start)
 {
 	for (;;) {
 		if (highest_end(range->child[0]) > start)
@@ -81,7 +87,7 @@ static struct range *first_ending_after(struct range *range, uint64_t start)
 	}
 }
 
-static struct range *next_ending_after(struct range *range, uint64_t start)
+static struct vb_range *next_ending_after(struct vb_range *range, uint64_t start)
 {
 	while (highest_end(range->child[1]) <= start) {
 		while (range->parent && range->parent->child[1] == range)
@@ -93,17 +99,34 @@ static struct range *next_ending_after(struct range *range, uint64_t start)
 	return first_ending_after(range->child[1], start);
 }
 
-struct range *ranges_first(const struct ranges *set, uint64_t start, uint64_t end)
+struct vb_range *vb_ranges_first(const struct vb_ranges *set, uint64_t start, uint64_t end)
 {
-	struct range *found =
+	struct vb_range *found =
 		highest_end(set->root) > start ? first_ending_after(set->root, start) : NULL;
 
 	return found && found->start < end ? found : NULL;
 }
 
-struct range *ranges_next(struct range *range, uint64_t start, uint64_t end)
+struct vb_range *vb_ranges_next(struct vb_range *range, uint64_t start, uint64_t end)
 {
-	struct range *found = next_ending_after(range, start);
+	struct vb_range *found = next_ending_after(range, start);
 
 	return found && found->start < end ? found : NULL;
+}
+
+bool vb_ranges_overlap_racily(const struct vb_ranges *set, uint64_t start, uint64_t end)
+{
+	const volatile struct vb_range *range = ((const volatile struct vb_ranges *)set)->root;
+
+	for (int depth = 0; range && range->highest_end > start; depth++) {
+		const volatile struct vb_range *left = range->child[0];
+
+		if ((range->start < end && range->end > start) || depth == DEEPER_THAN_ANY)
+			return true;
+		if (left && left->highest_end > start)
+			range = left;
+		else
+			range = range->start < end ? range->child[1] : NULL;
+	}
+	return false;
 }
