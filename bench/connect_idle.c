@@ -69,13 +69,15 @@ static struct rdma_cm_id *listen_on(int port)
 static struct rdma_cm_id *connect_ids(uint8_t ack_timeout, struct rdma_cm_id **server)
 {
 	struct rdma_cm_id *listener = listen_on(BUSY_PORT), *id = create_id(channel, RDMA_PS_TCP);
-	struct rdma_conn_param param = { .qp_num = 2 };
+	static struct rdma_conn_param param;
 
+	param.qp_num += 2;
 	MUST(!rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &ack_timeout, 1));
 	MUST(!rdma_resolve_addr(id, NULL, LOCAL(BUSY_PORT), 1000));
 	MUST(!rdma_resolve_route(await(RDMA_CM_EVENT_ADDR_RESOLVED), 1000));
 	MUST(!rdma_connect(await(RDMA_CM_EVENT_ROUTE_RESOLVED), &param));
-	MUST(!rdma_accept(await(RDMA_CM_EVENT_CONNECT_REQUEST), &param));
+	MUST(!rdma_accept(await(RDMA_CM_EVENT_CONNECT_REQUEST),
+			  &(struct rdma_conn_param){ .qp_num = param.qp_num + 1 }));
 	MUST(!rdma_establish(await(RDMA_CM_EVENT_CONNECT_RESPONSE)));
 	*server = await(RDMA_CM_EVENT_ESTABLISHED);
 	MUST(!rdma_destroy_id(listener));

@@ -8,6 +8,7 @@
 #include "cm/cm.h"
 #include "cm/faults.h"
 #include "device/hca/adapter.h"
+#include "device/transport/qp.h"
 #include "fabric/fabric.h"
 #include "mad/gsi.h"
 #include "util/clock.h"
@@ -36,7 +37,7 @@ const struct cm_conn_user *conn_user;
 
 static struct {
 	struct cm_conn **slots;
-	struct vb_hash_table passive;
+	struct vb_hash_table passive, by_remote_qpn;
 	uint16_t next_slot;
 	uint64_t next_transaction;
 	struct cm_timers timers;
@@ -118,6 +119,23 @@ static bool same_peer(const struct gsi_peer *a, const struct gsi_peer *b)
 	return a->qpn == b->qpn && memcmp(&a->av.dgid, &b->av.dgid, sizeof(a->av.dgid)) == 0;
 }
 
+bool conn_take_qp(struct cm_conn *conn, uint64_t guid)
+{
+	struct cm_conn *other;
+
+	vb_hash_for_key(other, &table.by_remote_qpn, conn->remote_qpn, by_remote_qpn)
+	{
+		if (other->remote_guid == guid && same_peer(&other->peer, &conn->peer)) {
+			conn_disconnect(other);
+			return false;
+		}
+	}
+	conn->remote_guid = guid;
+	conn->holds_qp = true;
+	vb_hash_add(&table.by_remote_qpn, &conn->by_remote_qpn, conn->remote_qpn);
+	return true;
+}
+
 struct cm_conn *conn_find(uint32_t local_id, const struct gsi_peer *peer)
 {
 	struct cm_conn *conn = table.slots[local_id % SLOTS];
@@ -175,6 +193,10 @@ void conn_enter(struct cm_conn *conn, enum cm_state state)
 		table.awaited_from_hosts += (state == CM_DREQ_SENT) - (conn->state == CM_DREQ_SENT);
 	if (conn->passive && state == CM_CLOSED && conn->state != CM_CLOSED)
 		vb_hash_remove(&table.passive, &conn->by_remote_id);
+	if (conn->holds_qp && state > CM_ESTABLISHED) {
+		vb_hash_remove(&table.by_remote_qpn, &conn->by_remote_qpn);
+		conn->holds_qp = false;
+	}
 	conn->state = state;
 	timers_stop(&table.timers, &conn->timer);
 	leave_window(conn);
@@ -304,6 +326,7 @@ void conn_accept(struct cm_conn *conn, struct cm_message *message)
 	conn->local_qpn = message->qpn;
 	conn->responder_resources = message->responder_resources;
 	conn->initiator_depth = message->initiator_depth;
+	vb_qp_note_rnr_origin(conn->local_qpn, "rdma_connect", conn->rnr_retry_count);
 
 	message->guid = be64toh(vb_node_guid(conn->peer.av.src_port));
 	message->psn = conn->rq_psn;

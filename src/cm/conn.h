@@ -56,6 +56,9 @@ struct cm_conn {
 	uint64_t pause, give_up;
 	struct cm_timer timer;
 	struct cm_remote_link to;
+	uint64_t remote_guid;
+	bool holds_qp; /* the peer's, from its REQ or REP until the connection ends */
+	struct vb_hash_entry by_remote_qpn;
 	struct vb_hash_entry by_remote_id; /* of a passive one, until it is closed */
 };
 
@@ -107,6 +110,9 @@ extern const struct cm_conn_user *conn_user;
 
 struct cm_conn *conn_create(const struct gsi_peer *peer);
 void conn_add_passive(struct cm_conn *conn);
+/* Takes the peer's QP. Or disconnects the connection that has it, which is stale, and says false.
+ */
+bool conn_take_qp(struct cm_conn *conn, uint64_t guid);
 struct cm_conn *conn_find(uint32_t local_id, const struct gsi_peer *peer);
 struct cm_conn *conn_find_passive(uint32_t remote_id, const struct gsi_peer *peer);
 void conn_notify(struct cm_conn *conn, enum rdma_cm_event_type type, int status,

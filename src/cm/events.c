@@ -159,7 +159,8 @@ static struct vb_cm_id *find_listener(const struct cm_message *message, struct v
 
 	struct cm_binding *binding = port_find_listener(message->service_id, &request->source);
 
-	if (!binding || (!by_ip && binding->address.family != AF_IB))
+	if (!binding || (!by_ip && binding->address.family != AF_IB) ||
+	    (request->conn->peer.qpn == GSI_REMOTE_QPN && port_is_private(binding)))
 		return NULL;
 	if (binding->address.family == AF_IB)
 		name_by_gids(request, message->service_id);

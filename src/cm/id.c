@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "check/check.h"
 #include "cm/service.h"
 #include "device/hca/adapter.h"
 #include "util/explain.h"
@@ -152,6 +153,8 @@ static int bind_id(struct vb_cm_id *id, const union cm_address *address)
 	error = port_bind(&id->binding);
 	if (error)
 		return error;
+	if (cm_address_port(&id->binding.address) < IPPORT_RESERVED)
+		vb_check_capability("CAP_NET_BIND_SERVICE", "a port below 1024");
 	id->source = id->binding.address;
 	if (address->family == AF_IB) {
 		id->source.ib.sib_sid = htobe64(id->binding.service_id);
@@ -308,11 +311,13 @@ static int set_tos(struct vb_cm_id *id, int value)
 
 static int set_reuseaddr(struct vb_cm_id *id, int value)
 {
-	if (id->state == ID_IDLE)
+	if (id->state == ID_IDLE) {
 		id->binding.reusable = value;
-	else if (!value || id->state == ID_LISTENING)
+		return 0;
+	}
+	if (!value || id->state == ID_LISTENING)
 		return id_refuse_state(id, id_states[ID_IDLE]);
-	return 0;
+	return id->binding.port ? port_share(&id->binding) : 0;
 }
 
 static int set_afonly(struct vb_cm_id *id, int value)

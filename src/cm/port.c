@@ -116,18 +116,11 @@ static uint64_t port_key(uint64_t service_id, enum kind kind)
 	return make_key(service_id, kind, IPV4, NULL, false);
 }
 
-/* Every GID is the one port's, so an AF_IB address is as good as a wildcard. */
-static bool is_wildcard(const union cm_address *address)
-{
-	return address->family == AF_IB || cm_address_is_wildcard(address);
-}
-
-static bool covers(const struct cm_binding *binding, enum family family)
+static bool covers(const struct cm_binding *binding, enum kind kind, enum family family)
 {
 	enum family own = family_of(&binding->address);
 
-	return family == own ||
-	       (is_wildcard(&binding->address) && own != IPV4 && !binding->af_only);
+	return family == own || (kind != ADDRESS && own != IPV4 && !binding->af_only);
 }
 
 /* Adds a key of @kind for each family that @binding covers. */
@@ -135,7 +128,7 @@ static void add_keys(struct keys *keys, const struct cm_binding *binding, enum k
 		     bool reusable)
 {
 	for (enum family family = IPV4; family < FAMILIES; family++)
-		if (covers(binding, family))
+		if (covers(binding, kind, family))
 			keys->key[keys->count++] = make_key(binding->service_id, kind, family,
 							    &binding->address, reusable);
 }
@@ -144,7 +137,7 @@ static struct keys marks_of(const struct cm_binding *binding)
 {
 	struct keys keys = { { port_key(binding->service_id, IN_USE) }, 1 };
 
-	if (is_wildcard(&binding->address)) {
+	if (binding->any) {
 		add_keys(&keys, binding, WILDCARD, binding->reusable);
 	} else {
 		add_keys(&keys, binding, SPECIFIC, binding->reusable);
@@ -153,15 +146,12 @@ static struct keys marks_of(const struct cm_binding *binding)
 	return keys;
 }
 
-static struct keys conflicts_of(const struct cm_binding *binding)
+static struct keys conflicts_of(const struct cm_binding *binding, enum kind kind)
 {
-	enum kind rival = is_wildcard(&binding->address) ? SPECIFIC : ADDRESS;
 	struct keys keys = {};
 
-	for (int reusable = 0; reusable <= !binding->reusable; reusable++) {
-		add_keys(&keys, binding, WILDCARD, reusable);
-		add_keys(&keys, binding, rival, reusable);
-	}
+	for (int reusable = 0; reusable <= !binding->reusable; reusable++)
+		add_keys(&keys, binding, kind, reusable);
 	return keys;
 }
 
@@ -169,7 +159,7 @@ static struct keys listener_keys_of(const struct cm_binding *binding)
 {
 	struct keys keys = {};
 
-	add_keys(&keys, binding, is_wildcard(&binding->address) ? WILDCARD : ADDRESS, false);
+	add_keys(&keys, binding, binding->any ? WILDCARD : ADDRESS, false);
 	return keys;
 }
 
@@ -178,7 +168,7 @@ static struct keys listener_keys_for(uint64_t service_id, const union cm_address
 {
 	struct keys keys = {};
 
-	if (!is_wildcard(address))
+	if (address->family != AF_IB && !cm_address_is_wildcard(address))
 		keys.key[keys.count++] =
 			make_key(service_id, ADDRESS, family_of(address), address, false);
 	keys.key[keys.count++] = make_key(service_id, WILDCARD, family_of(address), NULL, false);
@@ -257,18 +247,26 @@ static bool marked_elsewhere(uint64_t key)
 }
 
 /* @held are the marks that @binding itself has left so far. */
-static int check_conflicts(const struct cm_binding *binding, const struct keys *held)
+static bool meets(const struct cm_binding *binding, enum kind kind, const struct keys *held)
 {
-	struct keys conflicts = conflicts_of(binding);
+	struct keys conflicts = conflicts_of(binding, kind);
 
 	for (size_t i = 0; i < conflicts.count; i++) {
 		const uint64_t key = conflicts.key[i];
 		const struct mark *mark = find_mark(key);
 
 		if ((mark && mark->bindings > contains(held, key)) || marked_elsewhere(key))
-			return -EADDRINUSE;
+			return true;
 	}
-	return 0;
+	return false;
+}
+
+/* As in Linux's cma_check_port(), only the very same address is "in use". */
+static int check_conflicts(const struct cm_binding *binding, const struct keys *held)
+{
+	if (meets(binding, WILDCARD, held) || (binding->any && meets(binding, SPECIFIC, held)))
+		return -EADDRNOTAVAIL;
+	return !binding->any && meets(binding, ADDRESS, held) ? -EADDRINUSE : 0;
 }
 
 /* Replaces the marks @held by those of @binding, unless it conflicts with another. */
@@ -284,7 +282,7 @@ static int mark_under_guard(const struct cm_binding *binding, const struct keys 
 		error = vb_claim(VB_CLAIM_PORT, guard);
 	}
 	if (error)
-		return error;
+		return error == -EADDRINUSE && binding->any ? -EADDRNOTAVAIL : error;
 	error = check_conflicts(binding, held);
 	if (!error)
 		error = add_marks(&marks);
@@ -297,8 +295,8 @@ static int mark_under_guard(const struct cm_binding *binding, const struct keys 
 
 static int refuse(int error, const struct cm_binding *binding)
 {
-	if (error == -EADDRINUSE)
-		return vb_refuse(EADDRINUSE, "%s is in use by another id of this fabric",
+	if (error == -EADDRINUSE || error == -EADDRNOTAVAIL)
+		return vb_refuse(-error, "%s is in use by another id of this fabric",
 				 vb_cm_address_text(&binding->address).text);
 	return vb_refuse(-error, "cannot claim a port in the fabric: %s", strerror(-error));
 }
@@ -356,6 +354,14 @@ static int bind_ephemeral(struct cm_binding *binding)
 	return vb_refuse(EADDRNOTAVAIL, "all %d ephemeral ports are in use", EPHEMERAL_PORTS);
 }
 
+static void give_up_guard(struct cm_binding *binding)
+{
+	if (binding->port->keeper != binding)
+		return;
+	vb_release(VB_CLAIM_PORT, port_key(binding->service_id, GUARD));
+	binding->port->keeper = NULL;
+}
+
 static int bind_chosen(struct cm_binding *binding)
 {
 	int error = enter_port(binding);
@@ -371,12 +377,40 @@ static int bind_chosen(struct cm_binding *binding)
 	return refuse(error, binding);
 }
 
+int port_share(struct cm_binding *binding)
+{
+	const struct keys before = marks_of(binding);
+	const bool was_reusable = binding->reusable, was_marked = binding->marked;
+	int error;
+
+	binding->reusable = true;
+	binding->marked = false;
+	error = ensure_marked(binding);
+	if (error) {
+		binding->reusable = was_reusable;
+		binding->marked = was_marked;
+		return refuse(error, binding);
+	}
+	if (was_marked)
+		drop_marks(&before, before.count);
+	give_up_guard(binding);
+	return 0;
+}
+
 int port_bind(struct cm_binding *binding)
 {
-	int error = (uint16_t)binding->service_id ? bind_chosen(binding) : bind_ephemeral(binding);
+	const bool ephemeral = !(uint16_t)binding->service_id;
+	int error;
 
-	if (!error)
-		cm_address_set_port(&binding->address, (uint16_t)binding->service_id);
+	/* Every GID is the one port's, so an AF_IB address is as good as a wildcard. */
+	binding->any = binding->address.family == AF_IB || route_is_any(&binding->address);
+	error = ephemeral ? bind_ephemeral(binding) : bind_chosen(binding);
+	if (error)
+		return error;
+	cm_address_set_port(&binding->address, (uint16_t)binding->service_id);
+	error = ephemeral && binding->reusable ? port_share(binding) : 0;
+	if (error)
+		port_unbind(binding);
 	return error;
 }
 
@@ -404,11 +438,16 @@ static bool takes_requests_for(const struct cm_binding *binding, const union cm_
 	return false;
 }
 
+bool port_is_private(const struct cm_binding *binding)
+{
+	return binding->any && cm_address_is_loopback(&binding->address);
+}
+
 static bool serves_other_hosts(const struct cm_binding *binding)
 {
 	union cm_address ours;
 
-	return route_network_address(&ours) &&
+	return route_network_address(&ours) && !port_is_private(binding) &&
 	       (binding->address.family == AF_IB || takes_requests_for(binding, &ours));
 }
 
@@ -471,10 +510,7 @@ void port_unbind(struct cm_binding *binding)
 
 		drop_marks(&marks, marks.count);
 	}
-	if (port->keeper == binding) {
-		vb_release(VB_CLAIM_PORT, port_key(binding->service_id, GUARD));
-		port->keeper = NULL;
-	}
+	give_up_guard(binding);
 	vb_list_remove(&binding->link);
 	if (vb_list_empty(&port->bindings)) {
 		vb_hash_remove(&own.ports, &port->by_service);

@@ -14,10 +14,11 @@ struct cm_binding {
 	uint64_t service_id;
 	union cm_address address;
 	bool reusable; /* others may bind it too, if they also say so and none listens */
-	bool af_only;  /* a wildcard covers its own family alone */
+	bool af_only;  /* it covers its own family alone */
 
 	struct cm_port *port; /* NULL unless it is bound */
 	struct vb_list link;
+	bool any; /* its address stands for all of this host's */
 	bool marked, listening;
 };
 
@@ -26,6 +27,11 @@ void port_reset(void);
 /* Both return 0 or an explained negative errno, and change nothing if they fail. */
 int port_bind(struct cm_binding *binding);
 int port_listen(struct cm_binding *binding);
+/* Makes one that is bound reusable, under the same terms. */
+int port_share(struct cm_binding *binding);
+
+/* Whether it is on loopback: it takes requests for any address, but none from another host. */
+bool port_is_private(const struct cm_binding *binding);
 
 /* Safe on a binding that is not bound. */
 void port_unbind(struct cm_binding *binding);

@@ -5,6 +5,7 @@
  */
 #include "cm/conn.h"
 #include "cm/faults.h"
+#include "device/transport/qp.h"
 #include "mad/gsi.h"
 #include "util/clock.h"
 #include "util/random.h"
@@ -144,6 +145,8 @@ static void receive_request(const struct cm_message *message, const struct gsi_p
 		verdict = CM_REJ_CONSUMER;
 	else if (fault_on_peer_request(message->transaction, &fate))
 		verdict = (int)fate.reason ?: -EAGAIN;
+	else if (message->type == CM_REQ && !conn_take_qp(conn, message->guid))
+		verdict = CM_REJ_STALE_CONNECTION;
 	else if (conn->qp_type)
 		verdict = conn_user->request(conn, message);
 	if (verdict > 0)
@@ -177,6 +180,21 @@ static void receive_rej(const struct cm_message *message, const struct gsi_peer 
 	}
 }
 
+/* As in Linux, our own request goes on after a stale reply, until the peer refuses or time is up.
+ */
+static void take_reply(struct cm_conn *conn, const struct cm_message *message,
+		       const struct gsi_peer *from)
+{
+	learn_peer_qp(conn, message);
+	if (!conn_take_qp(conn, message->guid)) {
+		refuse(message, from, CM_REJ_STALE_CONNECTION);
+		return;
+	}
+	vb_qp_note_rnr_origin(conn->local_qpn, "rdma_accept", conn->rnr_retry_count);
+	conn_enter(conn, CM_REP_RECEIVED);
+	conn_notify(conn, RDMA_CM_EVENT_CONNECT_RESPONSE, 0, message);
+}
+
 static void receive_rep(const struct cm_message *message, const struct gsi_peer *from)
 {
 	struct cm_conn *conn = addressee(message, from);
@@ -184,9 +202,7 @@ static void receive_rep(const struct cm_message *message, const struct gsi_peer 
 	if (!conn || conn->passive) {
 		refuse(message, from, CM_REJ_INVALID_COMM_ID);
 	} else if (conn->state == CM_REQ_SENT) {
-		learn_peer_qp(conn, message);
-		conn_enter(conn, CM_REP_RECEIVED);
-		conn_notify(conn, RDMA_CM_EVENT_CONNECT_RESPONSE, 0, message);
+		take_reply(conn, message, from);
 	} else if (conn->state == CM_REP_RECEIVED) {
 		ask_for_time(conn, message);
 	} else if (conn->state == CM_ESTABLISHED || conn->state == CM_ANSWERED) {

@@ -96,7 +96,7 @@ static int check_own_port(const union cm_address *address, vb_port_t port)
 	const char *why = NULL;
 
 	if (!vb_port_is_own(port))
-		why = "this program's --devices and --ports do not give it";
+		why = "is not among this program's --devices and --ports";
 	else if (!vb_adapter_of(port))
 		why = "is unplugged";
 	else if (vb_cable_state(vb_cable_of(port)) == VB_CABLE_ADMIN_DOWN)
@@ -121,23 +121,28 @@ static int check_host_address(const union cm_address *address)
 	return found < 0 ? found : 0;
 }
 
+bool route_is_any(const union cm_address *address)
+{
+	return cm_address_is_wildcard(address) ||
+	       (cm_address_is_loopback(address) && port_with(address) == VB_NO_PORT);
+}
+
 int route_check_source(const union cm_address *address, vb_port_t *port)
 {
 	*port = VB_NO_PORT;
-	if (cm_address_is_wildcard(address))
+	if (route_is_any(address))
 		return 0;
+	if (address->family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->in6.sin6_addr) &&
+	    !address->in6.sin6_scope_id)
+		return vb_refuse(EINVAL, "%s is link-local, and has no sin6_scope_id",
+				 vb_cm_address_text(address).text);
 	*port = port_with(address);
 	if (*port != VB_NO_PORT)
 		return check_own_port(address, *port);
 
-	const int error = cm_address_is_loopback(address) ? 0 : check_host_address(address);
+	const int error = check_host_address(address);
 
-	/*
-	 * Linux takes loopback for a wildcard (cma_any_addr). But a single port without --address
-	 * has lo for its interface, and programs such as rdma-core's tests bind to what they find
-	 * there.
-	 */
-	if (error || (cm_address_is_loopback(address) && (vb_address() || vb_has_several_ports())))
+	if (error)
 		return error;
 	*port = default_port();
 	return vb_adapter_of(*port) ? 0 : vb_refuse(ENODEV, "no adapter is up; see verbatim link");

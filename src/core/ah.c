@@ -131,7 +131,7 @@ int ib_resolve_eth_dmac(struct ib_device *device, struct rdma_ah_attr *ah_attr)
 	return 0;
 }
 
-static struct ib_ah *create_ah(struct ib_pd *pd, const struct rdma_ah_attr *attr)
+static struct ib_ah *create_ah(struct ib_pd *pd, const struct rdma_ah_attr *attr, bool user)
 {
 	int error = attr ? admit(pd, "PD") : refuse_missing("address");
 	struct ibv_ah_attr path;
@@ -142,6 +142,8 @@ static struct ib_ah *create_ah(struct ib_pd *pd, const struct rdma_ah_attr *attr
 		return ERR_PTR(error);
 	vb_ah_attr_to_user(&path, attr);
 	error = check_sgid_attr(pd->device, attr) ?: vb_av_resolve(pd->device->hw, &path, &av);
+	if (!error && user)
+		error = vb_av_check_neighbour(&av);
 	if (error)
 		return ERR_PTR(error);
 	ah = malloc(sizeof(*ah));
@@ -171,14 +173,14 @@ struct ib_ah *rdma_create_ah(struct ib_pd *pd, struct rdma_ah_attr *ah_attr, u32
 
 	if (flags & ~RDMA_CREATE_AH_SLEEPABLE)
 		return refuse_pointer(EINVAL, "flags %#x has unknown bits", flags);
-	return create_ah(pd, ah_attr);
+	return create_ah(pd, ah_attr, false);
 }
 
 struct ib_ah *rdma_create_user_ah(struct ib_pd *pd, struct rdma_ah_attr *ah_attr,
 				  struct ib_udata *udata)
 {
 	VB_CALL();
-	struct ib_ah *ah = create_ah(pd, ah_attr);
+	struct ib_ah *ah = create_ah(pd, ah_attr, true);
 
 	(void)udata;
 	if (!IS_ERR(ah))
@@ -320,7 +322,7 @@ struct ib_ah *ib_create_ah_from_wc(struct ib_pd *pd, const struct ib_wc *wc,
 
 	if (error)
 		return ERR_PTR(error);
-	ah = create_ah(pd, &attr);
+	ah = create_ah(pd, &attr, false);
 	rdma_destroy_ah_attr(&attr);
 	return ah;
 }

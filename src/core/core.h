@@ -6,6 +6,7 @@
 #include <endian.h>
 #include <stdlib.h>
 
+#include "check/check.h"
 #include "core/uverbs.h"
 #include "device/device.h"
 #include "device/hca/adapter.h"
@@ -70,6 +71,18 @@ static inline const struct vb_udata *own_udata(const struct ib_udata *udata)
 	return udata && udata->inbuf == udata ? udata->inbuf : NULL;
 }
 
+static inline bool is_devx(const struct ib_udata *udata)
+{
+	return own_udata(udata) && own_udata(udata)->devx;
+}
+
+static inline enum vb_driver driver_of(const struct ib_device *device, const struct ib_udata *udata)
+{
+	if (!device->hw->model->mlx5 || is_devx(udata))
+		return VB_DRIVER_GENERIC;
+	return own_udata(udata) ? VB_DRIVER_LIBMLX5 : VB_DRIVER_MLX5_IB;
+}
+
 static inline const struct vb_allocator *udata_allocator(const struct ib_udata *udata)
 {
 	return own_udata(udata) ? own_udata(udata)->allocator : NULL;
@@ -79,6 +92,10 @@ static inline struct rdma_restrack_entry made_by(const char *caller, const struc
 {
 	return (struct rdma_restrack_entry){ udata ? NULL : caller, udata, vb_epoch };
 }
+
+/* For --check. The objects of libibverbs are known by their handles. */
+#define note_made(object, kind, number) \
+	((object)->res.user ? (void)0 : vb_check_made(object, NULL, kind, number))
 
 /* Brings an object's events to its handler: at once, or later on the service thread. */
 struct event_sink {
@@ -123,6 +140,7 @@ struct drain_marker {
 struct core_qp {
 	struct ib_qp ib;
 	enum vb_qp_type type;
+	enum vb_driver driver;
 	struct event_sink events;
 	struct ib_qp_init_attr init;
 	pthread_mutex_t changing; /* over modifications, and the groups */
@@ -142,6 +160,7 @@ struct core_ah {
 struct core_mr {
 	struct ib_mr ib;
 	struct fast_reg *fast_reg; /* of a region from ib_alloc_mr*() */
+	bool pinned_writable;
 };
 
 #define to_device(device) container_of(device, struct core_device, ib)

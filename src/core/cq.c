@@ -58,7 +58,9 @@ static int create_on_device(struct core_cq *cq, const struct ib_device *device,
 {
 	struct vb_cq_init init = {
 		.adapter = device->hw,
+		.driver = driver_of(device, udata),
 		.entries = (int)attr->cqe,
+		.cqe_size = own_udata(udata) ? own_udata(udata)->cqe_size : 0,
 		.owner = { cq, raise_event },
 		.notify = notify,
 		.allocator = udata_allocator(udata),
@@ -99,6 +101,9 @@ struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *
 	cq->ib.comp_vector = attr->comp_vector;
 	cq->ib.poll_ctx = IB_POLL_DIRECT;
 	cq->ib.res = made_by(caller, udata);
+	note_made(&cq->ib, "CQ", cq->ib.hw->number);
+	if (!is_devx(udata))
+		vb_check_cq_sized(cq->ib.hw);
 	return &cq->ib;
 }
 
@@ -140,8 +145,10 @@ int ib_resize_cq(struct ib_cq *cq, int cqe)
 		return result;
 	vb_lock(&to_cq(cq)->resizing);
 	result = vb_cq_resize(cq->hw, cqe);
-	if (result > 0)
+	if (result > 0) {
 		__atomic_store_n(&cq->cqe, result, __ATOMIC_RELAXED);
+		vb_check_cq_sized(cq->hw);
+	}
 	vb_unlock(&to_cq(cq)->resizing);
 	return result < 0 ? result : 0;
 }
@@ -157,6 +164,8 @@ static void stop_handlers(struct ib_cq *cq)
 void cq_destroy(struct ib_cq *cq)
 {
 	if (!inherited(&cq->res)) {
+		vb_check_gone(cq);
+		vb_check_gone(cq->hw);
 		stop_handlers(cq);
 		vb_cq_destroy(cq->hw);
 		stop_handlers(cq);
@@ -190,27 +199,36 @@ static int kernel_wc_flags(unsigned int flags)
 		     (flags & tag_flags) * (IB_WC_TM_SYNC_REQ / IBV_WC_TM_SYNC_REQ));
 }
 
-static void kernel_wc(struct ib_wc *wc, const struct vb_cqe *entry)
+/* As in cq_write_wc(), a card's driver writes only what has a meaning. */
+static void kernel_wc(const struct vb_cq *cq, struct ib_wc *wc, const struct vb_cqe *entry)
 {
 	struct ib_qp *qp = (uintptr_t)entry->owner & NOT_A_QP ? NULL : entry->owner;
+	/* --check has poisoned the rest of a failure. */
+	const bool all = cq->driver == VB_DRIVER_GENERIC || (vb_checking() && cqe_is_error(entry));
+	const struct ibv_wc *from = &entry->wc;
 
-	*wc = (struct ib_wc){
-		.wr_id = entry->wc.wr_id,
-		.status = (enum ib_wc_status)entry->wc.status,
-		.opcode = (enum ib_wc_opcode)entry->wc.opcode,
-		.vendor_err = entry->wc.vendor_err,
-		.byte_len = entry->wc.byte_len,
-		.qp = qp,
-		.ex.imm_data = entry->wc.imm_data,
-		.src_qp = entry->wc.src_qp,
-		.slid = entry->wc.slid,
-		.wc_flags = kernel_wc_flags(entry->wc.wc_flags),
-		.pkey_index = entry->wc.pkey_index,
-		.sl = entry->wc.sl,
-		.dlid_path_bits = entry->wc.dlid_path_bits,
-		.port_num = qp ? __atomic_load_n(&qp->port, __ATOMIC_RELAXED) ?: 1 : 1,
-		.tm = { entry->tag, entry->mark },
-	};
+	wc->wr_id = from->wr_id;
+	wc->status = (enum ib_wc_status)from->status;
+	wc->qp = qp;
+	if (all || from->status != IBV_WC_SUCCESS)
+		wc->vendor_err = from->vendor_err;
+	if (!all && cqe_is_error(entry))
+		return;
+	wc->opcode = (enum ib_wc_opcode)from->opcode;
+	wc->wc_flags = kernel_wc_flags(from->wc_flags);
+	wc->port_num = qp ? __atomic_load_n(&qp->port, __ATOMIC_RELAXED) ?: 1 : 1;
+	if (all || cqe_has_length(entry))
+		wc->byte_len = from->byte_len;
+	if (!all && !(entry->flags & VB_CQE_RECEIVE))
+		return;
+	wc->ex.imm_data = from->imm_data;
+	wc->src_qp = from->src_qp;
+	wc->slid = from->slid;
+	wc->pkey_index = from->pkey_index;
+	wc->sl = from->sl;
+	wc->dlid_path_bits = from->dlid_path_bits;
+	wc->tm.tag = entry->tag;
+	wc->tm.priv = entry->mark;
 }
 
 int ib_poll_cq(struct ib_cq *cq, int num_entries, struct ib_wc *wc)
@@ -223,13 +241,17 @@ int ib_poll_cq(struct ib_cq *cq, int num_entries, struct ib_wc *wc)
 		return refuse_missing(wc ? "CQ" : "result");
 	if (unlikely(num_entries < 0))
 		return vb_refuse(EINVAL, "num_entries is %d", num_entries);
+	if (vb_checking())
+		vb_check_polling();
 	do {
 		polled = vb_cq_poll_entries(cq->hw, (int)vb_min(num_entries - total, POLL_BATCH),
 					    entries);
 		if (unlikely(polled < 0))
 			return total ?: polled;
+		if (vb_checking())
+			vb_check_polled(entries, polled);
 		for (int i = 0; i < polled; i++)
-			kernel_wc(&wc[total++], &entries[i]);
+			kernel_wc(cq->hw, &wc[total++], &entries[i]);
 	} while (polled == POLL_BATCH && total < num_entries);
 	return total;
 }

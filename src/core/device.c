@@ -122,6 +122,7 @@ int vb_ib_devices(struct ib_device *devices[VB_MAX_ADAPTERS])
 
 	if (vb_settings()->error && !atomic_flag_test_and_set(&complained))
 		vb_say("%s", vb_settings()->error);
+	vb_check_start();
 	vb_objects_lock();
 	for (int i = 0; i < count; i++) {
 		devices[i] = device_of(adapters[i]) ?: create_device(adapters[i]);

@@ -408,7 +408,10 @@ int fast_reg_action(const struct ib_qp *qp, const struct ib_reg_wr *wr, struct v
 		.attr = { .key = wr->key,
 			  .pdn = qp->pd->pdn,
 			  .access = wr->access & ~IB_ACCESS_OPTIONAL,
-			  .iova = wr->access & IB_ZERO_BASED ? 0 : wr->mr->iova,
+			  .iova = wr->access & IB_ZERO_BASED &&
+						  qp->device->hw->model->zero_based_regions
+					  ? 0
+					  : wr->mr->iova,
 			  .length = wr->mr->length },
 	};
 	atomic_inc(&self->region->references);

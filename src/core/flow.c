@@ -15,6 +15,8 @@ struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *
 
 	if (error)
 		return ERR_PTR(error);
+	if (qp->res.user)
+		vb_check_capability("CAP_NET_RAW", "a flow");
 	flow = malloc(sizeof(*flow));
 	if (!flow)
 		return ERR_PTR(refuse_no_memory());

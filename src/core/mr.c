@@ -47,13 +47,28 @@ static int check_range(const struct vb_mkey_attr *attr)
 	return 0;
 }
 
-static int check_mkey_attr(const struct vb_mkey_attr *attr)
+static int check_mkey_attr(const struct ib_device *device, const struct vb_mkey_attr *attr)
 {
-	const int error = check_access(attr->access) ?: check_range(attr);
+	if (attr->access & (VB_ACCESS_FLUSH_GLOBAL | VB_ACCESS_FLUSH_PERSISTENT) &&
+	    !device->hw->model->flush)
+		return check_access(attr->access)
+			       ?: vb_refuse(EOPNOTSUPP,
+					    "a ConnectX has no flush; --model generic does");
+	return check_access(attr->access) ?: check_range(attr);
+}
 
-	if (error || attr->access & IB_ACCESS_ON_DEMAND)
-		return error;
+static int check_memory(const struct vb_mkey_attr *attr)
+{
+	if (attr->access & IB_ACCESS_ON_DEMAND)
+		return 0;
 	return vb_memory_probe(attr->address, attr->length, attr->access & ACCESS_THAT_WRITES);
+}
+
+/* A card's driver does not look at IB_ZERO_BASED, but for the card's own memory. */
+static uint32_t heeded_access(const struct ib_device *device, uint32_t access)
+{
+	return access &
+	       ~(IB_ACCESS_OPTIONAL | (device->hw->model->zero_based_regions ? 0 : IB_ZERO_BASED));
 }
 
 struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_mkey_kind kind,
@@ -73,6 +88,8 @@ struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_mkey_kin
 	mr->ib.length = attr->length;
 	mr->ib.type = type;
 	mr->ib.res = pd->res;
+	if (type != IB_MR_TYPE_DMA)
+		note_made(&mr->ib, "MR", mr->ib.lkey);
 	return &mr->ib;
 }
 
@@ -86,6 +103,7 @@ int mr_destroy(struct ib_mr *mr)
 		if (error)
 			return error;
 	}
+	vb_check_gone(mr);
 	if (fast_reg)
 		fast_reg_put(fast_reg);
 	free(to_mr(mr));
@@ -99,37 +117,76 @@ static struct ib_mr *counted(struct ib_mr *mr)
 	return mr;
 }
 
+static struct ib_mr *register_region(struct ib_pd *pd, struct vb_mkey_attr attr)
+{
+	const int error = check_mkey_attr(pd->device, &attr) ?: check_memory(&attr);
+	struct ib_mr *mr;
+
+	if (error)
+		return ERR_PTR(error);
+	attr.pdn = pd->pdn;
+	mr = mr_create(pd, IB_MR_TYPE_USER, VB_MKEY_REGION, &attr);
+	if (!IS_ERR(mr))
+		to_mr(mr)->pinned_writable = attr.access & ACCESS_THAT_WRITES;
+	return counted(mr);
+}
+
 struct ib_mr *ib_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 virt_addr,
 			     int mr_access_flags)
 {
 	VB_CALL();
-	struct vb_mkey_attr attr = {
-		.access = mr_access_flags & ~IB_ACCESS_OPTIONAL,
-		.iova = mr_access_flags & IB_ZERO_BASED ? 0 : virt_addr,
-		.length = length,
-		.address = start,
-	};
-	const int error = admit(pd, "PD") ?: check_mkey_attr(&attr);
+	const int error = admit(pd, "PD");
+	struct vb_mkey_attr attr = { .length = length, .address = start };
 
 	if (error)
 		return ERR_PTR(error);
-	attr.pdn = pd->pdn;
-	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_MKEY_REGION, &attr));
+	attr.access = heeded_access(pd->device, mr_access_flags);
+	attr.iova = attr.access & IB_ZERO_BASED ? 0 : virt_addr;
+	return register_region(pd, attr);
+}
+
+struct ib_mr *vb_ib_reg_dm_mr(struct ib_pd *pd, void *memory, u64 length, unsigned int access)
+{
+	const int error = admit(pd, "PD");
+	const struct vb_mkey_attr attr = { .access = access & ~IB_ACCESS_OPTIONAL,
+					   .length = length,
+					   .address = (uintptr_t)memory };
+
+	return error ? ERR_PTR(error) : register_region(pd, attr);
 }
 
 struct ib_mr *vb_ib_alloc_null_mr(struct ib_pd *pd)
 {
-	struct vb_mkey_attr attr = { .access = IB_ACCESS_LOCAL_WRITE, .length = UINT64_MAX };
+	const struct vb_mkey_attr attr = { .pdn = VB_ANY_PD,
+					   .access = IB_ACCESS_LOCAL_WRITE,
+					   .length = UINT64_MAX };
 	const int error = admit(pd, "PD");
 
 	if (error)
 		return ERR_PTR(error);
-	attr.pdn = pd->pdn;
 	return counted(mr_create(pd, IB_MR_TYPE_USER, VB_MKEY_NULL, &attr));
+}
+
+/* Without a new translation a region keeps its pages, as they were pinned, and its addresses. */
+static int keep_translation(const struct ib_mr *mr, struct vb_mkey_attr *attr)
+{
+	const uint32_t kept = IB_ZERO_BASED | IB_ACCESS_ON_DEMAND, before = mr->hw->attr.access;
+
+	if (attr->access & ACCESS_THAT_WRITES && !to_mr(mr)->pinned_writable)
+		return vb_refuse(
+			EACCES,
+			"the pages were pinned for reading; writing needs IBV_REREG_MR_CHANGE_TRANSLATION too");
+	if (before & IB_ACCESS_ON_DEMAND &&
+	    (before ^ attr->access) & (IB_ACCESS_ON_DEMAND | IB_ACCESS_MW_BIND))
+		return vb_refuse(EOPNOTSUPP,
+				 "a region on demand can only change its rights to read and write");
+	attr->access = (attr->access & ~kept) | (before & kept);
+	return 0;
 }
 
 int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64 length, int access)
 {
+	const bool translates = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
 	struct vb_mkey_attr attr;
 	int error = admit(mr, "MR");
 
@@ -143,21 +200,21 @@ int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64
 	attr = mr->hw->attr;
 	attr.pdn = pd->pdn;
 	if (flags & IBV_REREG_MR_CHANGE_ACCESS)
-		attr.access = access & ~IB_ACCESS_OPTIONAL;
-	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		attr.access = heeded_access(mr->device, access);
+	if (translates) {
 		attr.address = start;
 		attr.iova = attr.access & IB_ZERO_BASED ? 0 : start;
 		attr.length = length;
+		error = check_mkey_attr(mr->device, &attr) ?: check_memory(&attr);
 	} else {
-		/* Only a new translation can change how the region is addressed. */
-		attr.access &= ~IB_ZERO_BASED;
-		attr.access |= mr->hw->attr.access & IB_ZERO_BASED;
+		error = check_access(attr.access) ?: keep_translation(mr, &attr) ?: check_mkey_attr(mr->device, &attr);
 	}
-	error = check_mkey_attr(&attr)
-			?: vb_mkey_reregister(mr->hw, &attr,
-					      flags & IBV_REREG_MR_CHANGE_TRANSLATION);
+	if (!error)
+		error = vb_mkey_reregister(mr->hw, &attr, translates);
 	if (error)
 		return error;
+	if (translates)
+		to_mr(mr)->pinned_writable = attr.access & ACCESS_THAT_WRITES;
 	atomic_inc(&pd->usecnt);
 	atomic_dec(&mr->pd->usecnt);
 	mr->pd = pd;
@@ -177,6 +234,8 @@ int ib_dereg_mr_user(struct ib_mr *mr, struct ib_udata *udata)
 		return error;
 	if (mr->type == IB_MR_TYPE_DMA)
 		return vb_refuse(EINVAL, "a PD's own region goes only with the PD");
+	if (!inherited(&mr->res) && !to_mr(mr)->fast_reg && !mr->res.user)
+		vb_check_region_ending(mr->hw, "deregistered");
 	pd = mr->pd;
 	error = mr_destroy(mr);
 	if (!error)

@@ -28,6 +28,7 @@ static struct ib_pd *pd_create(struct ib_device *device, struct rdma_restrack_en
 
 static void pd_destroy(struct ib_pd *pd)
 {
+	vb_check_gone(pd);
 	if (!inherited(&pd->res)) {
 		vb_pd_free(pd->hw);
 		vb_device_put();
@@ -78,6 +79,7 @@ struct ib_pd *__ib_alloc_pd(struct ib_device *device, unsigned int flags, const 
 		pd_destroy(pd);
 		return ERR_PTR(error);
 	}
+	note_made(pd, "PD", pd->pdn);
 	return pd;
 }
 

@@ -6,7 +6,7 @@ _Static_assert(sizeof(struct ib_sge) == sizeof(struct ibv_sge), "scatter entries
 
 /* The longest list that any queue takes. The device refuses one that is too long for its own. */
 struct sge_list {
-	struct ibv_sge sg[VB_MAX_RECV_SGE];
+	struct ibv_sge sg[VB_MAX_REQUEST_SGE];
 };
 
 static int copy_sges(struct sge_list *to, const struct ib_sge *from, int count)
@@ -101,6 +101,10 @@ static int add_request(struct core_qp *qp, const struct ib_send_wr *wr)
 	if (unlikely(op == VB_WR_OPS))
 		return vb_refuse(wr->opcode <= IB_WR_ATOMIC_WRITE ? EOPNOTSUPP : EINVAL,
 				 "opcode %d cannot be posted", wr->opcode);
+	if (unlikely(op == VB_WR_CMP_SWAP || op == VB_WR_FETCH_ADD) &&
+	    qp->driver != VB_DRIVER_GENERIC)
+		return vb_refuse(EOPNOTSUPP,
+				 "Linux's mlx5_ib posts no atomics; --model generic does");
 	error = vb_sq_add(qp->ib.hw, op, wr->wr_id, wr->send_flags, &wqe);
 	if (unlikely(error))
 		return error;
@@ -108,6 +112,13 @@ static int add_request(struct core_qp *qp, const struct ib_send_wr *wr)
 	if (unlikely(error))
 		vb_sq_retract(qp->ib.hw);
 	return error;
+}
+
+static VB_COLD void commit_checked(struct vb_qp *hw, struct site site)
+{
+	vb_check_enter(&site);
+	vb_sq_commit(hw);
+	vb_check_leave();
 }
 
 int ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
@@ -118,25 +129,38 @@ int ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_
 	if (likely(!error)) {
 		while (wr && !(error = add_request(to_qp(qp), wr)))
 			wr = wr->next;
-		vb_sq_commit(qp->hw);
+		if (vb_checking())
+			commit_checked(qp->hw, THIS_SITE());
+		else
+			vb_sq_commit(qp->hw);
 	}
 	if (unlikely(error) && bad_wr)
 		*bad_wr = wr;
 	return error;
 }
 
+static int post_receive(struct vb_qp *qp, struct ib_srq *srq, const struct ibv_recv_wr *wr,
+			struct site site)
+{
+	if (vb_checking())
+		return qp ? vb_check_post_recv(qp, wr, site)
+			  : vb_check_post_srq_recv(srq->hw, &srq->usecnt, wr, site);
+	return qp ? vb_qp_post_recv(qp, wr->wr_id, wr->sg_list, wr->num_sge)
+		  : vb_srq_post(srq->hw, wr->wr_id, wr->sg_list, wr->num_sge);
+}
+
 /* Posts to whichever of @qp and @srq is there. */
-static int post_receives(struct vb_qp *qp, struct vb_srq *srq, const struct ib_recv_wr *wr,
-			 const struct ib_recv_wr **bad_wr)
+static int post_receives(struct vb_qp *qp, struct ib_srq *srq, const struct ib_recv_wr *wr,
+			 const struct ib_recv_wr **bad_wr, struct site site)
 {
 	int error = qp || srq ? 0 : refuse_missing("queue");
 	struct sge_list list;
 
 	while (!error && wr) {
-		error = copy_sges(&list, wr->sg_list, wr->num_sge);
-		if (likely(!error))
-			error = qp ? vb_qp_post_recv(qp, wr->wr_id, list.sg, wr->num_sge)
-				   : vb_srq_post(srq, wr->wr_id, list.sg, wr->num_sge);
+		const struct ibv_recv_wr copy = { wr->wr_id, NULL, list.sg, wr->num_sge };
+
+		error = copy_sges(&list, wr->sg_list, wr->num_sge)
+				?: post_receive(qp, srq, &copy, site);
 		if (likely(!error))
 			wr = wr->next;
 	}
@@ -149,14 +173,14 @@ int ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struct ib_
 {
 	VB_CALL();
 
-	return post_receives(IS_ERR_OR_NULL(qp) ? NULL : qp->hw, NULL, wr, bad_wr);
+	return post_receives(IS_ERR_OR_NULL(qp) ? NULL : qp->hw, NULL, wr, bad_wr, THIS_SITE());
 }
 
 int ib_post_wq_recv(struct ib_wq *wq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
 {
 	VB_CALL();
 
-	return post_receives(IS_ERR_OR_NULL(wq) ? NULL : wq->hw, NULL, wr, bad_wr);
+	return post_receives(IS_ERR_OR_NULL(wq) ? NULL : wq->hw, NULL, wr, bad_wr, THIS_SITE());
 }
 
 int ib_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
@@ -164,7 +188,7 @@ int ib_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
 {
 	VB_CALL();
 
-	return post_receives(NULL, IS_ERR_OR_NULL(srq) ? NULL : srq->hw, wr, bad_wr);
+	return post_receives(NULL, IS_ERR_OR_NULL(srq) ? NULL : srq, wr, bad_wr, THIS_SITE());
 }
 
 static int post_tag_op(struct ib_srq *srq, struct ib_ops_wr *wr)

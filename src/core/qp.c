@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Making and destroying queue pairs, and what they hold meanwhile. */
-#include "core/core.h"
+#include "core/sizes.h"
 
 /* What a type of QP is made of. */
 struct qp_shape {
@@ -117,6 +117,50 @@ static int check_parts(const struct ib_device *device, const struct ib_qp_init_a
 	return check_part(device, attr->srq, "SRQ") ?: check_srq_type(attr->srq, shape->type);
 }
 
+static int grant_queues(struct vb_qp_init *init, const struct core_qp *qp,
+			const struct ib_udata *udata)
+{
+	const struct request_shape shape = { qp->type,
+					     own_udata(udata) ? own_udata(udata)->send_ops : 0,
+					     qp->ib.integrity_en };
+	struct ibv_qp_cap *cap = &init->cap;
+	int error;
+
+	if (init->driver == VB_DRIVER_LIBMLX5 && qp->type == VB_QP_DCI && !qp->init.srq &&
+	    cap->max_recv_wr)
+		return vb_refuse(EINVAL, "a DCI has no receive queue, so max_recv_wr must be 0");
+	/* What is asked of a queue that the QP lacks is ignored, but for a card's one check. */
+	if (!init->send_cq)
+		cap->max_send_wr = cap->max_send_sge = cap->max_inline_data = 0;
+	if (!init->recv_cq || init->srq)
+		cap->max_recv_sge = 0;
+	if (!init->recv_cq || (init->srq && init->driver == VB_DRIVER_GENERIC) ||
+	    qp->type == VB_QP_DCT)
+		cap->max_recv_wr = 0;
+	error = grant_send_queue(init->driver, &shape, cap, &init->send_blocks)
+			?: grant_receive_queue(init->driver, cap);
+	if (init->srq)
+		cap->max_recv_wr = cap->max_recv_sge = 0;
+	return error;
+}
+
+/* What the caller is told, which is not all that it got. */
+static void write_back(struct ib_qp_cap *asked, const struct ib_qp_cap *granted,
+		       enum vb_driver driver)
+{
+	const struct ib_qp_cap before = *asked;
+
+	*asked = *granted;
+	if (driver != VB_DRIVER_GENERIC && !before.max_send_wr) {
+		asked->max_send_sge = before.max_send_sge;
+		asked->max_inline_data = before.max_inline_data;
+	}
+	if (driver == VB_DRIVER_MLX5_IB && granted->max_recv_wr) {
+		asked->max_recv_wr = before.max_recv_wr;
+		asked->max_recv_sge = before.max_recv_sge;
+	}
+}
+
 static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u32 open_qpn)
 {
 	const struct ib_qp *ib = &qp->ib;
@@ -124,6 +168,7 @@ static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u3
 	struct vb_qp_init init = {
 		.adapter = ib->device->hw,
 		.type = qp->type,
+		.driver = qp->driver,
 		.flags = (qp->init.sq_sig_type == IB_SIGNAL_ALL_WR ? VB_QP_SIGNAL_ALL : 0) |
 			 (ib->qp_type == IB_QPT_GSI ? VB_QP_GSI : 0),
 		.pdn = ib->pd ? ib->pd->pdn : 0,
@@ -139,11 +184,6 @@ static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u3
 	};
 	int error;
 
-	/* As on a card, what is asked of a queue that the type lacks is ignored. */
-	if (!init.send_cq)
-		init.cap.max_send_wr = init.cap.max_send_sge = init.cap.max_inline_data = 0;
-	if (!init.recv_cq || init.srq)
-		init.cap.max_recv_wr = init.cap.max_recv_sge = 0;
 	if (qp->init.create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK)
 		init.flags |= VB_QP_BLOCK_OWN_MULTICAST;
 	if (own_udata(udata) && own_udata(udata)->all_ports)
@@ -152,12 +192,13 @@ static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u3
 		describe_rss(&rss, ib->rwq_ind_tbl, &qp->init.rx_hash);
 		init.rss = &rss;
 	}
-	error = vb_qp_create(&init, &qp->ib.hw);
+	error = grant_queues(&init, qp, udata) ?: vb_qp_create(&init, &qp->ib.hw);
 	if (error)
 		return error;
 	qp->init.cap = vb_qp_cap_from_user(&init.cap);
 	qp->ib.qp_num = vb_qp_number(qp->ib.hw);
-	qp->ib.max_write_sge = qp->ib.max_read_sge = init.cap.max_send_sge;
+	qp->ib.max_write_sge = init.cap.max_send_sge;
+	qp->ib.max_read_sge = vb_min(init.cap.max_send_sge, VB_MAX_SGE);
 	return 0;
 }
 
@@ -207,6 +248,7 @@ static struct ib_qp *create(struct ib_device *device, struct ib_pd *pd,
 	qp->ib.real_qp = &qp->ib;
 	qp->ib.res = made_by(NULL, udata);
 	qp->type = shape.type;
+	qp->driver = driver_of(device, udata);
 	qp->init = *attr;
 	pthread_mutex_init(&qp->changing, NULL);
 	vb_list_init(&qp->groups);
@@ -216,7 +258,13 @@ static struct ib_qp *create(struct ib_device *device, struct ib_pd *pd,
 		free(qp);
 		return ERR_PTR(error);
 	}
-	attr->cap = qp->init.cap;
+	note_made(&qp->ib, "QP", qp->ib.qp_num);
+	/* The queues of DEVX are the program's, and have other sizes. */
+	vb_check_qp_sized(qp->ib.hw, is_devx(udata) ? 0 : attr->cap.max_send_wr,
+			  is_devx(udata) ? 0 : attr->cap.max_recv_wr);
+	if (udata && attr->qp_type == IB_QPT_RAW_PACKET)
+		vb_check_capability("CAP_NET_RAW", "a raw packet QP");
+	write_back(&attr->cap, &qp->init.cap, qp->driver);
 	if (qp->ib.xrcd)
 		atomic_inc(&qp->ib.xrcd->usecnt);
 	vb_objects_lock();
@@ -346,6 +394,8 @@ static int destroy_on_device(struct core_qp *qp)
 {
 	int error;
 
+	vb_check_gone(&qp->ib);
+	vb_check_gone(qp->ib.hw);
 	sink_close(&qp->events);
 	error = vb_qp_destroy(qp->ib.hw);
 	if (error)

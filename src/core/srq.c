@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Shared receive queues. */
-#include "core/core.h"
+#include "core/sizes.h"
 
 struct core_srq {
 	struct ib_srq ib;
@@ -23,7 +23,7 @@ static int check_init_attr(const struct ib_device *device, const struct ib_srq_i
 	if (!attr)
 		return refuse_missing("ib_srq_init_attr");
 	if ((unsigned int)attr->srq_type > IB_SRQT_TM)
-		return vb_refuse(EINVAL, "there is no SRQ type %d", attr->srq_type);
+		return vb_refuse(EOPNOTSUPP, "there is no SRQ type %d", attr->srq_type);
 	if (attr->srq_type == IB_SRQT_BASIC)
 		return 0;
 	if (IS_ERR_OR_NULL(attr->ext.cq))
@@ -52,8 +52,7 @@ static int create_on_device(struct core_srq *srq, struct ib_srq_init_attr *attr,
 		.adapter = srq->ib.device->hw,
 		.type = (enum ibv_srq_type)attr->srq_type,
 		.pdn = srq->ib.pd->pdn,
-		.max_wr = attr->attr.max_wr,
-		.max_sge = attr->attr.max_sge,
+		.driver = driver_of(srq->ib.device, udata),
 		.cq = srq->ib.ext.cq ? srq->ib.ext.cq->hw : NULL,
 		.xrcd = srq->ib.ext.xrc.xrcd ? srq->ib.ext.xrc.xrcd->hw : NULL,
 		.owner = other_owner(&srq->events),
@@ -67,9 +66,12 @@ static int create_on_device(struct core_srq *srq, struct ib_srq_init_attr *attr,
 		init.max_tag_ops =
 			own_udata(udata) ? own_udata(udata)->max_tag_ops : VB_MAX_TAG_OPS;
 	}
-	error = vb_srq_create(&init, &srq->ib.hw);
+	error = grant_srq(init.driver, &attr->attr, &init) ?: vb_srq_create(&init, &srq->ib.hw);
 	if (error)
 		return error;
+	note_made(&srq->ib, "SRQ", srq->ib.hw->number);
+	if (!is_devx(udata))
+		vb_check_srq_sized(srq->ib.hw, attr->attr.max_wr);
 	attr->attr.max_wr = init.max_wr;
 	attr->attr.max_sge = init.max_sge;
 	srq->ib.ext.xrc.srq_num = srq->ib.hw->number;
@@ -112,19 +114,38 @@ struct ib_srq *ib_create_srq_user(struct ib_pd *pd, struct ib_srq_init_attr *srq
 	return &srq->ib;
 }
 
+static int check_change(const struct ib_srq *srq, const struct ib_srq_attr *attr, int mask,
+			struct vb_srq_init *granted)
+{
+	const struct vb_model_info *model = srq->device->hw->model;
+
+	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT) && !model->mlx5)
+		return vb_refuse(EINVAL, "the mask %#x has unknown bits", mask);
+	if (!(mask & IB_SRQ_MAX_WR))
+		return 0;
+	if (!model->srq_resize)
+		return vb_refuse(EINVAL, "a ConnectX cannot resize an SRQ; --model generic can");
+	return grant_srq(VB_DRIVER_GENERIC, &(struct ib_srq_attr){ .max_wr = attr->max_wr },
+			 granted);
+}
+
 int ib_modify_srq(struct ib_srq *srq, struct ib_srq_attr *srq_attr,
 		  enum ib_srq_attr_mask srq_attr_mask)
 {
 	VB_CALL();
 	int error = srq_attr ? admit(srq, "SRQ") : refuse_missing("ib_srq_attr");
+	struct vb_srq_init granted = { 0 };
 	struct ibv_srq_attr attr;
 
 	if (error)
 		return error;
 	attr = (struct ibv_srq_attr){ srq_attr->max_wr, srq_attr->max_sge, srq_attr->srq_limit };
-	error = vb_srq_modify(srq->hw, &attr, srq_attr_mask);
-	if (!error && srq_attr_mask & IB_SRQ_MAX_WR)
-		srq_attr->max_wr = attr.max_wr;
+	error = check_change(srq, srq_attr, srq_attr_mask, &granted)
+			?: vb_srq_modify(srq->hw, &attr, srq_attr_mask, granted.max_wr);
+	if (!error && srq_attr_mask & IB_SRQ_MAX_WR) {
+		vb_check_srq_sized(srq->hw, srq_attr->max_wr);
+		srq_attr->max_wr = granted.max_wr;
+	}
 	return error;
 }
 
@@ -152,6 +173,8 @@ int ib_destroy_srq_user(struct ib_srq *srq, struct ib_udata *udata)
 		return error;
 	self = container_of(srq, struct core_srq, ib);
 	if (!inherited(&srq->res)) {
+		vb_check_gone(srq);
+		vb_check_gone(srq->hw);
 		sink_close(&self->events);
 		vb_srq_destroy(srq->hw);
 	}

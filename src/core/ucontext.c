@@ -3,8 +3,6 @@
 #include "core/core.h"
 #include "util/fork.h"
 
-void (*vb_uobject_observer)(struct ib_uobject *uobject, bool added);
-
 /* A forked child could not unlock a recursive mutex, as its thread has a new id. */
 static pthread_mutex_t objects_lock = PTHREAD_MUTEX_INITIALIZER;
 static VB_THREAD_LOCAL unsigned int depth;
@@ -50,6 +48,7 @@ int vb_ucontext_open(struct ib_ucontext *context, struct ib_device *device)
 	context->device = device;
 	context->epoch = vb_epoch;
 	vb_list_init(&context->uobjects);
+	vb_check_made(context, context, NULL, 0);
 	return 0;
 }
 
@@ -83,6 +82,7 @@ static bool destroy_newest_first(struct ib_ucontext *context)
 
 void vb_ucontext_close(struct ib_ucontext *context)
 {
+	vb_check_owner_ending(context);
 	if (context->closing)
 		context->closing(context);
 	while (destroy_newest_first(context))
@@ -103,9 +103,8 @@ void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
 {
 	uobject->context = context;
 	uobject->destroy = destroy;
-	uobject->audit = NULL;
-	if (vb_uobject_observer)
-		vb_uobject_observer(uobject, true);
+	if (!uobject->internal && !vb_ucontext_inherited(context))
+		vb_check_made(uobject, context, NULL, 0);
 	vb_objects_lock();
 	uobject->handle = context->next_handle++;
 	vb_list_append(&context->uobjects, &uobject->link);
@@ -114,8 +113,7 @@ void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
 
 void vb_uobject_remove(struct ib_uobject *uobject)
 {
-	if (vb_uobject_observer)
-		vb_uobject_observer(uobject, false);
+	vb_check_gone(uobject);
 	vb_objects_lock();
 	vb_list_remove(&uobject->link);
 	vb_objects_unlock();

@@ -28,8 +28,7 @@ struct ib_uobject {
 	struct ib_ucontext *context;
 	uint32_t handle;
 	struct vb_list link;
-	struct audit *audit; /* for --check */
-	bool internal;	     /* the program never sees it, so it is no leak */
+	bool internal; /* the program never sees it, so it is no leak */
 	/*
 	 * Destroys the object when its context closes: calls vb_uobject_remove(), and frees. After
 	 * an error, such as -EBUSY, it is tried again once other objects have gone. In a forked
@@ -65,7 +64,10 @@ struct vb_udata {
 	enum vb_qp_type driver_qp_type;	      /* of an IB_QPT_DRIVER: VB_QP_DCI or VB_QP_DCT */
 	uint64_t dc_key;		      /* of a DCT */
 	bool all_ports;			      /* a UD QP with VB_QP_ALL_PORTS */
-	uint32_t max_tag_ops;		      /* of a tag-matching SRQ */
+	bool devx;			      /* the firmware's rules alone apply */
+	uint64_t send_ops;    /* of a QP: the IBV_QP_EX_WITH_* that its requests need room for */
+	uint32_t cqe_size;    /* of a CQ of libmlx5's */
+	uint32_t max_tag_ops; /* of a tag-matching SRQ */
 };
 
 /* Fills in the base and the context, and leaves the other fields as they are. */
@@ -90,8 +92,6 @@ bool vb_ucontext_inherited(const struct ib_ucontext *context);
 void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
 		    int (*destroy)(struct ib_uobject *uobject));
 void vb_uobject_remove(struct ib_uobject *uobject);
-/* If it is set, both of those call it. */
-extern void (*vb_uobject_observer)(struct ib_uobject *uobject, bool added);
 
 /*
  * The lock on the lists of objects, for short holds. It is recursive, and open in a forked child.

@@ -13,6 +13,8 @@ struct ib_cq *vb_ib_create_cq(struct ib_device *device, ib_comp_handler comp_han
 			      const struct ib_cq_init_attr *attr, struct ib_udata *udata);
 
 struct ib_mr *vb_ib_alloc_null_mr(struct ib_pd *pd);
+/* A zero-based region over @memory, which stands for the card's own. */
+struct ib_mr *vb_ib_reg_dm_mr(struct ib_pd *pd, void *memory, u64 length, unsigned int access);
 /* @flags are IBV_REREG_MR_*, and say which of the other arguments count. The key stays. */
 int vb_ib_rereg_mr(struct ib_mr *mr, int flags, struct ib_pd *pd, u64 start, u64 length,
 		   int access);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Work queues, and the indirection tables that spread Ethernet frames over them. */
-#include "core/core.h"
+#include "core/sizes.h"
 
 struct core_wq {
 	struct ib_wq ib;
@@ -61,17 +61,20 @@ struct ib_wq *vb_ib_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *attr,
 	init = (struct vb_qp_init){
 		.adapter = pd->device->hw,
 		.type = VB_QP_WQ,
+		.driver = driver_of(pd->device, udata),
 		.pdn = pd->pdn,
 		.recv_cq = attr->cq->hw,
 		.cap = { .max_recv_wr = attr->max_wr, .max_recv_sge = attr->max_sge },
 		.owner = other_owner(&wq->events),
 		.allocator = udata_allocator(udata),
 	};
-	error = vb_qp_create(&init, &wq->ib.hw);
+	error = grant_receive_queue(init.driver, &init.cap) ?: vb_qp_create(&init, &wq->ib.hw);
 	if (error) {
 		free(wq);
 		return ERR_PTR(error);
 	}
+	note_made(&wq->ib, "work queue", vb_qp_number(wq->ib.hw));
+	vb_check_qp_sized(wq->ib.hw, 0, attr->max_wr);
 	attr->max_wr = init.cap.max_recv_wr;
 	attr->max_sge = init.cap.max_recv_sge;
 	wq->ib.wq_num = vb_qp_number(wq->ib.hw);
@@ -140,6 +143,8 @@ int ib_destroy_wq_user(struct ib_wq *wq, struct ib_udata *udata)
 		return error;
 	self = container_of(wq, struct core_wq, ib);
 	if (!inherited(&wq->res)) {
+		vb_check_gone(wq);
+		vb_check_gone(wq->hw);
 		sink_close(&self->events);
 		vb_qp_destroy(wq->hw); /* only groups and flows can refuse it, and it has none */
 	}

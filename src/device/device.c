@@ -197,8 +197,8 @@ void vb_device_update_counters(void)
 	pthread_mutex_unlock(&lifecycle);
 }
 
-/* Many programs exit without closing the device. */
-static __attribute__((destructor)) void at_exit(void)
+/* Many programs exit without closing the device. Its clients' destructors come first. */
+static __attribute__((destructor(101))) void at_exit(void)
 {
 	if (!pthread_mutex_trylock(&lifecycle)) {
 		faults_say_last_words();

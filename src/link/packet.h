@@ -95,8 +95,10 @@ struct vb_header {
 	uint32_t length; /* of the payload */
 	uint32_t imm;	 /* in network order; or a key to invalidate; or a response's MSN */
 	uint64_t va;
-	uint32_t key;	/* R_Key or Q_Key; in a response, the enum ibv_mtu or 0 */
-	uint32_t total; /* of the message, in its first packet; may be 0 for a SEND */
+	uint32_t key; /* R_Key or Q_Key; in a response, the enum ibv_mtu or 0 */
+	/* Of the message, in its first packet; may be 0 for a SEND. A member's response has its
+	 * max_dest_rd_atomic here. */
+	uint32_t total;
 	union {
 		uint32_t srqn;
 		uint64_t connection; /* of DC, in both directions */

@@ -150,19 +150,6 @@ int query_hca_cap(struct command *command)
 	return 0;
 }
 
-int query_special_contexts(struct command *command)
-{
-	const struct vb_mkey_attr anything = { .pdn = VB_ANY_PD,
-					       .access = IBV_ACCESS_LOCAL_WRITE,
-					       .length = UINT64_MAX };
-	struct vb_mkey **key = &command->context->null_key;
-	int err = *key ? 0 : vb_mkey_create(VB_MKEY_NULL, &anything, key);
-
-	if (!err)
-		set(command->out, special_contexts_out_null_mkey, (*key)->attr.key);
-	return err;
-}
-
 static int check_port(struct command *command, bool ethernet)
 {
 	int err = check_function(command);
@@ -226,32 +213,6 @@ int query_nic_vport_context(struct command *command)
 	return 0;
 }
 
-/* Both commands answer with the GID first. */
-static int answer_gid(struct command *command, vb_port_t port, struct field index,
-		      struct ibv_gid_entry *entry)
-{
-	int err = require_range(command, command->in, index, 0, vb_gid_table_length(port) - 1);
-
-	if (err)
-		return err;
-	vb_query_gid(port, get(command->in, index), entry);
-	memcpy(command->out + HEADER_BYTES, entry->gid.raw, sizeof(entry->gid));
-	return 0;
-}
-
-int query_hca_vport_gid(struct command *command)
-{
-	struct ibv_gid_entry entry;
-	int err = check_port(command, false);
-
-	if (!err)
-		err = answer_gid(command, command_port(command, get(command->in, in_port_num)),
-				 vport_gid_in_gid_index, &entry);
-	if (!err)
-		set(command->out, vport_gid_out_gids_num, 1);
-	return err;
-}
-
 int query_roce_address(struct command *command)
 {
 	const vb_port_t port =
@@ -264,9 +225,11 @@ int query_roce_address(struct command *command)
 		return fail(command, STATUS_BAD_OPCODE, "the port is not an Ethernet one");
 	err = require_range(command, command->in, roce_address_in_vhca_port_num, 0,
 			    command_adapter(command)->port_count)
-		      ?: answer_gid(command, port, roce_address_in_roce_address_index, &entry);
-	if (err || !entry.port_num)
+		      ?: require_range(command, command->in, roce_address_in_roce_address_index, 0,
+				       vb_gid_table_length(port) - 1);
+	if (err || vb_query_gid(port, get(command->in, roce_address_in_roce_address_index), &entry))
 		return err;
+	memcpy(address, entry.gid.raw, sizeof(entry.gid));
 	set(address, roce_address_source_mac, mac_address(port));
 	set(address, roce_address_roce_l3_type, !vb_gid_is_ipv4(&entry.gid));
 	set(address, roce_address_roce_version,

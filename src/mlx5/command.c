@@ -38,9 +38,7 @@ static const struct row {
 	/* Zeros say that no ports are aggregated. */
 	ROW(QUERY_LAG, GENERAL, NO_KIND, SHORT, SHORT, answer_zeros),
 	ROW(QUERY_HCA_CAP, GENERAL, NO_KIND, SHORT, 0x20, query_hca_cap),
-	ROW(QUERY_SPECIAL_CONTEXTS, GENERAL, NO_KIND, SHORT, 0x14, query_special_contexts),
 	ROW(QUERY_HCA_VPORT_CONTEXT, GENERAL, NO_KIND, SHORT, 0x80, query_hca_vport_context),
-	ROW(QUERY_HCA_VPORT_GID, GENERAL, NO_KIND, SHORT, 0x20, query_hca_vport_gid),
 	ROW(QUERY_NIC_VPORT_CONTEXT, GENERAL, NO_KIND, SHORT, LONG, query_nic_vport_context),
 	ROW(QUERY_ROCE_ADDRESS, GENERAL, NO_KIND, SHORT, 0x30, query_roce_address),
 
@@ -61,8 +59,6 @@ static const struct row {
 	ROW(INIT2RTR_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
 	ROW(RTR2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
 	ROW(RTS2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
-	ROW(RTS2SQD_QP, MODIFY, KIND_QP, SHORT, SHORT, modify_qp),
-	ROW(SQD2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
 	ROW(SQERR2RTS_QP, MODIFY, KIND_QP, LONG, SHORT, modify_qp),
 	ROW(TO_ERR_QP, MODIFY, KIND_QP, SHORT, SHORT, modify_qp),
 	ROW(TO_RST_QP, MODIFY, KIND_QP, SHORT, SHORT, modify_qp),
@@ -73,7 +69,6 @@ static const struct row {
 
 	ROW(CREATE_DCT, CREATE, KIND_DCT, DCTC_AT + DCTC_BYTES, SHORT, create_dct),
 	ROW(QUERY_DCT, QUERY, KIND_DCT, SHORT, 0x50, query_dct),
-	ROW(DRAIN_DCT, MODIFY, KIND_DCT, SHORT, SHORT, drain_dct),
 };
 
 static void set_status(struct command *command, enum status status, const char *cause)
@@ -127,7 +122,8 @@ int require_object(struct command *command, const uint8_t *structure, struct fie
 	return -EREMOTEIO;
 }
 
-int require_memory(struct command *command, const struct umem_range *range, void **memory)
+int require_memory(struct command *command, const struct umem_range *range, void **memory,
+		   struct vb_mkey **pin)
 {
 	uint64_t offset = get(range->offset_in, range->offset);
 	struct object *umem;
@@ -147,6 +143,7 @@ int require_memory(struct command *command, const struct umem_range *range, void
 			    range->offset.name, offset, umem->number, range->alignment);
 	object_use(command->object, umem);
 	*memory = umem->memory + offset;
+	*pin = umem->pin;
 	return 0;
 }
 
@@ -203,25 +200,35 @@ static bool is_flow_steering(unsigned int opcode)
 	       (opcode >= SET_FLOW_TABLE_ROOT && opcode <= QUERY_MODIFY_HEADER_CONTEXT);
 }
 
-/* What the kernel refuses before the firmware sees it is EINVAL, not EREMOTEIO. */
-static int check_entry(struct command *command, const struct row *row, enum entry entry)
+/* What Linux refuses is EINVAL. The firmware never sees it, so nothing is answered. */
+static int check_allowed(const struct command *command, const struct row *row, enum entry entry)
 {
 	static const char *const calls[] = { "general_cmd", "obj_create", "obj_query",
 					     "obj_modify" };
+	const unsigned int opcode = get(command->in, in_opcode);
 	const struct object *object = command->object;
 
+	if (!row)
+		return is_allowed_but_absent(opcode, entry)
+			       ? 0
+			       : vb_refuse(EINVAL,
+					   "Linux does not pass opcode %#x on, by this call",
+					   opcode);
 	if (row->entry != entry)
-		fail(command, STATUS_BAD_OPCODE, "this command is given with mlx5dv_devx_%s",
-		     calls[row->entry]);
-	else if (object && (int)object->kind != row->kind)
-		fail(command, STATUS_BAD_RESOURCE, "the object is a %s", kind_name(object->kind));
-	else if (object && get(command->in, in_object_number) != object->number)
-		fail(command, STATUS_BAD_RESOURCE, "the mailbox names %s %#x, the object is %#x",
-		     kind_name(object->kind), (unsigned int)get(command->in, in_object_number),
-		     object->number);
-	else
-		return 0;
-	return -EINVAL;
+		return vb_refuse_about(row->name, EINVAL,
+				       "this command is given with mlx5dv_devx_%s",
+				       calls[row->entry]);
+	if (entry != ENTRY_GENERAL && get(command->in, in_vhca_tunnel_id))
+		return vb_refuse_about(row->name, EINVAL, "%s is not 0", in_vhca_tunnel_id.name);
+	if (object && (int)object->kind != row->kind)
+		return vb_refuse_about(row->name, EINVAL, "the object is a %s",
+				       kind_name(object->kind));
+	if (object && get(command->in, in_object_number) != object->number)
+		return vb_refuse_about(
+			row->name, EINVAL, "the mailbox names %s %#x, the object is %#x",
+			kind_name(object->kind), (unsigned int)get(command->in, in_object_number),
+			object->number);
+	return 0;
 }
 
 static int create(struct command *command, const struct row *row)
@@ -239,10 +246,9 @@ static int create(struct command *command, const struct row *row)
 	return err;
 }
 
-static int dispatch(struct command *command, enum entry entry, size_t out_length)
+static int dispatch(struct command *command, const struct row *row, size_t out_length)
 {
 	unsigned int opcode = get(command->in, in_opcode);
-	const struct row *row = find_row(opcode);
 	int err;
 
 	if (!row && is_flow_steering(opcode)) {
@@ -252,9 +258,6 @@ static int dispatch(struct command *command, enum entry entry, size_t out_length
 	if (!row)
 		return fail(command, STATUS_BAD_OPCODE, "opcode %#x is not supported", opcode);
 	command->name = row->name;
-	err = check_entry(command, row, entry);
-	if (err)
-		return err;
 	if (command->in_length < row->least_in)
 		return fail(command, STATUS_BAD_INPUT_LENGTH, "inlen is %zu, it takes %zu",
 			    command->in_length, row->least_in);
@@ -262,7 +265,7 @@ static int dispatch(struct command *command, enum entry entry, size_t out_length
 		return fail(command, STATUS_BAD_OUTPUT_LENGTH, "outlen is %zu, it takes %zu",
 			    out_length, row->least_out);
 
-	err = entry == ENTRY_CREATE ? create(command, row) : row->run(command);
+	err = row->entry == ENTRY_CREATE ? create(command, row) : row->run(command);
 	if (!err || err == -EREMOTEIO)
 		return err;
 	/* A layer below has refused, and said why. */
@@ -276,21 +279,21 @@ int run_command(struct direct_context *direct, enum entry entry, const struct ma
 	uint8_t out[HEADER_BYTES + CAP_BYTES] = { 0 };
 	size_t in_length = mailboxes->in_length, out_length = mailboxes->out_length;
 	struct command command = { direct, NULL, mailboxes->in, in_length, out, *object };
-	int err = -EINVAL;
+	const struct row *row;
+	int err;
 
 	if (!mailboxes->in || !mailboxes->out)
 		return vb_refuse(EINVAL, "a mailbox is NULL");
 	if (in_length > MAX_MAILBOX_BYTES || out_length > MAX_MAILBOX_BYTES)
 		return vb_refuse(EINVAL, "a mailbox has at most %d bytes", MAX_MAILBOX_BYTES);
-	if (in_length < HEADER_BYTES)
-		fail(&command, STATUS_BAD_INPUT_LENGTH, "inlen is %zu, less than a header",
-		     in_length);
-	else if (out_length < HEADER_BYTES)
-		fail(&command, STATUS_BAD_OUTPUT_LENGTH, "outlen is %zu, less than a header",
-		     out_length);
-	else
-		err = dispatch(&command, entry, out_length);
-
+	if (in_length < HEADER_BYTES || out_length < HEADER_BYTES)
+		return vb_refuse(EINVAL, "inlen is %zu and outlen %zu; a header has %d bytes",
+				 in_length, out_length, HEADER_BYTES);
+	row = find_row(get(command.in, in_opcode));
+	err = check_allowed(&command, row, entry);
+	if (err)
+		return err;
+	err = dispatch(&command, row, out_length);
 	memset(mailboxes->out, 0, out_length);
 	memcpy(mailboxes->out, out, vb_min(out_length, sizeof(out)));
 	if (!err)

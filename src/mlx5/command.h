@@ -33,7 +33,8 @@ struct umem_range {
 	uint64_t length, alignment;
 };
 
-int require_memory(struct command *command, const struct umem_range *range, void **memory);
+int require_memory(struct command *command, const struct umem_range *range, void **memory,
+		   struct vb_mkey **pin);
 /* A UAR, which the command's object then uses. */
 int require_uar(struct command *command, const uint8_t *structure, struct field field,
 		struct vb_mlx5_uar **uar);
@@ -48,13 +49,13 @@ uint8_t *recall_description(struct command *command, size_t at, size_t length);
 /* A handler returns 0, the result of fail(), or an explained negative errno. */
 typedef int handler(struct command *command);
 
-handler query_hca_cap, query_special_contexts;
-handler query_hca_vport_context, query_hca_vport_gid, query_nic_vport_context, query_roce_address;
+handler query_hca_cap;
+handler query_hca_vport_context, query_nic_vport_context, query_roce_address;
 handler alloc_pd, create_mkey, query_mkey, create_general_object;
 handler create_cq, query_cq, modify_cq;
 handler create_qp, query_qp, modify_qp;
 handler create_rmp, query_rmp, modify_rmp;
-handler create_dct, query_dct, drain_dct;
+handler create_dct, query_dct;
 
 /* How a program gave a command. */
 enum entry {
@@ -63,6 +64,9 @@ enum entry {
 	ENTRY_QUERY,
 	ENTRY_MODIFY
 };
+
+/* allowed.c: Linux would pass it on, and the device has no such command. */
+bool is_allowed_but_absent(unsigned int opcode, enum entry entry);
 
 struct mailboxes {
 	const void *in;

@@ -55,8 +55,6 @@ static int close_context(struct ib_uobject *uobject)
 	if (!inherited(direct)) {
 		if (direct->observing)
 			vb_device_unobserve(&direct->observer);
-		if (direct->null_key)
-			vb_mkey_destroy(direct->null_key);
 		pthread_mutex_destroy(&direct->lock);
 	}
 	uobject->context->driver = NULL;

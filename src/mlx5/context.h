@@ -29,7 +29,6 @@ struct direct_context {
 	pthread_mutex_t lock;		     /* recursive; held through each control call */
 	struct vb_hash_table objects[KINDS]; /* by number */
 	uint32_t last_number;		     /* of the kinds that the device does not number */
-	struct vb_mkey *null_key;
 
 	struct vb_lock events_lock; /* taken under the device's locks */
 	struct vb_list port_subscriptions;

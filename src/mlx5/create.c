@@ -13,17 +13,16 @@ static int read_cq_attr(const struct mlx5dv_cq_init_attr *attr, uint32_t *entry_
 	uint32_t flags = mask & MLX5DV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 	bool sized = mask & MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE;
 
-	*entry_size = sized ? attr->cqe_size : vb_mlx5_default_cqe_size();
+	*entry_size = sized ? attr->cqe_size : 0;
 	if (mask & ~known)
 		return vb_refuse(EINVAL, "comp_mask %#" PRIx64 " has unknown bits", mask);
 	if (mask & MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE)
 		return vb_refuse(EINVAL, "the device has no format of compressed CQEs");
-	if (*entry_size != 64 && *entry_size != 128)
-		return vb_refuse(EINVAL, "%s is %u, not 64 or 128",
-				 sized ? "cqe_size" : "MLX5_CQE_SIZE", *entry_size);
+	if (sized && *entry_size != 64 && *entry_size != 128)
+		return vb_refuse(EINVAL, "cqe_size is %u, not 64 or 128", *entry_size);
 	if (flags & ~MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD)
 		return vb_refuse(EINVAL, "flags %#x has unknown bits", flags);
-	if (flags && *entry_size != 128)
+	if (flags && (*entry_size ?: vb_verbs_default_cqe_size()) != 128)
 		return vb_refuse(EINVAL,
 				 "MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD needs a cqe_size of 128");
 	return 0;
@@ -34,18 +33,9 @@ struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_in
 {
 	VB_CALL();
 	struct vb_udata udata = { 0 };
-	uint32_t entry_size = 0;
-	struct ibv_cq_ex *cq;
-	int err = direct_admit(context) ?: refuse_if_null(cq_attr);
+	const int err = direct_admit(context) ?: refuse_if_null(cq_attr) ?: read_cq_attr(mlx5_cq_attr, &udata.cqe_size);
 
-	if (!err)
-		err = read_cq_attr(mlx5_cq_attr, &entry_size);
-	if (err)
-		return return_null(err);
-	cq = vb_verbs_create_cq(context, cq_attr, &udata);
-	if (cq)
-		to_user_cq(ibv_cq_ex_to_cq(cq))->hw->cqe_size = entry_size;
-	return cq;
+	return err ? return_null(err) : vb_verbs_create_cq(context, cq_attr, &udata);
 }
 
 static int read_flags(const struct ibv_qp_init_attr_ex *attr, uint32_t flags,
@@ -61,9 +51,6 @@ static int read_flags(const struct ibv_qp_init_attr_ex *attr, uint32_t flags,
 	if (flags & MLX5DV_QP_CREATE_SIG_PIPELINING && attr->qp_type != IBV_QPT_RC)
 		return vb_refuse(EINVAL, "signature pipelining needs an RC QP");
 	options->drain_on_signature_error = flags & MLX5DV_QP_CREATE_SIG_PIPELINING;
-	if (flags & scatter)
-		options->scatter_messages = options->scatter_responses =
-			flags & MLX5DV_QP_CREATE_ALLOW_SCATTER_TO_CQE ? 64 : 0;
 	return 0;
 }
 
@@ -127,25 +114,24 @@ static int read_qp_attr(const struct ibv_qp_init_attr_ex *attr,
 		*operations = dv->send_ops_flags;
 	if (dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS)
 		flags = dv->create_flags;
-	*options = vb_mlx5_qp_defaults(attr->sq_sig_all);
+	if (*operations & (MLX5DV_QP_EX_WITH_MR_INTERLEAVED | MLX5DV_QP_EX_WITH_MR_LIST |
+			   MLX5DV_QP_EX_WITH_MKEY_CONFIGURE))
+		udata->send_ops = IBV_QP_EX_WITH_BIND_MW; /* which takes as much room */
 	err = read_flags(attr, flags, options) ?: read_dc(attr, dv, udata, options);
 	return err ?: check_operations(attr, udata, *operations);
 }
 
-static struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
-				struct vb_udata *udata, bool extended)
+static void choose_scatter(struct user_qp *qp, const struct mlx5dv_qp_init_attr *dv)
 {
-	struct ibv_qp_init_attr_ex copy = *attr;
-	struct ibv_qp *qp;
+	const uint32_t flags =
+		dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS ? dv->create_flags : 0;
 
-	/* The card's own operations are posted through an ibv_qp_ex. */
-	if (!extended || attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
-		return vb_verbs_create_qp(context, attr, udata);
-	copy.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-	copy.send_ops_flags = 0;
-	qp = vb_verbs_create_qp(context, &copy, udata);
-	attr->cap = copy.cap;
-	return qp;
+	/* libmlx5's ibv_wr_*() cannot undo it for DC. */
+	if (flags & MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE ||
+	    (qp->extended && qp->ibv.qp_type == IBV_QPT_DRIVER))
+		vb_qp_scatter_to_cqe(qp->hw, 0, 0);
+	else if (flags & MLX5DV_QP_CREATE_ALLOW_SCATTER_TO_CQE)
+		vb_qp_scatter_to_cqe(qp->hw, VB_CQE_MAX_DATA, VB_CQE_MAX_DATA);
 }
 
 struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *qp_attr,
@@ -153,7 +139,8 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
 {
 	VB_CALL();
 	static const struct mlx5dv_qp_init_attr none;
-	struct vb_mlx5_qp_options options;
+	const struct mlx5dv_qp_init_attr *dv = mlx5_qp_attr ?: &none;
+	struct vb_mlx5_qp_options options = { 0 };
 	struct vb_udata udata = { 0 };
 	struct direct_qp *direct;
 	uint64_t operations = 0;
@@ -161,12 +148,16 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
 	int err = direct_admit(context) ?: refuse_if_null(qp_attr);
 
 	if (!err)
-		err = read_qp_attr(qp_attr, mlx5_qp_attr ?: &none, &udata, &options, &operations);
+		err = read_qp_attr(qp_attr, dv, &udata, &options, &operations);
 	if (err)
 		return return_null(err);
-	qp = create_qp(context, qp_attr, &udata, operations);
+	qp = vb_verbs_create_qp(context, qp_attr, &udata);
 	if (!qp)
 		return NULL;
+	/* The card's own operations are posted through an ibv_qp_ex. */
+	if (operations)
+		to_user_qp(qp)->extended = true;
+	choose_scatter(to_user_qp(qp), dv);
 	direct = direct_qp_of(to_user_qp(qp));
 	err = direct ? vb_mlx5_qp_configure(to_user_qp(qp)->hw, &options) : -ENOMEM;
 	if (err) {

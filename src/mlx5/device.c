@@ -20,7 +20,7 @@ bool mlx5dv_is_supported(struct ibv_device *device)
 {
 	const struct ib_device *core = vb_verbs_device(device);
 
-	return core && core->hw->model->direct_verbs;
+	return core && core->hw->model->mlx5;
 }
 
 static int read_tokens(const struct vb_fd_arr *fds, unsigned int *permissions)

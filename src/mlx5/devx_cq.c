@@ -27,7 +27,7 @@ static int read_entries(struct command *command, struct vb_mlx5_cq_ring *ring)
 	return require_memory(command,
 			      &(struct umem_range){ in, in, cq_in_cq_umem_id, cq_in_cq_umem_offset,
 						    (uint64_t)ring->count * ring->entry_size, 64 },
-			      &ring->entries);
+			      &ring->entries, &ring->umems.entries);
 }
 
 static int read_ring(struct command *command, struct vb_mlx5_cq_ring *ring)
@@ -41,7 +41,7 @@ static int read_ring(struct command *command, struct vb_mlx5_cq_ring *ring)
 	if (!err)
 		err = read_entries(command, ring);
 	if (!err)
-		err = require_memory(command, &doorbell, &record);
+		err = require_memory(command, &doorbell, &record, &ring->umems.doorbell);
 	if (!err)
 		err = require_uar(command, cqc, cqc_uar_page, &ring->uar);
 	if (!err)
@@ -64,7 +64,7 @@ int create_cq(struct command *command)
 	struct ib_cq_init_attr attr = { .cqe = 1, .comp_vector = get(cqc, cqc_c_eqn) };
 	struct object *object = command->object;
 	struct vb_mlx5_cq_ring ring = { 0 };
-	struct vb_udata udata = { 0 };
+	struct vb_udata udata = { .devx = true };
 	int err = read_ring(command, &ring);
 
 	if (!err)
@@ -119,7 +119,7 @@ static int resize(struct command *command)
 			    "a CQ of verbs is resized with ibv_resize_cq");
 	object_unuse(object, old_umem);
 	err = read_entries(command, &ring);
-	if (!err && vb_mlx5_cq_switch(object->cq->hw, ring.entries, ring.count, ring.entry_size)) {
+	if (!err && vb_mlx5_cq_switch(object->cq->hw, &ring)) {
 		object_unuse(object, object->uses[0]);
 		err = fail(command, STATUS_TOO_MANY_CQES,
 			   "%s leaves no room for the unpolled entries", cqc_log_cq_size.name);

@@ -56,9 +56,9 @@ int create_dct(struct command *command)
 	const uint8_t *dctc = command->in + DCTC_AT;
 	const struct vb_mlx5_qp_options options = {
 		.user_index = get(dctc, dctc_user_index),
-		.scatter_messages = scatter_bytes(get(dctc, dctc_cs_res)),
 	};
-	struct vb_udata udata = { .driver_qp_type = VB_QP_DCT,
+	struct vb_udata udata = { .devx = true,
+				  .driver_qp_type = VB_QP_DCT,
 				  .dc_key = get(dctc, dctc_dc_access_key) };
 	struct ib_qp_init_attr init = { .qp_type = IB_QPT_DRIVER };
 	struct object *object = command->object, *pd = NULL, *cq = NULL, *srq = NULL;
@@ -79,6 +79,7 @@ int create_dct(struct command *command)
 	err = create_core_qp(command, pd->pd, &init, &udata, &options);
 	if (err)
 		return err;
+	vb_qp_scatter_to_cqe(object->qp->hw, 0, scatter_bytes(get(dctc, dctc_cs_res)));
 	err = activate(object->qp, dctc);
 	if (err)
 		destroy_core_qp(object);
@@ -107,16 +108,4 @@ int query_dct(struct command *command)
 	set(dctc, dctc_hop_limit, attr.ah_attr.grh.hop_limit);
 	set(dctc, dctc_dc_access_key, vb_mlx5_dc_key(qp->hw));
 	return 0;
-}
-
-int drain_dct(struct command *command)
-{
-	struct object *object = command->object;
-	/* Verbs have no such transition. */
-	int err = vb_qp_modify(object->qp->hw, IBV_QPS_RTR,
-			       &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
-
-	if (!err && object->description)
-		raise_event(object, EVENT_DCT_DRAINED);
-	return err;
 }

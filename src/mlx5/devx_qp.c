@@ -4,6 +4,7 @@
 
 #include "device/hca/adapter.h"
 #include "device/mlx5/address.h"
+#include "device/transport/qp_context.h"
 #include "mlx5/events.h"
 
 enum {
@@ -153,9 +154,10 @@ static int read_rings(struct command *command, struct vb_mlx5_qp_rings *rings)
 		recv_bytes = vb_align(recv_bytes, MLX5_SEND_WQE_BB);
 	}
 	entries.length = recv_bytes + (uint64_t)rings->send_blocks * MLX5_SEND_WQE_BB;
-	err = require_memory(command, &doorbell, &record);
+	err = require_memory(command, &doorbell, &record, &rings->umems.doorbell);
 	if (!err && entries.length)
-		err = require_memory(command, &entries, &rings->recv_entries);
+		err = require_memory(command, &entries, &rings->recv_entries,
+				     &rings->umems.entries);
 	if (!err && rings->send_blocks) {
 		rings->send_entries = (char *)rings->recv_entries + recv_bytes;
 		err = require_uar(command, qpc, qpc_uar_page, &rings->uar);
@@ -179,8 +181,6 @@ static int read_options(struct command *command, struct vb_mlx5_qp_options *opti
 				    VB_MLX5_LOG_MAX_STREAMS);
 	*options = (struct vb_mlx5_qp_options){
 		.user_index = get(qpc, qpc_user_index),
-		.scatter_responses = scatter_bytes(get(qpc, qpc_cs_req)),
-		.scatter_messages = scatter_bytes(get(qpc, qpc_cs_res)),
 		.log_streams = get(qpc, qpc_log_num_dci_stream_channels),
 		.log_errored_streams = get(qpc, qpc_log_num_dci_errored_streams),
 		.drain_on_signature_error = get(qpc, qpc_drain_sigerr),
@@ -195,7 +195,7 @@ int create_qp(struct command *command)
 	struct ib_qp_init_attr init = { 0 };
 	struct vb_mlx5_qp_options options;
 	struct vb_mlx5_qp_rings rings = { 0 };
-	struct vb_udata udata = { 0 };
+	struct vb_udata udata = { .devx = true };
 	int err = read_service(command, &init, &udata);
 
 	if (!err)
@@ -220,6 +220,8 @@ int create_qp(struct command *command)
 	err = create_core_qp(command, pd->pd, &init, &udata, &options);
 	if (err)
 		return err;
+	vb_qp_scatter_to_cqe(object->qp->hw, scatter_bytes(get(qpc, qpc_cs_req)),
+			     scatter_bytes(get(qpc, qpc_cs_res)));
 	err = vb_mlx5_qp_attach(object->qp->hw, &rings);
 	if (err)
 		destroy_core_qp(object);
@@ -263,7 +265,7 @@ static void describe(uint8_t *qpc, const struct ib_qp *qp, const struct ibv_qp_c
 	set(qpc, qpc_cqn_snd, qp->send_cq ? qp->send_cq->hw->number : 0);
 	set(qpc, qpc_cqn_rcv, qp->recv_cq ? qp->recv_cq->hw->number : 0);
 	set(qpc, qpc_no_sq, !cap->max_send_wr);
-	set(qpc, qpc_log_sq_size, log2_floor(vb_mlx5_send_blocks(vb_ib_qp_type(qp), cap)));
+	set(qpc, qpc_log_sq_size, log2_floor(qp->hw->sq.blocks));
 	set(qpc, qpc_log_rq_size, log2_floor(vb_roundup_pow2(cap->max_recv_wr)));
 	set(qpc, qpc_log_rq_stride, log2_floor(vb_roundup_pow2(cap->max_recv_sge)));
 	set(qpc, qpc_rq_type, cap->max_recv_wr ? RQ_REGULAR : RQ_NONE);

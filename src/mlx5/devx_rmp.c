@@ -32,9 +32,9 @@ static int read_ring(struct command *command, struct vb_mlx5_recv_ring *ring)
 	ring->count = UINT32_C(1) << get(rmpc, rmpc_log_wq_sz);
 	ring->stride = UINT32_C(1) << get(rmpc, rmpc_log_wq_stride);
 	entries.length = (uint64_t)ring->count * ring->stride;
-	err = require_memory(command, &entries, &ring->entries);
+	err = require_memory(command, &entries, &ring->entries, &ring->umems.entries);
 	if (!err)
-		err = require_memory(command, &doorbell, &record);
+		err = require_memory(command, &doorbell, &record, &ring->umems.doorbell);
 	ring->doorbell = record;
 	return err;
 }
@@ -57,7 +57,7 @@ int create_rmp(struct command *command)
 	struct object *object = command->object, *pd = NULL;
 	struct ib_srq_init_attr init = { .event_handler = forward_event, .srq_context = object };
 	struct vb_mlx5_recv_ring ring = { 0 };
-	struct vb_udata udata = { 0 };
+	struct vb_udata udata = { .devx = true };
 	int err = require_range(command, rmpc, rmpc_state, STATE_READY, STATE_READY);
 
 	if (!err)

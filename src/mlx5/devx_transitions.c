@@ -6,7 +6,6 @@
 #include "sysfs/tree.h"
 
 #define ANY_STATE IBV_QPS_UNKNOWN
-#define CONTROLLED_QKEY UINT32_C(0x80000000)
 
 enum {
 	PORT = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
@@ -40,8 +39,6 @@ static const struct transition {
 	{ INIT2RTR_QP, IBV_QPS_INIT, IBV_QPS_RTR, PEER | RESPONDER, LATER | IBV_QP_PKEY_INDEX },
 	{ RTR2RTS_QP, IBV_QPS_RTR, IBV_QPS_RTS, REQUESTER, LATER },
 	{ RTS2RTS_QP, IBV_QPS_RTS, IBV_QPS_RTS, 0, LATER },
-	{ RTS2SQD_QP, IBV_QPS_RTS, IBV_QPS_SQD, 0, 0 },
-	{ SQD2RTS_QP, IBV_QPS_SQD, IBV_QPS_RTS, 0, LATER },
 	{ SQERR2RTS_QP, IBV_QPS_SQE, IBV_QPS_RTS, 0, IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY },
 	{ TO_ERR_QP, ANY_STATE, IBV_QPS_ERR, 0, 0 },
 	{ TO_RST_QP, ANY_STATE, IBV_QPS_RESET, 0, 0 },
@@ -132,8 +129,6 @@ static int check_fields(struct command *command, int mask)
 		if (mask & limits[i].attribute)
 			err = require_range(command, qpc, limits[i].field, limits[i].least,
 					    limits[i].most);
-	if (!err && mask & IBV_QP_QKEY && get(qpc, qpc_q_key) & CONTROLLED_QKEY)
-		err = require_token(command, VB_TOKEN_CTRL_LOCAL, "a controlled qpc.q_key");
 	return err;
 }
 
@@ -154,10 +149,6 @@ int modify_qp(struct command *command)
 	if (transition->from != ANY_STATE && transition->from != attr.qp_state)
 		return fail(command, STATUS_BAD_QP_STATE, "the QP is in %s", names[attr.qp_state]);
 	attr.qp_state = transition->to;
-	if (transition->to == IBV_QPS_SQD) {
-		attr.en_sqd_async_notify = true;
-		return modify_core_qp(qp, &attr, IBV_QP_EN_SQD_ASYNC_NOTIFY);
-	}
 	if (transition->from == ANY_STATE)
 		return modify_core_qp(qp, &attr, 0);
 

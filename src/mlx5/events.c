@@ -78,7 +78,7 @@ void raise_event(struct object *object, enum event_type type)
 	} else {
 		set(record.eqe, eqe_object_number, object->number);
 	}
-	if (object->kind == KIND_DCT && type != EVENT_DCT_DRAINED)
+	if (object->kind == KIND_DCT)
 		set(record.eqe, eqe_queue_type, QUEUE_TYPE_DCT);
 	deliver(object->context, &object->subscriptions, &record);
 }
@@ -157,9 +157,12 @@ static int check_subscription(const struct object *channel, const struct object 
 	static const uint32_t of_queue = 1 << EVENT_COMM_ESTABLISHED | 1 << EVENT_SQ_DRAINED |
 					 1 << EVENT_WQ_CATASTROPHIC | 1 << EVENT_WQ_ACCESS_ERROR |
 					 1 << EVENT_WQ_INVALID_REQUEST | 1 << EVENT_SRQ_LAST_WQE;
-	static const uint32_t affiliated = of_queue | 1 << EVENT_COMPLETION | 1 << EVENT_CQ_ERROR |
-					   1 << EVENT_SRQ_CATASTROPHIC | 1 << EVENT_SRQ_LIMIT |
-					   1 << EVENT_DCT_DRAINED;
+	static const uint32_t never_raised =
+		1 << EVENT_PATH_MIGRATED | 1 << EVENT_PATH_MIGRATION_FAILED | 1 << EVENT_XRQ_ERROR |
+		1 << EVENT_DCT_DRAINED | 1 << EVENT_DCT_KEY_VIOLATION;
+	static const uint32_t affiliated = of_queue | never_raised | 1 << EVENT_COMPLETION |
+					   1 << EVENT_CQ_ERROR | 1 << EVENT_SRQ_CATASTROPHIC |
+					   1 << EVENT_SRQ_LIMIT;
 
 	if (source && source->context != channel->context)
 		return vb_refuse(EINVAL, "the object and the channel belong to different contexts");

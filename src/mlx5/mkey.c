@@ -64,21 +64,19 @@ static int create_direct_key(struct command *command, struct vb_mkey_attr *attr)
 	const struct umem_range range = {
 		in, in, mkey_in_mkey_umem_id, mkey_in_mkey_umem_offset, attr->length, 1
 	};
-	struct object *umem = NULL;
+	struct vb_mkey *umem = NULL;
 	void *memory = NULL;
 	int err = require_clear(command, in + MKC_AT, mkc_free);
 
 	if (!err)
-		err = require_memory(command, &range, &memory);
-	if (!err)
-		err = require_object(command, in, mkey_in_mkey_umem_id, KIND_UMEM, &umem);
+		err = require_memory(command, &range, &memory, &umem);
 	if (err)
 		return err;
 	/* Linux gives the card the pages of such a UMEM without the right to write. */
-	if (!(umem->pin->attr.access & IBV_ACCESS_LOCAL_WRITE))
+	if (!(umem->attr.access & IBV_ACCESS_LOCAL_WRITE))
 		attr->access &= IBV_ACCESS_REMOTE_READ;
 	attr->address = (uintptr_t)memory;
-	return vb_mkey_create_tagged(VB_MKEY_REGION, attr, umem->pin, &command->object->key);
+	return vb_mkey_create_tagged(VB_MKEY_REGION, attr, umem, &command->object->key);
 }
 
 static int read_list(struct command *command, struct vb_mlx5_list **list)

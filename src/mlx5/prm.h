@@ -41,7 +41,6 @@ enum opcode {
 	QUERY_HCA_CAP = 0x100,
 	CREATE_MKEY = 0x200,
 	QUERY_MKEY = 0x201,
-	QUERY_SPECIAL_CONTEXTS = 0x203,
 	CREATE_CQ = 0x400,
 	QUERY_CQ = 0x402,
 	MODIFY_CQ = 0x403,
@@ -52,18 +51,14 @@ enum opcode {
 	RTS2RTS_QP = 0x505,
 	SQERR2RTS_QP = 0x506,
 	TO_ERR_QP = 0x507,
-	RTS2SQD_QP = 0x508,
 	TO_RST_QP = 0x50a,
 	QUERY_QP = 0x50b,
-	SQD2RTS_QP = 0x50c,
 	INIT2INIT_QP = 0x50e,
 	CREATE_DCT = 0x710,
-	DRAIN_DCT = 0x712,
 	QUERY_DCT = 0x713,
 	QUERY_NIC_VPORT_CONTEXT = 0x754,
 	QUERY_ROCE_ADDRESS = 0x760,
 	QUERY_HCA_VPORT_CONTEXT = 0x762,
-	QUERY_HCA_VPORT_GID = 0x764,
 	ALLOC_PD = 0x800,
 	NOP = 0x80d,
 	QUERY_LAG = 0x842,
@@ -109,6 +104,7 @@ enum {
 
 /* What every mailbox begins with. */
 FIELD(in, opcode, 0x00, 16);
+FIELD(in, vhca_tunnel_id, 0x20, 16);
 FIELD(in, op_mod, 0x30, 16);
 FIELD(in, object_number, 0x48, 24);
 FIELD(out, status, 0x00, 8);
@@ -207,8 +203,6 @@ FIELD(memory_cap, test_and_set_sizes, 0x30, 8);
 FIELD(memory_cap, max_memic_size, 0xa0, 32);
 FIELD(memory_cap, memic_operations, 0x200, 32);
 
-FIELD(special_contexts_out, null_mkey, 0x80, 32);
-
 FIELD(hca_vport, port_physical_state, 0x110, 4);
 FIELD(hca_vport, port_state, 0x118, 4);
 FIELD(hca_vport, vport_state, 0x11c, 4);
@@ -227,9 +221,6 @@ FIELD(nic_vport, system_image_guid, 0x140, 64);
 FIELD(nic_vport, port_guid, 0x180, 64);
 FIELD(nic_vport, node_guid, 0x1c0, 64);
 FIELD(nic_vport, permanent_address, 0x7b0, 48);
-
-FIELD(vport_gid_in, gid_index, 0x70, 16);
-FIELD(vport_gid_out, gids_num, 0x60, 16);
 
 FIELD(roce_address_in, roce_address_index, 0x40, 16);
 FIELD(roce_address_in, vhca_port_num, 0x5c, 4);
@@ -388,17 +379,21 @@ FIELD(klm, address, 0x40, 64);
 /* An event queue entry, as an event channel delivers it. */
 enum event_type {
 	EVENT_COMPLETION = 0x00,
+	EVENT_PATH_MIGRATED = 0x01,
 	EVENT_COMM_ESTABLISHED = 0x02,
 	EVENT_SQ_DRAINED = 0x03,
 	EVENT_CQ_ERROR = 0x04,
 	EVENT_WQ_CATASTROPHIC = 0x05,
+	EVENT_PATH_MIGRATION_FAILED = 0x07,
 	EVENT_PORT_CHANGE = 0x09,
 	EVENT_WQ_INVALID_REQUEST = 0x10,
 	EVENT_WQ_ACCESS_ERROR = 0x11,
 	EVENT_SRQ_CATASTROPHIC = 0x12,
 	EVENT_SRQ_LAST_WQE = 0x13,
 	EVENT_SRQ_LIMIT = 0x14,
+	EVENT_XRQ_ERROR = 0x18,
 	EVENT_DCT_DRAINED = 0x1c,
+	EVENT_DCT_KEY_VIOLATION = 0x1d,
 };
 
 FIELD(eqe, type, 0x08, 8);

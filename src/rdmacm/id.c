@@ -267,7 +267,8 @@ int rdma_resolve_route(struct rdma_cm_id *handle, int timeout_ms)
 	struct cm_id *id = to_id(handle);
 	int error = id_admit(handle);
 
-	(void)timeout_ms;
+	if (!error && !timeout_ms)
+		error = vb_refuse(EINVAL, "timeout_ms is 0");
 	if (error)
 		return cm_result(error);
 

@@ -105,8 +105,7 @@ static int offer_ece(struct cm_id *id, struct ibv_qp *qp)
 {
 	struct ibv_ece ece = {};
 
-	if (!to_adapter(qp->context)->model->direct_verbs || qp->qp_type == IBV_QPT_UD ||
-	    ibv_query_ece(qp, &ece))
+	if (!is_mlx5(qp->context) || qp->qp_type == IBV_QPT_UD || ibv_query_ece(qp, &ece))
 		return 0;
 	if (id->remote_ece.vendor_id) {
 		ece.options =

@@ -145,7 +145,7 @@ static void describe_adapter(struct walk *walk, const struct vb_model_info *mode
 	add_link(walk, "device", "../..");
 	add_file(walk, "board_id", "%s", model->board_id);
 	add_file(walk, "fw_ver", "%s", model->firmware);
-	add_file(walk, "hca_type", "%s%u", model->direct_verbs ? "MT" : "VB", model->part_id);
+	add_file(walk, "hca_type", "%s%u", model->mlx5 ? "MT" : "VB", model->part_id);
 	add_file(walk, "hw_rev", "0x0");
 	add_file(walk, "node_desc", "Verbatim %s", name);
 	add_file(walk, "node_type", "%d: CA", IBV_NODE_CA);
@@ -173,6 +173,6 @@ void sysfs_describe(uint32_t plugged, sysfs_visitor *visit, void *context)
 	add_file(&walk, "abi_version", "6");
 	walk_enter(&walk, "dev/infiniband");
 	add_link(&walk, "rdma_cm", "/dev/null");
-	for (int token = 0; model->direct_verbs && token < VB_TOKEN_COUNT; token++)
+	for (int token = 0; model->mlx5 && token < VB_TOKEN_COUNT; token++)
 		add_link(&walk, sysfs_token_names[token], "../../../%s", sysfs_token_names[token]);
 }

@@ -129,7 +129,7 @@ void describe_pci_place(struct walk *walk, unsigned int slot)
 {
 	const struct vb_settings *settings = vb_settings();
 	const struct vb_model_info *model = &vb_models[settings->model];
-	const char *driver = model->direct_verbs ? "mlx5_core" : "verbatim";
+	const char *driver = model->mlx5 ? "mlx5_core" : "verbatim";
 	const unsigned int bus = 2 * slot;
 	const int node = node_of(slot);
 	char root[sizeof("pci0000:00") + 6],

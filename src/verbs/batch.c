@@ -24,16 +24,19 @@ static VB_NOINLINE void start_or_explain(struct user_qp *qp)
 	VB_CALL_NAMED("ibv_wr_start");
 	const int error = begin_sending(qp);
 
-	if (unlikely(error))
-		vb_wr_fail(qp, error);
-	else
+	if (likely(!error)) {
 		open_batch(qp);
+		return;
+	}
+	vb_wr_fail(qp, error);
+	queue_leave(&qp->sending);
 }
 
 static void wr_start(struct ibv_qp_ex *ex)
 {
 	struct user_qp *qp = to_qp(ex);
 
+	queue_enter(&qp->sending, "ibv_wr_start");
 	if (likely(vb_sq_try_begin(qp->hw)))
 		open_batch(qp);
 	else
@@ -58,8 +61,10 @@ static void close_batch(struct user_qp *qp, void (*let_go)(struct vb_qp *))
 
 	qp->batch = (struct wr_batch){ 0 };
 	vb_store(&qp->batcher, NULL);
-	if (likely(open))
+	if (likely(open)) {
 		let_go(qp->hw);
+		queue_leave(&qp->sending);
+	}
 }
 
 static void require_batch(struct user_qp *qp)
@@ -241,7 +246,8 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 	struct vb_wqe *wqe = vb_wr_add(to_qp(ex), VB_WR_BIND_WINDOW);
 
 	if (wqe)
-		vb_wr_fail(to_qp(ex), check_type_2(mw) ?: fill_bind(wqe, mw, rkey, info));
+		vb_wr_fail(to_qp(ex),
+			   check_type_2(mw) ?: fill_bind(to_qp(ex), wqe, mw, rkey, info));
 }
 
 static void wr_send_tso(struct ibv_qp_ex *ex, void *header, uint16_t header_size, uint16_t mss)
@@ -288,12 +294,9 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
 		wqe->target = srqn;
 }
 
-static VB_INLINE void set_sges(struct user_qp *qp, const char *call, const struct ibv_sge *sg,
-			       size_t count)
+static VB_COLD VB_NOINLINE void refuse_sges(struct user_qp *qp, const char *call,
+					    const struct ibv_sge *sg, size_t count)
 {
-	if (likely(qp->batch.wqe && vb_wqe_try_set_sges(qp->hw, qp->batch.wqe, sg, count)))
-		return;
-
 	VB_CALL_NAMED(call);
 
 	if (latest(qp))
@@ -302,12 +305,20 @@ static VB_INLINE void set_sges(struct user_qp *qp, const char *call, const struc
 
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *sg)
 {
-	set_sges(to_qp(ex), "ibv_wr_set_sge_list", sg, count);
+	struct user_qp *qp = to_qp(ex);
+
+	if (unlikely(!qp->batch.wqe || !vb_wqe_try_set_sges(qp->hw, qp->batch.wqe, sg, count)))
+		refuse_sges(qp, "ibv_wr_set_sge_list", sg, count);
 }
 
 static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t length)
 {
-	set_sges(to_qp(ex), "ibv_wr_set_sge", &(struct ibv_sge){ addr, length, lkey }, 1);
+	struct user_qp *qp = to_qp(ex);
+
+	if (likely(qp->batch.wqe))
+		wqe_set_sges(qp->batch.wqe, &(struct ibv_sge){ addr, length, lkey }, 1);
+	else
+		refuse_sges(qp, "ibv_wr_set_sge", NULL, 0);
 }
 
 static VB_COLD VB_NOINLINE void refuse_inline_data(struct user_qp *qp, void *addr, size_t length)

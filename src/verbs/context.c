@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "util/descriptor.h"
-#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 /* What a command descriptor stands for. It lasts until all contexts on it are closed. */
@@ -42,7 +41,7 @@ static void install_ops(struct verbs_context *verbs)
 	install_post_ops(verbs);
 	install_ethernet_ops(verbs);
 	install_absent_ops(verbs);
-	check_install_ops(verbs);
+	check_context_ops(verbs);
 }
 
 /* The caller has counted it in @file->open. */
@@ -90,7 +89,6 @@ static void release_file(struct command_file *file)
 	vb_objects_unlock();
 	if (!last)
 		return;
-	check_closing(&file->ucontext);
 	vb_ucontext_close(&file->ucontext);
 	vb_list_for_each_safe(context, &file->contexts, sibling) {
 		event_queue_destroy(&context->async_events);
@@ -128,11 +126,9 @@ struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned
 	file = new_object(sizeof(*file));
 	if (!file)
 		return NULL;
-	check_start();
 	error = vb_ucontext_open(&file->ucontext, core);
 	if (error)
 		return abandon(file, error);
-	check_opened(&file->ucontext);
 	file->ucontext.devx = devx;
 	file->ucontext.permissions = permissions;
 	file->opened = device;
@@ -154,7 +150,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	VB_CALL();
 	const struct ib_device *core = vb_verbs_device(device);
 
-	return vb_verbs_open(device, core && core->hw->model->direct_verbs, 0);
+	return vb_verbs_open(device, core && core->hw->model->mlx5, 0);
 }
 
 static struct command_file *hold_file(const struct stat *status)

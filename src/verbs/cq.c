@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "device/hca/pool.h"
-#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 static void raise_completion_event(struct ib_cq *core, void *async_events)
@@ -55,6 +54,23 @@ static int check_cq_attr(struct ibv_context *context, const struct ibv_cq_init_a
 		       ?: check_belongs(context, attr->channel, "channel");
 }
 
+uint32_t vb_verbs_default_cqe_size(void)
+{
+	const char *setting = getenv("MLX5_CQE_SIZE");
+
+	return setting ? strtoul(setting, NULL, 10) : 64;
+}
+
+static int choose_cqe_size(struct ibv_context *context, struct vb_udata *udata)
+{
+	if (!is_mlx5(context) || udata->cqe_size)
+		return 0;
+	udata->cqe_size = vb_verbs_default_cqe_size();
+	if (udata->cqe_size != 64 && udata->cqe_size != 128)
+		return vb_refuse(EINVAL, "MLX5_CQE_SIZE is not 64 or 128");
+	return 0;
+}
+
 static struct ib_cq_init_attr core_attr(const struct ibv_cq_init_attr_ex *attr)
 {
 	struct ib_cq_init_attr init = { .cqe = attr->cqe, .comp_vector = attr->comp_vector };
@@ -72,7 +88,7 @@ struct ibv_cq_ex *vb_verbs_create_cq(struct ibv_context *context,
 				     const struct ibv_cq_init_attr_ex *attr, struct vb_udata *udata)
 {
 	const struct ib_cq_init_attr init = core_attr(attr);
-	const int error = check_cq_attr(context, attr);
+	const int error = check_cq_attr(context, attr) ?: choose_cqe_size(context, udata);
 	struct user_cq *cq = error ? return_null(error) : new_object(sizeof(*cq));
 
 	if (!cq)
@@ -90,6 +106,8 @@ struct ibv_cq_ex *vb_verbs_create_cq(struct ibv_context *context,
 		return abandon(cq, PTR_ERR(cq->core));
 	cq->core->uobject = &cq->uobject;
 	cq->hw = cq->core->hw;
+	cq->use = queue_use_in(context, NULL);
+	cq->extended = true;
 	hold_pd(cq->parent_domain);
 	count_channel(attr->channel, 1);
 	vb_uobject_add(to_ucontext(context), &cq->uobject.uobject, destroy_cq);
@@ -100,10 +118,10 @@ struct ibv_cq_ex *vb_verbs_create_cq(struct ibv_context *context,
 				   .cqe = cq->core->cqe,
 				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .cond = PTHREAD_COND_INITIALIZER };
-	install_extended_poll(cq);
+	install_extended_poll(cq, attr->wc_flags);
 	if (attr->channel)
 		vb_pool_note_channel(cq->hw);
-	check_cq_created(cq);
+	check_cq(cq);
 	return &cq->ex;
 }
 
@@ -123,8 +141,11 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	struct ibv_cq_init_attr_ex attr = {
 		.cqe = cqe, .cq_context = cq_context, .channel = channel, .comp_vector = comp_vector
 	};
+	struct ibv_cq *cq = ibv_cq_ex_to_cq(create_cq_ex(context, &attr));
 
-	return ibv_cq_ex_to_cq(create_cq_ex(context, &attr));
+	if (cq)
+		to_user_cq(cq)->extended = false;
+	return cq;
 }
 
 int ibv_resize_cq(struct ibv_cq *ibv_cq, int cqe)
@@ -138,7 +159,6 @@ int ibv_resize_cq(struct ibv_cq *ibv_cq, int cqe)
 	/* Of two racing calls, the one that comes here last leaves the size that holds. */
 	pthread_mutex_lock(&ibv_cq->mutex);
 	ibv_cq->cqe = __atomic_load_n(&cq->core->cqe, __ATOMIC_RELAXED);
-	check_cq_resized(cq);
 	pthread_mutex_unlock(&ibv_cq->mutex);
 	return 0;
 }
@@ -173,11 +193,25 @@ static VB_COLD VB_NOINLINE int refuse_poll(void)
 	return vb_refuse_inherited();
 }
 
-static int poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
+static VB_NOINLINE int poll_unlocked(struct user_cq *cq, int num_entries, struct ibv_wc *wc)
 {
-	struct vb_cq *hw = to_user_cq(cq)->hw;
+	int count;
 
-	return likely(hw->epoch == vb_epoch) ? vb_cq_poll(hw, num_entries, wc) : refuse_poll();
+	queue_claim(&cq->use, "ibv_poll_cq");
+	count = vb_cq_poll(cq->hw, num_entries, wc);
+	queue_leave(&cq->use);
+	return count;
+}
+
+static int poll_cq(struct ibv_cq *ibv_cq, int num_entries, struct ibv_wc *wc)
+{
+	struct user_cq *cq = to_user_cq(ibv_cq);
+
+	if (unlikely(cq->hw->epoch != vb_epoch))
+		return refuse_poll();
+	if (unlikely(cq->use.why_unlocked))
+		return poll_unlocked(cq, num_entries, wc);
+	return vb_cq_poll(cq->hw, num_entries, wc);
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)

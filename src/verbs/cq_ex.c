@@ -16,6 +16,11 @@ static int next_poll(struct ibv_cq_ex *ex)
 
 	if (polled <= 0)
 		return polled ? return_errno(polled) : ENOENT;
+	/* libmlx5 reads these from a CQE that does not have them. */
+	if (unlikely(cqe_is_error(&cq->current)) && cq->hw->driver != VB_DRIVER_GENERIC) {
+		cq->current.wc.opcode = 0;
+		cq->current.wc.byte_len = 0;
+	}
 	ex->wr_id = cq->current.wc.wr_id;
 	ex->status = cq->current.wc.status;
 	return 0;
@@ -30,6 +35,7 @@ static void end_poll(struct ibv_cq_ex *ex)
 		return;
 	vb_store(&cq->poller, NULL);
 	vb_unlock(&cq->polling);
+	queue_leave(&cq->use);
 }
 
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
@@ -45,6 +51,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 		return return_errno(vb_device_admit(cq->hw->epoch));
 	if (unlikely(vb_load(&cq->poller) == this_thread()))
 		return refuse_positive(EINVAL, "this thread has not called ibv_end_poll()");
+	queue_enter(&cq->use, "ibv_start_poll");
 	vb_lock(&cq->polling);
 	vb_store(&cq->poller, this_thread());
 	result = next_poll(ex);
@@ -65,12 +72,20 @@ READER(byte_len, uint32_t, wc.byte_len)
 READER(imm_data, __be32, wc.imm_data)
 READER(qp_num, uint32_t, wc.qp_num)
 READER(src_qp, uint32_t, wc.src_qp)
-READER(wc_flags, unsigned int, wc.wc_flags)
 READER(slid, uint32_t, wc.slid)
 READER(sl, uint8_t, wc.sl)
 READER(dlid_path_bits, uint8_t, wc.dlid_path_bits)
 READER(completion_ts, uint64_t, timestamp)
 READER(flow_tag, uint32_t, mark)
+
+/* Unlike ibv_poll_cq(), this does not tell that a request had immediate data. */
+static unsigned int read_wc_flags(struct ibv_cq_ex *cq)
+{
+	const struct vb_cqe *entry = &to_cq(cq)->current;
+
+	return entry->wc.wc_flags &
+	       (entry->wc.opcode & IBV_WC_RECV ? ~0U : ~(unsigned int)IBV_WC_WITH_IMM);
+}
 
 /* The device strips no VLAN tag. */
 static uint16_t read_cvlan(struct ibv_cq_ex *cq)
@@ -91,8 +106,15 @@ static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *cq)
 	return vb_clock(CLOCK_REALTIME) - age;
 }
 
-void install_extended_poll(struct user_cq *cq)
+static void read_unasked(void)
 {
+	vb_say("ibv_wc_read_*: the field is not among the CQ's wc_flags; libmlx5 has no function for it, and crashes here");
+	abort();
+}
+
+void install_extended_poll(struct user_cq *cq, uint64_t wc_flags)
+{
+	const uint64_t asked = cq->hw->driver == VB_DRIVER_GENERIC ? UINT64_MAX : wc_flags;
 	struct ibv_cq_ex *ex = &cq->ex;
 
 	ex->start_poll = start_poll;
@@ -100,17 +122,22 @@ void install_extended_poll(struct user_cq *cq)
 	ex->end_poll = end_poll;
 	ex->read_opcode = read_opcode;
 	ex->read_vendor_err = read_vendor_err;
-	ex->read_byte_len = read_byte_len;
-	ex->read_imm_data = read_imm_data;
-	ex->read_qp_num = read_qp_num;
-	ex->read_src_qp = read_src_qp;
 	ex->read_wc_flags = read_wc_flags;
-	ex->read_slid = read_slid;
-	ex->read_sl = read_sl;
-	ex->read_dlid_path_bits = read_dlid_path_bits;
-	ex->read_completion_ts = read_completion_ts;
-	ex->read_cvlan = read_cvlan;
-	ex->read_flow_tag = read_flow_tag;
-	ex->read_tm_info = read_tm_info;
-	ex->read_completion_wallclock_ns = read_completion_wallclock_ns;
+#define OFFER(name, flag)                               \
+	ex->read_##name = asked & IBV_WC_EX_WITH_##flag \
+				  ? read_##name         \
+				  : (__typeof__(ex->read_##name))read_unasked
+	OFFER(byte_len, BYTE_LEN);
+	OFFER(imm_data, IMM);
+	OFFER(qp_num, QP_NUM);
+	OFFER(src_qp, SRC_QP);
+	OFFER(slid, SLID);
+	OFFER(sl, SL);
+	OFFER(dlid_path_bits, DLID_PATH_BITS);
+	OFFER(completion_ts, COMPLETION_TIMESTAMP);
+	OFFER(cvlan, CVLAN);
+	OFFER(flow_tag, FLOW_TAG);
+	OFFER(tm_info, TM_INFO);
+	OFFER(completion_wallclock_ns, COMPLETION_TIMESTAMP_WALLCLOCK);
+#undef OFFER
 }

@@ -215,7 +215,6 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 				     IBV_ACCESS_ZERO_BASED | IBV_ACCESS_OPTIONAL_RANGE;
 	int error = require(dm) ?: check_belongs(pd->context, dm, "device memory");
 	struct dm_block *block = error ? NULL : to_user_dm(dm)->block;
-	struct ibv_mr *mr;
 
 	if (!error)
 		error = check_range(block, offset, length, EINVAL);
@@ -226,13 +225,7 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 	if (access & ~allowed)
 		return refuse_null(EINVAL, "device memory lacks the access flags %#x",
 				   access & ~allowed);
-	mr = register_memory(pd, (char *)block->memory + offset, length, 0, access);
-	if (!mr)
-		return NULL;
-	mr->addr = NULL;
-	to_user_mr(mr)->dm = block;
-	atomic_inc(&block->regions);
-	return mr;
+	return register_device_memory(pd, block, offset, length, access);
 }
 
 void install_device_memory_ops(struct verbs_context *verbs)

@@ -8,9 +8,7 @@ static uint64_t resource_type(const struct user_pd *pd, enum vb_buffer_use use)
 	static const uint8_t types[] = {
 		[VB_BUFFER_QP] = 1, [VB_BUFFER_SRQ] = 4, [VB_BUFFER_CQ] = 5
 	};
-	const uint64_t driver = to_adapter(pd->ibv.context)->model->direct_verbs
-					? RDMA_DRIVER_MLX5
-					: RDMA_DRIVER_UNKNOWN;
+	const uint64_t driver = is_mlx5(pd->ibv.context) ? RDMA_DRIVER_MLX5 : RDMA_DRIVER_UNKNOWN;
 
 	return driver << 32 | types[use];
 }

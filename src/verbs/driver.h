@@ -14,6 +14,9 @@ struct ib_device *vb_verbs_device(const struct ibv_device *device);
 /* @devx and @permissions are recorded in the ib_ucontext. */
 struct ibv_context *vb_verbs_open(struct ibv_device *device, bool devx, unsigned int permissions);
 
+/* 64, or whatever MLX5_CQE_SIZE says. */
+uint32_t vb_verbs_default_cqe_size(void);
+
 /* The driver zeroes @udata and sets the fields that it knows; these set context and allocator. */
 struct ibv_cq_ex *vb_verbs_create_cq(struct ibv_context *context,
 				     const struct ibv_cq_init_attr_ex *attr,

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "check/check.h"
 #include "device/hca/adapter.h"
 #include "verbs/driver.h"
 
@@ -23,8 +24,16 @@ void install_qp_ops(struct verbs_context *verbs);
 void install_post_ops(struct verbs_context *verbs);
 void install_ethernet_ops(struct verbs_context *verbs);
 void install_absent_ops(struct verbs_context *verbs);
-void install_extended_poll(struct user_cq *cq);
+/* @wc_flags say which fields the program will read. */
+void install_extended_poll(struct user_cq *cq, uint64_t wc_flags);
 void install_batch_ops(struct user_qp *qp);
+
+/* For --check, once each is complete. */
+void check_context_ops(struct verbs_context *verbs);
+void check_cq(struct user_cq *cq);
+void check_srq(struct user_srq *srq);
+void check_qp(struct user_qp *qp);
+void check_wq(struct user_wq *wq);
 
 /* Checks that none of the named pointers is NULL. rdma-core would crash. */
 #define require(...) \
@@ -63,6 +72,8 @@ struct shared_handle *find_handle(struct ibv_context *context, uint32_t number,
 
 struct ibv_mr *register_memory(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			       unsigned int access);
+struct ibv_mr *register_device_memory(struct ibv_pd *pd, struct dm_block *block, uint64_t offset,
+				      size_t length, unsigned int access);
 int check_in_buffer(const struct ibv_buf *buf, const struct ibv_pd *pd, const void *address,
 		    size_t length);
 
@@ -101,7 +112,7 @@ static inline int begin_sending(const struct user_qp *qp)
 	return vb_sq_begin(qp->hw);
 }
 
-int fill_bind(struct vb_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
+int fill_bind(const struct user_qp *qp, struct vb_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
 	      const struct ibv_mw_bind_info *info);
 int post_to_receive_queue(struct vb_qp *hw, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
@@ -109,9 +120,10 @@ int post_to_receive_queue(struct vb_qp *hw, struct ibv_recv_wr *wr, struct ibv_r
 #define refuse_request(bad_wr, wr, error) \
 	((bad_wr) ? (void)(*(bad_wr) = (wr)) : (void)0, return_errno(error))
 
+/* libmlx5 binds a window of either type by a request. */
 static inline int check_type_2(const struct ibv_mw *mw)
 {
-	if (mw && mw->type != IBV_MW_TYPE_2)
+	if (mw && mw->type != IBV_MW_TYPE_2 && !is_mlx5(mw->context))
 		return vb_refuse(EINVAL, "a window of type 1 is bound with ibv_bind_mw()");
 	return 0;
 }

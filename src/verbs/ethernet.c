@@ -11,8 +11,12 @@ struct user_flow {
 static int post_wq_recv(struct ibv_wq *wq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	VB_CALL_NAMED("ibv_post_wq_recv");
+	int result;
 
-	return post_to_receive_queue(to_core_wq(wq)->hw, wr, bad_wr);
+	queue_enter(&to_user_wq(wq)->use, vb_current_call);
+	result = post_to_receive_queue(to_core_wq(wq)->hw, wr, bad_wr);
+	queue_leave(&to_user_wq(wq)->use);
+	return result;
 }
 
 static int remove_wq(struct ib_uobject *uobject)
@@ -60,6 +64,7 @@ static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_
 	if (IS_ERR(wq->core))
 		return abandon(wq, PTR_ERR(wq->core));
 	wq->core->uobject = &wq->uobject;
+	wq->use = queue_use_in(context, attr->pd);
 	attr->max_wr = init.max_wr;
 	attr->max_sge = init.max_sge;
 	hold_pd(attr->pd);
@@ -71,6 +76,7 @@ static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_
 				   .handle = wq->uobject.uobject.handle,
 				   .wq_type = attr->wq_type,
 				   .post_recv = post_wq_recv };
+	check_wq(wq);
 	return &wq->ibv;
 }
 

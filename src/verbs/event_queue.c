@@ -89,7 +89,7 @@ static struct event *pop(struct event_queue *queue, void **element, const void *
 		event = vb_list_first(&queue->events, struct event, link);
 		vb_list_remove(&event->link);
 		event->source->oldest = event->later;
-		event->source->delivered++;
+		__atomic_add_fetch(&event->source->delivered, 1, __ATOMIC_RELAXED);
 		event->source->taken_at = caller;
 		*element = event->source->element;
 	}

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Completion channels, asynchronous events, and their acknowledgement. */
 #include "device/hca/pool.h"
-#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 struct event_source async_source(struct ibv_context *context, void *element)
@@ -28,6 +27,23 @@ static void end_wait(void *argument)
 	pthread_mutex_unlock(wait->mutex);
 }
 
+/* Another thread may be about to acknowledge. */
+static void warn_if_long(const struct event_source *source, pthread_mutex_t *mutex,
+			 pthread_cond_t *cond, const uint32_t *acknowledged, uint32_t delivered)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec++;
+	while ((int32_t)(delivered - *acknowledged) > 0) {
+		if (pthread_cond_timedwait(cond, mutex, &deadline) == ETIMEDOUT &&
+		    (int32_t)(delivered - *acknowledged) > 0) {
+			vb_check_events_awaited(delivered - *acknowledged, source->taken_at);
+			return;
+		}
+	}
+}
+
 void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_cond_t *cond,
 		   const uint32_t *acknowledged)
 {
@@ -46,19 +62,36 @@ void settle_events(struct event_source *source, pthread_mutex_t *mutex, pthread_
 			   wait.missing == 1 ? " is" : "s are");
 	vb_pool_note_awaited(wait.missing);
 	pthread_cleanup_push(end_wait, &wait);
-	check_await_events(source, mutex, cond, acknowledged, delivered);
+	if (vb_checking())
+		warn_if_long(source, mutex, cond, acknowledged, delivered);
 	while ((int32_t)(delivered - *acknowledged) > 0)
 		pthread_cond_wait(cond, mutex);
 	pthread_cleanup_pop(true);
 }
 
-static void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *count,
-			uint32_t more)
+struct acknowledgement {
+	const struct event_source *source;
+	pthread_mutex_t *mutex;
+	pthread_cond_t *cond;
+	uint32_t *count;
+};
+
+#define EVENTS_OF(object, source, count) \
+	((struct acknowledgement){ source, &(object)->mutex, &(object)->cond, &(object)->count })
+
+static void acknowledge(struct acknowledgement events, uint32_t more, struct site site)
 {
-	pthread_mutex_lock(mutex);
-	*count += more;
-	pthread_cond_signal(cond);
-	pthread_mutex_unlock(mutex);
+	int32_t surplus = 0;
+
+	pthread_mutex_lock(events.mutex);
+	*events.count += more;
+	if (vb_checking())
+		surplus = (int32_t)(*events.count -
+				    __atomic_load_n(&events.source->delivered, __ATOMIC_RELAXED));
+	pthread_cond_signal(events.cond);
+	pthread_mutex_unlock(events.mutex);
+	if (surplus > 0 && more)
+		vb_check_surplus_acknowledged(surplus, site);
 }
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
@@ -81,7 +114,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	return 0;
 }
 
-static void acknowledge_async(const struct ibv_async_event *event)
+static void acknowledge_async(const struct ibv_async_event *event, struct site site)
 {
 	struct ibv_cq *cq = event->element.cq;
 	struct ibv_qp *qp = event->element.qp;
@@ -90,7 +123,8 @@ static void acknowledge_async(const struct ibv_async_event *event)
 
 	switch (event->event_type) {
 	case IBV_EVENT_CQ_ERR:
-		acknowledge(&cq->mutex, &cq->cond, &cq->async_events_completed, 1);
+		acknowledge(EVENTS_OF(cq, &to_user_cq(cq)->async_events, async_events_completed), 1,
+			    site);
 		break;
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
@@ -100,14 +134,17 @@ static void acknowledge_async(const struct ibv_async_event *event)
 	case IBV_EVENT_PATH_MIG:
 	case IBV_EVENT_PATH_MIG_ERR:
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
-		acknowledge(&qp->mutex, &qp->cond, &qp->events_completed, 1);
+		acknowledge(EVENTS_OF(qp, &to_user_qp(qp)->async_events, events_completed), 1,
+			    site);
 		break;
 	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
-		acknowledge(&srq->mutex, &srq->cond, &srq->events_completed, 1);
+		acknowledge(EVENTS_OF(srq, &to_user_srq(srq)->async_events, events_completed), 1,
+			    site);
 		break;
 	case IBV_EVENT_WQ_FATAL:
-		acknowledge(&wq->mutex, &wq->cond, &wq->events_completed, 1);
+		acknowledge(EVENTS_OF(wq, &to_user_wq(wq)->async_events, events_completed), 1,
+			    site);
 		break;
 	default:
 		break;
@@ -117,7 +154,7 @@ static void acknowledge_async(const struct ibv_async_event *event)
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
 	if (event)
-		acknowledge_async(event);
+		acknowledge_async(event, THIS_SITE());
 }
 
 static int destroy_channel(struct ib_uobject *uobject)
@@ -178,5 +215,6 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
 {
 	if (cq)
-		acknowledge(&cq->mutex, &cq->cond, &cq->comp_events_completed, nevents);
+		acknowledge(EVENTS_OF(cq, &to_user_cq(cq)->completions, comp_events_completed),
+			    nevents, THIS_SITE());
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Memory regions and windows. */
-#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 static void free_mr(struct user_mr *mr)
@@ -57,9 +56,26 @@ struct ibv_mr *register_memory(struct ibv_pd *pd, void *address, size_t length, 
 
 	if (!mr)
 		return NULL;
+	mr->zero_based = access & IBV_ACCESS_ZERO_BASED;
 	mr->core = ib_reg_user_mr(to_core_pd(pd), (uintptr_t)address,
 				  length == SIZE_MAX ? UINT64_MAX : length, iova, (int)access);
 	return publish_mr(mr, pd, address, NULL);
+}
+
+struct ibv_mr *register_device_memory(struct ibv_pd *pd, struct dm_block *block, uint64_t offset,
+				      size_t length, unsigned int access)
+{
+	struct user_mr *mr = new_object(sizeof(*mr));
+
+	if (!mr)
+		return NULL;
+	mr->zero_based = true;
+	mr->core = vb_ib_reg_dm_mr(to_core_pd(pd), (char *)block->memory + offset, length, access);
+	if (!IS_ERR(mr->core)) {
+		mr->dm = block;
+		atomic_inc(&block->regions);
+	}
+	return publish_mr(mr, pd, NULL, NULL);
 }
 
 struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
@@ -126,6 +142,12 @@ static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
 	return publish_mr(mr, pd, NULL, NULL);
 }
 
+static void region_ending(const struct user_mr *mr, const char *how)
+{
+	if (!vb_ucontext_inherited(to_ucontext(mr->ibv.context)))
+		vb_check_region_ending(mr->core->hw, how);
+}
+
 static int check_rereg_input(const struct user_mr *mr, int flags, const void *address,
 			     size_t length, int access)
 {
@@ -155,7 +177,7 @@ int ibv_rereg_mr(struct ibv_mr *ibv_mr, int flags, struct ibv_pd *pd, void *addr
 	if (!error && !flags)
 		error = vb_refuse(EINVAL, "flags asks for no change");
 	if (!error && flags & (IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_PD))
-		check_region_ending(mr, "registered anew");
+		region_ending(mr, "registered anew");
 	if (!error)
 		error = vb_ib_rereg_mr(mr->core, flags, to_core_pd(pd), (uintptr_t)addr, length,
 				       access);
@@ -180,7 +202,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 		error = vb_refuse(EINVAL, "the MR was deregistered through another handle");
 	if (error)
 		return return_errno(error);
-	check_region_ending(to_user_mr(mr), "deregistered");
+	region_ending(to_user_mr(mr), "deregistered");
 	return return_errno(destroy_mr(&to_user_mr(mr)->shared.uobject));
 }
 
@@ -200,6 +222,7 @@ struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 	if (original && original->core && original->core->pd == to_core_pd(pd)) {
 		mr->core = original->core;
 		mr->null = original->null;
+		mr->imported = true;
 		mr->dm = original->dm;
 		if (mr->dm)
 			atomic_inc(&mr->dm->regions);
@@ -262,7 +285,7 @@ static int dealloc_mw(struct ibv_mw *mw)
 	return return_errno(destroy_mw(&to_user_mw(mw)->uobject));
 }
 
-/* Nothing is pinned, so a fork cannot part a region from its pages: these have nothing to do. */
+/* As since Linux 5.12, a fork leaves a region's pages with the parent: these have nothing to do. */
 int ibv_fork_init(void)
 {
 	return 0;

@@ -7,6 +7,7 @@
 #include "device/device.h"
 #include "verbs/compat.h"
 #include "verbs/event_queue.h"
+#include "verbs/unlocked.h"
 
 struct user_device {
 	struct ibv_device ibv;
@@ -82,7 +83,8 @@ struct user_mr {
 	struct shared_handle shared;
 	struct ib_mr *core;
 	struct dm_block *dm;
-	bool null;
+	bool null, imported;
+	bool zero_based; /* as asked */
 };
 
 struct user_mw {
@@ -118,6 +120,8 @@ struct user_cq {
 		struct ibv_cq_ex ex;
 	};
 	struct vb_cq *hw;
+	struct queue_use use;
+	bool extended;		    /* made by ibv_create_cq_ex() */
 	struct vb_lock polling;	    /* from ibv_start_poll() to ibv_end_poll() */
 	const void *_Atomic poller; /* this_thread() of whoever holds that lock */
 	struct vb_cqe current;
@@ -131,6 +135,7 @@ struct user_cq {
 struct user_srq {
 	struct ibv_srq ibv;
 	struct vb_srq *hw;
+	struct queue_use use;
 	struct ib_srq *core;
 	struct ib_usrq_object uobject;
 	struct event_source async_events;
@@ -151,6 +156,7 @@ struct user_qp {
 		union vb_qp_ex compat;
 	};
 	struct vb_qp *hw;
+	struct queue_use sending, receiving;
 	enum vb_qp_type type;
 	bool all_ports;
 	bool extended; /* made with send_ops_flags */
@@ -164,6 +170,7 @@ struct user_qp {
 
 struct user_wq {
 	struct ibv_wq ibv;
+	struct queue_use use;
 	struct ib_wq *core;
 	struct ib_uwq_object uobject;
 	struct event_source async_events;
@@ -188,6 +195,11 @@ static inline struct ib_ucontext *to_ucontext(struct ibv_context *context)
 static inline const struct vb_adapter *to_adapter(struct ibv_context *context)
 {
 	return to_ucontext(context)->device->hw;
+}
+
+static inline bool is_mlx5(struct ibv_context *context)
+{
+	return to_adapter(context)->model->mlx5;
 }
 
 /* Each turns NULL into NULL. */

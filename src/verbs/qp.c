@@ -2,7 +2,6 @@
 /* Queue pairs: making, changing, querying and destroying them. */
 #include <inttypes.h>
 
-#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 enum {
@@ -11,8 +10,7 @@ enum {
 			 IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW |
 			 IBV_QP_EX_WITH_SEND_WITH_INV,
 	RELIABLE_OPS = UNRELIABLE_OPS | IBV_QP_EX_WITH_RDMA_READ |
-		       IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
-		       VB_QP_EX_WITH_FLUSH | VB_QP_EX_WITH_ATOMIC_WRITE,
+		       IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
 	RSS_ATTRIBUTES = IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
 	MELLANOX_PCI_VENDOR = 0x15b3,
 };
@@ -38,19 +36,30 @@ static int destroy_qp_at_close(struct ib_uobject *uobject)
 	return destroy_qp(uobject);
 }
 
-static int check_send_ops(enum ibv_qp_type type, uint64_t asked)
+static uint64_t send_ops_of(struct ibv_context *context, enum ibv_qp_type type)
 {
-	uint64_t offered = RELIABLE_OPS;
+	const struct vb_model_info *model = to_adapter(context)->model;
 
 	if (type == IBV_QPT_UC)
-		offered = UNRELIABLE_OPS;
-	else if (type == IBV_QPT_UD)
-		offered = SENDS;
-	else if (type == IBV_QPT_RAW_PACKET)
-		offered = IBV_QP_EX_WITH_SEND;
-	if (asked & ~offered)
+		return UNRELIABLE_OPS;
+	if (type == IBV_QPT_UD)
+		return SENDS;
+	if (type == IBV_QPT_RAW_PACKET)
+		return IBV_QP_EX_WITH_SEND;
+	return RELIABLE_OPS | (model->flush ? VB_QP_EX_WITH_FLUSH : 0) |
+	       (model->atomic_write ? VB_QP_EX_WITH_ATOMIC_WRITE : 0);
+}
+
+static int check_send_ops(struct ibv_context *context, enum ibv_qp_type type, uint64_t asked)
+{
+	const uint64_t lacking = asked & ~send_ops_of(context, type);
+
+	if (lacking & (VB_QP_EX_WITH_FLUSH | VB_QP_EX_WITH_ATOMIC_WRITE) && is_mlx5(context))
+		return vb_refuse(EOPNOTSUPP,
+				 "a ConnectX has no flush or atomic write; --model generic does");
+	if (lacking)
 		return vb_refuse(EOPNOTSUPP, "this type of QP lacks the send_ops_flags %#" PRIx64,
-				 asked & ~offered);
+				 lacking);
 	return 0;
 }
 
@@ -90,7 +99,7 @@ static int translate_options(struct ibv_context *context, const struct ibv_qp_in
 	if (mask & RSS_ATTRIBUTES)
 		return translate_rss(context, attr, init);
 	if (mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
-		return check_send_ops(attr->qp_type, attr->send_ops_flags);
+		return check_send_ops(context, attr->qp_type, attr->send_ops_flags);
 	return 0;
 }
 
@@ -131,8 +140,7 @@ static uint32_t shown_number(const struct user_qp *qp)
 	return qp->type == VB_QP_DCT && qp->ibv.state < IBV_QPS_RTR ? 0 : qp->core->qp_num;
 }
 
-static struct ibv_qp *publish(struct user_qp *qp, struct ibv_context *context,
-			      struct ibv_qp_cap asked)
+static struct ibv_qp *publish(struct user_qp *qp, struct ibv_context *context)
 {
 	qp->hw = qp->core->hw;
 	qp->type = vb_ib_qp_type(qp->core);
@@ -146,15 +154,22 @@ static struct ibv_qp *publish(struct user_qp *qp, struct ibv_context *context,
 	pthread_mutex_init(&qp->ibv.mutex, NULL);
 	pthread_cond_init(&qp->ibv.cond, NULL);
 	install_batch_ops(qp);
-	check_qp_created(qp, &asked);
+	check_qp(qp);
 	return &qp->ibv;
+}
+
+static void scatter_by_default(struct user_qp *qp, bool signal_all)
+{
+	const char *setting = getenv("MLX5_SCATTER_TO_CQE");
+
+	if (is_mlx5(qp->ibv.context) && !(setting && !strcmp(setting, "0")))
+		vb_qp_scatter_to_cqe(qp->hw, signal_all ? VB_CQE_MAX_DATA : 0, VB_CQE_MAX_DATA);
 }
 
 struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 				  struct vb_udata *udata)
 {
 	struct ib_qp_init_attr init = { .event_handler = raise_async_event };
-	const struct ibv_qp_cap asked = attr->cap;
 	const int error =
 		translate(context, attr, &init) ?: translate_options(context, attr, &init);
 	struct user_qp *qp = error ? return_null(error) : new_object(sizeof(*qp));
@@ -166,6 +181,9 @@ struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_ini
 				   .send_cq = attr->send_cq,
 				   .recv_cq = attr->recv_cq,
 				   .srq = attr->srq };
+	qp->extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	udata->send_ops |=
+		qp->extended ? attr->send_ops_flags : send_ops_of(context, attr->qp_type);
 	qp->async_events = async_source(context, qp);
 	init.qp_context = &qp->async_events;
 	qp->core = ib_create_qp_user(to_ucontext(context)->device, to_core_pd(qp->ibv.pd), &init,
@@ -175,8 +193,10 @@ struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_ini
 	ib_qp_usecnt_inc(qp->core);
 	attr->cap = vb_qp_cap_to_user(&init.cap);
 	qp->all_ports = udata->all_ports;
-	qp->extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-	return publish(qp, context, asked);
+	qp->sending = qp->receiving = queue_use_in(context, qp->ibv.pd);
+	publish(qp, context);
+	scatter_by_default(qp, attr->sq_sig_all);
+	return &qp->ibv;
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -240,8 +260,7 @@ static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_at
 	open.qp_num = attr->qp_num;
 	open.qp_type = (enum ib_qp_type)attr->qp_type;
 	qp->core = vb_ib_open_qp(to_core_xrcd(attr->xrcd), &open, udata_for(&udata, context, NULL));
-	return IS_ERR(qp->core) ? abandon(qp, PTR_ERR(qp->core))
-				: publish(qp, context, (struct ibv_qp_cap){ 0 });
+	return IS_ERR(qp->core) ? abandon(qp, PTR_ERR(qp->core)) : publish(qp, context);
 }
 
 /* Programs give both ends of an XRC connection the masks of RC, and the kernel lets them. */
@@ -363,7 +382,7 @@ static uint32_t ece_vendor(const struct ibv_qp *qp)
 {
 	const struct vb_model_info *model = to_adapter(qp->context)->model;
 
-	return model->direct_verbs ? MELLANOX_PCI_VENDOR : model->vendor_id;
+	return model->mlx5 ? MELLANOX_PCI_VENDOR : model->vendor_id;
 }
 
 /* The device has no optional transport features, so every negotiation ends with none. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Shared receive queues: basic, XRC and tag-matching. */
-#include "verbs/check/check.h"
 #include "verbs/edge.h"
 
 static int destroy_srq(struct ib_uobject *uobject)
@@ -30,15 +29,19 @@ static int translate(struct ibv_context *context, const struct ibv_srq_init_attr
 	};
 	const unsigned int type =
 		attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? attr->srq_type : IBV_SRQT_BASIC;
+	const bool mlx5 = is_mlx5(context);
+	/* libmlx5 makes a basic SRQ by the old call, which has no mask. */
+	const uint32_t mask =
+		mlx5 && type == IBV_SRQT_BASIC ? IBV_SRQ_INIT_ATTR_PD : attr->comp_mask;
 	int error;
 
-	if (attr->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
-		return vb_refuse(EOPNOTSUPP, "comp_mask %#x has unknown bits", attr->comp_mask);
+	if (mask >= IBV_SRQ_INIT_ATTR_RESERVED)
+		return vb_refuse(EOPNOTSUPP, "comp_mask %#x has unknown bits", mask);
 	if (type >= ARRAY_SIZE(required))
 		return vb_refuse(EINVAL, "there is no SRQ type %u", type);
-	if (required[type] & ~attr->comp_mask)
+	if (required[type] & ~mask)
 		return vb_refuse(EINVAL, "this type of SRQ needs the bits %#x in comp_mask too",
-				 required[type] & ~attr->comp_mask);
+				 required[type] & ~mask);
 	init->attr = (struct ib_srq_attr){ attr->attr.max_wr, attr->attr.max_sge, 0 };
 	init->srq_type = type;
 	error = check_belongs(context, attr->pd, "PD");
@@ -47,6 +50,9 @@ static int translate(struct ibv_context *context, const struct ibv_srq_init_attr
 	init->ext.cq = to_core_cq(attr->cq);
 	error = check_belongs(context, attr->cq, "CQ");
 	if (type == IBV_SRQT_TM) {
+		if (mlx5 && attr->cq && !to_user_cq(attr->cq)->extended)
+			return vb_refuse(EINVAL,
+					 "a tag-matching SRQ needs a CQ from ibv_create_cq_ex()");
 		init->ext.tag_matching.max_num_tags = attr->tm_cap.max_num_tags;
 		udata->max_tag_ops = attr->tm_cap.max_ops;
 		return error;
@@ -74,6 +80,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	if (IS_ERR(srq->core))
 		return abandon(srq, PTR_ERR(srq->core));
 	srq->hw = srq->core->hw;
+	srq->use = queue_use_in(context, attr->pd);
 	hold_pd(attr->pd);
 	vb_uobject_add(to_ucontext(context), &srq->uobject.uobject, destroy_srq);
 	srq->ibv = (struct ibv_srq){ .context = context,
@@ -82,7 +89,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 				     .handle = srq->uobject.uobject.handle,
 				     .mutex = PTHREAD_MUTEX_INITIALIZER,
 				     .cond = PTHREAD_COND_INITIALIZER };
-	check_srq_created(srq, attr);
+	check_srq(srq);
 	attr->attr.max_wr = init.attr.max_wr;
 	attr->attr.max_sge = init.attr.max_sge;
 	return &srq->ibv;
@@ -113,10 +120,8 @@ int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_a
 		return return_errno(error);
 	attr = (struct ib_srq_attr){ srq_attr->max_wr, srq_attr->max_sge, srq_attr->srq_limit };
 	error = ib_modify_srq(to_core_srq(srq), &attr, srq_attr_mask);
-	if (!error && srq_attr_mask & IBV_SRQ_MAX_WR) {
-		check_srq_resized(to_user_srq(srq), srq_attr->max_wr);
+	if (!error && srq_attr_mask & IBV_SRQ_MAX_WR)
 		srq_attr->max_wr = attr.max_wr;
-	}
 	return return_errno(error);
 }
 
@@ -138,8 +143,7 @@ static int get_srq_num(struct ibv_srq *srq, uint32_t *srq_num)
 	if (return_errno(require(srq_num)))
 		return EINVAL;
 	/* A ConnectX tells it for any SRQ, and perftest asks for that of a DC target. */
-	if (to_core_srq(srq)->srq_type == IB_SRQT_BASIC &&
-	    !to_adapter(srq->context)->model->direct_verbs)
+	if (to_core_srq(srq)->srq_type == IB_SRQT_BASIC && !is_mlx5(srq->context))
 		return refuse_positive(EOPNOTSUPP, "a basic SRQ has no number to send to");
 	*srq_num = to_core_srq(srq)->ext.xrc.srq_num;
 	return 0;
@@ -162,18 +166,18 @@ int ibv_destroy_srq(struct ibv_srq *ibv_srq)
 	return return_errno(error);
 }
 
-static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+static int post_srq_recv(struct ibv_srq *ibv_srq, struct ibv_recv_wr *wr,
+			 struct ibv_recv_wr **bad_wr)
 {
 	VB_CALL_NAMED("ibv_post_srq_recv");
+	struct user_srq *srq = to_user_srq(ibv_srq);
+	int error = 0;
 
-	for (; wr; wr = wr->next) {
-		const int error =
-			vb_srq_post(to_user_srq(srq)->hw, wr->wr_id, wr->sg_list, wr->num_sge);
-
-		if (unlikely(error))
-			return refuse_request(bad_wr, wr, error);
-	}
-	return 0;
+	queue_enter(&srq->use, "ibv_post_srq_recv");
+	while (wr && likely(!(error = vb_srq_post(srq->hw, wr->wr_id, wr->sg_list, wr->num_sge))))
+		wr = wr->next;
+	queue_leave(&srq->use);
+	return likely(!error) ? 0 : refuse_request(bad_wr, wr, error);
 }
 
 static int post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *op, struct ibv_ops_wr **bad_op)

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* --check sees each kind of misuse, and stays silent about programs that are right. */
 #include <fcntl.h>
+#include <infiniband/mlx5dv.h>
+#include <rdma/rdma_cma.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "support/harness.h"
@@ -139,8 +142,8 @@ static void unmap_a_receive(void)
 	sge = lend_a_page(b);
 	post_recv(b, .id = 7, .sges = &sge, .sge_count = 1);
 	take_away(&sge);
-	post_send(a, IBV_WR_SEND, .id = 1, .length = 8);
-	expect_wc(b->cq, 7, IBV_WC_LOC_PROT_ERR);
+	post_send(a, IBV_WR_SEND, .id = 1, .length = 64);
+	next_wc(b->cq);
 	next_wc(a->cq);
 }
 
@@ -181,6 +184,7 @@ static void feed_a_cq_from_two_srqs(void)
 
 static void grow_an_srq(void)
 {
+	setenv("VERBATIM_MODEL", "generic", 1);
 	a = open_endpoint();
 	b = open_endpoint(.depth = 1, .cqe = 15, .pd = a->pd, .srq = open_srq(a->pd, 4));
 	assert_ok(
@@ -410,6 +414,187 @@ static void send_what_was_written_too_late(void)
 	}
 }
 
+static void map_over(const struct ibv_sge *sge)
+{
+	void *page = (void *)(uintptr_t)sge->addr; /* NOLINT(performance-no-int-to-ptr) */
+
+	assert_ptr_equal(mmap(page, 1, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+			 page);
+}
+
+static void send_under_a_stale_key(void)
+{
+	struct ibv_sge sge;
+
+	connect_two();
+	sge = lend_a_page(a);
+	map_over(&sge);
+	complete_send(a, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .id = 7, .sges = &sge, .sge_count = 1);
+}
+
+static void be_written_under_a_stale_key(void)
+{
+	connect_two(.size = 64);
+	map_over(&(struct ibv_sge){ .addr = (uintptr_t)b->buf });
+	complete_send(a, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 8);
+}
+
+/* The buffer is registered once more, with the address of its second half for an iova. */
+static struct ibv_sge shifted(struct endpoint *ep)
+{
+	const uint64_t iova = (uintptr_t)ep->buf + 32768;
+
+	return (struct ibv_sge){
+		iova, 64, owned(ibv_reg_mr_iova(ep->pd, ep->buf, 64, iova, ACCESS_ALL))->lkey
+	};
+}
+
+static void receive_with_an_iova(uint32_t length)
+{
+	struct ibv_sge sge;
+
+	connect_two();
+	sge = shifted(b);
+	post_recv(b, .id = 7, .sges = &sge, .sge_count = 1);
+	complete_send(a, IBV_WC_SUCCESS, IBV_WR_SEND, .length = length);
+	expect_wc(b->cq, 7, IBV_WC_SUCCESS);
+}
+
+static void receive_little_with_an_iova(void)
+{
+	receive_with_an_iova(32);
+}
+
+static void receive_more_with_an_iova(void)
+{
+	receive_with_an_iova(33);
+}
+
+static void read_little_with_an_iova(void)
+{
+	struct ibv_sge sge;
+
+	connect_two(.signal_all = true);
+	sge = shifted(a);
+	sge.length = 8;
+	complete_send(a, IBV_WC_SUCCESS, IBV_WR_RDMA_READ, .id = 7, .sges = &sge, .sge_count = 1);
+}
+
+static void read_at_once(int count)
+{
+	a = open_endpoint(.rd_atomic = 4);
+	b = open_endpoint(.rd_atomic = 1);
+	connect_locally(a, b);
+	for (int64_t since = now_ms(); now_ms() - since < QUIET_MS;) {
+		for (int i = 0; i < count; i++)
+			post_send(a, IBV_WR_RDMA_READ, .offset = 8UL * i, .length = 8);
+		for (int i = 0; i < count; i++)
+			next_wc(a->cq);
+	}
+}
+
+static void allow_too_many_reads(void)
+{
+	read_at_once(1);
+}
+
+static void send_too_many_reads(void)
+{
+	read_at_once(4);
+}
+
+static void acknowledge_too_many(void)
+{
+	connect_two(.channel = true);
+	assert_ok(ibv_req_notify_cq(a->cq, 0));
+	post_send(a, IBV_WR_RDMA_WRITE);
+	expect_cq_event(a->cq);
+	ibv_ack_cq_events(a->cq, 1);
+}
+
+static void acknowledge_twice(void)
+{
+	struct ibv_async_event event;
+
+	connect_through_srq();
+	set_state(b->qp, IBV_QPS_ERR);
+	event = next_event(b->context);
+	ibv_ack_async_event(&event);
+	ibv_ack_async_event(&event);
+}
+
+static void record_without_ringing(void)
+{
+	struct mlx5dv_qp qp = { 0 };
+
+	connect_two();
+	assert_ok(mlx5dv_init_obj(&(struct mlx5dv_obj){ .qp = { a->qp, &qp } }, MLX5DV_OBJ_QP));
+	__atomic_store_n(&qp.dbrec[MLX5_SND_DBR], htobe32(1), __ATOMIC_RELEASE);
+	sleep_ms(500);
+}
+
+static void pin_beyond_the_limit(void)
+{
+	assert_ok(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 65536, 65536 }));
+	open_endpoint(.size = 65536);
+	open_endpoint(.size = 1);
+}
+
+static void make_a_raw_qp(void)
+{
+	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
+	open_endpoint(.type = IBV_QPT_RAW_PACKET);
+}
+
+static void take_a_controlled_qkey(void)
+{
+	connect_two(.type = IBV_QPT_UD);
+	assert_ok(ibv_modify_qp(a->qp, &(struct ibv_qp_attr){ .qkey = 0x80010000 }, IBV_QP_QKEY));
+}
+
+static void bind_a_low_port(void)
+{
+	struct sockaddr_in any = { .sin_family = AF_INET, .sin_port = htons(1023) };
+	struct rdma_cm_id *id;
+
+	assert_ok(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP));
+	assert_ok(rdma_bind_addr(id, (struct sockaddr *)&any));
+	assert_ok(rdma_destroy_id(id));
+}
+
+static void see_poison_in_a_failure(void)
+{
+	struct ibv_wc wc;
+
+	connect_two();
+	post_recv(b, .id = 7, .length = 8);
+	set_state(b->qp, IBV_QPS_ERR);
+	wc = expect_wc(b->cq, 7, IBV_WC_WR_FLUSH_ERR);
+	assert_true(wc.qp_num == b->qp->qp_num && wc.byte_len == 0xdbdbdbdb &&
+		    wc.opcode == 0xdbdbdbdb);
+}
+
+static void deregister_under_a_work_queue(void)
+{
+	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
+	a = open_endpoint();
+
+	struct ibv_wq_init_attr init = {
+		.wq_type = IBV_WQT_RQ, .max_wr = 1, .max_sge = 1, .pd = a->pd, .cq = a->cq
+	};
+	struct ibv_wq *wq = ibv_create_wq(a->context, &init);
+	struct ibv_sge sge = sge_at(a, 0, 64);
+	struct ibv_recv_wr wr = { .wr_id = 7, .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	assert_ok(ibv_modify_wq(
+		wq, &(struct ibv_wq_attr){ IBV_WQ_ATTR_STATE, .wq_state = IBV_WQS_RDY }));
+	assert_ok(ibv_post_wq_recv(wq, &wr, &bad));
+	assert_int_equal(a->buf[0], POISON);
+	destroy(a->mr);
+	assert_ok(ibv_destroy_wq(wq));
+}
+
 #define CHANGED "error: send buffer changed: QP "
 /* clang-format off */
 #define CASE(scenario, ...) { #scenario, scenario, __VA_ARGS__ }
@@ -447,6 +632,29 @@ static const struct {
 	CASE(fail_anyway, 3, { CHANGED, "wr_id 7" }),
 	CASE(leave_the_child_out_of_it, FAILED, { CHANGED, "wr_id 7" }),
 	CASE(send_what_was_written_too_late, FAILED, { CHANGED, "wr_id 7" }),
+	CASE(send_under_a_stale_key, FAILED,
+	     { "error: stale key: WRITE wr_id 7", "MAP_FIXED; it was posted at" }),
+	CASE(be_written_under_a_stale_key, FAILED, { "error: stale key", "it was registered at" }),
+	CASE(receive_little_with_an_iova, FAILED,
+	     { "error: small receive", "RECV wr_id 7: its 32 bytes" }),
+	CASE(read_little_with_an_iova, FAILED, { "error: small receive", "READ wr_id 7" }),
+	CASE(allow_too_many_reads, 0,
+	     { "warning: max_rd_atomic above", "of 4, and its peer a max_dest_rd_atomic of 1" }),
+	CASE(send_too_many_reads, FAILED, { "error: max_rd_atomic above", "it was set at" }),
+	CASE(acknowledge_too_many, FAILED,
+	     { "error: surplus acknowledgement: 1 more", "test_findings+0x" }),
+	CASE(acknowledge_twice, FAILED, { "error: surplus acknowledgement", "test_findings+0x" }),
+	CASE(record_without_ringing, 0,
+	     { "warning: doorbell record with no doorbell", "1 new block" }),
+	CASE(pin_beyond_the_limit, 0,
+	     { "65537 bytes in all", "needs CAP_IPC_LOCK; ibv_reg_mr was called at" }),
+	CASE(make_a_raw_qp, 0, { "warning: capability", "raw packet QP needs CAP_NET_RAW" }),
+	CASE(take_a_controlled_qkey, 0, { "Q_Key", "needs CAP_NET_RAW" }),
+	CASE(bind_a_low_port, 0, { "warning: capability", "needs CAP_NET_BIND_SERVICE" }),
+	CASE(deregister_under_a_work_queue, FAILED,
+	     { "region in use: work queue", "RECV wr_id 7" }),
+	CASE(receive_more_with_an_iova, 0),
+	CASE(see_poison_in_a_failure, 0),
 	CASE(reuse_after_polling, 0),
 	CASE(reuse_inline_data, 0),
 	CASE(be_answered_by_a_send, 0),

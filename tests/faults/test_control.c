@@ -148,7 +148,7 @@ TEST(memlock_counts_the_pages_of_each_region)
 	pd = owned(ibv_alloc_pd(open_context()));
 	assert_refused(ibv_reg_mr(pd, bytes + 1, MIB, 0), ENOMEM);
 	first = owned(ibv_reg_mr(pd, bytes, MIB / 2, 0));
-	second = owned(ibv_reg_mr(pd, bytes, MIB / 2, 0));
+	second = owned(ibv_reg_mr(pd, bytes, MIB / 2, IBV_ACCESS_LOCAL_WRITE));
 	assert_refused(ibv_reg_mr(pd, bytes, 1, 0), ENOMEM);
 	owned(ibv_reg_mr(pd, bytes, 2 * MIB, IBV_ACCESS_ON_DEMAND));
 	assert_ok(ibv_rereg_mr(second, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ACCESS_ALL));

@@ -40,7 +40,7 @@ TEST(a_qp_that_cannot_be_made_holds_nothing)
 	assert_error(ib_create_qp(pd, QP_ATTR(cq, .qp_type = IB_QPT_DRIVER)), EINVAL);
 	assert_error(ib_create_qp(pd, QP_ATTR(cq, .qp_type = IB_QPT_SMI)), EOPNOTSUPP);
 	assert_error(ib_create_qp(pd, QP_ATTR(cq, .create_flags = 1)), EOPNOTSUPP);
-	assert_error(ib_create_qp(pd, QP_ATTR(cq, .cap.max_send_wr = 1 << 30)), EINVAL);
+	assert_error(ib_create_qp(pd, QP_ATTR(cq, .cap.max_send_wr = 1 << 30)), ENOMEM);
 	assert_error(ib_create_qp(NULL, QP_ATTR(cq)), EINVAL);
 	assert_error(ib_create_qp(pd, NULL), EINVAL);
 	assert_uses(pd, 0);
@@ -101,7 +101,7 @@ TEST(modifying_records_the_port_and_the_gid, ALSO_ETHERNET)
 	assert_uses(gid, 0);
 }
 
-TEST(every_operation_moves_its_data, ALSO_ETHERNET | ALSO_WITHOUT_PROCESS_VM)
+TEST(every_operation_moves_its_data, ALSO_ETHERNET | ALSO_WITHOUT_PROCESS_VM | ALSO_GENERIC)
 {
 	struct ib_pd *pd = new_pd();
 	struct ib_cq *cq = new_cq();
@@ -131,9 +131,15 @@ TEST(every_operation_moves_its_data, ALSO_ETHERNET | ALSO_WITHOUT_PROCESS_VM)
 	assert_ptr_equal(wc.qp, qp);
 	assert_int_equal(expect_wc(ep->cq, 1, IBV_WC_SUCCESS).imm_data, 77);
 
-	assert_ok(ib_post_send(qp, &atomic.wr, NULL));
-	assert_int_equal(expect_completion(cq, 0, IB_WC_SUCCESS).opcode, IB_WC_FETCH_ADD);
-	assert_int_equal(words[1], 40);
+	/* Linux: handle_qpt_rc() in hw/mlx5/wr.c */
+	if (on_mlx5()) {
+		assert_int_equal(ib_post_send(qp, &atomic.wr, NULL), -EOPNOTSUPP);
+		poke_word(ep->buf, 42);
+	} else {
+		assert_ok(ib_post_send(qp, &atomic.wr, NULL));
+		assert_int_equal(expect_completion(cq, 0, IB_WC_SUCCESS).opcode, IB_WC_FETCH_ADD);
+		assert_int_equal(words[1], 40);
+	}
 
 	rdma.wr = (struct ib_send_wr){ .sg_list = &in, .num_sge = 1, .opcode = IB_WR_RDMA_READ };
 	assert_ok(ib_post_send(qp, &rdma.wr, NULL));

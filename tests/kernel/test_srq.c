@@ -59,7 +59,7 @@ TEST_EACH(an_srq_holds_what_its_type_needs, types)
 	assert_counts(&parts, 0, 0, 0);
 }
 
-TEST_EACH(a_refusal_returns_every_count, types)
+TEST_EACH(a_refusal_returns_every_count, types, ALSO_GENERIC)
 {
 	struct parts parts = parts_for(row->type);
 	const struct ib_device_attr *limits = &the_device()->attrs;
@@ -67,14 +67,15 @@ TEST_EACH(a_refusal_returns_every_count, types)
 					     { limits->max_srq_wr + 1, 1, 0 },
 					     { 1, limits->max_srq_sge + 1, 0 } };
 
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+	/* A ConnectX takes the first. */
+	for (size_t i = on_mlx5(); i < ARRAY_SIZE(sizes); i++) {
 		parts.attr.attr = sizes[i];
 		assert_error(ib_create_srq(parts.pd, &parts.attr), EINVAL);
 		assert_counts(&parts, 0, 0, 0);
 	}
 }
 
-TEST_EACH(exactly_the_granted_receives_fit, types)
+TEST_EACH(exactly_the_granted_receives_fit, types, ALSO_GENERIC)
 {
 	struct parts parts = parts_for(row->type);
 	struct ib_recv_wr wr = { 0 };
@@ -85,7 +86,7 @@ TEST_EACH(exactly_the_granted_receives_fit, types)
 	parts.attr.attr.max_sge = 0;
 	srq = held(ib_create_srq(parts.pd, &parts.attr));
 	assert_in_range(parts.attr.attr.max_wr, 5, 64);
-	assert_true(parts.attr.attr.max_sge >= 1);
+	assert_int_equal(parts.attr.attr.max_sge, !on_mlx5());
 	assert_ok(ib_query_srq(srq, &queried));
 	assert_memory_equal(&queried, &parts.attr.attr, sizeof(queried));
 	for (u32 i = 0; i < queried.max_wr; i++)
@@ -107,7 +108,7 @@ TEST(what_would_crash_the_kernel_is_refused)
 	parts.attr.srq_type = IB_SRQT_TM;
 	assert_error(ib_create_srq(parts.pd, &parts.attr), EINVAL);
 	parts.attr.srq_type = 3;
-	assert_error(ib_create_srq(parts.pd, &parts.attr), EINVAL);
+	assert_error(ib_create_srq(parts.pd, &parts.attr), EOPNOTSUPP);
 	assert_error(ib_create_srq(parts.pd, NULL), EINVAL);
 	assert_error(ib_create_srq(ERR_PTR(-ENOMEM), &parts.attr), EINVAL);
 	assert_counts(&parts, 0, 0, 0);

@@ -92,7 +92,6 @@ TEST(devx_builds_both_ends, ALSO_ETHERNET)
 	struct mailbox rmp = rmp_command(&kit, pdn_of(ep->pd)), made;
 	struct mailbox command = qp_command(&kit, pdn_of(ep->pd), cq.ring.dv.cqn);
 	struct wqe wqe = wqe_of(MLX5_OPCODE_RDMA_WRITE, 0);
-	struct mlx5dv_devx_event_channel *channel;
 	struct mlx5dv_devx_obj *dct;
 	struct ibv_ah_attr path;
 	struct devx_qp dci;
@@ -112,10 +111,5 @@ TEST(devx_builds_both_ends, ALSO_ETHERNET)
 	add_inline(&wqe, "dynamic", 8);
 	expect_cqe(&cq.ring, MLX5_CQE_REQ, ring_send(&dci.ring, wqe));
 	assert_string_equal((char *)ep->buf, "dynamic");
-
-	channel = subscribed_channel(ep->context, dct, EVENT_DCT_DRAINED, 3);
-	command = mailbox_of(DRAIN_DCT, number_in(&made));
-	assert_ok(try_modify(dct, &command));
-	expect_devx_event(channel, 3, EVENT_DCT_DRAINED, number_in(&made));
-	assert_int_equal(get(query(dct, QUERY_DCT, number_in(&made)).out + DCTC_AT, dctc_state), 2);
+	assert_int_equal(get(query(dct, QUERY_DCT, number_in(&made)).out + DCTC_AT, dctc_state), 0);
 }

@@ -91,8 +91,8 @@ TEST(every_transition_shows_in_a_query)
 		enum opcode opcode;
 		unsigned int state;
 	} steps[] = { { RST2INIT_QP, 1 }, { INIT2INIT_QP, 1 }, { INIT2RTR_QP, 2 },
-		      { RTR2RTS_QP, 3 },  { RTS2RTS_QP, 3 },   { RTS2SQD_QP, 5 },
-		      { SQD2RTS_QP, 3 },  { TO_ERR_QP, 6 },    { TO_RST_QP, 0 } };
+		      { RTR2RTS_QP, 3 },  { RTS2RTS_QP, 3 },   { TO_ERR_QP, 6 },
+		      { TO_RST_QP, 0 } };
 	struct rig rig = open_rig(4);
 	struct devx_qp qp = make_qp(&rig.kit, rig_qp_command(&rig));
 
@@ -352,22 +352,62 @@ static void check_failure(int result, int error, const struct mailbox *command, 
 	assert_int_not_equal(get(command->out, out_syndrome), 0);
 }
 
+/* Linux: devx_is_general_cmd() and its neighbours, devx_is_valid_obj_id() */
+TEST(what_linux_does_not_pass_on_is_einval_and_has_no_answer)
+{
+	struct rig rig = open_rig(1);
+	struct ibv_context *context = rig.ep->context;
+	struct devx_qp qp = connected_qp(&rig, rig_qp_command(&rig));
+	const struct {
+		struct mailbox command;
+		struct mlx5dv_devx_obj *object;
+	} refused[] = {
+		{ mailbox_of(0x7777, 0) },
+		{ mailbox_of(CREATE_QP, 0) },
+		{ mailbox_of(QUERY_SPECIAL_CONTEXTS, 0) },
+		{ mailbox_of(QUERY_HCA_VPORT_GID, 0) },
+		{ mailbox_of(RTS2SQD_QP, qp.ring.qpn), qp.object },
+		{ mailbox_of(TO_ERR_QP, qp.ring.qpn + 1), qp.object },
+		{ mailbox_of(TO_ERR_QP, qp.ring.qpn), rig.cq.object },
+	};
+	struct mailbox c;
+
+	for (size_t i = 0; i < ARRAY_SIZE(refused); i++) {
+		c = refused[i].command;
+		fill_pattern(c.out, HEADER_BYTES, i);
+		assert_int_equal(refused[i].object ? try_modify(refused[i].object, &c)
+						   : try_general(context, &c),
+				 EINVAL);
+		assert_pattern(c.out, HEADER_BYTES, i);
+	}
+	c = mailbox_of(QUERY_HCA_CAP, 0);
+	assert_int_equal(mlx5dv_devx_general_cmd(context, c.in, 8, c.out, 16), EINVAL);
+	c = mailbox_of(ALLOC_PD, 0);
+	c.in[5] = 1; /* vhca_tunnel_id */
+	assert_refused(try_create(context, &c), EINVAL);
+}
+
+/* Linux: is_legacy_obj_event_num() */
+TEST(events_that_never_come_can_be_subscribed_to)
+{
+	static const uint16_t events[] = { 0x01, 0x07, 0x18, 0x1c, 0x1d };
+	struct rig rig = open_rig(1);
+
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		assert_non_null(subscribed_channel(rig.ep->context, rig.cq.object, events[i], i));
+}
+
 TEST(bad_commands_get_a_status)
 {
 	struct rig rig = open_rig(1);
 	struct ibv_context *context = rig.ep->context;
 	struct devx_qp qp = make_qp(&rig.kit, rig_qp_command(&rig));
-	struct mailbox c = mailbox_of(0x7777, 0);
+	struct mailbox c = mailbox_of(0xb77, 0);
 
 	check_failure(try_general(context, &c), EREMOTEIO, &c, STATUS_BAD_OPCODE);
-	check_failure(mlx5dv_devx_general_cmd(context, c.in, 8, c.out, 16), EINVAL, &c,
-		      STATUS_BAD_INPUT_LENGTH);
-	c = mailbox_of(CREATE_QP, 0);
-	check_failure(try_general(context, &c), EINVAL, &c, STATUS_BAD_OPCODE);
 	c = transition_command(RST2INIT_QP, qp.ring.qpn, &rig.ep->local);
 	check_failure(mlx5dv_devx_obj_modify(qp.object, c.in, 64, c.out, 16), EREMOTEIO, &c,
 		      STATUS_BAD_INPUT_LENGTH);
-	check_failure(try_modify(rig.cq.object, &c), EINVAL, &c, STATUS_BAD_RESOURCE);
 	c = transition_command(RTR2RTS_QP, qp.ring.qpn, &rig.ep->local);
 	check_failure(try_modify(qp.object, &c), EREMOTEIO, &c, STATUS_BAD_QP_STATE);
 	c = mailbox_of(QUERY_QP, qp.ring.qpn);
@@ -411,13 +451,20 @@ TEST(closing_a_context_destroys_its_objects)
 	assert_int_equal(count_descriptors(), descriptors);
 }
 
-TEST(rings_that_vanish_harm_nobody)
+TEST(rings_keep_their_pages_and_leave_new_ones_alone)
 {
 	struct rig rig = open_rig(2);
 	struct devx_qp qp = connected_qp(&rig, rig_qp_command(&rig));
+	uint8_t *memory = rig.kit.umem.memory;
 
-	expect_cqe(&rig.cq.ring, MLX5_CQE_REQ, nop(&qp));
-	assert_ok(mprotect(rig.kit.umem.memory, KIT_BYTES, PROT_NONE));
-	post_send(rig.ep, IBV_WR_SEND, .length = 8);
-	expect_no_wc(rig.ep->cq);
+	ring_recv(&qp.ring, sge_at(rig.ep, 100, 100));
+	assert_ptr_equal(mmap(memory, KIT_BYTES, PROT_READ | PROT_WRITE,
+			      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+			 memory);
+	fill_pattern(rig.ep->buf, 100, 1);
+	capture_stderr();
+	complete_send(rig.ep, IBV_WC_SUCCESS, IBV_WR_SEND, .length = 100);
+	assert_contains(captured_stderr(), "is stale");
+	assert_pattern(rig.ep->buf + 100, 100, 1);
+	assert_zero(memory, KIT_BYTES);
 }

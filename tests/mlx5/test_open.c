@@ -145,9 +145,12 @@ TEST(each_token_grants_its_own_commands)
 	assert_int_equal(name_a_function(none), EREMOTEIO);
 	assert_int_equal(name_a_function(local), EREMOTEIO);
 	assert_ok(name_a_function(other));
-	assert_int_equal(take_controlled_qkey(none), EREMOTEIO);
-	assert_int_equal(take_controlled_qkey(other), EREMOTEIO);
-	assert_ok(take_controlled_qkey(local));
+}
+
+/* Linux checks a controlled Q_Key in uverbs, which DEVX passes by. */
+TEST(a_controlled_qkey_needs_no_token)
+{
+	assert_ok(take_controlled_qkey(owned(open_with(NULL))));
 }
 
 TEST(the_longest_array_of_tokens_grants_them_all_and_stays_the_callers)
@@ -162,7 +165,6 @@ TEST(the_longest_array_of_tokens_grants_them_all_and_stays_the_callers)
 	assert_ok(close(local));
 	assert_ok(close(other));
 	assert_ok(name_a_function(context));
-	assert_ok(take_controlled_qkey(context));
 }
 
 TEST(the_capabilities_are_the_limits_of_verbs, ALSO_ETHERNET)

@@ -11,6 +11,7 @@
 #include "support/harness.h"
 
 #define SERVICE 7471
+#define PORT_ADDRESS "127.2.0.1" /* of the first port */
 
 /* As <rdma/rdma_cma.h> numbers them in releases after the oldest supported one. */
 enum {

@@ -47,7 +47,7 @@ TEST(bad_addresses)
 	assert_explained(rdma_resolve_addr(id, address("::1", 0), address("127.0.0.1", 1), 1),
 			 EINVAL, "differ in family");
 	listen_on("0.0.0.0", SERVICE, RDMA_PS_TCP);
-	assert_explained(rdma_bind_addr(id, address("127.0.0.1", SERVICE)), EADDRINUSE,
+	assert_explained(rdma_bind_addr(id, address("127.0.0.1", SERVICE)), EADDRNOTAVAIL,
 			 "127.0.0.1:7471 is in use");
 	assert_ok(rdma_bind_addr(id, address("127.0.0.1", SERVICE + 1)));
 }

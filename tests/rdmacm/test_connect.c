@@ -132,7 +132,7 @@ TEST(nobody_listens, ALSO_ETHERNET)
 	struct rdma_cm_id *bound = new_id(NULL, RDMA_PS_TCP);
 
 	assert_ok(rdma_bind_addr(bound, address("127.0.0.1", SERVICE)));
-	listen_on("127.0.0.2", SERVICE, RDMA_PS_TCP);
+	listen_on("127.0.0.1", SERVICE + 1, RDMA_PS_TCP);
 	listen_on("127.0.0.1", SERVICE, RDMA_PS_UDP);
 
 	struct rdma_cm_id *id = route_to("127.0.0.1", SERVICE, RDMA_PS_TCP);
@@ -426,7 +426,7 @@ TEST(a_flood_of_requests_is_served)
 		assert_ok(rdma_resolve_addr(ids[i], NULL, address("127.0.0.1", SERVICE), 1000));
 		assert_ok(rdma_resolve_route(ids[i], 1000));
 		assert_ok(rdma_migrate_id(ids[i], channel));
-		assert_ok(rdma_connect(ids[i], &(struct rdma_conn_param){}));
+		assert_ok(rdma_connect(ids[i], &(struct rdma_conn_param){ .qp_num = i }));
 	}
 	barrier();
 	for (int i = 0; i < COUNT; i++) {

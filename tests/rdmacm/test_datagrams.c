@@ -134,7 +134,7 @@ TEST(leaving_withdraws_the_event_of_the_join)
 {
 	struct rdma_cm_id *id = new_id(new_channel(), RDMA_PS_UDP);
 
-	assert_ok(rdma_bind_addr(id, address("127.0.0.1", 0)));
+	assert_ok(rdma_bind_addr(id, address(PORT_ADDRESS, 0)));
 	assert_ok(rdma_join_multicast(id, address("239.1.2.3", 0), NULL));
 	assert_ok(rdma_leave_multicast(id, address("239.1.2.3", 0)));
 	assert_false(is_readable(id->channel->fd, 0));
@@ -144,7 +144,7 @@ TEST(each_join_of_a_group_is_left_by_itself)
 {
 	struct rdma_cm_id *id = new_id(new_channel(), RDMA_PS_UDP);
 
-	assert_ok(rdma_bind_addr(id, address("127.0.0.1", 0)));
+	assert_ok(rdma_bind_addr(id, address(PORT_ADDRESS, 0)));
 	for (int i = 0; i < 2; i++)
 		assert_ok(rdma_join_multicast(id, address("239.1.2.3", 0), NULL));
 	assert_ok(rdma_join_multicast(id, address("239.1.2.4", 0), id));

@@ -113,7 +113,7 @@ TEST(exiting_disconnects_every_connection)
 	const pid_t test = getpid();
 	struct rdma_event_channel *channel = listener_on_other_host()->channel;
 
-	for (int i = 0; i < COUNT; i++) {
+	for (int i = 0; i < COUNT; i++, param.qp_num++) {
 		if (is_peer()) {
 			assert_ok(rdma_accept(expect_cm(channel, CONNECT_REQUEST, 0).event.id,
 					      &param));

@@ -10,7 +10,8 @@ enum {
 	REUSE = 1,
 	V6_ONLY = 2,
 	LISTEN = 4,
-	UDP = 8
+	UDP = 8,
+	LATE_REUSE = 16
 };
 
 struct claim {
@@ -18,39 +19,54 @@ struct claim {
 	int flags;
 };
 
+#define OWN PORT_ADDRESS
+#define OTHER "127.2.1.1"
+
+/* Linux: cma_check_port(), to which loopback is a wildcard. */
 static const struct {
 	const char *name;
 	struct claim first, second;
-	bool conflict;
+	int conflict;
 } pairs[] = {
-	{ "same_address", { "127.0.0.1", 0 }, { "127.0.0.1", 0 }, true },
-	{ "other_address", { "127.0.0.1", LISTEN }, { "127.0.0.2", LISTEN }, false },
-	{ "other_space", { "127.0.0.1", LISTEN }, { "127.0.0.1", UDP | LISTEN }, false },
-	{ "wildcard_first", { "0.0.0.0", 0 }, { "127.0.0.1", 0 }, true },
-	{ "wildcard_second", { "127.0.0.1", 0 }, { "0.0.0.0", 0 }, true },
-	{ "ipv4_wildcard_leaves_ipv6", { "0.0.0.0", LISTEN }, { "::1", LISTEN }, false },
-	{ "ipv6_wildcard_covers_ipv4", { "::", 0 }, { "127.0.0.1", 0 }, true },
-	{ "unless_ipv6_only", { "::", V6_ONLY | LISTEN }, { "0.0.0.0", LISTEN }, false },
-	{ "both_reuse", { "127.0.0.1", REUSE }, { "127.0.0.1", REUSE }, false },
-	{ "one_reuses", { "127.0.0.1", 0 }, { "127.0.0.1", REUSE }, true },
+	{ "same_address", { OWN, 0 }, { OWN, 0 }, EADDRINUSE },
+	{ "other_address", { OWN, LISTEN }, { OTHER, LISTEN }, 0 },
+	{ "other_space", { OWN, LISTEN }, { OWN, UDP | LISTEN }, 0 },
+	{ "wildcard_first", { "0.0.0.0", 0 }, { OWN, 0 }, EADDRNOTAVAIL },
+	{ "wildcard_second", { OWN, 0 }, { "0.0.0.0", 0 }, EADDRNOTAVAIL },
+	{ "two_loopbacks", { "127.0.0.1", 0 }, { "127.0.0.2", 0 }, EADDRNOTAVAIL },
+	{ "loopback_and_a_port", { "127.0.0.1", 0 }, { OWN, 0 }, EADDRNOTAVAIL },
+	{ "ipv4_wildcard_meets_ipv6", { "0.0.0.0", LISTEN }, { "::1", LISTEN }, EADDRNOTAVAIL },
+	{ "ipv6_wildcard_covers_ipv4", { "::", 0 }, { OWN, 0 }, EADDRNOTAVAIL },
+	{ "unless_ipv6_only", { "::", V6_ONLY | LISTEN }, { "0.0.0.0", LISTEN }, 0 },
+	{ "both_reuse", { OWN, REUSE }, { OWN, REUSE }, 0 },
+	{ "one_reuses", { OWN, 0 }, { OWN, REUSE }, EADDRINUSE },
+	{ "one_reuses_once_bound", { OWN, LATE_REUSE }, { OWN, REUSE }, 0 },
 	{ "a_listener_does_not_share",
 	  { "0.0.0.0", REUSE | LISTEN },
-	  { "127.0.0.1", REUSE },
-	  true },
-	{ "a_sharer_cannot_listen", { "127.0.0.1", REUSE }, { "127.0.0.1", REUSE | LISTEN }, true },
+	  { OWN, REUSE },
+	  EADDRNOTAVAIL },
+	{ "a_sharer_cannot_listen", { OWN, REUSE }, { OWN, REUSE | LISTEN }, EADDRINUSE },
 };
 
-/* Returns NULL if the port is in use. */
+static int refusal;
+
+/* Returns NULL if the port is in use, and leaves the errno in "refusal". */
 static struct rdma_cm_id *try_claim(struct claim claim, uint16_t port)
 {
 	struct rdma_cm_id *id = new_id(NULL, claim.flags & UDP ? RDMA_PS_UDP : RDMA_PS_TCP);
 
 	set_flag(id, RDMA_OPTION_ID_REUSEADDR, claim.flags & REUSE);
-	set_flag(id, RDMA_OPTION_ID_AFONLY, claim.flags & V6_ONLY);
+	if (claim.flags & V6_ONLY)
+		set_flag(id, RDMA_OPTION_ID_AFONLY, 1);
+	refusal = 0;
 	if (!rdma_bind_addr(id, address(claim.host, port)) &&
-	    !(claim.flags & LISTEN && rdma_listen(id, 0)))
+	    !(claim.flags & LISTEN && rdma_listen(id, 0))) {
+		if (claim.flags & LATE_REUSE)
+			set_flag(id, RDMA_OPTION_ID_REUSEADDR, 1);
 		return id;
-	assert_int_equal(errno, EADDRINUSE);
+	}
+	refusal = errno;
+	assert_true(refusal == EADDRINUSE || refusal == EADDRNOTAVAIL);
 	destroy(id);
 	return NULL;
 }
@@ -59,19 +75,20 @@ TEST_EACH(conflicts_are_the_same_within_and_between_processes, pairs)
 {
 	struct rdma_cm_id *first = NULL, *second;
 
+	use_adapters(2, 1);
 	start_peer();
 	if (!is_peer()) {
 		first = try_claim(row->first, SERVICE);
 		assert_non_null(first);
 		second = try_claim(row->second, SERVICE);
-		assert_int_equal(!second, row->conflict);
+		assert_int_equal(refusal, row->conflict);
 		if (second)
 			destroy(second);
 	}
 	barrier();
 	if (is_peer()) {
 		second = try_claim(row->second, SERVICE);
-		assert_int_equal(!second, row->conflict);
+		assert_int_equal(refusal, row->conflict);
 		if (second)
 			destroy(second);
 	}
@@ -121,16 +138,18 @@ TEST(a_chosen_port_is_held_like_any_other)
 
 TEST(a_chosen_port_takes_neighbours_and_outlasts_them)
 {
-	struct rdma_cm_id *first = try_claim((struct claim){ "127.0.0.1", REUSE }, 0);
+	use_adapters(2, 1);
+
+	struct rdma_cm_id *first = try_claim((struct claim){ OWN, REUSE }, 0);
 	const uint16_t port = ntohs(rdma_get_src_port(first));
-	struct rdma_cm_id *sharer = try_claim((struct claim){ "127.0.0.1", REUSE }, port);
-	struct rdma_cm_id *other = try_claim((struct claim){ "127.0.0.2", LISTEN }, port);
+	struct rdma_cm_id *sharer = try_claim((struct claim){ OWN, REUSE }, port);
+	struct rdma_cm_id *other = try_claim((struct claim){ OTHER, LISTEN }, port);
 
 	assert_true(sharer && other);
 	assert_fails(rdma_listen(first, 0), EADDRINUSE);
 	destroy(sharer);
 	assert_ok(rdma_listen(first, 0));
-	assert_null(try_claim((struct claim){ "127.0.0.1", REUSE }, port));
+	assert_null(try_claim((struct claim){ OWN, REUSE }, port));
 	destroy(first);
 	assert_null(try_claim((struct claim){ "0.0.0.0", 0 }, port));
 	destroy(other);
@@ -162,7 +181,7 @@ TEST(the_last_free_port_is_found)
 		assert_ok(rdma_destroy_id(ids[i]));
 }
 
-TEST(every_address_of_the_host_is_the_devices, ALSO_ETHERNET)
+TEST(every_address_of_the_host_leads_to_the_device, ALSO_ETHERNET)
 {
 	struct rdma_cm_id *listener = listen_on("::", SERVICE, RDMA_PS_TCP);
 	struct ifaddrs *list;
@@ -179,9 +198,14 @@ TEST(every_address_of_the_host_is_the_devices, ALSO_ETHERNET)
 								    : &ipv6->sin6_addr,
 					host, sizeof(host)))
 			continue;
-		assert_non_null(try_claim((struct claim){ host, 0 }, 0)->verbs);
+		if (!strncmp(host, "fe80:", 5))
+			assert_fails(rdma_bind_addr(new_id(NULL, RDMA_PS_TCP), address(host, 0)),
+				     EINVAL);
+		else
+			assert_int_equal(!try_claim((struct claim){ host, 0 }, 0)->verbs,
+					 !!(at->ifa_flags & IFF_LOOPBACK));
 		assert_ok(rdma_connect(route_to(host, SERVICE, RDMA_PS_TCP),
-				       &(struct rdma_conn_param){}));
+				       &(struct rdma_conn_param){ .qp_num = tried }));
 
 		struct rdma_cm_id *request =
 			expect_cm(listener->channel, CONNECT_REQUEST, 0).event.id;

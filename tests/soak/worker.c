@@ -105,7 +105,8 @@ int worker_main(struct soak *soak, int index)
 	check(devices && devices[0] && (context = ibv_open_device(devices[0])));
 	check((worker.pd = ibv_alloc_pd(context)));
 	check((worker.send_cq = ibv_create_cq(context, CQ_ENTRIES, NULL, NULL, 0)));
-	check((worker.recv_cq = ibv_create_cq(context, CQ_ENTRIES, NULL, NULL, 0)));
+	check((worker.recv_cq = ibv_cq_ex_to_cq(ibv_create_cq_ex(
+		       context, &(struct ibv_cq_init_attr_ex){ .cqe = CQ_ENTRIES }))));
 	check(!pthread_create(&sender, NULL, sender_thread, &worker));
 	check(!pthread_create(&receiver, NULL, receiver_thread, &worker));
 	while (!soak->over) {

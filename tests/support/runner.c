@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -66,6 +67,11 @@ void note_place(const char *file, int line)
 	atomic_store_explicit(&places[my_rank()].line, line, memory_order_relaxed);
 }
 
+bool on_mlx5(void)
+{
+	return strcmp(getenv("VERBATIM_MODEL") ?: "mlx5", "mlx5") == 0;
+}
+
 void skip_test(const char *reason)
 {
 	print_message("skipped: %s\n", reason);
@@ -92,7 +98,7 @@ static _Noreturn void run_in_this_process(const struct run *run)
 
 	if (run->variant == ALSO_ETHERNET)
 		setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
-	if (run->variant == ALSO_GENERIC)
+	if (run->variant == ALSO_GENERIC || run->test.variants & ONLY_GENERIC)
 		setenv("VERBATIM_MODEL", "generic", 1);
 	if (run->variant == ALSO_WITHOUT_PROCESS_VM)
 		deny_process_vm();

@@ -23,6 +23,8 @@ enum test_variant {
 	ALSO_ETHERNET = 1 << 0,
 	ALSO_GENERIC = 1 << 1,
 	ALSO_WITHOUT_PROCESS_VM = 1 << 2,
+	/* Not once more: every run has the generic model, for what a ConnectX lacks. */
+	ONLY_GENERIC = 1 << 3,
 };
 
 struct test_case {
@@ -64,6 +66,9 @@ void register_test(struct test_case test);
 							  .row = i, __VA_ARGS__ });           \
 	}                                                                                     \
 	static void test(typeof((table)[0]) *row)
+
+/* Whether the case runs with the mlx5 model. */
+bool on_mlx5(void);
 
 /* Ends the case as skipped. Use it instead of cmocka's skip(), and before starting peers. */
 _Noreturn void skip_test(const char *reason);

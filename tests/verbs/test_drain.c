@@ -24,7 +24,7 @@ static const struct {
 	enum ibv_qp_type type;
 } types[] = { { "RC", IBV_QPT_RC }, { "UC", IBV_QPT_UC }, { "UD", IBV_QPT_UD } };
 
-TEST_EACH(new_sends_wait_while_receives_go_on, types)
+TEST_EACH(new_sends_wait_while_receives_go_on, types, ONLY_GENERIC)
 {
 	struct endpoint *ep = connected_pair(.type = row->type);
 
@@ -47,7 +47,7 @@ TEST_EACH(new_sends_wait_while_receives_go_on, types)
 	expect_wc(ep->cq, 2, IBV_WC_SUCCESS);
 }
 
-TEST(the_event_waits_for_work_that_has_started)
+TEST(the_event_waits_for_work_that_has_started, ONLY_GENERIC)
 {
 	struct endpoint *ep = connected_pair(.size = 8 * MIB);
 
@@ -69,7 +69,7 @@ TEST(the_event_waits_for_work_that_has_started)
 	expect_wc(ep->cq, 2, IBV_WC_WR_FLUSH_ERR);
 }
 
-TEST(there_is_no_event_unless_it_was_asked_for)
+TEST(there_is_no_event_unless_it_was_asked_for, ONLY_GENERIC)
 {
 	struct endpoint *ep = open_endpoint();
 
@@ -79,7 +79,7 @@ TEST(there_is_no_event_unless_it_was_asked_for)
 	assert_false(is_draining(ep));
 }
 
-TEST(retry_attributes_can_change_while_drained)
+TEST(retry_attributes_can_change_while_drained, ONLY_GENERIC)
 {
 	struct endpoint *ep = open_endpoint();
 	struct ibv_qp_attr attr = { .rnr_retry = 0 };

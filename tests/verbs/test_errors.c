@@ -235,7 +235,7 @@ TEST(a_write_with_immediate_and_a_bad_key_fails_both_sides)
 	check_aftermath(ep, IBV_QPS_ERR);
 }
 
-TEST(an_atomic_needs_eight_bytes_for_its_result)
+TEST(an_atomic_needs_eight_bytes_for_its_result, ONLY_GENERIC)
 {
 	struct endpoint *ep = patterned(connected_pair());
 

@@ -179,7 +179,7 @@ static void modify_with_qkey(void)
 
 static void post_in_reset(void)
 {
-	assert_int_equal(try_send(open_endpoint(), IBV_WR_SEND), EINVAL);
+	assert_int_equal(try_send(open_endpoint(), IBV_WR_SEND), ENOMEM);
 }
 
 static void post_to_full_queue(void)

@@ -198,7 +198,7 @@ static const struct loss {
 	{ "source of a long WRITE", IBV_WR_RDMA_WRITE, MIB, 0, IBV_WC_LOC_PROT_ERR },
 	{ "sink of a READ", IBV_WR_RDMA_READ, 8, 0, IBV_WC_LOC_PROT_ERR },
 	{ "sink of an atomic", IBV_WR_ATOMIC_FETCH_AND_ADD, 8, 0, IBV_WC_LOC_PROT_ERR },
-	{ "receive", IBV_WR_SEND, 8, 1, IBV_WC_REM_OP_ERR },
+	{ "receive", IBV_WR_SEND, 100, 1, IBV_WC_REM_OP_ERR },
 	{ "target of a WRITE", IBV_WR_RDMA_WRITE, 8, 1, IBV_WC_REM_ACCESS_ERR },
 	{ "target of a long WRITE", IBV_WR_RDMA_WRITE, MIB, 1, IBV_WC_REM_ACCESS_ERR },
 	{ "target of a READ", IBV_WR_RDMA_READ, 8, 1, IBV_WC_REM_ACCESS_ERR },
@@ -208,15 +208,17 @@ static const struct loss {
 static void request_after(struct endpoint *ep, const struct loss *loss)
 {
 	if (is_peer())
-		post_recv(ep, .length = 8);
+		post_recv(ep, .length = 100);
 	barrier();
 	if (!is_peer())
 		complete_send(ep, loss->status, loss->opcode, .length = loss->length);
 }
 
-TEST_EACH(memory_unmapped_under_a_region_is_a_protection_error, losses, ALSO_WITHOUT_PROCESS_VM)
+TEST_EACH(memory_unmapped_under_a_region_on_demand_is_a_protection_error, losses,
+	  ALSO_WITHOUT_PROCESS_VM)
 {
-	struct endpoint *ep = connected_pair(.size = MIB);
+	struct endpoint *ep =
+		connected_pair(.size = MIB, .mr_access = ACCESS_ALL | IBV_ACCESS_ON_DEMAND);
 
 	/* A plain munmap would leave a hole that the next mapping might fill. */
 	if (my_rank() == row->rank)

@@ -63,7 +63,7 @@ static const struct {
 	  IBV_WC_REM_ACCESS_ERR },
 };
 
-TEST_EACH(an_atomic_write_places_eight_bytes, atomic_writes)
+TEST_EACH(an_atomic_write_places_eight_bytes, atomic_writes, ONLY_GENERIC)
 {
 	struct endpoint *ep = pair_with(row->mr_access);
 	uint64_t value;
@@ -109,7 +109,7 @@ static const struct {
 	  IBV_WC_REM_ACCESS_ERR },
 };
 
-TEST_EACH(a_flush_completes_after_earlier_writes_are_placed, flushes)
+TEST_EACH(a_flush_completes_after_earlier_writes_are_placed, flushes, ONLY_GENERIC)
 {
 	struct endpoint *ep = pair_with(ACCESS_ALL | row->right);
 

@@ -129,7 +129,7 @@ static const struct {
 	{ "a negative one", IBV_QPT_RC, -1 },
 };
 
-TEST_EACH(an_opcode_that_the_transport_lacks_is_refused, misfits)
+TEST_EACH(an_opcode_that_the_transport_lacks_is_refused, misfits, ONLY_GENERIC)
 {
 	struct endpoint *ep = connected_pair(.type = row->type);
 

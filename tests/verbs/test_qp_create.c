@@ -57,7 +57,7 @@ static const struct {
 	{ "max_recv_sge", CAP(max_recv_sge), LIMIT(max_sge), 2 },
 };
 
-TEST_EACH(an_advertised_limit_is_granted_and_enforced, limits, ALSO_GENERIC)
+TEST_EACH(an_advertised_limit_is_granted_and_enforced, limits, ONLY_GENERIC)
 {
 	struct endpoint *ep = open_endpoint();
 	struct ibv_device_attr device = device_limits(ep->context);

@@ -48,6 +48,8 @@ static bool is_legal(enum ibv_qp_state from, enum ibv_qp_state to)
 		[IBV_QPS_ERR] = 1 << IBV_QPS_ERR,
 	};
 
+	if (to == IBV_QPS_SQD && on_mlx5())
+		return false;
 	return to == IBV_QPS_RESET || targets[from] & 1 << to;
 }
 
@@ -56,6 +58,8 @@ static void check_transition(struct endpoint *ep, enum ibv_qp_state from, enum i
 	struct ibv_qp_attr attr = { .qp_state = to };
 	int mask = IBV_QP_STATE, error;
 
+	if (from == IBV_QPS_SQD && on_mlx5())
+		return;
 	force_state(ep, from);
 	if (to > from && to <= IBV_QPS_RTS)
 		mask = step_attributes(ep, to, &attr);
@@ -66,7 +70,7 @@ static void check_transition(struct endpoint *ep, enum ibv_qp_state from, enum i
 	assert_int_equal(state_of(ep->qp), error ? from : to);
 }
 
-TEST_EACH(only_the_transitions_of_the_table_are_legal, types)
+TEST_EACH(only_the_transitions_of_the_table_are_legal, types, ALSO_GENERIC)
 {
 	struct endpoint *ep = facing_itself(open_endpoint(.type = row->type));
 
@@ -216,7 +220,7 @@ TEST(only_24_bits_of_a_psn_count)
 	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 8, .remote_offset = 8);
 }
 
-TEST_EACH(posting_depends_on_the_state, types)
+TEST_EACH(posting_depends_on_the_state, types, ALSO_GENERIC)
 {
 	struct endpoint *ep = facing_itself(open_endpoint(.type = row->type));
 
@@ -224,7 +228,7 @@ TEST_EACH(posting_depends_on_the_state, types)
 	set_state(ep->qp, IBV_QPS_RESET);
 	assert_int_equal(try_recv(ep, .id = 99, .length = 64), EINVAL);
 	for (enum ibv_qp_state state = IBV_QPS_RESET; state < IBV_QPS_RTS; state++) {
-		assert_int_equal(try_send(ep, IBV_WR_SEND, .id = 99), EINVAL);
+		assert_int_equal(try_send(ep, IBV_WR_SEND, .id = 99), on_mlx5() ? ENOMEM : EINVAL);
 		bring_up(ep, state + 1);
 		post_recv(ep, .id = state, .length = 64);
 	}

@@ -31,7 +31,7 @@ TEST(rereg_can_move_a_region, ALSO_WITHOUT_PROCESS_VM)
 
 TEST(rereg_can_give_and_take_rights, ALSO_WITHOUT_PROCESS_VM)
 {
-	struct endpoint *ep = connected_pair(.mr_access = 0);
+	struct endpoint *ep = connected_pair(.mr_access = IBV_ACCESS_LOCAL_WRITE);
 
 	assert_ok(ibv_rereg_mr(ep->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ACCESS_ALL));
 	use_region(ep, ep->mr);
@@ -73,14 +73,19 @@ TEST(a_refused_rereg_leaves_the_region_as_it_was)
 	write_100(ep, IBV_WC_SUCCESS);
 }
 
-TEST(rereg_cannot_make_read_only_memory_writable)
+/* Linux: ib_umem_check_rereg() */
+TEST(rereg_cannot_make_pages_writable_that_were_pinned_for_reading)
 {
 	struct endpoint *ep = open_endpoint(.mr_access = 0, .size = page_size());
+	const int anew = IBV_REREG_MR_CHANGE_ACCESS | IBV_REREG_MR_CHANGE_TRANSLATION;
 
-	assert_ok(mprotect(ep->buf, page_size(), PROT_READ));
 	assert_int_equal(
 		ibv_rereg_mr(ep->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ACCESS_ALL),
 		IBV_REREG_MR_ERR_CMD);
+	assert_int_equal(errno, EACCES);
+	assert_ok(mprotect(ep->buf, page_size(), PROT_READ));
+	assert_int_equal(ibv_rereg_mr(ep->mr, anew, NULL, ep->buf, 8, ACCESS_ALL),
+			 IBV_REREG_MR_ERR_CMD);
 	assert_int_equal(errno, EFAULT);
 }
 
@@ -96,6 +101,9 @@ static const struct {
 
 TEST_EACH(both_keys_count_from_the_regions_base, bases, ALSO_WITHOUT_PROCESS_VM)
 {
+	if (row->access)
+		setenv("VERBATIM_MODEL", "generic", 1);
+
 	struct endpoint *ep = connected_pair();
 	struct ibv_mr *mr =
 		owned(row->access ? ibv_reg_mr(ep->pd, ep->buf, 1000, ACCESS_ALL | row->access)

@@ -45,7 +45,7 @@ static void fail_work(void)
 	if (!with_device)
 		return;
 	if (!ep) {
-		ep = open_endpoint();
+		ep = open_endpoint(.mr_access = ACCESS_ALL | IBV_ACCESS_ON_DEMAND);
 		assert_ok(mprotect(ep->buf, page_size(), PROT_NONE));
 	}
 	set_state(ep->qp, IBV_QPS_RESET);

@@ -67,7 +67,8 @@ TEST_EACH(exactly_the_granted_receives_can_be_posted, sizes, ALSO_GENERIC)
 	assert_true(srq->pd == pd && srq->context == pd->context && srq->srq_context == &init);
 	assert_true(init.attr.max_wr >= row->asked.max_wr);
 	assert_in_range(init.attr.max_sge, row->asked.max_sge, ARRAY_SIZE(list) - 1);
-	assert_int_equal(query(srq).max_wr, init.attr.max_wr);
+	if (!on_mlx5())
+		assert_int_equal(query(srq).max_wr, init.attr.max_wr);
 	assert_int_equal(query(srq).max_sge, init.attr.max_sge);
 	assert_int_equal(query(srq).srq_limit, 0);
 
@@ -91,14 +92,15 @@ TEST(the_advertised_limits_are_exact, ALSO_GENERIC)
 
 	/* Failures must leave this PD unused, or it could not be deallocated. */
 	pd = new_pd();
-	assert_refused(create_srq(pd, 0, 1), EINVAL);
+	if (!on_mlx5())
+		assert_refused(create_srq(pd, 0, 1), EINVAL);
 	assert_refused(create_srq(pd, limits.max_srq_wr + 1, 1), EINVAL);
 	assert_refused(create_srq(pd, 1, limits.max_srq_sge + 1), EINVAL);
 	assert_refused(create_srq(pd, UINT32_MAX, UINT32_MAX), EINVAL);
 	destroy(pd);
 }
 
-TEST(the_extended_call_makes_a_basic_srq)
+TEST(the_extended_call_makes_a_basic_srq, ONLY_GENERIC)
 {
 	struct ibv_pd *pd = new_pd();
 	struct ibv_srq_init_attr_ex attr = {
@@ -202,14 +204,14 @@ TEST(a_slot_is_freed_by_polling_or_by_destroying_the_qp)
 	assert_int_equal(try_recv(receiver), ENOMEM);
 }
 
-TEST(a_qp_on_an_srq_has_no_receive_queue)
+TEST(a_qp_on_an_srq_has_no_receive_queue, ALSO_GENERIC)
 {
 	struct ibv_recv_wr wr = { 0 }, *bad;
 
 	set_up(4);
 	assert_ptr_equal(receiver->qp->srq, srq);
 	assert_int_equal(receiver->cap.max_recv_wr, 0);
-	assert_int_equal(ibv_post_recv(receiver->qp, &wr, &bad), EINVAL);
+	assert_int_equal(ibv_post_recv(receiver->qp, &wr, &bad), on_mlx5() ? ENOMEM : EINVAL);
 	assert_ptr_equal(bad, &wr);
 }
 
@@ -259,7 +261,7 @@ TEST(a_limit_of_zero_disarms)
 	expect_no_event(srq->context);
 }
 
-TEST(a_bad_modification_changes_nothing)
+TEST(a_bad_modification_changes_nothing, ONLY_GENERIC)
 {
 	set_up(16);
 
@@ -309,7 +311,7 @@ TEST(a_receive_that_is_too_small_fails_only_its_qp)
 	consume(2);
 }
 
-TEST(a_resize_keeps_the_posted_receives)
+TEST(a_resize_keeps_the_posted_receives, ONLY_GENERIC)
 {
 	uint64_t posted = 0, consumed = 0;
 
@@ -335,7 +337,7 @@ TEST(a_resize_keeps_the_posted_receives)
 		consume(consumed++);
 }
 
-TEST(a_resize_keeps_receives_that_have_completed_but_are_not_polled)
+TEST(a_resize_keeps_receives_that_have_completed_but_are_not_polled, ONLY_GENERIC)
 {
 	set_up(7);
 	for (int i = 0; i < 6; i++)

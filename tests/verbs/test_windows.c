@@ -331,7 +331,7 @@ TEST(a_region_cannot_be_invalidated)
 	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 1, .remote_offset = 1);
 }
 
-TEST(a_window_may_outlive_its_qp_and_a_waiting_bind_its_window)
+TEST(a_window_may_outlive_its_qp_and_a_waiting_bind_its_window, ONLY_GENERIC)
 {
 	ep = open_endpoint(.mr_access = ACCESS_ALL | IBV_ACCESS_MW_BIND);
 	connect_locally(ep, ep);

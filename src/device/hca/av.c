@@ -112,6 +112,19 @@ int vb_av_resolve_in_wqe(vb_port_t port, const struct ibv_ah_attr *attr, struct 
 	return resolve(port, attr, gid_entry_in_use, av);
 }
 
+int vb_av_check_neighbour(const struct vb_av *av)
+{
+	char gid[INET6_ADDRSTRLEN];
+
+	if (av->reach != VB_NOWHERE ||
+	    vb_port_gid_type(av->src_port, av->sgid) != IBV_GID_TYPE_ROCE_V2 ||
+	    !vb_gid_is_the_fabrics(&av->dgid))
+		return 0;
+	return vb_refuse(ETIMEDOUT,
+			 "no port in the fabric has GID %s, so nobody answers for its MAC address",
+			 inet_ntop(AF_INET6, &av->dgid, gid, sizeof(gid)));
+}
+
 bool vb_av_reply(vb_port_t port, uint16_t slid, const void *grh, struct vb_av *av)
 {
 	*av = (struct vb_av){ .dlid = slid, .src_port = port };

@@ -37,6 +37,9 @@ int vb_av_resolve(const struct vb_adapter *adapter, const struct ibv_ah_attr *at
 		  struct vb_av *av);
 /* The same for one in a WQE, which leaves by @port and may name a GID that is only held. */
 int vb_av_resolve_in_wqe(vb_port_t port, const struct ibv_ah_attr *attr, struct vb_av *av);
+/* -ETIMEDOUT, if Linux would ask for the MAC address of a GID of the fabric's, which no port has.
+ */
+int vb_av_check_neighbour(const struct vb_av *av);
 /* Fills in the reach and the destination's port, from all the rest. */
 void vb_av_locate(struct vb_av *av);
 /* The way back to the sender of a datagram that came to @port. @grh is NULL if it had none. */

@@ -3,6 +3,7 @@
 #include "device/hca/gid_table.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <string.h>
 
 #include "fabric/fabric.h"
@@ -84,6 +85,13 @@ vb_port_t vb_port_of_gid(vb_port_t like, const union ibv_gid *gid)
 vb_port_t vb_port_of_address(vb_port_t like, const union ibv_gid *address)
 {
 	return find_port(like, address, true);
+}
+
+bool vb_gid_is_the_fabrics(const union ibv_gid *gid)
+{
+	if (vb_gid_is_ipv4(gid))
+		return gid->raw[12] == IN_LOOPBACKNET && gid->raw[13] == VB_ADDRESS_NET;
+	return gid->global.subnet_prefix == htobe64(LINK_LOCAL_PREFIX);
 }
 
 unsigned int gid_table_removable(vb_port_t port)

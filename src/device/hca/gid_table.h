@@ -39,6 +39,8 @@ int vb_port_gid_entry(vb_port_t port, const union ibv_gid *gid, bool v1);
 vb_port_t vb_port_of_gid(vb_port_t like, const union ibv_gid *gid);
 /* The same, but on InfiniBand a port's IP address counts too. */
 vb_port_t vb_port_of_address(vb_port_t like, const union ibv_gid *address);
+/* Whether only a port of the fabric could have it: it is link-local, or in the ports' network. */
+bool vb_gid_is_the_fabrics(const union ibv_gid *gid);
 
 /* Where the table has @entry now, or -ENOENT. */
 int vb_gid_index(vb_port_t port, enum vb_gid_entry entry);

@@ -92,13 +92,6 @@ bool mlx5_holds_back(struct vb_qp *qp, const struct vb_wqe *wqe);
 bool mlx5_admit(struct vb_qp *qp, struct vb_wqe *wqe);
 /* Completes the oldest request with an error, if that need not fail the QP. */
 bool mlx5_fail_stream(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
-/*
- * If the CQE of @entry is to carry the data that went to @sg, copies that to @data, of
- * VB_CQE_MAX_DATA bytes, and points
- * @entry there. It must be done at once: the next message may go to the same buffer.
- */
-void cqe_keep_data(struct vb_qp *qp, struct vb_cqe *entry, const struct ibv_sge *sg, uint32_t count,
-		   uint8_t *data);
 
 /* debug/fault/ */
 
@@ -133,9 +126,9 @@ void fault_take_notice(struct vb_channel *channel, const struct vb_header *heade
 /* The QP is reset. Needs its lock, and no route open. */
 void faults_forget_qp(uint32_t qpn);
 
-/* verbs/check/ */
+/* check/ */
 
-/* Each is called under the QP's lock. */
+/* Each is called under the QP's lock, unless it says otherwise. */
 struct vb_check_hooks {
 	/*
 	 * The requests from @first on have been posted. Returns true to have them wait for
@@ -143,12 +136,19 @@ struct vb_check_hooks {
 	 */
 	bool (*posted)(struct vb_qp *qp, uint32_t first);
 	/* A receive has its data and its completion, which is about to show. */
-	void (*received)(struct vb_qp *qp, const struct vb_cqe *entry);
+	void (*received)(struct vb_qp *qp, struct vb_cqe *entry);
 	/* A peer's request is about to use this memory. */
 	void (*accessing)(const struct access *access);
-	/* A region's pages that have left the program by @departure were used, for the first time.
+	/* A region has other pages now, or none. No lock. */
+	void (*pinned)(const struct vb_mkey *region, int64_t more_locked);
+	/* Pages of a region that have left the program by @departure were used, for the first time.
 	 */
 	void (*stale)(const struct vb_mkey *region, const char *departure);
+	/* A response says that the peer takes only @limit READs at once, fewer than the QP may
+	 * send. */
+	void (*overasked)(const struct vb_qp *qp, uint32_t limit);
+	/* The doorbell record has long been so many blocks ahead, with no doorbell. No lock. */
+	void (*unrung)(const struct vb_qp *qp, uint32_t blocks);
 	/* The QP is about to discard its work, and those of its completions that are unpolled. */
 	void (*resetting)(struct vb_qp *qp);
 	/* The same for an SRQ, with no lock. */

@@ -10,12 +10,33 @@
 enum {
 	ODP_SUPPORT_FLUSH = 1 << 6,
 	ODP_SUPPORT_ATOMIC_WRITE = 1 << 7,
+	ODP_MESSAGES = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV,
 };
 
 const struct vb_model_info vb_models[] = {
-	[VB_MODEL_MLX5] = { "mlx5_", "VERBATIM_MLX5", "20.39.1002", 0x02c9, 4123, true },
-	/* The vendor is a locally administered OUI, which spells "vb". */
-	[VB_MODEL_GENERIC] = { "vb", "VERBATIM_GENERIC", "1.0.0", 0x027662, 1, false },
+	[VB_MODEL_MLX5] = {
+		.name = "mlx5_",
+		.board_id = "VERBATIM_MLX5",
+		.firmware = "20.39.1002",
+		.vendor_id = 0x02c9,
+		.part_id = 4123,
+		.mlx5 = true,
+		.odp_ud = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_SRQ_RECV,
+	},
+	[VB_MODEL_GENERIC] = {
+		.name = "vb",
+		.board_id = "VERBATIM_GENERIC",
+		.firmware = "1.0.0",
+		.vendor_id = 0x027662, /* a locally administered OUI, which spells "vb" */
+		.part_id = 1,
+		.srq_resize = true,
+		.sqd = true,
+		.flush = true,
+		.atomic_write = true,
+		.zero_based_regions = true,
+		.odp_uc = ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE,
+		.odp_ud = ODP_MESSAGES,
+	},
 };
 
 static void query_basics(const struct vb_adapter *adapter, struct ibv_device_attr *attr)
@@ -31,7 +52,8 @@ static void query_basics(const struct vb_adapter *adapter, struct ibv_device_att
 		.max_qp_wr = VB_MAX_QP_WR,
 		.device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_PORT_ACTIVE_EVENT |
 				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
-				    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_XRC |
+				    (adapter->model->srq_resize ? IBV_DEVICE_SRQ_RESIZE : 0) |
+				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_XRC |
 				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
 		.max_sge = VB_MAX_SGE,
 		.max_sge_rd = VB_MAX_SGE,
@@ -73,11 +95,11 @@ static void query_raw_ethernet(struct ibv_device_attr_ex *attr)
 
 void vb_query_device(const struct vb_adapter *adapter, struct ibv_device_attr_ex *attr)
 {
-	const uint32_t odp_messages =
-		IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
-	const uint32_t odp_reliable = odp_messages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
-				      IBV_ODP_SUPPORT_ATOMIC | ODP_SUPPORT_FLUSH |
-				      ODP_SUPPORT_ATOMIC_WRITE;
+	const struct vb_model_info *model = adapter->model;
+	const uint32_t odp_reliable = ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+				      IBV_ODP_SUPPORT_ATOMIC |
+				      (model->flush ? ODP_SUPPORT_FLUSH : 0) |
+				      (model->atomic_write ? ODP_SUPPORT_ATOMIC_WRITE : 0);
 
 	memset(attr, 0, sizeof(*attr));
 	query_basics(adapter, &attr->orig_attr);
@@ -86,8 +108,7 @@ void vb_query_device(const struct vb_adapter *adapter, struct ibv_device_attr_ex
 	attr->device_cap_flags_ex = attr->orig_attr.device_cap_flags;
 	attr->odp_caps = (struct ibv_odp_caps){
 		.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
-		.per_transport_caps = { odp_reliable, odp_messages | IBV_ODP_SUPPORT_WRITE,
-					odp_messages },
+		.per_transport_caps = { odp_reliable, model->odp_uc, model->odp_ud },
 	};
 	attr->xrc_odp_caps = odp_reliable & ~IBV_ODP_SUPPORT_RECV;
 	attr->completion_timestamp_mask = INT64_MAX;

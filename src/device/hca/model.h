@@ -16,6 +16,7 @@ enum {
 	VB_MAX_QP = 1 << 18,
 	VB_MAX_QP_WR = 1 << 15,
 	VB_MAX_SGE = 30,
+	VB_MAX_REQUEST_SGE = 63, /* what a driver may grant beyond that */
 	VB_MAX_RECV_SGE = 32,
 	VB_MAX_CQ = 1 << 24,
 	VB_MAX_CQE = (1 << 22) - 1,
@@ -44,7 +45,22 @@ struct vb_model_info {
 	const char *board_id;
 	const char *firmware;
 	uint32_t vendor_id, part_id;
-	bool direct_verbs;
+	bool mlx5; /* it has direct verbs, and the rules of libmlx5 and of Linux's mlx5_ib */
+
+	/* What the standard offers, and a ConnectX lacks. */
+	bool srq_resize;
+	bool sqd; /* by ibv_modify_qp() */
+	bool flush, atomic_write;
+	bool zero_based_regions; /* over the program's memory */
+
+	uint32_t odp_uc, odp_ud; /* IBV_ODP_SUPPORT_* */
+};
+
+/* Whose rules an object follows, where those of drivers differ. */
+enum vb_driver {
+	VB_DRIVER_GENERIC, /* or none, as with DEVX */
+	VB_DRIVER_LIBMLX5,
+	VB_DRIVER_MLX5_IB,
 };
 
 extern const struct vb_model_info vb_models[];

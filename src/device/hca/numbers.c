@@ -144,6 +144,17 @@ void number_free(uint32_t number)
 	vb_unlock(&numbers.lock);
 }
 
+void numbers_for_qp(uint32_t qpn, void (*visit)(struct vb_qp *qp, void *argument), void *argument)
+{
+	struct vb_qp *qp;
+
+	vb_lock(&numbers.lock);
+	qp = number_find(qpn, NUMBER_QP);
+	if (qp)
+		visit(qp, argument);
+	vb_unlock(&numbers.lock);
+}
+
 void numbers_for_each_qp(void (*visit)(struct vb_qp *qp, void *argument), void *argument)
 {
 	vb_lock(&numbers.lock);

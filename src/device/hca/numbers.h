@@ -37,6 +37,9 @@ void number_free(uint32_t number);
 /* Calls @visit under the table's lock, which comes before those of QPs. */
 void numbers_for_each_qp(void (*visit)(struct vb_qp *qp, void *argument), void *argument);
 
+/* The same for one, if this process has it. */
+void numbers_for_qp(uint32_t qpn, void (*visit)(struct vb_qp *qp, void *argument), void *argument);
+
 /* Needs a channel's lock, for as long as the object is used. */
 static inline void *number_find(uint32_t number, enum number_kind kind)
 {

@@ -14,7 +14,6 @@
 
 enum {
 	LOOPBACK_IFINDEX = 1, /* in every network namespace */
-	ADDRESS_NET = 2,      /* of 127.2.SLOT.PORT */
 	SM_LID = 1,
 	WIDTH_4X = 2,
 	SPEED_HDR = 64,
@@ -116,7 +115,7 @@ union ibv_gid vb_port_address(vb_port_t port)
 	union ibv_gid gid = { .raw = { [10] = 0xff,
 				       0xff,
 				       IN_LOOPBACKNET,
-				       ADDRESS_NET,
+				       VB_ADDRESS_NET,
 				       vb_port_slot(port),
 				       vb_port_number(port) } };
 

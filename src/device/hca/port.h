@@ -11,6 +11,10 @@
 
 #include "fabric/slots.h"
 
+enum {
+	VB_ADDRESS_NET = 2 /* of 127.2.SLOT.PORT */
+};
+
 /* As "mlx5_1/2". */
 struct vb_port_name {
 	char text[24];

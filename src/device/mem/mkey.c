@@ -190,6 +190,7 @@ static uint64_t pinned_length(const struct vb_mkey_attr *attr)
 static int pin(struct vb_mkey *key, const struct vb_mkey_attr *attr, const struct vb_mkey *umem)
 {
 	const uint64_t charged = umem ? 0 : pinned_length(attr);
+	const bool was_pinned = key->pin.pinned;
 	const int err = faults_pin(attr->address, charged);
 
 	if (err)
@@ -199,6 +200,8 @@ static int pin(struct vb_mkey *key, const struct vb_mkey_attr *attr, const struc
 		return vb_refuse(ENOMEM, "no memory to pin the region");
 	}
 	faults_unpin(key->attr.address, key->charged);
+	if (vb_check_hooks && (was_pinned || key->pin.pinned || charged != key->charged))
+		vb_check_hooks->pinned(key, (int64_t)(charged - key->charged));
 	key->charged = charged;
 	return 0;
 }

@@ -15,7 +15,6 @@
 #include "device/mlx5/rings.h"
 #include "device/mlx5/uar.h"
 #include "device/queue/cq.h"
-#include "util/guarded_copy.h"
 
 enum {
 	CONSUMER_RECORD,
@@ -34,13 +33,6 @@ struct cq_ring {
 	_Atomic uint32_t last_request;
 	struct uar_client client;
 };
-
-uint32_t vb_mlx5_default_cqe_size(void)
-{
-	const char *text = getenv("MLX5_CQE_SIZE");
-
-	return text ? strtoul(text, NULL, 10) : 64;
-}
 
 static bool is_mirror(const struct cq_ring *ring)
 {
@@ -66,8 +58,8 @@ static void write_entry(const struct vb_mlx5_cq_ring *shape, uint32_t index, str
 		cqe->tail.op_own & MLX5_INLINE_SCATTER_64 ? shape->entry_size : sizeof(cqe->tail);
 
 	mlx5dv_set_cqe_owner(&cqe->tail, !!(index & shape->count));
-	vb_guarded_place(entry_at(shape, index) + shape->entry_size - length,
-			 (uint8_t *)(cqe + 1) - length, length);
+	ring_write(shape->umems.entries, entry_at(shape, index) + shape->entry_size - length,
+		   (uint8_t *)(cqe + 1) - length, length);
 }
 
 static void mark_invalid(const struct vb_mlx5_cq_ring *shape)
@@ -91,7 +83,8 @@ static uint32_t unconsumed(const struct cq_ring *ring)
 {
 	uint32_t consumed = ring->produced;
 
-	doorbell_read(ring->shape.doorbell + CONSUMER_RECORD, &consumed);
+	doorbell_read(ring->shape.umems.doorbell, ring->shape.doorbell + CONSUMER_RECORD,
+		      &consumed);
 	return (ring->produced - consumed) & INDEX_MASK;
 }
 
@@ -105,14 +98,15 @@ void cq_ring_catch_up(struct vb_cq *cq)
 
 void cq_ring_publish(struct vb_cq *cq)
 {
-	doorbell_write(cq->mlx5->shape.doorbell + CONSUMER_RECORD,
+	doorbell_write(cq->mlx5->shape.umems.doorbell, cq->mlx5->shape.doorbell + CONSUMER_RECORD,
 		       (cq->mlx5->produced - cq_unpolled(cq)) & INDEX_MASK);
 }
 
 /* The record holds the whole of a request; only a first one of all zeros needs the UAR. */
 static bool take_request(struct cq_ring *ring, uint32_t *request)
 {
-	if (!doorbell_read(ring->shape.doorbell + ARMING_RECORD, request) ||
+	if (!doorbell_read(ring->shape.umems.doorbell, ring->shape.doorbell + ARMING_RECORD,
+			   request) ||
 	    *request == vb_load(&ring->last_request) ||
 	    (!*request && !uar_was_rung(ring->shape.uar, UAR_ARM)))
 		return false;
@@ -225,19 +219,20 @@ void cq_ring_move(struct vb_cq *cq, struct vb_buffer *memory)
 	cq_ring_publish(cq);
 }
 
-int vb_mlx5_cq_switch(struct vb_cq *cq, void *entries, uint32_t count, uint32_t entry_size)
+int vb_mlx5_cq_switch(struct vb_cq *cq, const struct vb_mlx5_cq_ring *next)
 {
 	struct cqe last = { .tail.op_own = MLX5_CQE_RESIZE_CQ << 4 };
 	struct cq_ring *ring = cq->mlx5;
 	bool fits;
 
 	vb_lock(&cq->lock);
-	fits = unconsumed(ring) < vb_min(count, ring->shape.count);
+	fits = unconsumed(ring) < vb_min(next->count, ring->shape.count);
 	if (fits) {
 		write_entry(&ring->shape, ring->produced++, &last);
-		ring->shape.entries = entries;
-		ring->shape.count = count;
-		ring->shape.entry_size = cq->cqe_size = entry_size;
+		ring->shape.entries = next->entries;
+		ring->shape.umems.entries = next->umems.entries;
+		ring->shape.count = next->count;
+		ring->shape.entry_size = cq->cqe_size = next->entry_size;
 	}
 	vb_unlock(&cq->lock);
 	return fits ? 0 : -EBUSY;
@@ -264,8 +259,6 @@ static int alloc_mirror(struct cq_ring *ring)
 	struct vb_cq *cq = ring->cq;
 	int err;
 
-	if (!cq->cqe_size)
-		cq->cqe_size = vb_mlx5_default_cqe_size() == 128 ? 128 : 64;
 	err = doorbell_alloc(&ring->records, &shape->doorbell) ?: uar_get_shared(&shape->uar)
 		      ?: cq_ring_alloc(cq, cq->capacity, &ring->memory);
 	shape->entries = ring->memory.memory;
@@ -279,7 +272,7 @@ static int connect_doorbell(struct cq_ring *ring)
 	__be32 *record = ring->shape.doorbell + ARMING_RECORD;
 
 	/* CQs may share a UAR, where one's request hides another's. So the record must tell. */
-	doorbell_write(record, NO_REQUEST);
+	doorbell_write(ring->shape.umems.doorbell, record, NO_REQUEST);
 	ring->client = (struct uar_client){ UAR_ARM, record, &ring->last_request, take_doorbell };
 	return uar_connect(&ring->client, ring->shape.uar, ring->cq->number);
 }
@@ -301,8 +294,12 @@ static int attach(struct vb_cq *cq, const struct vb_mlx5_cq_ring *shape)
 	cq->cqe_size = ring->shape.entry_size;
 	cq->mlx5 = ring;
 	ring->produced = ring->solicited_end = vb_load(&cq->consumed);
-	while (ring->produced != vb_load(&cq->produced))
-		add_entry(ring, cq_entry_at(cq, ring->produced));
+	while (ring->produced != vb_load(&cq->produced)) {
+		struct vb_cqe entry = *cq_entry_at(cq, ring->produced);
+
+		entry.data = cq_data_of(cq_entry_at(cq, ring->produced));
+		add_entry(ring, &entry);
+	}
 	if (is_mirror(ring))
 		cq_ring_publish(cq);
 	vb_unlock(&cq->lock);
@@ -327,7 +324,7 @@ void vb_mlx5_cq_query(struct vb_cq *cq, struct vb_mlx5_cq_state *state)
 	vb_lock(&cq->lock);
 	*state = (struct vb_mlx5_cq_state){
 		.count = ring ? ring->shape.count : cq->capacity + 1,
-		.entry_size = ring ? ring->shape.entry_size : cq->cqe_size ?: 64,
+		.entry_size = ring ? ring->shape.entry_size : cq->cqe_size,
 		.produced = ring ? ring->produced : vb_load(&cq->produced),
 		.consumed = ring ? ring->produced - unconsumed(ring) : vb_load(&cq->consumed),
 		.arming = cq->arming,

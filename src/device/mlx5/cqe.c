@@ -4,7 +4,6 @@
 
 #include "device/hca/hooks.h"
 #include "device/hca/numbers.h"
-#include "device/mem/access.h"
 #include "device/mlx5/send_ring.h"
 #include "device/transport/transport.h"
 #include "util/clock.h"
@@ -44,41 +43,6 @@ static const uint8_t opcodes[VB_WR_OPS] = {
 static struct vb_qp *named_qp(const struct vb_cqe *entry)
 {
 	return number_find(entry->wc.qp_num, NUMBER_QP);
-}
-
-static uint32_t data_limit(struct vb_qp *qp, const struct vb_cqe *entry)
-{
-	bool receive = entry->flags & VB_CQE_RECEIVE;
-	uint32_t room = (receive ? qp->recv_cq : qp->send_cq)->cqe_size / 2;
-	const struct vb_qp *named = named_qp(entry);
-	struct vb_mlx5_qp_options options;
-
-	if (!named || entry->wc.status || (receive && entry->wc.opcode != IBV_WC_RECV))
-		return 0;
-	/* These need the address fields, whose place short data would take. */
-	if (named->type != VB_QP_RC && named->type != VB_QP_UC && named->type != VB_QP_DCI &&
-	    (named->type != VB_QP_DCT || room == SHORT_DATA))
-		return 0;
-	if (!named->sq.mlx5)
-		return 0;
-	options = named->sq.mlx5->options;
-	return vb_min(room, receive ? options.scatter_messages : options.scatter_responses);
-}
-
-void cqe_keep_data(struct vb_qp *qp, struct vb_cqe *entry, const struct ibv_sge *sg, uint32_t count,
-		   uint8_t *data)
-{
-	const struct scatter list = { sg, count, qp->srq && entry->srqn ? qp->srq->pdn : qp->pdn };
-	uint32_t length = entry->wc.byte_len;
-
-	if (!length || length > data_limit(qp, entry))
-		return;
-	vb_mkeys_lock();
-	if (scatter_transfer(&list, 0, data, length, VB_FROM_MEMORY, NULL)) {
-		entry->flags |= VB_CQE_DATA;
-		entry->data = data;
-	}
-	vb_mkeys_unlock();
 }
 
 static uint8_t describe_receive(struct mlx5_cqe64 *tail, const struct ibv_wc *wc)

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 
 #include "device/mlx5/ring_memory.h"
-#include "util/guarded_copy.h"
 
 enum {
 	SEGMENT = sizeof(struct mlx5_wqe_data_seg),
@@ -113,7 +112,7 @@ void recv_ring_install(struct vb_recv_queue *rq, struct recv_ring *ring)
 	if (!ring->postings)
 		return;
 	rq->posted = rq->claimed;
-	doorbell_write(ring->shape.doorbell, (uint16_t)rq->posted);
+	doorbell_write(ring->shape.umems.doorbell, ring->shape.doorbell, (uint16_t)rq->posted);
 	while (rq->posted != end) {
 		const struct vb_rqe *rqe = recv_queue_at(rq, rq->posted);
 
@@ -125,14 +124,14 @@ void recv_ring_reset(struct vb_recv_queue *rq)
 {
 	rq->posted = rq->claimed = 0;
 	vb_store(&rq->released, 0);
-	doorbell_write(rq->mlx5->shape.doorbell, 0);
+	doorbell_write(rq->mlx5->shape.umems.doorbell, rq->mlx5->shape.doorbell, 0);
 }
 
 void recv_ring_catch_up(struct vb_recv_queue *rq)
 {
 	uint32_t rung = rq->claimed;
 
-	doorbell_read(rq->mlx5->shape.doorbell, &rung);
+	doorbell_read(rq->mlx5->shape.umems.doorbell, rq->mlx5->shape.doorbell, &rung);
 	rq->posted = rq->claimed + (uint16_t)(rung - rq->claimed);
 }
 
@@ -145,14 +144,15 @@ void recv_ring_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_s
 
 	data = first + shape->has_header;
 	for (int i = 0; i < num_sge; i++)
-		if (sg[i].length)
-			mlx5dv_set_data_seg(data++, sg[i].length, sg[i].lkey, sg[i].addr);
+		if (sg[i].length || rq->empty_entry)
+			mlx5dv_set_data_seg(data++, sg[i].length & BYTE_COUNT_MASK, sg[i].lkey,
+					    sg[i].addr);
 	if (data < first + shape->stride / SEGMENT)
 		mlx5dv_set_data_seg(data, 0, MLX5_INVALID_LKEY, 0);
 	if (shape->linked)
 		shape->head = follower(ring, (void *)first);
 	ring->postings[index] = (struct posting){ wr_id, true };
-	doorbell_write(shape->doorbell, (uint16_t)++rq->posted);
+	doorbell_write(shape->umems.doorbell, shape->doorbell, (uint16_t)++rq->posted);
 }
 
 static void read_scatter_list(const struct vb_recv_queue *rq, const union recv_wqe *wqe,
@@ -197,7 +197,7 @@ bool recv_ring_claim(struct vb_recv_queue *rq, struct vb_rqe *to)
 
 	recv_ring_catch_up(rq);
 	if (!recv_queue_depth(rq) ||
-	    !vb_guarded_copy(&wqe, wqe_at(ring, index), ring->shape.stride))
+	    !ring_read(ring->shape.umems.entries, wqe_at(ring, index), &wqe, ring->shape.stride))
 		return false;
 	read_scatter_list(rq, &wqe, to);
 	to->wr_id = take_posting(ring, index);

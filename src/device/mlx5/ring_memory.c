@@ -2,41 +2,62 @@
 /* The memory of rings and doorbells. */
 #include "device/mlx5/ring_memory.h"
 
-#include "util/barrier.h"
+#include "device/mem/region.h"
 #include "util/guarded_copy.h"
+#include "util/rcu.h"
 
-struct word {
-	_Atomic uint32_t *record;
-	uint32_t value;
-};
-
-static VB_DMA void load(void *argument)
+static bool transfer(void *ring, void *bytes, size_t length, enum vb_direction direction)
 {
-	struct word *word = argument;
-
-	word->value = vb_load_acquire(word->record);
+	return direction == VB_TO_MEMORY ? vb_guarded_place(ring, bytes, length)
+					 : vb_guarded_fetch(bytes, ring, length);
 }
 
-static VB_DMA void store(void *argument)
+static bool transfer_pinned(struct vb_mkey *umem, void *ring, void *bytes, size_t length,
+			    enum vb_direction direction)
 {
-	const struct word *word = argument;
+	const uint64_t iova = umem->attr.iova + ((uintptr_t)ring - umem->attr.address);
+	struct rcu_reader *reader = rcu_read_begin();
+	const bool done =
+		reader && vb_load(&umem->pin.in_place) && transfer(ring, bytes, length, direction);
 
-	vb_store_release(word->record, word->value);
+	if (reader)
+		rcu_read_end(reader);
+	return likely(done) ||
+	       region_transfer(
+		       umem, iova,
+		       &(struct access){ .key = umem->attr.key, .iova = iova, .length = length },
+		       bytes, direction, NULL);
 }
 
-bool doorbell_read(const __be32 *record, uint32_t *value)
+bool ring_read(struct vb_mkey *umem, const void *ring, void *to, size_t length)
 {
-	struct word word = { (_Atomic uint32_t *)record, 0 };
+	return umem ? transfer_pinned(umem, (void *)ring, to, length, VB_FROM_MEMORY)
+		    : transfer((void *)ring, to, length, VB_FROM_MEMORY);
+}
 
-	if (!vb_guarded(load, &word))
+void ring_write(struct vb_mkey *umem, void *ring, const void *from, size_t length)
+{
+	if (umem)
+		transfer_pinned(umem, ring, (void *)from, length, VB_TO_MEMORY);
+	else
+		transfer(ring, (void *)from, length, VB_TO_MEMORY);
+}
+
+bool doorbell_read(struct vb_mkey *umem, const __be32 *record, uint32_t *value)
+{
+	__be32 word;
+
+	if (!ring_read(umem, record, &word, sizeof(word)))
 		return false;
-	*value = be32toh(word.value);
+	/* The record, before the entries that it counts. */
+	atomic_thread_fence(memory_order_acquire);
+	*value = be32toh(word);
 	return true;
 }
 
-void doorbell_write(__be32 *record, uint32_t value)
+void doorbell_write(struct vb_mkey *umem, __be32 *record, uint32_t value)
 {
-	vb_guarded(store, &(struct word){ (_Atomic uint32_t *)record, htobe32(value) });
+	ring_write(umem, record, &(__be32){ htobe32(value) }, sizeof(*record));
 }
 
 int doorbell_alloc(struct vb_buffer *memory, __be32 **doorbell)

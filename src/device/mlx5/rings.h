@@ -6,7 +6,7 @@
  *
  * Each vb_mlx5_*_attach() takes memory of the program's, or allocates it if the doorbell record is
  * NULL, and fills in the whole description. A second call describes what the first attached.
- * Rings go with their queue. The program's memory may vanish at any time, and is touched guardedly.
+ * Rings go with their queue.
  */
 #ifndef VB_DEVICE_MLX5_RINGS_H
 #define VB_DEVICE_MLX5_RINGS_H
@@ -30,12 +30,18 @@ void *vb_mlx5_uar_page(const struct vb_mlx5_uar *uar);
 /* Its creator's call must come after the end of the queues that were given it. */
 void vb_mlx5_uar_put(struct vb_mlx5_uar *uar);
 
+/* The keys that pin a ring and its doorbell record, and outlive them. NULL for the device's own. */
+struct vb_mlx5_umems {
+	struct vb_mkey *entries, *doorbell;
+};
+
 struct vb_mlx5_cq_ring {
 	void *entries;
 	__be32 *doorbell; /* the consumer index, and the request for an event */
 	struct vb_mlx5_uar *uar;
 	uint32_t count, entry_size;
 	bool collapsed; /* every CQE goes to the first entry */
+	struct vb_mlx5_umems umems;
 };
 
 struct vb_mlx5_cq_state {
@@ -44,14 +50,12 @@ struct vb_mlx5_cq_state {
 	enum vb_cq_arming arming;
 };
 
-/* 64, or whatever MLX5_CQE_SIZE says. */
-uint32_t vb_mlx5_default_cqe_size(void);
 int vb_mlx5_cq_attach(struct vb_cq *cq, struct vb_mlx5_cq_ring *ring);
 /*
- * Ends the program's ring with a resize CQE, and goes on in @entries. -EBUSY if the unpolled
- * entries would not fit.
+ * Ends the program's ring with a resize CQE, and goes on in the entries of @next. -EBUSY if the
+ * unpolled entries would not fit.
  */
-int vb_mlx5_cq_switch(struct vb_cq *cq, void *entries, uint32_t count, uint32_t entry_size);
+int vb_mlx5_cq_switch(struct vb_cq *cq, const struct vb_mlx5_cq_ring *next);
 void vb_mlx5_cq_query(struct vb_cq *cq, struct vb_mlx5_cq_state *state);
 
 struct vb_mlx5_recv_ring {
@@ -61,6 +65,7 @@ struct vb_mlx5_recv_ring {
 	bool has_header;     /* each WQE begins with a segment that names the next */
 	bool linked;	     /* which is followed; otherwise the ring is cyclic */
 	uint32_t head, tail; /* of the list of free WQEs, in a ring that the device allocated */
+	struct vb_mlx5_umems umems;
 };
 
 struct vb_mlx5_counters {
@@ -72,8 +77,6 @@ void vb_mlx5_srq_query(struct vb_srq *srq, struct vb_mlx5_counters *counters);
 
 struct vb_mlx5_qp_options {
 	uint32_t user_index;
-	/* A response or a message of up to so many bytes is also put in its CQE: 0, 32 or 64. */
-	uint8_t scatter_responses, scatter_messages;
 	uint8_t log_streams, log_errored_streams; /* of a DCI */
 	bool drain_on_signature_error;
 };
@@ -85,18 +88,15 @@ struct vb_mlx5_qp_rings {
 	uint32_t send_blocks;
 	void *recv_entries;
 	uint32_t recv_count, recv_stride;
+	struct vb_mlx5_umems umems;
 };
 
-/* What a QP has unless it is configured. MLX5_SCATTER_TO_CQE has a say, as with the card. */
-struct vb_mlx5_qp_options vb_mlx5_qp_defaults(bool signal_all);
 /* Comes first, if at all, while the QP is in RESET. */
 int vb_mlx5_qp_configure(struct vb_qp *qp, const struct vb_mlx5_qp_options *options);
 int vb_mlx5_qp_attach(struct vb_qp *qp, struct vb_mlx5_qp_rings *rings);
 void vb_mlx5_qp_query(struct vb_qp *qp, struct vb_mlx5_counters *send,
 		      struct vb_mlx5_counters *recv);
 
-/* The size of the send ring that a QP of verbs is given. */
-uint32_t vb_mlx5_send_blocks(enum vb_qp_type type, const struct ibv_qp_cap *cap);
 uint64_t vb_mlx5_dc_key(const struct vb_qp *qp);
 
 /* Makes the NOP that was added last what @wqe says. A malformed one completes in error. */

@@ -10,25 +10,15 @@
 #include "device/mlx5/parser.h"
 #include "device/mlx5/ring_memory.h"
 #include "device/transport/transport.h"
-#include "util/guarded_copy.h"
+#include "util/clock.h"
 
 enum {
 	BLOCK = MLX5_SEND_WQE_BB,
 	SEGMENTS_PER_BLOCK = BLOCK / WQE_SEGMENT,
 	MAX_BLOCKS = (WQE_MAX_SEGMENTS + 1) / SEGMENTS_PER_BLOCK,
-	/* What the card's library sets aside in each request, before its data. */
-	DATAGRAM_HEADERS = 64,
-	CONNECTED_HEADERS = 192,
 };
 
-struct vb_mlx5_qp_options vb_mlx5_qp_defaults(bool signal_all)
-{
-	const char *setting = getenv("MLX5_SCATTER_TO_CQE");
-	uint8_t scatter = setting && !strcmp(setting, "0") ? 0 : 64;
-
-	return (struct vb_mlx5_qp_options){ .scatter_messages = scatter,
-					    .scatter_responses = signal_all ? scatter : 0 };
-}
+#define UNRUNG_PATIENCE (40 * VB_MSEC)
 
 int vb_mlx5_qp_configure(struct vb_qp *qp, const struct vb_mlx5_qp_options *options)
 {
@@ -49,21 +39,12 @@ uint64_t vb_mlx5_dc_key(const struct vb_qp *qp)
 	return qp->dc_key;
 }
 
-uint32_t vb_mlx5_send_blocks(enum vb_qp_type type, const struct ibv_qp_cap *cap)
-{
-	uint64_t headers = type == VB_QP_UD ? DATAGRAM_HEADERS : CONNECTED_HEADERS;
-	uint64_t blocks = vb_align(headers + cap->max_inline_data, BLOCK) / BLOCK;
-
-	if (!cap->max_send_wr)
-		return 0;
-	return vb_min(vb_roundup_pow2(cap->max_send_wr * blocks), VB_MLX5_MAX_SQ_BLOCKS);
-}
-
 static bool copy_block(const struct mlx5_qp *mlx5, uint32_t counter, uint8_t *to)
 {
 	size_t index = counter & (mlx5->rings.send_blocks - 1);
 
-	return vb_guarded_copy(to, (uint8_t *)mlx5->rings.send_entries + index * BLOCK, BLOCK);
+	return ring_read(mlx5->rings.umems.entries,
+			 (uint8_t *)mlx5->rings.send_entries + index * BLOCK, to, BLOCK);
 }
 
 /* Copies the next WQE out of the ring, where it may wrap. Returns its blocks, or 0 and why. */
@@ -115,7 +96,8 @@ static uint16_t blocks_rung(const struct mlx5_qp *mlx5)
 	uint32_t counter = vb_load(&mlx5->fetched);
 
 	if (mlx5->rings.send_blocks)
-		doorbell_read(mlx5->rings.doorbell + MLX5_SND_DBR, &counter);
+		doorbell_read(mlx5->rings.umems.doorbell, mlx5->rings.doorbell + MLX5_SND_DBR,
+			      &counter);
 	return counter - vb_load(&mlx5->fetched);
 }
 
@@ -201,6 +183,24 @@ static void watch_records(struct vb_task *task)
 	doorbell_poller_unlock();
 }
 
+/* For --check. A program may be between its two stores, but not for this long. */
+static void look_for_unrung(struct vb_task *task)
+{
+	struct mlx5_qp *mlx5 = container_of(task, struct mlx5_qp, look_for_unrung);
+	uint32_t blocks, end;
+
+	doorbell_poller_lock();
+	blocks = mlx5->backlog || uar_is_busy(mlx5->rings.uar, UAR_SEND) ? 0 : blocks_rung(mlx5);
+	end = vb_load(&mlx5->fetched) + blocks;
+	doorbell_poller_unlock();
+	if (blocks && end == mlx5->unrung_end) {
+		vb_check_hooks->unrung(mlx5->qp, blocks);
+		return;
+	}
+	mlx5->unrung_end = end;
+	vb_task_schedule_at(task, vb_now() + UNRUNG_PATIENCE);
+}
+
 void mlx5_qp_failed(struct vb_qp *qp)
 {
 	if (owes_flushes(qp->sq.mlx5))
@@ -225,7 +225,8 @@ void send_ring_account(struct vb_qp *qp)
 		send_queue_draft(&qp->sq, number)->cookie = vb_load(&mlx5->fetched);
 		vb_bump(&mlx5->fetched, 1);
 	}
-	doorbell_write(mlx5->rings.doorbell + MLX5_SND_DBR, (uint16_t)vb_load(&mlx5->fetched));
+	doorbell_write(mlx5->rings.umems.doorbell, mlx5->rings.doorbell + MLX5_SND_DBR,
+		       (uint16_t)vb_load(&mlx5->fetched));
 }
 
 /* A card waits for this QP's next doorbell. Here another's would do, so the record must change. */
@@ -237,7 +238,7 @@ void mlx5_qp_reset(struct vb_qp *qp)
 	mlx5->signature_failed = false;
 	vb_store(&mlx5->fetched, 0);
 	if (mlx5->rings.send_blocks)
-		doorbell_write(mlx5->rings.doorbell + MLX5_SND_DBR, 0);
+		doorbell_write(mlx5->rings.umems.doorbell, mlx5->rings.doorbell + MLX5_SND_DBR, 0);
 	if (qp->rq.mlx5)
 		recv_ring_reset(&qp->rq);
 }
@@ -255,6 +256,7 @@ void mlx5_qp_free(struct vb_qp *qp)
 	struct mlx5_qp *mlx5 = qp->sq.mlx5;
 
 	if (vb_load(&mlx5->attached)) {
+		vb_task_cancel(&mlx5->look_for_unrung);
 		uar_disconnect(&mlx5->client);
 		vb_task_cancel(&mlx5->watch_records);
 		doorbell_poller_lock();
@@ -271,11 +273,9 @@ void mlx5_qp_free(struct vb_qp *qp)
 static int alloc_send_ring(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings *rings)
 {
 	struct vb_qp *qp = mlx5->qp;
-	struct ibv_qp_cap cap = { .max_send_wr = qp->sq.max_wr,
-				  .max_inline_data = qp->sq.max_inline };
 	int err;
 
-	rings->send_blocks = vb_mlx5_send_blocks(qp->type, &cap);
+	rings->send_blocks = qp->sq.blocks;
 	err = doorbell_alloc(&mlx5->records, &rings->doorbell) ?: uar_get_shared(&rings->uar)
 		      ?: vb_buffer_alloc_pages(&mlx5->memory, (size_t)rings->send_blocks * BLOCK,
 					       qp->sq.allocator, VB_BUFFER_QP);
@@ -288,7 +288,8 @@ static int create_recv_ring(struct vb_qp *qp, struct vb_mlx5_qp_rings *rings,
 {
 	const struct vb_mlx5_recv_ring *shape =
 		&(struct vb_mlx5_recv_ring){ rings->recv_entries, rings->doorbell + MLX5_RCV_DBR,
-					     rings->recv_count, .stride = rings->recv_stride };
+					     rings->recv_count, .stride = rings->recv_stride,
+					     .umems = rings->umems };
 	int err;
 
 	rings->recv_count = 0;
@@ -328,11 +329,13 @@ static int attach(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings rings)
 		return err;
 	}
 	vb_task_init(&mlx5->watch_records, VB_SERVICE_TASKS, watch_records);
+	vb_task_init(&mlx5->look_for_unrung, VB_SERVICE_TASKS, look_for_unrung);
 	vb_lock(&qp->lock);
 	mlx5->rings = rings;
 	vb_store(&mlx5->fetched, qp->sq.committed);
 	if (own)
-		doorbell_write(rings.doorbell + MLX5_SND_DBR, (uint16_t)vb_load(&mlx5->fetched));
+		doorbell_write(rings.umems.doorbell, rings.doorbell + MLX5_SND_DBR,
+			       (uint16_t)vb_load(&mlx5->fetched));
 	if (recv_ring)
 		recv_ring_install(&qp->rq, recv_ring);
 	/* A program that has taken its rings expects them to start at 0 after a reset. */
@@ -341,14 +344,14 @@ static int attach(struct mlx5_qp *mlx5, struct vb_mlx5_qp_rings rings)
 	mlx5_qp_failed(qp);
 	vb_unlock(&qp->lock);
 	vb_store_release(&mlx5->attached, true);
+	if (vb_check_hooks && rings.send_blocks)
+		vb_task_schedule(&mlx5->look_for_unrung);
 	return 0;
 }
 
 int vb_mlx5_qp_attach(struct vb_qp *qp, struct vb_mlx5_qp_rings *rings)
 {
-	const struct vb_mlx5_qp_options defaults =
-		vb_mlx5_qp_defaults(qp->flags & VB_QP_SIGNAL_ALL);
-	int err = qp->sq.mlx5 ? 0 : vb_mlx5_qp_configure(qp, &defaults);
+	int err = qp->sq.mlx5 ? 0 : vb_mlx5_qp_configure(qp, &(struct vb_mlx5_qp_options){ 0 });
 
 	if (!err && !vb_load(&qp->sq.mlx5->attached))
 		err = attach(qp->sq.mlx5, *rings);

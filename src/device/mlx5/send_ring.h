@@ -26,6 +26,8 @@ struct mlx5_qp {
 	struct watch records_watch;
 	struct vb_task watch_records;
 	bool backlog; /* what was rung for has not all been fetched */
+	struct vb_task look_for_unrung;
+	uint32_t unrung_end; /* where the record stood at its last look */
 
 	struct vb_buffer narrow_queue;
 	struct vb_mkey *inline_key; /* over the device's send queue, once that has been widened */

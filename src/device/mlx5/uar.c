@@ -84,13 +84,22 @@ static VB_DMA uint64_t take_store(_Atomic uint64_t *word)
 	return be64toh(atomic_exchange_explicit(word, NO_STORE, memory_order_acquire));
 }
 
+static bool has_store(const struct vb_mlx5_uar *uar, enum uar_register reg)
+{
+	for (size_t half = 0; half < layouts[reg].halves; half++)
+		if (holds_store(word_of(uar, reg, half)))
+			return true;
+	return false;
+}
+
+bool uar_is_busy(const struct vb_mlx5_uar *uar, enum uar_register reg)
+{
+	return uar->clients[reg].unswept || has_store(uar, reg);
+}
+
 bool uar_was_rung(const struct vb_mlx5_uar *uar, enum uar_register reg)
 {
-	bool rung = vb_load(&uar->clients[reg].rung);
-
-	for (size_t half = 0; half < layouts[reg].halves; half++)
-		rung |= holds_store(word_of(uar, reg, half));
-	return rung;
+	return vb_load(&uar->clients[reg].rung) || has_store(uar, reg);
 }
 
 static void put_slot(struct clients *clients, uint32_t index, struct slot slot)

@@ -36,6 +36,8 @@ int uar_get_shared(struct vb_mlx5_uar **uar);
 int uar_connect(struct uar_client *client, struct vb_mlx5_uar *uar, uint32_t number);
 void uar_disconnect(struct uar_client *client);
 
+/* Under the doorbell poller's lock: whether a store may still lead to a client. */
+bool uar_is_busy(const struct vb_mlx5_uar *uar, enum uar_register reg);
 /* Whether there has ever been such a store. May be called under any lock. */
 bool uar_was_rung(const struct vb_mlx5_uar *uar, enum uar_register reg);
 

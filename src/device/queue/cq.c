@@ -3,7 +3,9 @@
 #include "device/queue/cq.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "device/hca/hooks.h"
 #include "device/hca/pool.h"
@@ -13,6 +15,7 @@
 #include "fabric/counters.h"
 #include "util/clock.h"
 #include "util/fork.h"
+#include "util/guarded_copy.h"
 
 /* How long a shrink waits for work in flight to show whether it completes. */
 #define SETTLING_TIME (20 * VB_MSEC)
@@ -37,10 +40,9 @@ static int capacity_for(int entries)
 	return (int)vb_roundup_pow2(entries + 1) - 1;
 }
 
-static int alloc_ring(struct vb_buffer *ring, uint32_t capacity,
-		      const struct vb_allocator *allocator)
+static int alloc_ring(const struct vb_cq *cq, uint32_t capacity, struct vb_buffer *ring)
 {
-	return vb_buffer_alloc(ring, (capacity + 1) * sizeof(struct vb_cqe), allocator,
+	return vb_buffer_alloc(ring, (size_t)(capacity + 1) * cq->stride, cq->allocator,
 			       VB_BUFFER_CQ);
 }
 
@@ -58,8 +60,11 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 		return vb_refuse(ENOMEM, "no memory for a CQ");
 	*cq = (struct vb_cq){
 		.capacity = capacity,
+		.stride = sizeof(struct vb_cqe) + init->cqe_size / 2,
 		.epoch = vb_epoch,
 		.flags = init->flags,
+		.driver = init->driver,
+		.cqe_size = init->cqe_size,
 		.number = atomic_fetch_add(&last_number, 1) % (VB_MAX_CQ - 1) + 1,
 		.adapter_index = init->adapter ? init->adapter->index : VB_NO_ADAPTER,
 		.owner = init->owner,
@@ -68,7 +73,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 	};
 	vb_list_init(&cq->senders);
 	vb_task_init(&cq->fail_users, VB_DATA_TASKS, qps_fail_users_of_cq);
-	err = alloc_ring(&cq->ring, capacity, cq->allocator);
+	err = alloc_ring(cq, capacity, &cq->ring);
 	if (err) {
 		pool_free(cq);
 		return err;
@@ -128,7 +133,8 @@ static int swap_ring(struct vb_cq *cq, struct vb_buffer *ring, uint32_t capacity
 	if (cq_unpolled(cq) > (uint32_t)entries)
 		return refuse_shrink(entries, cq_unpolled(cq));
 	for (uint32_t index = vb_load(&cq->consumed); index != vb_load(&cq->produced); index++)
-		((struct vb_cqe *)ring->memory)[index & capacity] = *cq_entry_at(cq, index);
+		memcpy((char *)ring->memory + (size_t)(index & capacity) * cq->stride,
+		       cq_entry_at(cq, index), cq->stride);
 	cq->ring = *ring;
 	cq->capacity = capacity;
 	*ring = old;
@@ -139,7 +145,7 @@ int vb_cq_resize(struct vb_cq *cq, int entries)
 {
 	const int capacity = capacity_for(entries);
 	struct vb_buffer ring, mirror = { 0 };
-	bool shrinks, moves;
+	bool shrinks, same, moves;
 	int err;
 
 	if (capacity < 0)
@@ -148,15 +154,16 @@ int vb_cq_resize(struct vb_cq *cq, int entries)
 	if (cq->mlx5)
 		cq_ring_catch_up(cq);
 	shrinks = (uint32_t)entries < cq->capacity;
-	moves = cq->mlx5 && (uint32_t)capacity != cq->capacity;
+	same = (uint32_t)capacity == cq->capacity;
+	moves = cq->mlx5;
 	vb_unlock(&cq->lock);
 	if (vb_load(&cq->overrun))
 		return vb_refuse(EINVAL, "the CQ has overrun, and can only be destroyed");
 	err = shrinks ? check_shrink(cq, entries) : 0;
-	if (!err)
-		err = alloc_ring(&ring, capacity, cq->allocator);
-	if (err)
-		return err;
+	if (!err && !same)
+		err = alloc_ring(cq, capacity, &ring);
+	if (err || same)
+		return err ?: capacity;
 	err = moves ? cq_ring_alloc(cq, capacity, &mirror) : 0;
 	vb_lock(&cq->lock);
 	if (!err)
@@ -202,6 +209,8 @@ VB_INLINE bool cq_store(struct vb_cq *cq, const struct vb_cqe *entry)
 		return false;
 	}
 	*slot = *entry;
+	if (entry->flags & VB_CQE_DATA)
+		memcpy(cq_data_of(slot), entry->data, entry->wc.byte_len);
 	if (unlikely(cq->flags & VB_CQ_TIMESTAMPS))
 		slot->timestamp = vb_now();
 	vb_bump(&cq->produced, 1);
@@ -261,7 +270,7 @@ void cq_purge(struct vb_cq *cq, const void *owner)
 		}
 		/* A program that has taken the ring cleans it by itself, as with the card. */
 		if (!purged || cq->mlx5)
-			*cq_entry_at(cq, --kept) = *entry;
+			memmove(cq_entry_at(cq, --kept), entry, cq->stride);
 	}
 	vb_store(&cq->consumed, kept);
 	vb_unlock(&cq->lock);
@@ -282,6 +291,27 @@ static VB_INLINE bool has_entries(struct vb_cq *cq)
 	return !seems_empty(cq);
 }
 
+bool cq_scatter(uint64_t address, const void *bytes, uint32_t length, struct vb_reason *why)
+{
+	return likely(vb_guarded_place(vb_pointer(address), bytes, length)) ||
+	       vb_because(
+		       why,
+		       "a message this short comes in its completion, and libmlx5 copies it to sge.addr as a pointer, whatever the key; it would crash, for nothing can be written at %#" PRIx64
+		       ". Set MLX5_SCATTER_TO_CQE=0, or use MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE",
+		       address);
+}
+
+static VB_NOINLINE void scatter(struct vb_cqe *entry)
+{
+	struct vb_reason why;
+
+	if (likely(cq_scatter(entry->scatter_to, cq_data_of(entry), entry->wc.byte_len, &why)))
+		return;
+	entry->wc.status = IBV_WC_LOC_PROT_ERR;
+	vb_report("QP %#x wr_id %" PRIu64 ": local protection error: %s", entry->wc.qp_num,
+		  entry->wc.wr_id, why.text);
+}
+
 /* Exactly one of @wc and @entries is given. Inlined, so that each caller keeps only its own. */
 static VB_INLINE int take(struct vb_cq *cq, int max, struct ibv_wc *wc, struct vb_cqe *entries)
 {
@@ -294,10 +324,12 @@ static VB_INLINE int take(struct vb_cq *cq, int max, struct ibv_wc *wc, struct v
 	first = vb_load(&cq->consumed);
 	count = (int)vb_min(cq_unpolled(cq), max > 0 ? max : 0);
 	for (int i = 0; i < count; i++) {
-		const struct vb_cqe *entry = cq_entry_at(cq, first + i);
+		struct vb_cqe *entry = cq_entry_at(cq, first + i);
 
+		if (entry->flags & VB_CQE_SCATTER)
+			scatter(entry);
 		if (wc)
-			wc[i] = entry->wc;
+			cq_write_wc(cq, &wc[i], entry);
 		else
 			entries[i] = *entry;
 		cq_release_slot(entry);

@@ -7,15 +7,17 @@
 #include "device/hca/owner.h"
 #include "device/sched/task.h"
 #include "util/buffer.h"
+#include "util/explain.h"
 #include "util/lock.h"
 
 enum vb_cqe_flags {
 	VB_CQE_SOLICITED = 1 << 0,
 	VB_CQE_SHARED_SLOT = 1 << 1, /* polling adds one to *released; otherwise it sets it */
 	VB_CQE_RECEIVE = 1 << 2, /* of a receive queue, which an error's wc.opcode does not tell */
-	VB_CQE_DATA = 1 << 3,
-	VB_CQE_TAGGED = 1 << 4, /* a tag list counts on its being polled */
+	VB_CQE_DATA = 1 << 3,	 /* the message came in the completion */
+	VB_CQE_TAGGED = 1 << 4,	 /* a tag list counts on its being polled */
 	VB_CQE_UNEXPECTED = 1 << 5,
+	VB_CQE_SCATTER = 1 << 6, /* polling copies that message to scatter_to */
 };
 
 enum {
@@ -32,9 +34,12 @@ struct vb_cqe {
 	uint16_t cookie; /* of the work request */
 	union {
 		uint64_t timestamp;  /* vb_now(), if the CQ takes timestamps */
-		const uint8_t *data; /* on its way in, under VB_CQE_DATA: see mlx5/cqe.h */
+		const uint8_t *data; /* on its way in; in a CQ it is at cq_data_of() */
 	};
-	uint64_t tag;  /* tag matching */
+	union {
+		uint64_t tag; /* tag matching */
+		uint64_t scatter_to;
+	};
 	uint32_t mark; /* tag matching: the sender's word; frames: the flow tag; QP 1: the port */
 	uint32_t srqn;
 };
@@ -52,7 +57,9 @@ enum vb_cq_arming {
 
 struct vb_cq_init {
 	const struct vb_adapter *adapter; /* NULL for a CQ of QP 1 */
+	enum vb_driver driver;
 	int entries;
+	uint32_t cqe_size; /* a card's, of which half can carry a message; or 0 */
 	unsigned int flags;
 	struct vb_owner owner;
 	/* A completion event, under the rules of vb_owner::event. May be NULL. */
@@ -64,12 +71,14 @@ struct vb_cq {
 	struct vb_lock lock;
 	_Atomic uint32_t produced, consumed;
 	uint32_t capacity; /* 2^k - 1, and so also the ring's mask */
+	uint32_t stride;
 	struct vb_buffer ring;
 	unsigned int epoch, flags;
+	enum vb_driver driver;
 	enum vb_cq_arming arming;
 	_Atomic bool overrun;
 	_Atomic(struct cq_ring *) mlx5; /* once a program has taken the ring */
-	uint32_t cqe_size;		/* of that ring; 0 for the default */
+	uint32_t cqe_size;
 	uint32_t number, adapter_index;
 	struct vb_owner owner;
 	void (*notify)(void *object);
@@ -100,6 +109,8 @@ void cq_push(struct vb_cq *cq, const struct vb_cqe *entry);
 /* The same in steps, under cq->lock. Returns whether cq_notify() is due. */
 bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry);
 void cq_notify(struct vb_cq *cq);
+/* What the poll does with a message that came in its completion. */
+bool cq_scatter(uint64_t address, const void *bytes, uint32_t length, struct vb_reason *why);
 /* Removes the entries of one owner, and releases their slots. */
 void cq_purge(struct vb_cq *cq, const void *owner);
 
@@ -112,7 +123,65 @@ void cq_release_slot(const struct vb_cqe *entry);
 
 static inline struct vb_cqe *cq_entry_at(const struct vb_cq *cq, uint32_t index)
 {
-	return (struct vb_cqe *)cq->ring.memory + (index & cq->capacity);
+	return (struct vb_cqe *)((char *)cq->ring.memory +
+				 (size_t)(index & cq->capacity) * cq->stride);
+}
+
+static inline uint8_t *cq_data_of(struct vb_cqe *slot)
+{
+	return (uint8_t *)(slot + 1);
+}
+
+/* Whether so many bytes come in their completion, for a QP that has this @limit. */
+static inline bool cq_carries(const struct vb_cq *cq, uint32_t limit, uint32_t length)
+{
+	return length - 1 < limit && length <= cq->cqe_size / 2;
+}
+
+/* Those of tag matching are no error CQEs on a card, and have all their fields. */
+static inline bool cqe_is_error(const struct vb_cqe *entry)
+{
+	return entry->wc.status != IBV_WC_SUCCESS && entry->wc.status < IBV_WC_TM_ERR;
+}
+
+/* Whether a success has a byte_len on a card. */
+static inline bool cqe_has_length(const struct vb_cqe *entry)
+{
+	return entry->flags & VB_CQE_RECEIVE ||
+	       (entry->wc.opcode >= IBV_WC_RDMA_READ && entry->wc.opcode <= IBV_WC_FETCH_ADD);
+}
+
+/* A card's library writes only the fields that have a meaning, and the others stay as they were. */
+static inline void cq_write_wc(const struct vb_cq *cq, struct ibv_wc *wc,
+			       const struct vb_cqe *entry)
+{
+	const struct ibv_wc *from = &entry->wc;
+
+	if (unlikely(cq->driver == VB_DRIVER_GENERIC)) {
+		*wc = *from;
+		return;
+	}
+	wc->wr_id = from->wr_id;
+	wc->status = from->status;
+	wc->qp_num = from->qp_num;
+	if (unlikely(from->status != IBV_WC_SUCCESS)) {
+		wc->vendor_err = from->vendor_err;
+		wc->wc_flags = 0;
+		return;
+	}
+	wc->opcode = from->opcode;
+	wc->wc_flags = from->wc_flags;
+	if (cqe_has_length(entry))
+		wc->byte_len = from->byte_len;
+	if (!(entry->flags & VB_CQE_RECEIVE))
+		return;
+	if (from->wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV))
+		wc->imm_data = from->imm_data;
+	wc->src_qp = from->src_qp;
+	wc->pkey_index = from->pkey_index;
+	wc->slid = from->slid;
+	wc->sl = from->sl;
+	wc->dlid_path_bits = from->dlid_path_bits;
 }
 
 static inline uint32_t cq_unpolled(struct vb_cq *cq)

@@ -53,8 +53,7 @@ const struct vb_allocator *queue_allocator(const struct vb_adapter *adapter,
 	static const struct vb_allocator huge_pages = { map, unmap };
 	const char *type = getenv(variables[use]);
 
-	if (chosen || !type || strcasecmp(type, "HUGE") != 0 || !adapter ||
-	    !adapter->model->direct_verbs)
+	if (chosen || !type || strcasecmp(type, "HUGE") != 0 || !adapter || !adapter->model->mlx5)
 		return chosen;
 	return &huge_pages;
 }

@@ -22,13 +22,17 @@ static void rqe_copy(struct vb_rqe *to, const struct vb_rqe *from)
 	rqe_fill(to, from->wr_id, from->cookie, from->sg, from->num_sge);
 }
 
-int recv_queue_init(struct vb_recv_queue *rq, uint32_t max_wr, uint32_t max_sge,
+int recv_queue_init(struct vb_recv_queue *rq, uint32_t max_wr, uint32_t max_sge, bool keeps_empty,
 		    const struct vb_allocator *allocator, enum vb_buffer_use use)
 {
 	const uint32_t slots = max_wr ? vb_roundup_pow2(max_wr) : 0;
 
 	*rq = (struct vb_recv_queue){
-		.mask = slots - 1, .stride = rqe_size(max_sge), .max_wr = max_wr, .max_sge = max_sge
+		.mask = slots - 1,
+		.stride = rqe_size(max_sge),
+		.max_wr = max_wr,
+		.max_sge = max_sge,
+		.empty_entry = keeps_empty ? UINT32_C(1) << 31 : 0,
 	};
 	return vb_buffer_alloc(&rq->ring, (size_t)slots * rq->stride, allocator, use);
 }
@@ -47,8 +51,12 @@ static bool is_full(struct vb_recv_queue *rq)
 static void append(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_sge *sg, int num_sge)
 {
 	const uint32_t index = rq->posted++;
+	struct vb_rqe *rqe = recv_queue_at(rq, index);
 
-	rqe_fill(recv_queue_at(rq, index), wr_id, index, sg, num_sge);
+	rqe_fill(rqe, wr_id, index, sg, num_sge);
+	for (int i = 0; i < num_sge; i++)
+		if (unlikely(!sg[i].length))
+			rqe->sg[i].length = rq->empty_entry;
 }
 
 VB_INLINE bool recv_queue_try_post(struct vb_recv_queue *rq, uint64_t wr_id,
@@ -64,7 +72,9 @@ int recv_queue_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_s
 {
 	if (unlikely(rq->mlx5))
 		recv_ring_catch_up(rq);
-	if (unlikely(is_full(rq)))
+	/* Of the two faults, an SRQ's driver looks for the second first. */
+	if (unlikely(is_full(rq)) &&
+	    (rq->ring.use != VB_BUFFER_SRQ || (uint32_t)num_sge <= rq->max_sge))
 		return vb_refuse(
 			ENOMEM,
 			"the receive queue is full: it holds %u, and a slot is free only once its completion is polled",

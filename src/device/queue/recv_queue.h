@@ -20,6 +20,7 @@ struct vb_recv_queue {
 	struct vb_buffer ring;
 	uint32_t mask, stride;
 	uint32_t max_wr, max_sge;
+	uint32_t empty_entry; /* what a scatter entry of no bytes holds */
 	uint32_t posted, claimed;
 	_Atomic uint32_t released; /* by polling */
 	struct recv_ring *mlx5;	   /* once a program has taken the ring, the receives are there */
@@ -41,7 +42,9 @@ static inline uint32_t recv_queue_depth(const struct vb_recv_queue *rq)
 	return rq->posted - rq->claimed;
 }
 
-int recv_queue_init(struct vb_recv_queue *rq, uint32_t max_wr, uint32_t max_sge,
+/* With @keeps_empty, the driver hands an entry of no bytes to the card, which takes it for 2 GiB.
+ */
+int recv_queue_init(struct vb_recv_queue *rq, uint32_t max_wr, uint32_t max_sge, bool keeps_empty,
 		    const struct vb_allocator *allocator, enum vb_buffer_use use);
 void recv_queue_destroy(struct vb_recv_queue *rq);
 int recv_queue_post(struct vb_recv_queue *rq, uint64_t wr_id, const struct ibv_sge *sg,

@@ -22,20 +22,6 @@ struct returned_receive {
 	uint64_t rqe[];
 };
 
-static int check_size(uint32_t max_wr)
-{
-	if (!max_wr || max_wr > VB_MAX_SRQ_WR)
-		return vb_refuse(EINVAL, "max_wr is %u; an SRQ holds 1 to %d receives", max_wr,
-				 VB_MAX_SRQ_WR);
-	return 0;
-}
-
-/* A card's ring and its entries are powers of two, and a link takes one of each. */
-static uint32_t round_up(uint32_t count)
-{
-	return vb_roundup_pow2(count + 1) - 1;
-}
-
 static void drop_returned(struct vb_srq *srq)
 {
 	struct returned_receive *first = srq->returned;
@@ -53,26 +39,15 @@ static void srq_free(struct vb_srq *srq)
 	pool_free(srq);
 }
 
-int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
+int vb_srq_create(const struct vb_srq_init *init, struct vb_srq **created)
 {
-	/*
-	 * A ConnectX makes an SRQ from attributes that were left zeroed, and programs rely
-	 * on it.
-	 */
-	const bool unsized = !init->max_wr && !init->max_sge && init->adapter->model->direct_verbs;
-	const uint32_t max_wr = unsized ? 1 : init->max_wr;
-	struct vb_srq *srq;
-	int result = check_size(max_wr);
+	struct vb_srq *srq = pool_alloc(POOL_SRQ);
+	int result = 0;
 
-	if (result)
-		return result;
-	if (init->max_sge > VB_MAX_SRQ_SGE)
-		return vb_refuse(EINVAL, "max_sge is %u; an SRQ takes up to %d", init->max_sge,
-				 VB_MAX_SRQ_SGE);
-	srq = pool_alloc(POOL_SRQ);
 	if (!srq)
 		return vb_refuse(ENOMEM, "no memory for an SRQ");
 	*srq = (struct vb_srq){
+		.max_limit = init->max_limit,
 		.epoch = vb_epoch,
 		.type = init->type,
 		.pdn = init->pdn,
@@ -84,8 +59,9 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 	if (init->type == IBV_SRQT_TM)
 		result = tag_list_create(init->max_tags, init->max_tag_ops, &srq->tags);
 	if (!result)
-		result = recv_queue_init(&srq->rq, round_up(max_wr), round_up(init->max_sge ?: 1),
-					 srq->allocator, VB_BUFFER_SRQ);
+		result = recv_queue_init(&srq->rq, init->max_wr, init->max_sge,
+					 init->driver != VB_DRIVER_GENERIC, srq->allocator,
+					 VB_BUFFER_SRQ);
 	if (!result)
 		result = number_alloc(NUMBER_SRQ);
 	if (result < 0) {
@@ -94,8 +70,6 @@ int vb_srq_create(struct vb_srq_init *init, struct vb_srq **created)
 	}
 	srq->number = result;
 	number_publish(srq->number, srq);
-	init->max_wr = srq->rq.max_wr;
-	init->max_sge = srq->rq.max_sge;
 	*created = srq;
 	return 0;
 }
@@ -120,11 +94,9 @@ static int apply(struct vb_srq *srq, const struct ibv_srq_attr *attr, int mask,
 		 struct vb_recv_queue *resized)
 {
 	const uint32_t outstanding = srq->rq.posted - vb_load(&srq->rq.released);
-	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? resized->max_wr : srq->rq.max_wr;
+	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? resized->max_wr : srq->max_limit;
 	const uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
 
-	if ((mask & IBV_SRQ_MAX_WR) && srq->rq.mlx5)
-		return vb_refuse(EINVAL, "the SRQ cannot be resized once its ring has been taken");
 	if ((mask & IBV_SRQ_MAX_WR) && attr->max_wr < outstanding)
 		return vb_refuse(EINVAL, "max_wr is %u, but %u receives are outstanding",
 				 attr->max_wr, outstanding);
@@ -133,29 +105,25 @@ static int apply(struct vb_srq *srq, const struct ibv_srq_attr *attr, int mask,
 				 max_wr);
 	if (mask & IBV_SRQ_MAX_WR)
 		recv_queue_move(&srq->rq, resized);
+	srq->max_limit = max_wr;
 	srq->limit = limit;
 	return 0;
 }
 
-int vb_srq_modify(struct vb_srq *srq, struct ibv_srq_attr *attr, int mask)
+int vb_srq_modify(struct vb_srq *srq, const struct ibv_srq_attr *attr, int mask, uint32_t max_wr)
 {
 	struct vb_recv_queue resized = { 0 };
 	int err = 0;
 
-	if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
-		return vb_refuse(EINVAL, "the mask %#x has unknown bits", mask);
 	if (mask & IBV_SRQ_MAX_WR)
-		err = check_size(attr->max_wr)
-			      ?: recv_queue_init(&resized, round_up(attr->max_wr), srq->rq.max_sge,
-						 srq->allocator, VB_BUFFER_SRQ);
+		err = recv_queue_init(&resized, max_wr, srq->rq.max_sge, srq->rq.empty_entry,
+				      srq->allocator, VB_BUFFER_SRQ);
 	if (err)
 		return err;
 	progress_catch_up();
 	vb_lock(&srq->lock);
 	err = apply(srq, attr, mask, &resized);
 	vb_unlock(&srq->lock);
-	if (!err && (mask & IBV_SRQ_MAX_WR))
-		attr->max_wr = resized.max_wr;
 	recv_queue_destroy(&resized);
 	return err;
 }
@@ -164,7 +132,7 @@ void vb_srq_query(struct vb_srq *srq, struct ibv_srq_attr *attr)
 {
 	progress_catch_up();
 	vb_lock(&srq->lock);
-	*attr = (struct ibv_srq_attr){ srq->rq.max_wr, srq->rq.max_sge, srq->limit };
+	*attr = (struct ibv_srq_attr){ srq->max_limit, srq->rq.max_sge, srq->limit };
 	vb_unlock(&srq->lock);
 }
 

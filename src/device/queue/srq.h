@@ -13,7 +13,9 @@ struct vb_srq_init {
 	const struct vb_adapter *adapter;
 	enum ibv_srq_type type;
 	uint32_t pdn;
-	uint32_t max_wr, max_sge; /* written back */
+	enum vb_driver driver;
+	uint32_t max_wr, max_sge; /* as granted */
+	uint32_t max_limit;	  /* the highest srq_limit, which a query gives for max_wr */
 	struct vb_cq *cq;	  /* XRC and tag matching */
 	struct vb_xrcd *xrcd;	  /* XRC; may be NULL */
 	uint32_t max_tags, max_tag_ops;
@@ -26,6 +28,7 @@ struct vb_srq {
 	struct vb_recv_queue rq;
 	struct returned_receive *returned; /* claimed again before those of the queue */
 	uint32_t limit;			   /* 0 while the limit event is not armed */
+	uint32_t max_limit;
 	unsigned int epoch;
 	_Atomic bool serves_unreliable; /* or did once */
 	enum ibv_srq_type type;
@@ -37,11 +40,10 @@ struct vb_srq {
 	const struct vb_allocator *allocator;
 };
 
-/* All of these check sizes and masks themselves. */
-int vb_srq_create(struct vb_srq_init *init, struct vb_srq **srq);
+int vb_srq_create(const struct vb_srq_init *init, struct vb_srq **srq);
 void vb_srq_destroy(struct vb_srq *srq);
-/* Writes the new size back into @attr. */
-int vb_srq_modify(struct vb_srq *srq, struct ibv_srq_attr *attr, int mask);
+/* @mask is of IBV_SRQ_*. A new size is @max_wr, which was granted for @attr's. */
+int vb_srq_modify(struct vb_srq *srq, const struct ibv_srq_attr *attr, int mask, uint32_t max_wr);
 void vb_srq_query(struct vb_srq *srq, struct ibv_srq_attr *attr);
 int vb_srq_post(struct vb_srq *srq, uint64_t wr_id, const struct ibv_sge *sg, int num_sge);
 /* One operation on the tag list, whatever @op->next is. */

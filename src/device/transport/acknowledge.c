@@ -30,6 +30,13 @@ struct vb_response *response_next(struct vb_qp *qp)
 	return response_at(resp, resp->accepted);
 }
 
+uint32_t responses_owed(const struct vb_qp *qp)
+{
+	const struct vb_responder *resp = &qp->resp;
+
+	return vb_min(resp->accepted - resp->answered, resp->accepted - resp->answered_once);
+}
+
 /* Only the one that is asked for: a requester that goes back asks for each later one too. */
 bool response_replay(struct vb_qp *qp, const struct vb_header *duplicate)
 {
@@ -46,6 +53,7 @@ bool response_replay(struct vb_qp *qp, const struct vb_header *duplicate)
 		left = response->length - response->start;
 		response->unasked = left - vb_min(left, duplicate->total);
 		response->done = false;
+		resp->answered_once = resp->accepted - responses_owed(qp);
 		if (age > resp->accepted - resp->answered)
 			resp->answered = resp->accepted - age;
 		return true;
@@ -152,6 +160,7 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 	if (access.length && unlikely(!access_transfer(&access, payload, VB_FROM_MEMORY, why)))
 		return STEP_FAILED;
 	header.length = access.length;
+	header.total = qp->attr.max_dest_rd_atomic;
 	header.va = response->op == VB_OP_ATOMIC_ACK ? response->va : 0;
 	header.flags = response->sent == response->start ? VB_FIRST : 0;
 	response->sent += header.length;

@@ -94,11 +94,26 @@ static int64_t answered_bytes(const struct vb_qp *qp, const struct vb_wqe *wqe, 
 											      : -1;
 }
 
+static bool place_response(struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset, void *bytes,
+			   uint32_t length, struct vb_reason *why)
+{
+	const struct scatter list = { wqe->sg, wqe->num_sge, qp->pdn };
+
+	if (length == wqe->length && cq_carries(qp->send_cq, qp->scatter_responses, length) &&
+	    wqe->flags & IBV_SEND_SIGNALED && !wqe->internal && wqe->origin != VB_WQE_RAW)
+		return complete_with_data(qp, bytes, why);
+	/* The whole list first, so that a bad entry changes no memory. */
+	if (!offset && length && (list.count > 1 || length < wqe->length) &&
+	    !scatter_check(&list, wqe->length, VB_TO_MEMORY, why))
+		return false;
+	return scatter_transfer(&list, offset, bytes, length, VB_TO_MEMORY, why);
+}
+
 static void on_response(struct vb_qp *qp, const struct vb_packet *packet)
 {
 	struct vb_requester *req = &qp->req;
 	const struct vb_wqe *wqe = send_queue_at(&qp->sq, qp->sq.completed);
-	const struct scatter list = { wqe->sg, wqe->num_sge, qp->pdn };
+	const uint32_t last_psn = wqe->end_psn; /* a completion gives the request's slot up */
 	const uint32_t offset = (req->acked_psn - wqe->first_psn) << qp->mtu_shift;
 	const int64_t length = answered_bytes(qp, wqe, offset, &packet->header);
 	const uint32_t part = read_part_bytes(req->route.channel);
@@ -114,18 +129,18 @@ static void on_response(struct vb_qp *qp, const struct vb_packet *packet)
 			"the response does not fit the request; do both QPs have the same path MTU?");
 		return;
 	}
+	if (unlikely(vb_check_hooks) && !offset && req->route.channel->member &&
+	    packet->header.total && qp->attr.max_rd_atomic > packet->header.total)
+		vb_check_hooks->overasked(qp, packet->header.total);
 	if (packet->header.op == VB_OP_ATOMIC_ACK)
 		bytes = length == sizeof(narrow) ? (void *)&narrow : &wide;
-	/* The whole list first, so that a bad entry changes no memory. */
-	if ((!offset && length && (list.count > 1 || length < wqe->length) &&
-	     !scatter_check(&list, wqe->length, VB_TO_MEMORY, &why)) ||
-	    !scatter_transfer(&list, offset, bytes, length, VB_TO_MEMORY, &why)) {
+	if (!place_response(qp, wqe, offset, bytes, length, &why)) {
 		requester_fail(qp, IBV_WC_LOC_PROT_ERR, why.text);
 		return;
 	}
 	end_psn = req->acked_psn + qp_psn_span(qp, length);
 	/* Not by VB_LAST: this may answer a probe, which asked for less than is asked for now. */
-	if (req->reads && (end_psn == wqe->end_psn || (part && !((offset + length) % part))))
+	if (req->reads && (end_psn == last_psn || (part && !((offset + length) % part))))
 		req->reads--;
 	advance_to(qp, end_psn);
 }

@@ -110,6 +110,7 @@ static struct dynamic_responder *adopt(struct vb_qp *dct, struct vb_channel *cha
 	qp->recv_cq = dct->recv_cq;
 	qp->owner = dct->owner;
 	qp->dc_key = dct->dc_key;
+	qp->scatter_messages = dct->scatter_messages;
 	qp_set_state(qp, IBV_QPS_RTR);
 	if (!tags_attach(qp))
 		return responder;

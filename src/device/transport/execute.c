@@ -24,6 +24,18 @@ static void complete_message(struct vb_qp *qp, const struct vb_header *header, u
 	complete_receive(qp, &entry, NULL);
 }
 
+static enum verdict complete_with_message(struct vb_qp *qp, const struct vb_packet *packet,
+					  const struct scatter *list, struct vb_reason *why)
+{
+	struct vb_cqe entry;
+
+	entry_of_message(&entry, qp, &packet->header, packet->header.length);
+	if (!entry_take_data(&entry, list, qp->srq, packet->payload, why))
+		return RECEIVE_PROTECTED;
+	complete_receive(qp, &entry, NULL);
+	return ACCEPTED;
+}
+
 static enum verdict find_receive(struct vb_qp *qp, enum vb_op op, struct vb_reason *why)
 {
 	if (unlikely(!claim_receive(qp)))
@@ -79,6 +91,8 @@ static enum verdict execute_send(struct vb_qp *qp, const struct vb_packet *packe
 	if (unlikely(header->flags & VB_INVALIDATE) &&
 	    !key_invalidate_remotely(header->imm, qp->pdn, qp->qpn, why))
 		return INVALID;
+	if (first && last && cq_carries(qp->recv_cq, qp->scatter_messages, length))
+		return complete_with_message(qp, packet, &list, why);
 	if (unlikely(!scatter_transfer(&list, resp->offset, (void *)(packet->payload + skip),
 				       length, VB_TO_MEMORY, why)))
 		return RECEIVE_PROTECTED;

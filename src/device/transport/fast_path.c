@@ -98,19 +98,33 @@ static bool takes_receive(const struct vb_header *header)
 	return header->op == VB_OP_SEND || (header->flags & VB_IMMEDIATE);
 }
 
-static VB_INLINE bool place(const struct vb_packet *packet, uint32_t key, uint32_t pdn,
-			    uint32_t rights, uint64_t iova)
-{
-	const struct access access = { key, pdn, 0, rights, iova, packet->header.length };
-
-	return access_try_transfer(&access, (void *)packet->payload, VB_TO_MEMORY);
-}
-
 static bool take_write(const struct vb_qp *qp, const struct vb_packet *packet)
 {
+	const struct vb_header *header = &packet->header;
+	const struct access access = { header->key, qp->pdn,	   0, IBV_ACCESS_REMOTE_WRITE,
+				       header->va,  header->length };
+
 	return (qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) &&
-	       place(packet, packet->header.key, qp->pdn, IBV_ACCESS_REMOTE_WRITE,
-		     packet->header.va);
+	       access_try_transfer(&access, (void *)packet->payload, VB_TO_MEMORY);
+}
+
+static VB_INLINE bool take_send(const struct vb_qp *qp, const struct vb_packet *packet,
+				const struct vb_rqe *receive, struct vb_cqe *entry)
+{
+	const uint32_t length = packet->header.length;
+	struct access access = { .rights = IBV_ACCESS_LOCAL_WRITE, .length = length };
+
+	if (unlikely(!receive->num_sge || receive->sg->length < length))
+		return false;
+	access.key = receive->sg->lkey;
+	access.pdn = qp->srq ? qp->srq->pdn : qp->pdn;
+	access.iova = receive->sg->addr;
+	if (!cq_carries(qp->recv_cq, qp->scatter_messages, length))
+		return access_try_transfer(&access, (void *)packet->payload, VB_TO_MEMORY);
+	vb_copy_short(cq_data_of(entry), packet->payload, length);
+	entry->flags |= VB_CQE_DATA | VB_CQE_SCATTER;
+	entry->scatter_to = access.iova;
+	return access_find_region(&access);
 }
 
 /* Needs the locks of the SRQ, if there is one, and of the CQ. */
@@ -126,14 +140,11 @@ static bool take_message(struct vb_qp *qp, const struct vb_packet *packet, bool 
 		     (srq && srq->returned)))
 		return false;
 	receive = recv_queue_at(rq, rq->claimed);
-	if (header->op == VB_OP_WRITE
-		    ? !take_write(qp, packet)
-		    : !receive->num_sge || receive->sg->length < header->length ||
-			      !place(packet, receive->sg->lkey, srq ? srq->pdn : qp->pdn,
-				     IBV_ACCESS_LOCAL_WRITE, receive->sg->addr))
+	entry_of_message(entry, qp, header, header->length);
+	if (header->op == VB_OP_WRITE ? !take_write(qp, packet)
+				      : !take_send(qp, packet, receive, entry))
 		return false;
 	rq->claimed++;
-	entry_of_message(entry, qp, header, header->length);
 	entry_add_receive(entry, qp, receive);
 	*notify |= cq_add_plain(qp->recv_cq, entry);
 	return true;

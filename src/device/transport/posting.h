@@ -21,20 +21,17 @@ static inline struct vb_wqe *vb_sq_try_add(struct vb_qp *qp, enum vb_wr_op op, u
 {
 	struct vb_send_queue *sq = &qp->sq;
 
-	if (unlikely(!(sq->ops >> op & 1) || qp_state(qp) < IBV_QPS_RTS ||
-		     !send_queue_has_room(sq)))
+	if (unlikely(!(vb_load(&sq->open_ops) >> op & 1) || !send_queue_has_room(sq)))
 		return NULL;
 	return send_queue_append(sq, op, wr_id, flags | sq->forced_flags);
 }
 
-static inline bool vb_wqe_try_set_sges(struct vb_qp *qp, struct vb_wqe *wqe,
-				       const struct ibv_sge *sg, size_t count)
+/* There is always room for one entry. */
+static inline void wqe_set_sges(struct vb_wqe *wqe, const struct ibv_sge *sg, size_t count)
 {
 	uint64_t length = 0;
 	uint8_t used = 0;
 
-	if (unlikely(count > qp->sq.max_sge))
-		return false;
 	for (size_t i = 0; i < count; i++) {
 		if (likely(sg[i].length))
 			wqe->sg[used++] = sg[i];
@@ -43,6 +40,14 @@ static inline bool vb_wqe_try_set_sges(struct vb_qp *qp, struct vb_wqe *wqe,
 	wqe->num_sge = used;
 	wqe->flags &= ~IBV_SEND_INLINE;
 	wqe->length = vb_min(length, UINT32_MAX);
+}
+
+static inline bool vb_wqe_try_set_sges(struct vb_qp *qp, struct vb_wqe *wqe,
+				       const struct ibv_sge *sg, size_t count)
+{
+	if (unlikely(count > qp->sq.max_sge))
+		return false;
+	wqe_set_sges(wqe, sg, count);
 	return true;
 }
 
@@ -63,6 +68,11 @@ static inline bool vb_wqe_try_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, c
 	vb_asan_read(data, length);
 	vb_copy_short((char *)wqe->sg + used, data, length);
 	return true;
+}
+
+static inline bool vb_sq_has(const struct vb_qp *qp, enum vb_wr_op op)
+{
+	return qp->sq.ops >> op & 1;
 }
 
 #endif

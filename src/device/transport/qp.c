@@ -82,38 +82,16 @@ void qp_set_port(struct vb_qp *qp, unsigned int number)
 	vb_channels_use_port(qp->port);
 }
 
-static int create_receive_queue(struct vb_qp *qp, struct ibv_qp_cap *cap,
-				const struct vb_allocator *allocator)
-{
-	if (cap->max_recv_wr > VB_MAX_QP_WR)
-		return vb_refuse(EINVAL, "max_recv_wr is %u; the limit is %d", cap->max_recv_wr,
-				 VB_MAX_QP_WR);
-	if (cap->max_recv_sge > VB_MAX_RECV_SGE)
-		return vb_refuse(EINVAL, "max_recv_sge is %u; the limit is %d", cap->max_recv_sge,
-				 VB_MAX_RECV_SGE);
-	cap->max_recv_sge = cap->max_recv_wr ? vb_roundup_pow2(cap->max_recv_sge) : 0;
-	cap->max_recv_wr = cap->max_recv_wr ? vb_roundup_pow2(cap->max_recv_wr) : 0;
-	return recv_queue_init(&qp->rq, cap->max_recv_wr, cap->max_recv_sge, allocator,
-			       VB_BUFFER_QP);
-}
-
 static int create_queues(struct vb_qp *qp, const struct vb_qp_init *init)
 {
 	const struct qp_rule *rule = &qp_rules[qp->type];
-	struct ibv_qp_cap *cap = &qp->attr.cap;
-	int err = 0;
+	const int err = rule->sends ? send_queue_init(qp, init, tags_own_requests(qp)) : 0;
 
-	if (rule->sends) {
-		cap->max_send_wr = init->cap.max_send_wr;
-		cap->max_send_sge = init->cap.max_send_sge;
-		cap->max_inline_data = init->cap.max_inline_data;
-		err = send_queue_init(qp, cap, tags_own_requests(qp), init->allocator);
-	}
+	qp->attr.cap = init->cap;
 	if (err || !rule->receives || qp->srq)
 		return err;
-	cap->max_recv_wr = init->cap.max_recv_wr;
-	cap->max_recv_sge = init->cap.max_recv_sge;
-	return create_receive_queue(qp, cap, init->allocator);
+	return recv_queue_init(&qp->rq, init->cap.max_recv_wr, init->cap.max_recv_sge,
+			       qp->driver == VB_DRIVER_MLX5_IB, init->allocator, VB_BUFFER_QP);
 }
 
 static int take_number(struct vb_qp *qp)
@@ -142,7 +120,7 @@ static int set_up(struct vb_qp *qp, const struct vb_qp_init *init)
 	return tags_attach(qp) ?: create_queues(qp, init) ?: take_number(qp);
 }
 
-int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
+int vb_qp_create(const struct vb_qp_init *init, struct vb_qp **created)
 {
 	struct vb_qp *qp = qp_alloc(init->type);
 	int err;
@@ -152,6 +130,7 @@ int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
 	qp->adapter = init->adapter;
 	qp->adapter_index = qp->adapter ? qp->adapter->index : VB_NO_ADAPTER;
 	qp_set_port(qp, 1);
+	qp->driver = init->driver;
 	qp->flags = init->flags;
 	qp->pdn = init->pdn;
 	qp->send_cq = init->send_cq;
@@ -166,7 +145,6 @@ int vb_qp_create(struct vb_qp_init *init, struct vb_qp **created)
 		qp_free(qp);
 		return err;
 	}
-	init->cap = qp->attr.cap;
 	*created = qp;
 	return 0;
 }
@@ -224,6 +202,7 @@ void qp_reset(struct vb_qp *qp)
 	if (!tags_abandon(qp) && qp->resp.holding && qp->srq)
 		atomic_fetch_add(&qp->srq->rq.released, 1);
 	qp->resp.holding = false;
+	qp->rnr_origin.call = NULL;
 	faults_forget_qp(qp->qpn);
 	responder_start(qp, 0);
 	requester_disconnect(qp);
@@ -264,6 +243,16 @@ int vb_qp_destroy(struct vb_qp *qp)
 	return 0;
 }
 
+void vb_qp_scatter_to_cqe(struct vb_qp *qp, uint8_t responses, uint8_t messages)
+{
+	/* The other types need the fields for addresses, whose place the data would take. */
+	const bool takes_messages = qp->type == VB_QP_RC || qp->type == VB_QP_UC ||
+				    (qp->type == VB_QP_DCT && qp->recv_cq->cqe_size == 128);
+
+	qp->scatter_responses = qp->type == VB_QP_RC || qp->type == VB_QP_DCI ? responses : 0;
+	qp->scatter_messages = takes_messages && !(qp->srq && qp->srq->tags) ? messages : 0;
+}
+
 uint32_t vb_qp_number(const struct vb_qp *qp)
 {
 	return qp->qpn;
@@ -271,16 +260,21 @@ uint32_t vb_qp_number(const struct vb_qp *qp)
 
 static VB_COLD int refuse_receive(struct vb_qp *qp)
 {
+	/* To libmlx5 such a queue is always full. */
+	const int no_queue = qp->driver == VB_DRIVER_GENERIC ? EINVAL : ENOMEM;
+
 	if (qp->srq)
-		return vb_refuse(EINVAL, "QP %#x takes its receives from an SRQ", qp->qpn);
+		return vb_refuse(no_queue, "QP %#x takes its receives from an SRQ", qp->qpn);
 	if (!qp_rules[qp->type].receives || qp->rss)
-		return vb_refuse(EINVAL, "QP %#x has no receive queue", qp->qpn);
+		return vb_refuse(no_queue, "QP %#x has no receive queue", qp->qpn);
 	return vb_refuse(EINVAL, "QP %#x is in RESET; receives need INIT", qp->qpn);
 }
 
 static bool takes_receives(struct vb_qp *qp)
 {
-	return !qp->srq && qp_rules[qp->type].receives && !qp->rss && qp_state(qp) != IBV_QPS_RESET;
+	return !qp->srq && qp_rules[qp->type].receives && !qp->rss &&
+	       (qp_state(qp) != IBV_QPS_RESET ||
+		(qp->type == VB_QP_WQ && qp->driver == VB_DRIVER_LIBMLX5));
 }
 
 bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge *sge)

@@ -44,11 +44,13 @@ struct vb_rss {
 struct vb_qp_init {
 	const struct vb_adapter *adapter; /* may be NULL under VB_QP_ALL_PORTS */
 	enum vb_qp_type type;
+	enum vb_driver driver;
 	unsigned int flags;
 	uint32_t pdn;
 	struct vb_cq *send_cq, *recv_cq; /* NULL where the type has no such queue */
 	struct vb_srq *srq;
-	struct ibv_qp_cap cap; /* written back */
+	struct ibv_qp_cap cap; /* as granted */
+	uint32_t send_blocks;  /* of a card's ring for that, should the program ask for it */
 	struct vb_xrcd *xrcd;  /* XRC_RECV */
 	uint32_t open_qpn;     /* XRC_RECV: an existing target of the domain, or 0 for a new one */
 	uint64_t dc_key;       /* DCT */
@@ -57,10 +59,19 @@ struct vb_qp_init {
 	const struct vb_allocator *allocator;
 };
 
-/* Checks the capacities itself. */
-int vb_qp_create(struct vb_qp_init *init, struct vb_qp **qp);
+int vb_qp_create(const struct vb_qp_init *init, struct vb_qp **qp);
 /* -EBUSY while it is attached to a multicast group or a flow. */
 int vb_qp_destroy(struct vb_qp *qp);
+
+/*
+ * In RESET: has a signaled response or a message of up to so many bytes come in its completion, as
+ * far as that has room. Whoever polls it copies them to the scatter entry's address, as a pointer.
+ */
+void vb_qp_scatter_to_cqe(struct vb_qp *qp, uint8_t responses, uint8_t messages);
+
+/* For explanations: the peer's @call has named this rnr_retry for QP @qpn, if that is one of ours.
+ */
+void vb_qp_note_rnr_origin(uint32_t qpn, const char *call, uint8_t count);
 
 uint32_t vb_qp_number(const struct vb_qp *qp);
 enum ibv_qp_state vb_qp_state(struct vb_qp *qp);

@@ -127,6 +127,12 @@ static void enter(struct vb_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to
 		qp_fail(qp);
 		return;
 	}
+	if (to == IBV_QPS_RTR && from == IBV_QPS_RESET && recv_queue_depth(&qp->rq)) {
+		vb_report(
+			"work queue %#x: as on a card, the %u receives that were posted in RESET are lost; post them once it is ready",
+			qp->qpn, recv_queue_depth(&qp->rq));
+		qp_reset(qp);
+	}
 	if (to == IBV_QPS_RTR && from != IBV_QPS_RTR)
 		responder_start(qp, qp->attr.rq_psn);
 	if (to == IBV_QPS_RTS && from == IBV_QPS_RTR)

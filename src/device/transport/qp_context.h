@@ -123,6 +123,7 @@ struct vb_responder {
 	struct vb_route route;
 	uint64_t connection; /* of DC */
 	uint32_t accepted, answered;
+	uint32_t answered_once; /* where @answered was when a duplicate last moved it back */
 	bool ack_due;
 	uint8_t syndrome;
 	uint32_t ack_psn;
@@ -143,6 +144,11 @@ enum qp_slow {
 	SLOW_ALL = SLOW_SETUP | SLOW_REQUESTER | SLOW_RESPONDER
 };
 
+struct rnr_origin {
+	const char *call; /* or NULL */
+	uint8_t count;
+};
+
 struct vb_qp {
 	struct vb_lock lock;
 	_Atomic enum ibv_qp_state state; /* changes under the lock */
@@ -151,6 +157,8 @@ struct vb_qp {
 	unsigned int flags, epoch;
 	uint32_t qpn, pdn;
 	unsigned int mtu_shift;
+	uint8_t driver;				     /* enum vb_driver */
+	uint8_t scatter_responses, scatter_messages; /* see vb_qp_scatter_to_cqe() */
 	struct vb_cq *send_cq, *recv_cq;
 	struct vb_srq *srq;
 	struct vb_owner owner;
@@ -168,6 +176,7 @@ struct vb_qp {
 	vb_port_t port;
 	struct vb_task work, timer;
 	_Atomic uint32_t attachments; /* to multicast groups and flows */
+	struct rnr_origin rnr_origin;
 	uint64_t dc_key;
 	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its responder */
 	struct vb_list xrc_handles; /* its link among that target's handles in this process */

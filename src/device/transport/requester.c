@@ -238,6 +238,11 @@ static enum ibv_wc_status check_request(const struct vb_qp *qp, const struct vb_
 			      wqe->length);
 		return IBV_WC_LOC_LEN_ERR;
 	}
+	if (unlikely(wqe->num_sge > VB_MAX_SGE) && op == VB_OP_READ) {
+		vb_reason_set(why, "a READ has %u scatter entries, and max_sge_rd is %d",
+			      wqe->num_sge, VB_MAX_SGE);
+		return IBV_WC_LOC_QP_OP_ERR;
+	}
 	if (unlikely(qp->type == VB_QP_UD || qp->type == VB_QP_DCI) &&
 	    !(qp->flags & VB_QP_ALL_PORTS) &&
 	    vb_port_slot(wqe->av.src_port) != vb_port_slot(qp->port)) {

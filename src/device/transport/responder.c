@@ -23,7 +23,7 @@ void responder_start(struct vb_qp *qp, uint32_t psn)
 	struct vb_responder *resp = &qp->resp;
 
 	resp->psn = psn;
-	resp->msn = resp->accepted = resp->answered = 0;
+	resp->msn = resp->accepted = resp->answered = resp->answered_once = 0;
 	resp->established = resp->nak_sent = resp->in_message = resp->ack_due = false;
 }
 
@@ -87,6 +87,14 @@ static enum verdict check_operation(struct vb_qp *qp, const struct vb_header *he
 		return ACCEPTED;
 	if (!qp_rules[qp->type].reliable)
 		return fail(INVALID, why, "QP %#x is not reliable, and cannot answer", qp->qpn);
+	if (!qp_model_has(qp, header->op))
+		return fail(INVALID, why,
+			    "QP %#x is of a ConnectX, which has no flush or atomic write", qp->qpn);
+	if (responses_owed(qp) >= (qp->attr.max_dest_rd_atomic ?: 1U))
+		return fail(
+			INVALID, why,
+			"more READs and atomics came at once than the max_dest_rd_atomic of QP %#x, %u; the requester's max_rd_atomic must not be above it",
+			qp->qpn, qp->attr.max_dest_rd_atomic);
 	return response_next(qp) ? ACCEPTED : BUSY;
 }
 

@@ -272,6 +272,31 @@ static uint64_t rnr_backoff(struct vb_qp *qp)
 		      host_window_pace_rnr(qp, VB_USEC << 4 * retries));
 }
 
+static void note_rnr_origin(struct vb_qp *qp, void *origin)
+{
+	vb_lock(&qp->lock);
+	qp->rnr_origin = *(struct rnr_origin *)origin;
+	vb_unlock(&qp->lock);
+}
+
+void vb_qp_note_rnr_origin(uint32_t qpn, const char *call, uint8_t count)
+{
+	numbers_for_qp(qpn, note_rnr_origin, &(struct rnr_origin){ call, count });
+}
+
+static VB_COLD void explain_rnr(const struct vb_qp *qp, struct vb_reason *why)
+{
+	struct vb_reason origin = { "" };
+
+	if (qp->rnr_origin.call && qp->rnr_origin.count == qp->attr.rnr_retry)
+		vb_reason_set(&origin, ", from the rnr_retry_count that the peer gave to its %s",
+			      qp->rnr_origin.call);
+	vb_reason_set(
+		why,
+		"QP %#x had no receive posted, and rnr_retry is %u%s; post receives sooner, or set it to 7 to wait",
+		qp->req.peer_qpn, qp->attr.rnr_retry, origin.text);
+}
+
 void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
 {
 	struct vb_requester *req = &qp->req;
@@ -286,10 +311,7 @@ void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)
 	if (qp->attr.rnr_retry == INFINITE_RNR_RETRY) {
 		backoff = rnr_backoff(qp);
 	} else if (req->rnr_retries++ == qp->attr.rnr_retry) {
-		vb_reason_set(
-			&why,
-			"QP %#x had no receive posted, and rnr_retry is %u; post receives sooner, or set it to 7 to wait",
-			req->peer_qpn, qp->attr.rnr_retry);
+		explain_rnr(qp, &why);
 		requester_fail(qp, IBV_WC_RNR_RETRY_EXC_ERR, why.text);
 		return;
 	}

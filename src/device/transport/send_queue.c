@@ -3,6 +3,7 @@
 #include "device/transport/send_queue.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "device/hca/adapter.h"
@@ -12,61 +13,40 @@
 #include "device/transport/transport.h"
 #include "util/fork.h"
 
-/* A card's request is a run of 64-byte blocks, and what its headers leave is for inline data. */
-enum {
-	WQE_BLOCK = 64,
-	MAX_WQE = 1024,
-	CONNECTED_HEADERS = 192,
-	DATAGRAM_HEADERS = 64,
-	INLINE_HEADER = 4
-};
-
 static void list_operations(struct vb_qp *qp)
 {
 	for (int op = 0; op < VB_WR_OPS; op++) {
-		qp->sq.ops |= (wr_rules[op].qp_types >> qp->type & 1) << op;
+		const bool has = (wr_rules[op].qp_types >> qp->type & 1) &&
+				 qp_model_has(qp, wr_rules[op].op);
+
+		qp->sq.ops |= has << op;
 		qp->sq.inline_ops |= !wr_rules[op].lands_here << op;
 	}
 }
 
-int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t own,
-		    const struct vb_allocator *allocator)
+int send_queue_init(struct vb_qp *qp, const struct vb_qp_init *init, uint32_t own)
 {
 	struct vb_send_queue *sq = &qp->sq;
-	const bool datagrams = qp->type == VB_QP_UD;
-	const uint32_t inline_limit =
-		MAX_WQE - INLINE_HEADER - (datagrams ? DATAGRAM_HEADERS : CONNECTED_HEADERS);
-	uint32_t payload, slots;
+	const struct ibv_qp_cap *cap = &init->cap;
+	/* ibv_wr_set_sge() does not ask whether there is room. */
+	const uint32_t payload =
+		vb_max(cap->max_inline_data, vb_max(cap->max_send_sge, 1) * sizeof(struct ibv_sge));
+	const uint32_t drafts = cap->max_send_wr ? vb_roundup_pow2(cap->max_send_wr) : 0;
+	const uint32_t slots = own ? vb_roundup_pow2(cap->max_send_wr + own) : drafts;
 
-	if (cap->max_send_wr > VB_MAX_QP_WR)
-		return vb_refuse(EINVAL, "max_send_wr is %u; the limit is %d", cap->max_send_wr,
-				 VB_MAX_QP_WR);
-	if (cap->max_send_sge > VB_MAX_SGE)
-		return vb_refuse(EINVAL, "max_send_sge is %u; the limit is %d", cap->max_send_sge,
-				 VB_MAX_SGE);
-	if (cap->max_inline_data > inline_limit)
-		return vb_refuse(EINVAL, "max_inline_data is %u; the limit is %u",
-				 cap->max_inline_data, inline_limit);
-
-	payload = vb_align(vb_max(cap->max_inline_data + INLINE_HEADER,
-				  cap->max_send_sge * sizeof(struct ibv_sge)),
-			   WQE_BLOCK);
-	cap->max_inline_data = payload - INLINE_HEADER;
-	if (cap->max_send_wr)
-		cap->max_send_wr = vb_roundup_pow2(cap->max_send_wr);
 	*sq = (struct vb_send_queue){
-		.stride = vb_align(sizeof(struct vb_wqe) + payload, WQE_BLOCK),
+		.mask = slots - 1,
+		.stride = vb_align(sizeof(struct vb_wqe) + payload, VB_CACHE_LINE),
+		.first_draft = own ? slots : 0,
+		.draft_mask = drafts - 1,
 		.max_wr = cap->max_send_wr,
 		.max_sge = cap->max_send_sge,
 		.max_inline = cap->max_inline_data,
+		.blocks = init->send_blocks,
 		.forced_flags = qp->flags & VB_QP_SIGNAL_ALL ? IBV_SEND_SIGNALED : 0,
-		.draft_mask = cap->max_send_wr - 1,
-		.allocator = queue_allocator(qp->adapter, allocator, VB_BUFFER_QP),
+		.allocator = queue_allocator(qp->adapter, init->allocator, VB_BUFFER_QP),
 	};
 	list_operations(qp);
-	slots = own ? vb_roundup_pow2(sq->max_wr + own) : sq->max_wr;
-	sq->mask = slots - 1;
-	sq->first_draft = own ? slots : 0;
 	return vb_buffer_alloc(&sq->ring, send_queue_slots(sq) * sq->stride, sq->allocator,
 			       VB_BUFFER_QP);
 }
@@ -129,16 +109,20 @@ int vb_sq_add(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int f
 {
 	/* Before the attempt, which may be refused in a state that the QP then leaves. */
 	const enum ibv_qp_state state = qp_state(qp);
+	const bool open = vb_load(&qp->sq.open_ops);
 
 	*wqe = vb_sq_try_add(qp, op, wr_id, flags);
 	if (likely(*wqe))
 		return 0;
-	if (!(qp->sq.ops >> op & 1))
+	if (!qp_model_has(qp, wr_rules[op].op))
+		return vb_refuse(EINVAL, "a ConnectX has no %s; --model generic does",
+				 wr_rules[op].name);
+	if (!vb_sq_has(qp, op))
 		return vb_refuse(EINVAL, "QP %#x is of type %s, which has no %s", qp->qpn,
 				 qp_rules[qp->type].name, wr_rules[op].name);
-	if (state < IBV_QPS_RTS)
-		return vb_refuse(EINVAL, "QP %#x is in %s; sends need RTS", qp->qpn,
-				 state_name(state));
+	if (!open)
+		return vb_refuse(EINVAL, "QP %#x is in %s; sends need RTS%s", qp->qpn,
+				 state_name(state), state == IBV_QPS_ERR ? " first" : "");
 	return vb_refuse(
 		ENOMEM,
 		"the send queue of QP %#x is full: it holds %u, and slots are freed only by polling a signaled request's completion",
@@ -149,19 +133,50 @@ int vb_wqe_set_sges(struct vb_qp *qp, struct vb_wqe *wqe, const struct ibv_sge *
 {
 	if (likely(vb_wqe_try_set_sges(qp, wqe, sg, count)))
 		return 0;
-	return vb_refuse(ENOMEM, "num_sge is %zd; QP %#x takes up to %u", (ssize_t)count, qp->qpn,
+	return vb_refuse(qp->driver == VB_DRIVER_MLX5_IB ? EINVAL : ENOMEM,
+			 "num_sge is %zd; QP %#x takes up to %u", (ssize_t)count, qp->qpn,
 			 qp->sq.max_sge);
 }
 
 int vb_wqe_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, const void *data, size_t length)
 {
+	struct vb_reason why;
+
 	if (likely(vb_wqe_try_add_inline(qp, wqe, data, length)))
 		return 0;
-	if (wr_rules[wqe->op].lands_here)
-		return vb_refuse(EINVAL, "a %s brings data here, so it cannot be inline",
-				 wr_rules[wqe->op].name);
-	return vb_refuse(ENOMEM, "%zu bytes of inline data; QP %#x takes up to %u",
-			 wqe_inline_bytes(wqe) + length, qp->qpn, qp->sq.max_inline);
+	if (length > qp->sq.max_inline - wqe_inline_bytes(wqe))
+		return vb_refuse(ENOMEM, "%zu bytes of inline data; QP %#x takes up to %u",
+				 wqe_inline_bytes(wqe) + length, qp->qpn, qp->sq.max_inline);
+	vb_reason_set(&why, "a %s brings data here, so it cannot be inline",
+		      wr_rules[wqe->op].name);
+	if (qp->driver == VB_DRIVER_GENERIC)
+		return vb_refuse(EINVAL, "%s", why.text);
+	if (length)
+		vb_wqe_set_malformed(qp, wqe, why.text);
+	return 0;
+}
+
+void vb_wqe_set_malformed(struct vb_qp *qp, struct vb_wqe *wqe, const char *why)
+{
+	wqe->op = VB_WR_NOP;
+	wqe->status = IBV_WC_LOC_QP_OP_ERR;
+	if (qp_sending(qp))
+		vb_report("QP %#x wr_id %" PRIu64 ": local QP operation error: %s", qp->qpn,
+			  wqe->wr_id, why);
+}
+
+int vb_sq_add_foreign(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int flags)
+{
+	struct vb_reason why;
+	struct vb_wqe *wqe;
+	const int err = vb_sq_add(qp, VB_WR_NOP, wr_id, flags, &wqe);
+
+	if (err)
+		return err;
+	vb_reason_set(&why, "the QP is of type %s, which has no %s", qp_rules[qp->type].name,
+		      op == VB_WR_OPS ? "such opcode" : wr_rules[op].name);
+	vb_wqe_set_malformed(qp, wqe, why.text);
+	return 0;
 }
 
 uint32_t vb_sq_max_inline(const struct vb_qp *qp)

@@ -17,6 +17,8 @@
 #include "util/list.h"
 #include "util/lock.h"
 
+struct vb_qp_init;
+
 /*
  * Counts run freely. Of the program's requests, released <= committed <= built; of all that the
  * requester has been given, completed <= posted.
@@ -31,7 +33,9 @@ struct vb_send_queue {
 	uint32_t mask, stride;
 	uint32_t first_draft, draft_mask; /* the slots in which the program builds */
 	uint32_t max_wr, max_sge, max_inline;
+	uint32_t blocks;		/* vb_qp_init::send_blocks */
 	uint32_t ops, inline_ops;	/* masks of enum vb_wr_op */
+	_Atomic uint32_t open_ops;	/* the first, or none while the state allows no request */
 	uint32_t forced_flags;		/* IBV_SEND_* */
 	uint32_t built;			/* under the poster's lock */
 	uint32_t committed;		/* changes under both locks */
@@ -119,6 +123,12 @@ int vb_wqe_set_sges(struct vb_qp *qp, struct vb_wqe *wqe, const struct ibv_sge *
 /* Copies data into the request, after what earlier calls put there. */
 int vb_wqe_add_inline(struct vb_qp *qp, struct vb_wqe *wqe, const void *data, size_t length);
 
+/* Has a request that a card would take, and then fail, complete in error. Says @why. */
+VB_COLD void vb_wqe_set_malformed(struct vb_qp *qp, struct vb_wqe *wqe, const char *why);
+
+/* Adds such a request, for an @op that the QP's type lacks. VB_WR_OPS is one that all lack. */
+int vb_sq_add_foreign(struct vb_qp *qp, enum vb_wr_op op, uint64_t wr_id, unsigned int flags);
+
 uint32_t vb_sq_max_inline(const struct vb_qp *qp);
 
 /* Takes back the request that was added last. */
@@ -126,9 +136,8 @@ void vb_sq_retract(struct vb_qp *qp);
 void vb_sq_commit(struct vb_qp *qp);
 void vb_sq_abort(struct vb_qp *qp);
 
-/* For the QP. Rounds @cap up, and adds room for @own requests of the device. */
-int send_queue_init(struct vb_qp *qp, struct ibv_qp_cap *cap, uint32_t own,
-		    const struct vb_allocator *allocator);
+/* For the QP. Adds room for @own requests of the device. */
+int send_queue_init(struct vb_qp *qp, const struct vb_qp_init *init, uint32_t own);
 /* Under both locks: gives the requester what has been built. */
 void send_queue_publish(struct vb_qp *qp);
 /* Under the QP's lock: one of those @own, to be filled in. It goes to tags_request_done(). */

@@ -34,7 +34,13 @@ extern const struct wr_rule wr_rules[VB_WR_OPS];
 
 static inline void qp_set_state(struct vb_qp *qp, enum ibv_qp_state state)
 {
+	/* libmlx5 takes no request before RTS, not even to flush it. */
+	const bool opens =
+		qp->driver == VB_DRIVER_LIBMLX5 ? state == IBV_QPS_RTS : state >= IBV_QPS_RTS;
+
 	vb_store(&qp->state, state);
+	if (opens || state == IBV_QPS_RESET)
+		vb_store(&qp->sq.open_ops, opens ? qp->sq.ops : 0);
 	qp->slow = SLOW_ALL;
 }
 
@@ -74,6 +80,17 @@ static inline void qp_set_mtu(struct vb_qp *qp, enum ibv_mtu mtu)
 {
 	qp->attr.path_mtu = mtu;
 	qp->mtu_shift = mtu + 7;
+}
+
+static inline bool qp_model_has(const struct vb_qp *qp, enum vb_op op)
+{
+	const struct vb_adapter *adapter;
+
+	if (likely(op != VB_OP_FLUSH && op != VB_OP_ATOMIC_WRITE))
+		return true;
+	adapter = qp->adapter ?: vb_adapter_of(qp->port);
+	return adapter &&
+	       (op == VB_OP_FLUSH ? adapter->model->flush : adapter->model->atomic_write);
 }
 
 /* A responder with no room for READs and atomics allows neither. */
@@ -136,6 +153,8 @@ int qp_check_unmoved(uint32_t qpn, enum ibv_qp_state now, enum ibv_qp_state from
 void complete_send(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
 /* The same, for one that has succeeded at the peer. */
 void complete_acknowledged(struct vb_qp *qp);
+/* The same, for one whose response comes in its completion. False if its list is bad. */
+bool complete_with_data(struct vb_qp *qp, const void *bytes, struct vb_reason *why);
 /* Completes the receive that the responder holds. @entry has what depends on the message. */
 void complete_receive(struct vb_qp *qp, struct vb_cqe *entry, const char *why);
 void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry);
@@ -209,6 +228,8 @@ void responder_fail(struct vb_qp *qp, uint8_t nak, uint32_t psn, enum ibv_event_
 /* acknowledge.c */
 /* Room for one more response, or NULL. It counts once resp.accepted is raised. */
 struct vb_response *response_next(struct vb_qp *qp);
+/* How many have never been sent whole. */
+uint32_t responses_owed(const struct vb_qp *qp);
 /* Sends the response to a duplicate again. False if it is no longer known. */
 bool response_replay(struct vb_qp *qp, const struct vb_header *duplicate);
 /* The PSN of the first request after @psn that has a response; or else the one expected next. */

@@ -3,6 +3,7 @@
 #include "device/transport/wc.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "device/transport/tags.h"
 #include "fabric/counters.h"
@@ -52,6 +53,7 @@ static VB_INLINE void entry_of_request(struct vb_cqe *entry, struct vb_qp *qp,
 		.wc.opcode = wr_rules[wqe->op].wc_opcode,
 		.wc.byte_len = wqe->length,
 		.wc.qp_num = qp->qpn,
+		.wc.wc_flags = wr_rules[wqe->op].last_flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0,
 		.owner = qp->owner.object,
 		.released = &qp->sq.released,
 		.release_to = send_queue_finished(&qp->sq),
@@ -82,7 +84,6 @@ static VB_NOINLINE void push_send(struct vb_qp *qp, const struct vb_wqe *wqe,
 				  enum ibv_wc_status status, const char *why)
 {
 	const struct vb_action *action = wqe->op == VB_WR_ACTION ? wqe->action : NULL;
-	uint8_t data[VB_CQE_MAX_DATA];
 	struct vb_cqe entry;
 
 	entry_of_request(&entry, qp, wqe);
@@ -91,8 +92,6 @@ static VB_NOINLINE void push_send(struct vb_qp *qp, const struct vb_wqe *wqe,
 		entry.wc.opcode = action->wc_opcode;
 	if (unlikely(wqe->origin == VB_WQE_RAW))
 		entry.wc.opcode = IBV_WC_DRIVER2;
-	if (unlikely(qp->send_cq->mlx5) && wr_rules[wqe->op].lands_here)
-		cqe_keep_data(qp, &entry, wqe->sg, wqe->num_sge, data);
 
 	if (unlikely(status != IBV_WC_SUCCESS))
 		account_error(qp, &entry.wc, VB_COUNT_REQUESTER_ERRORS,
@@ -123,6 +122,55 @@ VB_INLINE void complete_acknowledged(struct vb_qp *qp)
 		return;
 	if (unlikely(wqe->internal || wqe->origin != VB_WQE_VERBS || !push_plain_send(qp, wqe)))
 		push_send(qp, wqe, IBV_WC_SUCCESS, NULL);
+}
+
+/* libmlx5 knows the null key, but not where it empties an SRQ. */
+static bool is_discarded(const struct ibv_sge *sge, bool shared)
+{
+	return !shared && vb_mkey_find(sge->lkey)->kind == VB_MKEY_NULL;
+}
+
+bool entry_take_data(struct vb_cqe *entry, const struct scatter *list, bool shared,
+		     const uint8_t *bytes, struct vb_reason *why)
+{
+	uint32_t left = entry->wc.byte_len;
+	bool sound;
+
+	entry->flags |= VB_CQE_DATA;
+	entry->data = bytes;
+	vb_mkeys_lock();
+	sound = scatter_check(list, left, VB_TO_MEMORY, why);
+	for (const struct ibv_sge *sge = list->sg; sound && left; sge++) {
+		const uint32_t part = vb_min(sge->length, left);
+		const bool kept = part && !is_discarded(sge, shared);
+
+		/* An entry has room for one address, so a message that needs more is copied now. */
+		if (kept && part == entry->wc.byte_len) {
+			entry->flags |= VB_CQE_SCATTER;
+			entry->scatter_to = sge->addr;
+		} else if (kept) {
+			sound = cq_scatter(sge->addr, bytes, part, why);
+		}
+		bytes += part;
+		left -= part;
+	}
+	vb_mkeys_unlock();
+	return sound;
+}
+
+bool complete_with_data(struct vb_qp *qp, const void *bytes, struct vb_reason *why)
+{
+	const struct vb_wqe *wqe = send_queue_at(&qp->sq, qp->sq.completed);
+	struct vb_cqe entry;
+
+	entry_of_request(&entry, qp, wqe);
+	if (!entry_take_data(&entry, &(struct scatter){ wqe->sg, wqe->num_sge, qp->pdn }, false,
+			     bytes, why))
+		return false;
+	qp->sq.completed++;
+	entry.release_to++;
+	cq_push(qp->send_cq, &entry);
+	return true;
 }
 
 void flush_sends(struct vb_qp *qp)
@@ -164,9 +212,9 @@ void complete_staged(struct vb_qp *qp, const struct vb_cqe *entry)
 		responder_settle(qp);
 	staging->cq = qp->recv_cq;
 	staging->entries[staging->count] = *entry;
-	if (unlikely(staging->cq->mlx5))
-		cqe_keep_data(qp, &staging->entries[staging->count], qp->resp.receive->sg,
-			      qp->resp.receive->num_sge, staging->data[staging->count]);
+	if (entry->flags & VB_CQE_DATA)
+		staging->entries[staging->count].data =
+			memcpy(staging->data[staging->count], entry->data, entry->wc.byte_len);
 	staging->count++;
 }
 

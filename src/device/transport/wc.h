@@ -3,7 +3,12 @@
 #ifndef VB_DEVICE_TRANSPORT_WC_H
 #define VB_DEVICE_TRANSPORT_WC_H
 
+#include "device/mem/access.h"
 #include "device/transport/transport.h"
+
+/* Has @entry carry its wc.byte_len @bytes, in place of @list. @shared: that is of an SRQ. */
+bool entry_take_data(struct vb_cqe *entry, const struct scatter *list, bool shared,
+		     const uint8_t *bytes, struct vb_reason *why);
 
 /* Starts @entry with what a message of a connected QP tells. @header is of its last packet. */
 static inline void entry_of_message(struct vb_cqe *entry, const struct vb_qp *qp,

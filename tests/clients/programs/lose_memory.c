@@ -21,7 +21,7 @@ int send_from_lost_memory(void)
 		pd = ibv_alloc_pd(ibv_open_device(*devices));
 		cq = ibv_create_cq(pd->context, 4, NULL, NULL, 0);
 		page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-		mr = ibv_reg_mr(pd, page, 8, 0);
+		mr = ibv_reg_mr(pd, page, 8, IBV_ACCESS_ON_DEMAND);
 		assert(!mprotect(page, 1, PROT_NONE));
 	}
 

@@ -17,6 +17,8 @@ struct side {
 	int status;
 };
 
+#define SERVER_QP 0x123456
+
 static struct side client, server;
 static struct vb_cm_id *listener;
 static const struct rdma_conn_param param = {
@@ -28,6 +30,16 @@ static const struct rdma_conn_param param = {
 	.rnr_retry_count = 5,
 	.qp_num = 0xabcdef,
 };
+
+/* No two connections may name the same QP, at either end. */
+static const struct rdma_conn_param *with_qp(uint32_t qp_num)
+{
+	static struct rdma_conn_param copy;
+
+	copy = param;
+	copy.qp_num = qp_num;
+	return &copy;
+}
 
 static int note(void *context, const struct vb_cm_event *event)
 {
@@ -67,7 +79,7 @@ static void deliver_all(void)
 
 static int accept_request(void)
 {
-	return vb_cm_accept(server.id, &param, &(struct ibv_ece){});
+	return vb_cm_accept(server.id, with_qp(SERVER_QP), &(struct ibv_ece){});
 }
 
 static void assert_bytes(const uint8_t *mad, size_t offset, const char *bytes, size_t length)
@@ -100,14 +112,14 @@ static void messages_have_the_standard_format(void **state)
 	assert_memory_equal(rep.mad + 8, req.mad + 8, 8);
 	assert_memory_equal(rep.mad + 28, req.mad + 24, 4);
 	assert_bytes(rep.mad, 16, "\0\x13", 2);
-	assert_bytes(rep.mad, 36, "\xab\xcd\xef", 3);
+	assert_bytes(rep.mad, 36, "\x12\x34\x56", 3);
 	assert_bytes(rep.mad, 48, "\x01\x02\0\xa0\x01\x02\x03\x04\x05\x06\x07\x08hello", 17);
 	deliver_all();
 	assert_int_equal(vb_cm_establish(client.id), 0);
 	assert_int_equal(vb_cm_disconnect(client.id), 1);
 	assert_bytes(world_wire[0].mad, 16, "\0\x14", 2);
 	assert_bytes(world_wire[1].mad, 16, "\0\x15", 2);
-	assert_bytes(world_wire[1].mad, 32, "\xab\xcd\xef", 3);
+	assert_bytes(world_wire[1].mad, 32, "\x12\x34\x56", 3);
 	end();
 }
 
@@ -263,7 +275,7 @@ static void begin_burst(void)
 	request_count = 0;
 	listener = world_listen(RDMA_PS_TCP, keep_request, &server);
 	for (int i = 0; i < BURST; i++)
-		requesters[i] = world_connect(RDMA_PS_TCP, note, &client, &param);
+		requesters[i] = world_connect(RDMA_PS_TCP, note, &client, with_qp(i));
 }
 
 static void end_burst(void)
@@ -284,7 +296,8 @@ static void a_burst_loses_nothing(void **state)
 	for (int i = 0; i < BURST; i++) {
 		deliver_all();
 		assert_true(i < request_count);
-		assert_int_equal(vb_cm_accept(requests[i], &param, &(struct ibv_ece){}), 0);
+		assert_int_equal(
+			vb_cm_accept(requests[i], with_qp(SERVER_QP + i), &(struct ibv_ece){}), 0);
 		deliver_all();
 		assert_int_equal(vb_cm_establish(requesters[i]), 0);
 	}

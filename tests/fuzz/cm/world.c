@@ -170,7 +170,7 @@ void vb_release(enum vb_claim_space space, uint64_t key) {}
 
 vb_port_t vb_first_port(void) { return vb_adapter_port(&adapter, 1); }
 struct vb_adapter *vb_adapter_of(vb_port_t port) { return &adapter; }
-bool vb_has_several_ports(void) { return false; }
+void vb_qp_note_rnr_origin(uint32_t qpn, const char *call, uint8_t count) {}
 bool vb_port_is_own(vb_port_t port) { return true; }
 bool vb_port_is_down(vb_port_t port) { return false; }
 bool vb_ports_explain_cut(vb_port_t a, vb_port_t b, struct vb_reason *why) { return false; }

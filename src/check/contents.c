@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Checksums and poison. */
-#include "verbs/check/contents.h"
+#include "check/contents.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reading and poisoning the program's buffers. Each returns false if the memory has gone. */
-#ifndef VB_VERBS_CHECK_CONTENTS_H
-#define VB_VERBS_CHECK_CONTENTS_H
+#ifndef VB_CHECK_CONTENTS_H
+#define VB_CHECK_CONTENTS_H
 
 #include "util/compiler.h"
 

@@ -3,14 +3,13 @@
  * The work that has been posted, and whose completion has not been polled. One lock covers it all.
  * It comes after the device's locks, but for that of a queue of tasks.
  */
-#ifndef VB_VERBS_CHECK_WORK_H
-#define VB_VERBS_CHECK_WORK_H
+#ifndef VB_CHECK_WORK_H
+#define VB_CHECK_WORK_H
 
-#include <verbatim/ib_verbs.h>
-
+#include "check/check.h"
+#include "check/report.h"
 #include "device/transport/inspect.h"
 #include "util/ranges.h"
-#include "verbs/check/report.h"
 
 /* Memory that several requests use at once is nobody's to watch. */
 enum role {
@@ -41,8 +40,9 @@ struct work {
 	struct site site;
 	uint32_t index; /* in its queue */
 	bool signaled;
-	bool landed;	   /* a receive whose completion waits in a CQ */
-	const void *owner; /* of that completion */
+	uint32_t foreign_key; /* one under which an address is no pointer to the same bytes, or 0 */
+	bool landed;	      /* a receive whose completion waits in a CQ */
+	const void *owner;    /* of that completion */
 	uint32_t count;
 	struct span spans[];
 };
@@ -53,8 +53,8 @@ struct queue {
 	struct queue *next;   /* in its bucket */
 	const char *kind;
 	uint32_t number;
-	struct vb_qp *sender;	     /* of a send queue */
-	const struct ib_srq *shared; /* of an SRQ that only its attached QPs can take from */
+	struct vb_qp *sender;  /* of a send queue */
+	const atomic_t *users; /* of an SRQ that only its attached QPs can take from */
 	struct vb_list posted, landed;
 	bool shares_buffers; /* so poison would only be taken back again */
 
@@ -68,8 +68,9 @@ extern struct vb_lock work_lock;
 
 /* These two need no lock. */
 void work_reset(void);
-/* Fills in the span of a scatter entry. False if the device will refuse it, or it is no region. */
-bool span_locate(struct span *span, const struct ibv_sge *sge, uint32_t pdn, uint32_t access);
+/* Adds the span of a scatter entry. NULL if the device will refuse it, or it is no plain region. */
+struct span *span_locate(struct work *work, const struct ibv_sge *sge, uint32_t pdn,
+			 uint32_t access);
 
 struct queue *queue_find(const void *released);
 /* Finds or makes it. NULL without memory. */
@@ -92,9 +93,11 @@ void spans_for_each(uint32_t key, uint64_t start, uint64_t end,
 		    void (*visit)(struct span *span, void *argument), void *argument);
 
 void report_work(enum finding finding, const struct work *work, const char *what);
+/* If the message of @entry came in its completion, and so missed the region. */
+void report_misplaced(const struct work *work, const struct vb_cqe *entry);
 void report_unmapped(const struct span *span);
 
-/* Whether each completion is polled through libibverbs: not overwritten, nor read from a ring. */
+/* Whether each completion is polled by a call: not overwritten, nor read from a ring. */
 bool is_polled_here(struct vb_cq *cq);
 
 /* sends.c. Only sends_polled() needs the lock to be held. */
@@ -106,22 +109,18 @@ void sends_expect(const struct site *site);
 /* Lets all held requests go. */
 void sends_release(void);
 
-/* regions.c. Takes the lock itself. */
+/* regions.c. Each takes the locks itself. */
 void regions_accessing(const struct access *access);
+void regions_pinned(const struct vb_mkey *region, int64_t more_locked);
+void regions_stale(const struct vb_mkey *region, const char *departure);
+/* Under vb_mkeys_lock(): reports @work if the pages of this range have left the program. */
+void regions_check_fresh(const struct vb_mkey *region, uint64_t address, uint32_t length,
+			 const struct work *work);
+void regions_reset(void);
 
-/* receives.c. The first three take the lock themselves. */
-struct receiver {
-	struct vb_recv_queue *rq;
-	const char *kind;
-	uint32_t number, pdn;
-	const struct ib_srq *shared; /* as in struct queue */
-	bool plain;		     /* a message lands from the start of its buffer */
-};
-/* Before the device has it, by one thread at a time. Returns what receives_refused() takes. */
-struct work *receives_posting(const struct receiver *receiver, const struct ibv_recv_wr *wr,
-			      struct site site);
-void receives_refused(const struct receiver *receiver, const struct work *work);
-void receives_landed(struct vb_qp *qp, const struct vb_cqe *entry);
+/* receives.c. The first two take the lock themselves. */
+void receives_reset(void);
+void receives_landed(struct vb_qp *qp, struct vb_cqe *entry);
 void receives_polled(struct queue *queue, const struct vb_cqe *entry);
 /* Forgets those of an SRQ that a QP has taken. */
 void receives_abandoned(struct vb_qp *qp);

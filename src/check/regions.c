@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What happens to memory behind the back of posted work: peers use it, and its region ends. */
+/* What happens to memory behind the back of posted work: peers use it, its pages leave, or its
+ * region ends. */
+#include "check/check.h"
+#include "check/objects.h"
+#include "check/work.h"
 #include "device/transport/inspect.h"
-#include "verbs/check/check.h"
-#include "verbs/check/objects.h"
-#include "verbs/check/work.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
 
 /* Where an access leads. Under an indirect key that may be anywhere. */
 static bool locate(const struct access *access, uint64_t *start, uint64_t *end)
@@ -53,7 +57,7 @@ static bool still_uses_memory(const struct work *work)
 	struct vb_qp *qp = work->queue->sender;
 
 	/* An SRQ cannot be flushed. Once its QPs have gone, its receives are harmless. */
-	if (work->queue->shared && !atomic_read(&work->queue->shared->usecnt))
+	if (work->queue->users && !atomic_read(work->queue->users))
 		return false;
 	if (!qp)
 		return !work->landed;
@@ -105,16 +109,91 @@ static uint32_t look_at_users(const struct vb_mkey_attr *attr, const char *how, 
 	return users.count;
 }
 
-void check_region_ending(const struct user_mr *mr, const char *how)
+void vb_check_region_ending(const struct vb_mkey *region, const char *how)
 {
 	struct vb_reason where;
-	struct trace trace;
 
 	/* While a window is bound to it, the call will be refused. */
-	if (!checking || vb_ucontext_inherited(to_ucontext(mr->ibv.context)) ||
-	    mr->core->hw->windows || !look_at_users(&mr->core->hw->attr, how, NULL))
+	if (!vb_checking() || region->windows || !look_at_users(&region->attr, how, NULL))
 		return;
-	trace_take(&trace);
-	look_at_users(&mr->core->hw->attr, how, site_text(trace_site(&trace), &where));
+	look_at_users(&region->attr, how, site_text(site_of_call(), &where));
 	report_flush();
+}
+
+static _Atomic uint64_t locked_bytes;
+
+void regions_reset(void)
+{
+	vb_store(&locked_bytes, 0);
+}
+
+void regions_pinned(const struct vb_mkey *region, int64_t more_locked)
+{
+	const uint64_t locked = atomic_fetch_add(&locked_bytes, more_locked) + more_locked;
+	struct vb_reason what;
+	struct rlimit limit;
+	struct site site;
+
+	vb_check_gone(region);
+	if (region->pin.pinned) {
+		site = site_of_call();
+		vb_lock(&objects_lock);
+		audit_get(region, site);
+		vb_unlock(&objects_lock);
+	}
+	if (more_locked <= 0 || getrlimit(RLIMIT_MEMLOCK, &limit) || locked <= limit.rlim_cur)
+		return;
+	vb_reason_set(&what,
+		      "pinning %" PRIu64 " bytes in all, with an RLIMIT_MEMLOCK of %" PRIu64 ",",
+		      locked, (uint64_t)limit.rlim_cur);
+	vb_check_capability("CAP_IPC_LOCK", what.text);
+}
+
+/* Returns whether this is the first time, and where the region was made. */
+static bool first_stale_use(const struct vb_mkey *region, struct site *site)
+{
+	struct audit *audit;
+	bool first;
+
+	vb_lock(&objects_lock);
+	audit = audit_find(region);
+	first = audit && !audit->told_stale;
+	if (first) {
+		audit->told_stale = true;
+		*site = audit->site;
+	}
+	vb_unlock(&objects_lock);
+	return first;
+}
+
+void regions_stale(const struct vb_mkey *region, const char *departure)
+{
+	struct site site;
+
+	if (first_stale_use(region, &site))
+		report(STALE_KEY, site,
+		       "key %#x was used after its pages had left the program by %s; it was registered",
+		       region->attr.key, departure);
+}
+
+static bool pass_over(void *memory, size_t offset, size_t length, void *unused)
+{
+	(void)memory, (void)offset, (void)length, (void)unused;
+	return true;
+}
+
+void regions_check_fresh(const struct vb_mkey *region, uint64_t address, uint32_t length,
+			 const struct work *work)
+{
+	const char *departure = NULL;
+	struct site registered;
+
+	pin_visit(&region->pin, address, length, pass_over, NULL, &departure);
+	if (!departure)
+		return;
+	first_stale_use(region, &registered);
+	report(STALE_KEY, work->site,
+	       "%s wr_id %" PRIu64 ": the pages of lkey %#x among its %u bytes at %#" PRIx64
+	       " have left the program by %s; it was posted",
+	       work->name, work->wr_id, region->attr.key, length, address, departure);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Saying findings, and failing the program for them when it ends. */
-#include "verbs/check/report.h"
+#include "check/report.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -24,6 +24,13 @@ static const struct {
 	[BUFFER_CHANGED_MAYBE] = { "send buffer changed, perhaps by a peer's WRITE", false },
 	[REGION_IN_USE] = { "region in use", true },
 	[MEMORY_UNMAPPED] = { "memory unmapped", true },
+	[STALE_KEY] = { "stale key", true },
+	[SHORT_MESSAGE_MISPLACED] = { "small receive into a region with an iova", true },
+	[TOO_MANY_READS] = { "max_rd_atomic above the peer's limit", true },
+	[SURPLUS_ACKNOWLEDGEMENT] = { "surplus acknowledgement", true },
+	[TOO_MANY_READS_ALLOWED] = { "max_rd_atomic above the peer's limit", false },
+	[DOORBELL_MISSING] = { "doorbell record with no doorbell", false },
+	[CAPABILITY_NEEDED] = { "capability", false },
 	[IDLE_MEMORY_UNMAPPED] = { "memory unmapped under an unused receive", false },
 	[CQ_TOO_SMALL] = { "CQ too small", false },
 	[EVENT_UNACKNOWLEDGED] = { "event not acknowledged", false },
@@ -54,7 +61,8 @@ static struct place *find_place(enum finding finding, struct site site)
 		    place->site.from == site.from)
 			return place;
 	/* Warnings leave room for errors. */
-	if (count >= (finding <= MEMORY_UNMAPPED ? MAX_PLACES : MAX_PLACES / 2))
+	if (count >= (rules[finding].is_error || finding == BUFFER_CHANGED_MAYBE ? MAX_PLACES
+										 : MAX_PLACES / 2))
 		return NULL;
 	*place = (struct place){ finding, site, 0, NULL };
 	vb_store(&reports.count, count + 1);

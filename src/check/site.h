@@ -1,19 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Where in the program a call was made. */
-#ifndef VB_VERBS_CHECK_SITE_H
-#define VB_VERBS_CHECK_SITE_H
+#ifndef VB_CHECK_SITE_H
+#define VB_CHECK_SITE_H
 
 #include "util/explain.h"
 
 /* Return addresses: of the call, and of the function that made it, or NULL. */
 struct site {
 	const void *at, *from;
-};
-
-/* For control calls, which may come through others of our libraries. */
-struct trace {
-	void *frames[16];
-	int count;
 };
 
 /*
@@ -37,9 +31,11 @@ site_from_frame(const void *at, void *const *frame)
 	return site;
 }
 
-void trace_take(struct trace *trace);
-/* The first frames outside our libraries. Takes the loader's lock, as does the next. */
-struct site trace_site(const struct trace *trace);
+/*
+ * For control calls, which may come through others of our libraries: the first frames outside them.
+ * Takes the loader's lock, as does the next.
+ */
+struct site site_of_call(void);
 /* As "module+offset (symbol)", in a form that addr2line takes. Returns @text's own. */
 const char *site_text(struct site site, struct vb_reason *text);
 

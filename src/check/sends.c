@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "check/contents.h"
+#include "check/work.h"
 #include "device/transport/inspect.h"
 #include "fabric/fabric.h"
 #include "util/clock.h"
-#include "verbs/check/contents.h"
-#include "verbs/check/work.h"
 
 /* A program need not poll: it may sleep, or spin on memory. Then a timer lets its requests go. */
 #define LONGEST_HOLD VB_MSEC
@@ -49,13 +49,10 @@ static struct work *describe(struct vb_qp *qp, uint32_t index)
 	work->index = qp->sq.committed - (qp->sq.posted - index);
 	work->signaled = wqe->flags & IBV_SEND_SIGNALED;
 	for (int i = 0; i < wqe->num_sge; i++) {
-		struct span *span = &work->spans[work->count];
+		struct span *span = span_locate(work, &wqe->sg[i], qp->pdn, access);
 
-		if (!span_locate(span, &wqe->sg[i], qp->pdn, access))
-			continue;
-		span->work = work;
-		span->role = access ? UNWATCHED : SUMMED;
-		work->count++;
+		if (span)
+			span->role = access ? UNWATCHED : SUMMED;
 	}
 	return work;
 }
@@ -247,6 +244,8 @@ void sends_polled(struct queue *queue, const struct vb_cqe *entry)
 		/* A program that tears down frees its buffers, and may then poll the flushes. */
 		if (entry->wc.status != IBV_WC_WR_FLUSH_ERR)
 			verify(work, true);
+		if (work->index + 1 == entry->release_to)
+			report_misplaced(work, entry);
 		work_drop(work);
 	}
 }

@@ -1,15 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Findings: each is said once for each place in the program, and all are counted. */
-#ifndef VB_VERBS_CHECK_REPORT_H
-#define VB_VERBS_CHECK_REPORT_H
+#ifndef VB_CHECK_REPORT_H
+#define VB_CHECK_REPORT_H
 
-#include "verbs/check/site.h"
+#include "check/site.h"
 
 enum finding {
 	BUFFER_CHANGED,
 	BUFFER_CHANGED_MAYBE, /* the same, where a peer may have done it unseen */
 	REGION_IN_USE,
 	MEMORY_UNMAPPED,
+	STALE_KEY,
+	SHORT_MESSAGE_MISPLACED,
+	TOO_MANY_READS,
+	SURPLUS_ACKNOWLEDGEMENT,
+	TOO_MANY_READS_ALLOWED,
+	DOORBELL_MISSING,
+	CAPABILITY_NEEDED,
 	IDLE_MEMORY_UNMAPPED, /* under a receive that no message came for */
 	CQ_TOO_SMALL,
 	EVENT_UNACKNOWLEDGED,

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Naming places in the program. */
-#include "verbs/check/site.h"
+#include "check/site.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <inttypes.h>
 #include <link.h>
 #include <string.h>
-
-void trace_take(struct trace *trace)
-{
-	trace->count = backtrace(trace->frames, ARRAY_SIZE(trace->frames));
-}
 
 static bool is_ours(const void *address)
 {
@@ -27,14 +22,16 @@ static bool is_ours(const void *address)
 	return false;
 }
 
-struct site trace_site(const struct trace *trace)
+struct site site_of_call(void)
 {
+	void *frames[24];
+	const int count = backtrace(frames, ARRAY_SIZE(frames));
 	int first = 1; /* a sanitizer puts a frame of its own before ours */
 
-	while (first < trace->count && is_ours(trace->frames[first]))
+	while (first < count && is_ours(frames[first]))
 		first++;
-	return (struct site){ first < trace->count ? trace->frames[first] : NULL,
-			      first + 1 < trace->count ? trace->frames[first + 1] : NULL };
+	return (struct site){ first < count ? frames[first] : NULL,
+			      first + 1 < count ? frames[first + 1] : NULL };
 }
 
 static bool name_place(const void *return_address, struct vb_reason *name)

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Keeping the posted work by queue and by address. */
-#include "verbs/check/work.h"
+#include "check/work.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "verbs/check/contents.h"
+#include "check/contents.h"
 
 enum {
 	BUCKET_BITS = 12
@@ -37,7 +37,8 @@ void work_reset(void)
 	memset(spans, 0, sizeof(spans));
 }
 
-bool span_locate(struct span *span, const struct ibv_sge *sge, uint32_t pdn, uint32_t access)
+struct span *span_locate(struct work *work, const struct ibv_sge *sge, uint32_t pdn,
+			 uint32_t access)
 {
 	const struct access use = { .key = sge->lkey,
 				    .pdn = pdn,
@@ -45,21 +46,29 @@ bool span_locate(struct span *span, const struct ibv_sge *sge, uint32_t pdn, uin
 				    .iova = sge->addr,
 				    .length = sge->length };
 	const struct vb_mkey *key;
-	bool found;
+	struct span *span = NULL;
+	uint64_t start = 0;
 
 	vb_mkeys_lock();
 	key = vb_mkey_find(sge->lkey);
-	found = sge->length && key && key->kind == VB_MKEY_REGION && key->valid &&
-		mkey_allows(&key->attr, &use);
-	if (found) {
-		span->range.start = mkey_address(&key->attr, sge->addr);
-		span->range.end = span->range.start + sge->length;
-		span->key = sge->lkey;
-		span->access = key->attr.access;
-		span->hidden = 0;
+	if (!sge->length || !key || !key->valid || key->kind == VB_MKEY_NULL ||
+	    !mkey_allows(&key->attr, &use))
+		key = NULL;
+	if (key && key->kind == VB_MKEY_REGION)
+		start = mkey_address(&key->attr, sge->addr);
+	if (key && start != sge->addr && !work->foreign_key)
+		work->foreign_key = sge->lkey;
+	if (start && !vb_load(&key->pin.in_place)) {
+		regions_check_fresh(key, start, sge->length, work);
+	} else if (start) {
+		span = &work->spans[work->count++];
+		*span = (struct span){ .range = { .start = start, .end = start + sge->length },
+				       .work = work,
+				       .key = sge->lkey,
+				       .access = key->attr.access };
 	}
 	vb_mkeys_unlock();
-	return found;
+	return span;
 }
 
 static struct queue **link_to(const void *released)
@@ -117,6 +126,19 @@ void report_work(enum finding finding, const struct work *work, const char *what
 {
 	report(finding, work->site, "%s %#x %s wr_id %" PRIu64 ": %s; it was posted",
 	       work->queue->kind, work->queue->number, work->name, work->wr_id, what);
+}
+
+void report_misplaced(const struct work *work, const struct vb_cqe *entry)
+{
+	struct vb_reason what;
+
+	if (!work->foreign_key || !(entry->flags & VB_CQE_DATA))
+		return;
+	vb_reason_set(
+		&what,
+		"its %u bytes came in the completion, and libmlx5 copies those to sge.addr as a pointer, which is not where lkey %#x leads",
+		entry->wc.byte_len, work->foreign_key);
+	report_work(SHORT_MESSAGE_MISPLACED, work, what.text);
 }
 
 static void report_hole(enum finding finding, const struct span *span)
