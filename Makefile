@@ -69,8 +69,9 @@ test-debian13:
 
 stress:
 	@scripts/install-packages build test
-	$(call build,$(BUILD),soak stress_cycles)
+	$(call build,$(BUILD),soak stress_cycles stress_unmapping)
 	CYCLES=10000 scripts/in-private-fabric $(BUILD)/bin/verbatim $(BUILD)/tests/stress/test_cycles
+	SOAK_SECONDS=30 scripts/in-private-fabric $(BUILD)/bin/verbatim $(BUILD)/tests/stress/test_unmapping
 	@for seed in $(SEEDS); do for link in shm roce; do \
 		scripts/in-private-fabric $(BUILD)/bin/verbatim \
 			$(BUILD)/tests/soak/soak $$link 16 $(KILLS) $$seed || exit; \

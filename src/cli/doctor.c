@@ -18,6 +18,7 @@
 
 #include "cli/cli.h"
 #include "cli/ports.h"
+#include "device/mem/pin.h"
 #include "link/roce/address.h"
 #include "util/explain.h"
 #include "util/fabric_dir.h"
@@ -148,6 +149,17 @@ static enum verdict check_direct_path(char *line)
 		   strerror(error));
 }
 
+static enum verdict check_pinning(char *line)
+{
+	struct vb_reason why;
+
+	if (vb_pinning_works(&why))
+		return say(line, GOOD, "a region keeps its pages when they are unmapped");
+	return say(line, LIMITED,
+		   "%s; so a region follows its addresses, and a stale key goes unnoticed",
+		   why.text);
+}
+
 static enum verdict check_cores(char *line)
 {
 	cpu_set_t cores;
@@ -235,11 +247,17 @@ static enum verdict check_device(char *line)
 }
 
 static const struct check checks[] = {
-	{ "libraries", check_libraries }, { "fabric", check_fabric },
-	{ "rings", check_rings },	  { "direct path", check_direct_path },
-	{ "cores", check_cores },	  { "descriptors", check_descriptors },
-	{ "address", check_address },	  { "active MTU", check_mtu },
-	{ "cables", check_cables },	  { "device", check_device },
+	{ "libraries", check_libraries },
+	{ "fabric", check_fabric },
+	{ "rings", check_rings },
+	{ "direct path", check_direct_path },
+	{ "pinning", check_pinning },
+	{ "cores", check_cores },
+	{ "descriptors", check_descriptors },
+	{ "address", check_address },
+	{ "active MTU", check_mtu },
+	{ "cables", check_cables },
+	{ "device", check_device },
 };
 
 static void report(const struct check *check, enum verdict verdict, const char *line)

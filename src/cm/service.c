@@ -124,6 +124,7 @@ static void note_adapters(struct vb_observer *observer)
 /* The lock is only tried, because exit() may come from a signal handler. */
 static void *bid_farewell(void *unused)
 {
+	VB_TSAN_HIDE();
 	uint64_t deadline = vb_now() + FAREWELL_TIME;
 	unsigned int awaited = UINT_MAX;
 	int cancel_state;

@@ -49,6 +49,7 @@ static void detach(const struct ib_client *client, struct attachment *attachment
 
 static void follow(struct registration *registration)
 {
+	VB_TSAN_SHOW();
 	const struct ib_client *client = registration->client;
 	struct ib_device *devices[VB_MAX_ADAPTERS];
 	const int count = vb_ib_devices(devices);

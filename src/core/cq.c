@@ -17,12 +17,17 @@ static void deliver_event(struct event_sink *sink, const struct ib_event *raised
 		cq->event_handler(&event, cq->cq_context);
 }
 
-static void run_comp_handler(struct vb_task *task)
+static void call_comp_handler(struct core_cq *cq)
 {
-	struct core_cq *cq = container_of(task, struct core_cq, completion);
-
 	if (cq->ib.comp_handler && !atomic_load(&cq->events.closed))
 		cq->ib.comp_handler(&cq->ib, cq->ib.cq_context);
+}
+
+static void run_comp_handler(struct vb_task *task)
+{
+	VB_TSAN_SHOW();
+
+	call_comp_handler(container_of(task, struct core_cq, completion));
 }
 
 static void raise_event(void *object, enum ibv_event_type type)
@@ -35,7 +40,7 @@ static void notify(void *object)
 	struct core_cq *cq = object;
 
 	if (cq->events.at_once)
-		run_comp_handler(&cq->completion);
+		call_comp_handler(cq);
 	else
 		vb_task_schedule(&cq->completion);
 }

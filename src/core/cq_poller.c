@@ -36,6 +36,7 @@ bool cq_in_callback(const struct ib_cq *cq)
 
 static void run_callbacks(struct ib_cq *cq, struct ib_wc *wc, int count)
 {
+	VB_TSAN_SHOW();
 	const struct callback_frame frame = { cq, innermost };
 	const char *const call = vb_current_call;
 

@@ -27,6 +27,9 @@ static void deliver_oldest(struct vb_task *task)
 	vb_unlock(&sink->lock);
 	raised = event->event;
 	free(event);
+
+	VB_TSAN_SHOW();
+
 	sink->deliver(sink, &raised);
 }
 

@@ -59,7 +59,20 @@ static bool lies_on_loopback(const struct ifaddrs *list, const union ip_address 
 	       ntohl(address->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-static bool describe(struct interface *interface, vb_port_t port, const struct ifaddrs *list)
+static void fill(struct interface *interface, const union ibv_gid *address, bool running,
+		 void *mark)
+{
+	set_address(interface, address);
+	interface->entry = (struct ifaddrs){
+		.ifa_name = interface->netdev.name,
+		.ifa_flags = IFF_UP | (running ? IFF_RUNNING : 0),
+		.ifa_addr = &interface->address.generic,
+		.ifa_netmask = &interface->netmask.generic,
+		.ifa_data = mark,
+	};
+}
+
+static bool describe(struct interface *interface, vb_port_t port, void *mark)
 {
 	const struct vb_slot slot = vb_slot_of(port);
 	const enum vb_cable_state cable = vb_slot_cable_state(&slot, port);
@@ -71,33 +84,39 @@ static bool describe(struct interface *interface, vb_port_t port, const struct i
 	*interface = (struct interface){ .netdev = vb_port_is_networked(port)
 							   ? (struct vb_netdev){ .name = "lo" }
 							   : vb_port_netdev(port) };
-	set_address(interface, &address);
-	interface->entry = (struct ifaddrs){
-		.ifa_name = interface->netdev.name,
-		.ifa_flags = IFF_UP | (cable == VB_CABLE_UP ? IFF_RUNNING : 0),
-		.ifa_addr = &interface->address.generic,
-		.ifa_netmask = &interface->netmask.generic,
-	};
-	return lies_on_loopback(list, &interface->address);
+	fill(interface, &address, cable == VB_CABLE_UP, mark);
+	return true;
 }
 
-struct ifaddrs *vb_sysfs_interfaces(const struct ifaddrs *list, void *mark)
+static struct ifaddrs *default_interface(void *mark)
+{
+	const union ibv_gid address = vb_fabric_address(0, 1);
+	struct interface *interface = calloc(1, sizeof(*interface));
+
+	if (!interface)
+		return NULL;
+	interface->netdev = (struct vb_netdev){ .name = "lo" };
+	fill(interface, &address, true, mark);
+	return &interface->entry;
+}
+
+static struct ifaddrs *configured_interfaces(const struct ifaddrs *list, void *mark)
 {
 	const struct vb_settings *settings = vb_settings();
 	const unsigned int ports = settings->error ? 0 : settings->devices * settings->ports;
 	struct interface *all;
 	size_t count = 0;
 
-	if (!ports || (ports == 1 && !vb_port_is_networked(vb_first_port())))
+	if (!ports)
 		return NULL;
 	all = calloc(ports, sizeof(*all));
 	for (unsigned int i = 0; all && i < ports; i++) {
 		const vb_port_t port = vb_port_in(i / settings->ports, i % settings->ports + 1,
 						  vb_port_is_ethernet(vb_first_port()));
 
-		if (!describe(&all[count], port, list))
+		if (!describe(&all[count], port, mark) ||
+		    !lies_on_loopback(list, &all[count].address))
 			continue;
-		all[count].entry.ifa_data = mark;
 		if (count)
 			all[count - 1].entry.ifa_next = &all[count].entry;
 		count++;
@@ -106,4 +125,12 @@ struct ifaddrs *vb_sysfs_interfaces(const struct ifaddrs *list, void *mark)
 		return &all->entry;
 	free(all);
 	return NULL;
+}
+
+struct ifaddrs *vb_sysfs_interfaces(const struct ifaddrs *list, void *mark)
+{
+	/* Reading the settings fixes them, and a program may set them after this call. */
+	if (getenv("VERBATIM_ADDRESS") || getenv("VERBATIM_DEVICES") || getenv("VERBATIM_PORTS"))
+		return configured_interfaces(list, mark);
+	return default_interface(mark);
 }

@@ -10,7 +10,7 @@
 #ifndef VB_UTIL_EXPLAIN_H
 #define VB_UTIL_EXPLAIN_H
 
-#include "util/compiler.h"
+#include "util/tsan.h"
 
 /* One line of text, for a caller that decides later whether and where to say it. */
 struct vb_reason {
@@ -68,6 +68,7 @@ static inline bool vb_call_is_interrupted(void)
 
 /* The first statement of a public function. It is cheap enough for the data path. */
 #define VB_CALL_NAMED(name)                                                               \
+	VB_TSAN_HIDE();                                                                   \
 	const char *const vb_outer_call __attribute__((cleanup(vb_call_leave), unused)) = \
 		vb_call_enter(name)
 #define VB_CALL() VB_CALL_NAMED(__func__)

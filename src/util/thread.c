@@ -11,6 +11,7 @@
 #include "util/clock.h"
 #include "util/lock.h"
 #include "util/segv.h"
+#include "util/tsan.h"
 
 /* A thread may be in a callback of the program, and wait there for the one that forks. */
 #define FORK_PATIENCE VB_SEC
@@ -58,6 +59,7 @@ static void finish(void *unused)
 
 static void *begin(void *argument)
 {
+	VB_TSAN_HIDE();
 	const struct launch launch = *(struct launch *)argument;
 
 	free(argument);

@@ -41,6 +41,9 @@ static void wr_start(struct ibv_qp_ex *ex)
 		open_batch(qp);
 	else
 		start_or_explain(qp);
+	/* The program writes wr_id and wr_flags under the queue's lock. */
+	if (vb_under_tsan())
+		vb_tsan_acquire();
 }
 
 static bool batch_is_sound(const struct user_qp *qp)
@@ -57,6 +60,7 @@ static void finish_request(struct user_qp *qp)
 /* The next batch may belong to another thread as soon as the queue is let go. */
 static void close_batch(struct user_qp *qp, void (*let_go)(struct vb_qp *))
 {
+	VB_TSAN_HIDE();
 	const bool open = vb_load(&qp->batcher);
 
 	qp->batch = (struct wr_batch){ 0 };

@@ -183,7 +183,7 @@ static int post_recv(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr, struct ibv_r
 {
 	struct user_qp *qp = to_user_qp(ibv_qp);
 
-	if (likely(!qp->receiving.why_unlocked))
+	if (likely(!qp->receiving.why_unlocked) && !vb_under_tsan())
 		while (wr && likely(wr->num_sge == 1 &&
 				    vb_qp_try_post_recv(qp->hw, wr->wr_id, wr->sg_list)))
 			wr = wr->next;

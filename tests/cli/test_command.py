@@ -159,6 +159,13 @@ def test_doctor_sees_that_process_vm_is_denied(host):
     assert re.search(r"^limited +direct path .*process_vm.*; .* allows it", report, re.M)
 
 
+@pytest.mark.parametrize("option, finding", [("", "ok +pinning"),
+                                             ("--no-pinning", "limited +pinning .*stale key")])
+def test_doctor_tries_pinning(host, option, finding):
+    report = host.verbatim(f"doctor --fabric {host.fabric} {option}").stdout
+    assert re.search(f"^{finding}", report, re.M)
+
+
 def test_doctor_names_a_bad_fabric(host):
     report = host.verbatim("doctor --fabric missing/fabric", status=2).stdout
     assert re.search(r"^broken +fabric .*missing/fabric", report, re.M)

@@ -196,3 +196,13 @@ def test_the_rdma_tool_lists_the_objects_of_other_processes(host):
     for kind in "cq", "mr", "pd", "ctx":
         assert {each["pid"] for each in rdma(host, f"resource show {kind} dev mlx5_1")} == {
             server.pid}
+
+def test_ip_lists_the_ports_addresses_before_that_of_loopback(isolated_host):
+    def addresses():
+        [lo] = json.loads(isolated_host.run("ip -4 -json address show lo").stdout)
+        return [(entry["local"], entry["label"]) for entry in lo["addr_info"]]
+
+    assert addresses() == [("127.2.0.1", "lo"), ("127.0.0.1", "lo")]
+    isolated_host.options += ["--devices", "2"]
+    assert addresses() == [("127.2.0.1", "lo:mlx5_0p1"), ("127.2.1.1", "lo:mlx5_1p1"),
+                           ("127.0.0.1", "lo")]

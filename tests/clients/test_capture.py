@@ -48,7 +48,7 @@ def icrc_is_right(frame):
 
 @pytest.fixture
 def every_opcode(host):
-    host.options += ["--quiet"]
+    host.options += ["--quiet", "--model", "generic"]  # which has flush and atomic write
     return host.compile("every_opcode.c", "-libverbs")
 
 

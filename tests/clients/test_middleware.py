@@ -31,11 +31,30 @@ def test_libfabric_with_only_loopback(isolated_host, endpoint, link_layer):
     fi_pingpong(isolated_host, endpoint)
 
 
+def test_libfabric_with_its_own_memory_hooks(isolated_host):
+    fi_pingpong(isolated_host, "rdm", {"FI_MR_CACHE_MONITOR": "memhooks"})
+
+
+def run_ranks(host, count, source, arguments="", transport="rc_v"):
+    program = host.compile(source, compiler="mpicc.openmpi")
+    return host.run(f"mpirun.openmpi -n {count} --oversubscribe --mca pml ucx "
+                    f"--mca pml_ucx_tls any --mca btl self {program} {arguments}",
+                    {**UCX_ON_DEVICE, "UCX_TLS": f"{transport},self"})
+
+
 @pytest.mark.parametrize("transport", ["rc_v", "ud_v"])
 def test_mpi_collectives_with_more_ranks_than_cores(isolated_host, transport):
-    host = isolated_host
-    program = host.compile("collectives.c", compiler="mpicc.openmpi")
-    ranks = host.run(f"mpirun.openmpi -n 4 --oversubscribe --mca pml ucx --mca pml_ucx_tls any "
-                     f"--mca btl self {program}", {**UCX_ON_DEVICE, "UCX_TLS": f"{transport},self"})
+    ranks = run_ranks(isolated_host, 4, "collectives.c", transport=transport)
     assert sorted(ranks.stdout.splitlines()) == [f"rank {rank} of 4: correct" for rank in range(4)]
-    host.assert_traffic(messages=100, size=1 << 22)
+    isolated_host.assert_traffic(messages=100, size=1 << 22)
+
+
+def test_unmapping_behind_ucxs_cache_sends_the_old_data_and_is_explained(isolated_host):
+    ranks = run_ranks(isolated_host, 2, "stale_cache.c", "munmap")
+    assert ranks.stdout == "aa" and "is stale" in ranks.stderr and "by munmap" in ranks.stderr
+
+
+def test_freeing_in_sight_of_ucxs_cache_is_right(isolated_host):
+    ranks = run_ranks(isolated_host, 2, "stale_cache.c", "free")
+    assert ranks.stdout == "ab" and "stale" not in ranks.stderr
+    isolated_host.assert_traffic(size=8 << 20)

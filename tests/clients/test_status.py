@@ -89,6 +89,8 @@ def test_objects_are_listed_with_their_state(host):
     ("event", "unacknowledged-events", "1 event to be acknowledged"),
 ])
 def test_a_hang_is_explained(host, trouble, kind, words):
+    if trouble == "drained":
+        host.options += ["--model", "generic"]
     process, a, _ = misbehave(host, trouble)
     finding = await_finding(host, kind)
     assert words in finding["text"]

@@ -13,7 +13,6 @@
 #include "link/roce/wire.h"
 
 enum {
-	LOOPBACK_IFINDEX = 1, /* in every network namespace */
 	SM_LID = 1,
 	WIDTH_4X = 2,
 	SPEED_HDR = 64,
@@ -110,14 +109,16 @@ __be64 vb_node_guid(vb_port_t port)
 	return vb_port_guid(vb_port_in(vb_port_slot(port), 1, vb_port_is_ethernet(port)));
 }
 
+union ibv_gid vb_fabric_address(unsigned int slot, unsigned int number)
+{
+	return (union ibv_gid){
+		.raw = { [10] = 0xff, 0xff, IN_LOOPBACKNET, VB_ADDRESS_NET, slot, number }
+	};
+}
+
 union ibv_gid vb_port_address(vb_port_t port)
 {
-	union ibv_gid gid = { .raw = { [10] = 0xff,
-				       0xff,
-				       IN_LOOPBACKNET,
-				       VB_ADDRESS_NET,
-				       vb_port_slot(port),
-				       vb_port_number(port) } };
+	union ibv_gid gid = vb_fabric_address(vb_port_slot(port), vb_port_number(port));
 
 	if (vb_port_is_networked(port))
 		memcpy(&gid, vb_address(), sizeof(gid));
@@ -129,7 +130,7 @@ struct vb_netdev vb_port_netdev(vb_port_t port)
 {
 	const struct vb_interface *interface =
 		vb_port_is_networked(port) ? vb_address_interface() : NULL;
-	struct vb_netdev netdev = { "lo", LOOPBACK_IFINDEX };
+	struct vb_netdev netdev = { "lo", VB_LOOPBACK_IFINDEX };
 
 	if (interface) {
 		memcpy(netdev.name, interface->name, sizeof(netdev.name));

@@ -12,7 +12,8 @@
 #include "fabric/slots.h"
 
 enum {
-	VB_ADDRESS_NET = 2 /* of 127.2.SLOT.PORT */
+	VB_LOOPBACK_IFINDEX = 1, /* in every network namespace */
+	VB_ADDRESS_NET = 2	 /* of 127.2.SLOT.PORT */
 };
 
 /* As "mlx5_1/2". */
@@ -48,6 +49,8 @@ __be64 vb_port_guid(vb_port_t port);
 __be64 vb_node_guid(vb_port_t port);
 /* Its IP address, as in a GID. On InfiniBand that stands for IPoIB's. */
 union ibv_gid vb_port_address(vb_port_t port);
+/* That of a port which has no --address. */
+union ibv_gid vb_fabric_address(unsigned int slot, unsigned int number);
 struct vb_netdev vb_port_netdev(vb_port_t port);
 enum ibv_mtu vb_port_mtu(vb_port_t port);
 

@@ -390,3 +390,30 @@ void pins_relocate(uint64_t start, uint64_t end, uint64_t to, const char *depart
 		list(extent);
 	}
 }
+
+static bool holds_mark(void *memory, size_t offset, size_t length, void *mark)
+{
+	(void)offset;
+	return memcmp(memory, mark, length) == 0;
+}
+
+bool vb_pinning_works(struct vb_reason *why)
+{
+	char mark[] = "pinned", *page;
+	const char *departure = NULL;
+	struct vb_pin pin = { 0 };
+	bool kept;
+
+	if (!vb_pinning_available(why))
+		return false;
+	page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (page == MAP_FAILED)
+		return vb_because(why, "there is no memory");
+	memcpy(page, mark, sizeof(mark));
+	kept = pin_set(&pin, (uintptr_t)page, 1, NULL);
+	munmap(page, 1);
+	kept = kept && !vb_load(&pin.in_place) &&
+	       pin_visit(&pin, (uintptr_t)page, sizeof(mark), holds_mark, mark, &departure);
+	pin_set(&pin, 0, 0, NULL);
+	return kept || vb_because(why, "the hook on system calls does not keep an unmapped page");
+}

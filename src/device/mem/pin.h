@@ -25,6 +25,9 @@ struct vb_pin {
 /* Whether this process can pin. The first call sets it up. */
 bool vb_pinning_available(struct vb_reason *why);
 
+/* The same, by unmapping a pinned page. */
+bool vb_pinning_works(struct vb_reason *why);
+
 /*
  * Pins a range in place of what @pin had, or with a length of 0 nothing. With @whole, which has
  * pinned that range before, it is the same pages. Nobody may be using @pin. False without memory.

@@ -341,8 +341,23 @@ static VB_INLINE int take(struct vb_cq *cq, int max, struct ibv_wc *wc, struct v
 	return count;
 }
 
+/* An empty poll orders nothing, or no race between two threads that spin would be seen. */
+static VB_COLD VB_NOINLINE int poll_under_tsan(struct vb_cq *cq, int max, struct ibv_wc *wc)
+{
+	int count;
+
+	vb_tsan_hide();
+	count = has_entries(cq) && wc ? take(cq, max, wc, NULL) : 0;
+	vb_tsan_show();
+	if (count)
+		vb_tsan_acquire();
+	return count;
+}
+
 int vb_cq_poll(struct vb_cq *cq, int max, struct ibv_wc *wc)
 {
+	if (vb_under_tsan())
+		return poll_under_tsan(cq, max, wc);
 	return has_entries(cq) && wc ? take(cq, max, wc, NULL) : 0;
 }
 

@@ -1,14 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An RC QP that is its own peer. */
+/* RC QPs on the first port, by default their own peers. */
 #include <assert.h>
 #include <infiniband/verbs.h>
 
-static void connect_to_itself(struct ibv_qp *qp)
+static inline void connect_to(struct ibv_qp *qp, uint32_t peer)
 {
 	struct ibv_qp_attr attr = { .port_num = 1,
 				    .path_mtu = IBV_MTU_1024,
-				    .dest_qp_num = qp->qp_num,
-				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
+				    .dest_qp_num = peer,
+				    .max_rd_atomic = 1,
+				    .max_dest_rd_atomic = 1,
+				    .rnr_retry = 7,
+				    .min_rnr_timer = 1,
+				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE |
+						       IBV_ACCESS_REMOTE_READ |
+						       IBV_ACCESS_REMOTE_ATOMIC };
 	struct ibv_port_attr port;
 
 	assert(!ibv_query_port(qp->context, 1, &port));
@@ -27,15 +33,21 @@ static void connect_to_itself(struct ibv_qp *qp)
 				      IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
 }
 
-static struct ibv_qp *create_loop(struct ibv_pd *pd, struct ibv_cq *cq)
+static inline struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq)
 {
 	struct ibv_qp_init_attr attr = { .send_cq = cq,
 					 .recv_cq = cq,
 					 .cap = { 1, 1, 1, 1 },
 					 .qp_type = IBV_QPT_RC,
 					 .sq_sig_all = 1 };
-	struct ibv_qp *qp = ibv_create_qp(pd, &attr);
 
-	connect_to_itself(qp);
+	return ibv_create_qp(pd, &attr);
+}
+
+static inline struct ibv_qp *create_loop(struct ibv_pd *pd, struct ibv_cq *cq)
+{
+	struct ibv_qp *qp = create_qp(pd, cq);
+
+	connect_to(qp, qp->qp_num);
 	return qp;
 }

@@ -17,7 +17,7 @@ if(CLANG AND NOT VERBATIM_SANITIZE)
 	add_custom_command(OUTPUT fuzz_cm
 		COMMAND ${CLANG} -std=gnu11 -g -O1 -D_GNU_SOURCE -Dclock_gettime=world_clock
 			-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-			-I${PROJECT_SOURCE_DIR}/src -o fuzz_cm
+			-I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include -o fuzz_cm
 			${CMAKE_CURRENT_SOURCE_DIR}/fuzz_cm.c ${sources}
 			$<TARGET_FILE:verbatim> -Wl,-rpath,$<TARGET_FILE_DIR:verbatim>
 		DEPENDS verbatim fuzz_cm.c world.h ${sources} ${headers})

@@ -16,7 +16,7 @@ foreach(source ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/fuzz_packets.c)
 	file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
 	string(MAKE_C_IDENTIFIER ${name} name)
 	add_custom_command(OUTPUT ${name}.o
-		COMMAND ${CLANG} ${flags} -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR}/src
+		COMMAND ${CLANG} ${flags} -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
 			-MD -MF ${name}.d -c ${source} -o ${CMAKE_CURRENT_BINARY_DIR}/${name}.o
 		DEPENDS ${source}
 		DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${name}.d)
