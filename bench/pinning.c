@@ -8,7 +8,7 @@
 #include "setup.h"
 
 enum {
-	SIZE = 64 << 10,
+	SIZE = 1 << 20, /* more than the top of the heap has to spare */
 	BURSTS = 41,
 	BURST = 2000
 };
