@@ -85,18 +85,24 @@ static int read_dc(const struct ibv_qp_init_attr_ex *attr, const struct mlx5dv_q
 	return 0;
 }
 
-static int check_operations(const struct ibv_qp_init_attr_ex *attr, const struct vb_udata *udata,
-			    uint64_t operations)
+/* Whoever asks for one gets all that the QP's type has. */
+static int grant_operations(const struct ibv_qp_init_attr_ex *attr, const struct vb_udata *udata,
+			    uint64_t *operations)
 {
-	uint64_t of_type = MLX5DV_QP_EX_WITH_RAW_WQE;
+	const uint64_t all = (MLX5DV_QP_EX_WITH_MEMCPY << 1) - 1;
+	const uint64_t unasked =
+		attr->qp_type == IBV_QPT_DRIVER && udata->driver_qp_type == VB_QP_DCI
+			? MLX5DV_QP_EX_WITH_MEMCPY
+			: 0;
+	const uint64_t of_type =
+		attr->qp_type == IBV_QPT_RC ? all : MLX5DV_QP_EX_WITH_RAW_WQE | unasked;
 
-	if (operations >= MLX5DV_QP_EX_WITH_MEMCPY << 1)
+	if (*operations & ~all)
 		return vb_refuse(EOPNOTSUPP, "send_ops_flags %#" PRIx64 " has unknown bits",
-				 operations);
-	if (attr->qp_type == IBV_QPT_DRIVER && udata->driver_qp_type == VB_QP_DCI)
-		of_type |= MLX5DV_QP_EX_WITH_MEMCPY;
-	if (attr->qp_type != IBV_QPT_RC && operations & ~of_type)
+				 *operations);
+	if (*operations & ~of_type)
 		return vb_refuse(EOPNOTSUPP, "only RC configures keys, and only RC and a DCI copy");
+	*operations = *operations ? of_type : unasked;
 	return 0;
 }
 
@@ -118,7 +124,7 @@ static int read_qp_attr(const struct ibv_qp_init_attr_ex *attr,
 			   MLX5DV_QP_EX_WITH_MKEY_CONFIGURE))
 		udata->send_ops = IBV_QP_EX_WITH_BIND_MW; /* which takes as much room */
 	err = read_flags(attr, flags, options) ?: read_dc(attr, dv, udata, options);
-	return err ?: check_operations(attr, udata, *operations);
+	return err ?: grant_operations(attr, udata, operations);
 }
 
 static void choose_scatter(struct user_qp *qp, const struct mlx5dv_qp_init_attr *dv)
@@ -155,7 +161,7 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
 	if (!qp)
 		return NULL;
 	/* The card's own operations are posted through an ibv_qp_ex. */
-	if (operations)
+	if (dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS && dv->send_ops_flags)
 		to_user_qp(qp)->extended = true;
 	choose_scatter(to_user_qp(qp), dv);
 	direct = direct_qp_of(to_user_qp(qp));

@@ -18,12 +18,13 @@ static struct direct_qp *to_direct(struct mlx5dv_qp_ex *ex)
 
 #define refuse(qp, error, ...) vb_wr_fail((qp)->user, vb_refuse(error, __VA_ARGS__))
 
-/* The batch is open and good, and the QP was created for @operation. */
+/* The batch is open and good, and the QP has @operation. */
 static bool may_post(struct direct_qp *qp, uint64_t operation)
 {
 	qp->setters_left = 0;
 	if (!(qp->operations & operation))
-		refuse(qp, EOPNOTSUPP, "the QP was created without this one in send_ops_flags");
+		refuse(qp, EOPNOTSUPP,
+		       "the QP's type lacks it, or it was created with no mlx5 send_ops_flags");
 	return !qp->user->batch.error;
 }
 

@@ -219,6 +219,22 @@ TEST(a_bad_configuration_fails_its_batch)
 	map(&rig, 8, NULL);
 }
 
+/* providers/mlx5/qp.c: mlx5_qp_fill_wr_pfns(). */
+TEST(asking_for_one_operation_gives_them_all)
+{
+	struct rig rig = { .ep = open_endpoint() };
+	const uintptr_t buffer = (uintptr_t)rig.ep->buf;
+
+	rig.dv = loop_with(rig.ep, MLX5DV_QP_EX_WITH_RAW_WQE, 0);
+	rig.ex = ibv_qp_to_qp_ex(rig.ep->qp);
+	fill_pattern(rig.ep->buf, 100, 1);
+	start(&rig);
+	rig.ex->wr_flags = IBV_SEND_SIGNALED;
+	mlx5dv_wr_memcpy(rig.dv, rig.ep->mr->lkey, buffer + 100, rig.ep->mr->lkey, buffer, 100);
+	finish(&rig, IBV_WC_SUCCESS);
+	assert_pattern(rig.ep->buf + 100, 100, 1);
+}
+
 TEST(a_dci_copies_but_configures_no_key)
 {
 	struct endpoint *ep = open_endpoint();

@@ -26,12 +26,15 @@ int tag_list_create(uint32_t max_tags, uint32_t max_ops, struct vb_tag_list **cr
 				 VB_MAX_TAGS);
 	if (max_ops > VB_MAX_TAG_OPS)
 		return vb_refuse(EINVAL, "max_ops is %u; the limit is %d", max_ops, VB_MAX_TAG_OPS);
+	max_ops = max_ops ? vb_roundup_pow2(max_ops) : 0;
 	/* As on the card there is one entry to spare, so that a handle rests between its uses. */
-	list = calloc(1, sizeof(*list) + (max_tags + 1) * sizeof(struct tag));
+	list = calloc(1, sizeof(*list) + (max_tags + 1) * sizeof(struct tag) +
+				 max_ops * sizeof(uint32_t[2]));
 	if (!list)
 		return vb_refuse(ENOMEM, "no memory for a tag list");
 	list->max_tags = max_tags;
-	list->max_ops = max_ops ? vb_roundup_pow2(max_ops) : 0;
+	list->max_ops = max_ops;
+	list->posted_at = (uint32_t *)&list->tags[max_tags + 1];
 	for (size_t i = 0; i < TAG_BUCKETS; i++)
 		vb_list_init(&list->buckets[i]);
 	vb_list_init(&list->spent);
@@ -157,6 +160,18 @@ static uint32_t unpolled_ops(struct vb_tag_list *list)
 	return list->ops - vb_load(&list->ops_polled);
 }
 
+static uint32_t *posted_at(struct vb_tag_list *list, uint32_t op)
+{
+	return &list->posted_at[op & (2 * list->max_ops - 1)];
+}
+
+/* On a card they are requests of a hidden QP, whose send queue has max_ops slots. */
+static bool has_room_for_op(struct vb_tag_list *list)
+{
+	return list->max_ops &&
+	       list->posted - *posted_at(list, vb_load(&list->ops_polled)) < list->max_ops;
+}
+
 static bool is_all_polled(struct vb_tag_list *list, struct tag *tag)
 {
 	/* The count, before the losses that were noted ahead of it. */
@@ -231,10 +246,10 @@ static enum ibv_wc_status cancel(struct vb_tag_list *list, struct tag *tag)
 
 static int apply(struct vb_tag_list *list, struct ibv_ops_wr *op, struct ibv_wc *wc)
 {
-	if (unpolled_ops(list) >= list->max_ops)
+	if (!has_room_for_op(list))
 		return vb_refuse(
 			ENOMEM,
-			"max_ops allows %u operations on the tag list, and each is outstanding until its completion is polled",
+			"max_ops allows %u operations on the tag list, and each is outstanding until its completion, or a later one, is polled",
 			list->max_ops);
 	switch (op->opcode) {
 	case IBV_WR_TAG_ADD:
@@ -266,6 +281,7 @@ static int post_op(struct vb_srq *srq, struct ibv_ops_wr *op)
 
 	if (err)
 		return err;
+	list->posted++;
 	if (op->flags & IBV_OPS_TM_SYNC)
 		list->unexpected_seen = op->tm.unexpected_cnt;
 	if (!synchronize(list))
@@ -273,7 +289,7 @@ static int post_op(struct vb_srq *srq, struct ibv_ops_wr *op)
 	/* Not even a failure shows otherwise: libmlx5 keeps a wr_id only for a signaled one. */
 	if (!(op->flags & IBV_OPS_SIGNALED))
 		return 0;
-	list->ops++;
+	*posted_at(list, ++list->ops) = list->posted;
 	if (op->opcode != IBV_WR_TAG_SYNC)
 		list->tags[op->tm.handle].last_op = list->ops;
 	cq_push(srq->cq, &entry);

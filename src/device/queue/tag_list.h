@@ -40,6 +40,8 @@ struct vb_tag_list {
 	uint32_t max_tags, max_ops;
 	uint32_t ops; /* signaled ones */
 	_Atomic uint32_t ops_polled;
+	/* Counts all operations. A ring of 2 * max_ops has its value at each signaled one. */
+	uint32_t posted, *posted_at;
 
 	/* The card counts unexpected messages in 16 bits. */
 	_Atomic uint16_t unexpected;

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * One thread makes requests and posts them, and another frees them when they complete: nothing but
- * the device orders the two. With an argument, both also change a counter.
+ * the device orders the two. With the argument "race", both also change a counter.
  */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "loop.h"
 
@@ -60,7 +61,7 @@ int main(int argc, char **argv)
 	pthread_t poster, sleeper;
 	struct ibv_wc wc;
 
-	racing = argc > 1;
+	racing = argc > 1 && strcmp(argv[1], "race") == 0;
 	qp = create_loop(ibv_alloc_pd(context), ibv_create_cq(context, 2, NULL, NULL, 0));
 	pthread_create(&sleeper, NULL, sleep_in_a_call, ibv_create_comp_channel(context));
 	pthread_create(&poster, NULL, post, NULL);
