@@ -29,7 +29,8 @@ int main(void)
 	assert(!ibv_post_send(qp, &wr, &bad));
 	while (!ibv_poll_cq(qp->send_cq, 1, &wc))
 		;
-	printf("%s, %s", ibv_wc_status_str(wc.status), memchr(block, 'l', SIZE) ? "new pages" : "nothing");
+	printf("%s, %s", ibv_wc_status_str(wc.status),
+	       memchr(block, 'l', SIZE) ? "new pages" : "nothing");
 	fflush(stdout);
 	_exit(0);
 }
