@@ -197,6 +197,7 @@ def test_the_rdma_tool_lists_the_objects_of_other_processes(host):
         assert {each["pid"] for each in rdma(host, f"resource show {kind} dev mlx5_1")} == {
             server.pid}
 
+
 def test_ip_lists_the_ports_addresses_before_that_of_loopback(isolated_host):
     def addresses():
         [lo] = json.loads(isolated_host.run("ip -4 -json address show lo").stdout)
