@@ -333,8 +333,10 @@ static int patch_runtime(syscall_hook_fn *hook)
 {
 	void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
 
+	if (!libc)
+		return ENOMEM;
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
-		if (!libc || !(entries[i].code = dlsym(libc, calls[i].name)))
+		if (!(entries[i].code = dlsym(libc, calls[i].name)))
 			return ENOSYS;
 	patch_object(vb_pointer(_r_debug.r_brk), hook); /* the loader, for dlclose() */
 	patch_object(__sanitizer_set_report_path, hook);
@@ -345,7 +347,7 @@ bool syscall_hook_install(syscall_hook_fn *hook, struct vb_reason *why)
 {
 	static int error = -1;
 
-	if (error < 0)
+	if (error < 0 || error == ENOMEM)
 		error = patch_runtime(hook);
 	if (error == ENOEXEC || error == ENOSYS)
 		return vb_because(why, "this C library's code has no place for the hook");

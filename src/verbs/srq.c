@@ -51,8 +51,8 @@ static int translate(struct ibv_context *context, const struct ibv_srq_init_attr
 	error = check_belongs(context, attr->cq, "CQ");
 	if (type == IBV_SRQT_TM) {
 		if (mlx5 && attr->cq && !to_user_cq(attr->cq)->extended)
-			return vb_refuse(EINVAL,
-					 "a tag-matching SRQ needs a CQ from ibv_create_cq_ex()");
+			vb_report(
+				"ibv_create_srq_ex: a ConnectX would give EINVAL, for it matches tags only with a CQ from ibv_create_cq_ex()");
 		init->ext.tag_matching.max_num_tags = attr->tm_cap.max_num_tags;
 		udata->max_tag_ops = attr->tm_cap.max_ops;
 		return error;

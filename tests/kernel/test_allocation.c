@@ -168,6 +168,8 @@ static void make_the_parts(void)
 	the.context = open_context();
 	the.user_pd = owned(ibv_alloc_pd(the.context));
 	the.user_cq = owned(ibv_create_cq(the.context, 8, NULL, NULL, 0));
+	/* The first region calls dlopen(), which leaks if an allocation fails. */
+	owned(ibv_reg_mr(the.user_pd, &the, 1, 0));
 	the.pd = new_pd();
 	the.cq = new_cq();
 	the.xrcd = held(ib_alloc_xrcd_user(the_device(), NULL, NULL));

@@ -33,8 +33,6 @@ TEST(a_dct_matches_tags_and_leaves_a_rendezvous_to_the_program)
 
 TEST(wqes_keep_their_counters_between_rendezvous)
 {
-	max_tag_ops = 64;
-
 	struct ibv_srq *srq = open_tag_srq();
 	struct endpoint *ep = tag_endpoint(srq, .depth = 2), *sender = open_endpoint();
 	struct direct d;

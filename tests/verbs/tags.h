@@ -23,7 +23,6 @@ struct rendezvous {
 };
 
 static struct ibv_cq_ex *tag_cq;
-static uint32_t max_tag_ops = MAX_OPS; /* of the next SRQ */
 
 static inline struct ibv_srq_init_attr_ex srq_attr(struct ibv_pd *pd)
 {
@@ -39,7 +38,7 @@ static inline struct ibv_srq_init_attr_ex srq_attr(struct ibv_pd *pd)
 		.srq_type = IBV_SRQT_TM,
 		.pd = pd,
 		.cq = ibv_cq_ex_to_cq(tag_cq),
-		.tm_cap = { .max_num_tags = TAGS, .max_ops = max_tag_ops },
+		.tm_cap = { .max_num_tags = TAGS, .max_ops = MAX_OPS },
 	};
 }
 

@@ -166,7 +166,7 @@ TEST_EACH(an_srq, srqs)
 }
 
 /* verbs.c: mlx5_create_srq_ex() */
-TEST(a_basic_srq_needs_no_mask_and_one_with_tags_needs_an_extended_cq)
+TEST(a_basic_srq_needs_no_mask_and_one_with_tags_is_told_to_have_an_extended_cq)
 {
 	struct ibv_pd *pd = owned(ibv_alloc_pd(open_context()));
 	struct ibv_srq_init_attr_ex attr = { .attr = { 1, 1, 0 }, .pd = pd, .tm_cap = { 1, 1 } };
@@ -176,7 +176,9 @@ TEST(a_basic_srq_needs_no_mask_and_one_with_tags_needs_an_extended_cq)
 			 IBV_SRQ_INIT_ATTR_TM;
 	attr.srq_type = IBV_SRQT_TM;
 	attr.cq = owned(ibv_create_cq(pd->context, 8, NULL, NULL, 0));
-	assert_refused(ibv_create_srq_ex(pd->context, &attr), EINVAL);
+	capture_stderr();
+	owned(ibv_create_srq_ex(pd->context, &attr));
+	assert_non_null(strstr(captured_stderr(), "a ConnectX would give EINVAL"));
 }
 
 static void *count_allocation(struct ibv_pd *pd, void *count, size_t size, size_t alignment,

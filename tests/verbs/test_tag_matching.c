@@ -206,19 +206,22 @@ TEST(operations_are_outstanding_until_the_poll)
 }
 
 /* providers/mlx5/qp.c: mlx5_post_srq_ops() asks mlx5_wq_overflow() about its own QP. */
-TEST(unsignaled_operations_are_outstanding_until_a_later_one_is_polled)
+TEST(more_unsignaled_operations_than_a_card_takes_are_explained)
 {
 	struct ibv_ops_wr sync = { OP_ID, .opcode = IBV_WR_TAG_SYNC };
 
 	srq = open_tag_srq();
+	capture_stderr();
 	for (int i = 1; i <= 2 * MAX_OPS; i++) {
 		sync.flags = i == MAX_OPS ? IBV_OPS_SIGNALED : 0;
 		assert_ok(post_op(srq, &sync));
-		if (i % MAX_OPS == 0)
-			assert_int_equal(post_op(srq, &sync), ENOMEM);
 		if (sync.flags)
 			expect_tag_wc(OP_ID, IBV_WC_SUCCESS, 0);
 	}
+	assert_string_equal(captured_stderr(), "");
+	capture_stderr();
+	assert_ok(post_op(srq, &sync));
+	assert_non_null(strstr(captured_stderr(), "a ConnectX would give ENOMEM"));
 }
 
 TEST(a_rendezvous_is_fetched_and_finished_by_the_device, ALSO_WITHOUT_PROCESS_VM)
@@ -254,7 +257,6 @@ static void rendezvous_here(uint64_t seed)
 
 TEST(a_rendezvous_neither_takes_nor_frees_a_slot_of_the_send_queue)
 {
-	max_tag_ops = 4096;
 	connect_here();
 	for (int round = 0; round < 3; round++) {
 		for (uint32_t id = 0; id < receiver->cap.max_send_wr; id++) {

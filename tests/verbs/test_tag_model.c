@@ -28,7 +28,6 @@ struct completion {
 	struct ibv_wc wc;
 	struct tag *tag;
 	int qp;
-	int ops_posted;
 };
 
 static struct {
@@ -38,7 +37,6 @@ static struct {
 	struct tag tags[STEPS], *next;
 	struct completion pending[MAX_PENDING + 2];
 	int pending_count;
-	int ops_posted, ops_freed, unsignaled; /* the last in a row */
 	uint32_t unexpected, polled_unexpected, reported;
 } model;
 
@@ -59,23 +57,25 @@ static size_t offset_of(const struct tag *tag)
 
 static void foresee(struct tag *tag, int qp, struct ibv_wc wc)
 {
-	model.pending[model.pending_count++] = (struct completion){ wc, tag, qp, model.ops_posted };
+	model.pending[model.pending_count++] = (struct completion){ wc, tag, qp };
 	if (tag)
 		tag->holds++;
 }
 
 static bool ops_are_full(void)
 {
-	return model.ops_posted - model.ops_freed == MAX_OPS;
+	int count = 0;
+
+	for (int i = 0; i < model.pending_count; i++)
+		count += model.pending[i].qp == NO_QP;
+	return count == MAX_OPS;
 }
 
 static struct ibv_ops_wr random_op(enum ibv_ops_wr_opcode opcode)
 {
-	const bool signaled = below(2) || model.unsignaled == MAX_OPS - 1;
-
 	return (struct ibv_ops_wr){ .wr_id = random_next(&model.random),
 				    .opcode = opcode,
-				    .flags = (signaled ? IBV_OPS_SIGNALED : 0) |
+				    .flags = (below(2) ? IBV_OPS_SIGNALED : 0) |
 					     (below(2) ? IBV_OPS_TM_SYNC : 0),
 				    .tm.unexpected_cnt = model.polled_unexpected };
 }
@@ -92,8 +92,6 @@ static void finish_op(const struct ibv_ops_wr *op, struct tag *tag, struct ibv_w
 {
 	if (op->flags & IBV_OPS_TM_SYNC)
 		model.reported = op->tm.unexpected_cnt;
-	model.ops_posted++;
-	model.unsignaled = op->flags & IBV_OPS_SIGNALED ? 0 : model.unsignaled + 1;
 	wc.wr_id = op->wr_id;
 	wc.wc_flags = synchronize() ? 0 : IBV_WC_TM_SYNC_REQ;
 	if (op->flags & IBV_OPS_SIGNALED)
@@ -224,8 +222,6 @@ static void poll_one(void)
 	if (!due.tag || (wc.wc_flags & IBV_WC_TM_DATA_VALID))
 		assert_int_equal(wc.byte_len, due.wc.byte_len);
 	model.polled_unexpected += !due.tag;
-	if (due.qp == NO_QP)
-		model.ops_freed = due.ops_posted;
 	if (due.tag && (wc.wc_flags & IBV_WC_TM_DATA_VALID)) {
 		assert_pattern(model.receivers[0]->buf + offset_of(due.tag), due.tag->length,
 			       due.tag->seed);

@@ -165,11 +165,17 @@ static uint32_t *posted_at(struct vb_tag_list *list, uint32_t op)
 	return &list->posted_at[op & (2 * list->max_ops - 1)];
 }
 
-/* On a card they are requests of a hidden QP, whose send queue has max_ops slots. */
-static bool has_room_for_op(struct vb_tag_list *list)
+/* On a card unsignaled operations count too: all are requests of a QP with max_ops slots. */
+static void count_op(struct vb_tag_list *list)
 {
-	return list->max_ops &&
-	       list->posted - *posted_at(list, vb_load(&list->ops_polled)) < list->max_ops;
+	const uint32_t outstanding = list->posted++ - *posted_at(list, vb_load(&list->ops_polled));
+
+	if (outstanding < list->max_ops || list->told_overflow)
+		return;
+	list->told_overflow = true;
+	vb_report(
+		"ibv_post_srq_ops: a ConnectX would give ENOMEM, for unsignaled operations count among max_ops (%u) until a later one's completion is polled",
+		list->max_ops);
 }
 
 static bool is_all_polled(struct vb_tag_list *list, struct tag *tag)
@@ -246,10 +252,10 @@ static enum ibv_wc_status cancel(struct vb_tag_list *list, struct tag *tag)
 
 static int apply(struct vb_tag_list *list, struct ibv_ops_wr *op, struct ibv_wc *wc)
 {
-	if (!has_room_for_op(list))
+	if (unpolled_ops(list) >= list->max_ops)
 		return vb_refuse(
 			ENOMEM,
-			"max_ops allows %u operations on the tag list, and each is outstanding until its completion, or a later one, is polled",
+			"max_ops allows %u operations on the tag list, and each is outstanding until its completion is polled",
 			list->max_ops);
 	switch (op->opcode) {
 	case IBV_WR_TAG_ADD:
@@ -281,7 +287,7 @@ static int post_op(struct vb_srq *srq, struct ibv_ops_wr *op)
 
 	if (err)
 		return err;
-	list->posted++;
+	count_op(list);
 	if (op->flags & IBV_OPS_TM_SYNC)
 		list->unexpected_seen = op->tm.unexpected_cnt;
 	if (!synchronize(list))

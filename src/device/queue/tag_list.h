@@ -42,6 +42,7 @@ struct vb_tag_list {
 	_Atomic uint32_t ops_polled;
 	/* Counts all operations. A ring of 2 * max_ops has its value at each signaled one. */
 	uint32_t posted, *posted_at;
+	bool told_overflow;
 
 	/* The card counts unexpected messages in 16 bits. */
 	_Atomic uint16_t unexpected;
