@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Fails each allocation of each create call in turn, and looks for leaks and wrong use counts. */
+#include <sanitizer/lsan_interface.h>
+
 #include "client.h"
 
 /* The allocator below ours: a sanitizer's if there is one. */
@@ -162,14 +164,25 @@ static const struct {
 #undef X
 };
 
+/* That calls dlopen(). LeakSanitizer excuses the loader's memory, but not behind our malloc(). */
+static void register_first_region(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_disable();
+	owned(ibv_reg_mr(the.user_pd, &the, 1, 0));
+	__lsan_enable();
+#else
+	owned(ibv_reg_mr(the.user_pd, &the, 1, 0));
+#endif
+}
+
 static void make_the_parts(void)
 {
 	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
 	the.context = open_context();
 	the.user_pd = owned(ibv_alloc_pd(the.context));
 	the.user_cq = owned(ibv_create_cq(the.context, 8, NULL, NULL, 0));
-	/* The first region calls dlopen(), which leaks if an allocation fails. */
-	owned(ibv_reg_mr(the.user_pd, &the, 1, 0));
+	register_first_region();
 	the.pd = new_pd();
 	the.cq = new_cq();
 	the.xrcd = held(ib_alloc_xrcd_user(the_device(), NULL, NULL));
