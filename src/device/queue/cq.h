@@ -78,7 +78,7 @@ struct vb_cq {
 	enum vb_cq_arming arming;
 	_Atomic bool overrun;
 	_Atomic(struct cq_ring *) mlx5; /* once a program has taken the ring */
-	uint32_t cqe_size;
+	_Atomic uint32_t cqe_size; /* a DEVX resize changes it */
 	uint32_t number, adapter_index;
 	struct vb_owner owner;
 	void (*notify)(void *object);
@@ -135,7 +135,7 @@ static inline uint8_t *cq_data_of(struct vb_cqe *slot)
 /* Whether so many bytes come in their completion, for a QP that has this @limit. */
 static inline bool cq_carries(const struct vb_cq *cq, uint32_t limit, uint32_t length)
 {
-	return length - 1 < limit && length <= cq->cqe_size / 2;
+	return length - 1 < limit && length <= vb_load(&cq->cqe_size) / 2;
 }
 
 /* Those of tag matching are no error CQEs on a card, and have all their fields. */
