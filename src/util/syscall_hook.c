@@ -6,8 +6,7 @@
  *     mov $SYS_munmap,%eax                   mov $SYS_munmap,%eax
  *     syscall                      becomes   jmp padding
  *     ...
- *     ret                                    ret
- *     padding: nop                           padding: jmp stub
+ *     padding: nop                           padding: jmp stub, hidden in the nop
  *
  * The first instruction stays, because UCX moves it elsewhere, and gives up on one that is a jump.
  */
@@ -36,7 +35,6 @@ enum {
 	SHORT_JUMP = 0xeb,
 	SYSCALL_BYTES = 2,
 	MOVE_TO_EAX = 0xb8,
-	RETURN = 0xc3,
 	LONGEST_ENTRY = 16, /* that another library overwrites */
 	STUB_SEARCH_STEP = 64 << 20
 };
@@ -176,80 +174,75 @@ static void end_stub(struct text *text, const uint8_t *to)
 }
 
 /* By one store. Taking the right to write away again makes every processor see it. */
-static bool write_jump(struct text *text, uint8_t *at, uint8_t opcode, const uint8_t *to)
+static bool write_code(struct text *text, uint8_t *at, const uint8_t *code, size_t length)
 {
 	typedef uint64_t eight __attribute__((aligned(1), may_alias));
-	typedef uint16_t two __attribute__((aligned(1), may_alias));
+	uint64_t word = *(eight *)at;
 
-	if (!protect(text, at, sizeof(eight), PROT_WRITE))
+	if (!protect(text, at, sizeof(word), PROT_WRITE))
 		return false;
-	if (opcode == SHORT_JUMP)
-		*(volatile two *)at = opcode | (uint8_t)(to - (at + sizeof(two))) << 8;
-	else
-		*(volatile eight *)at = opcode | (uint64_t)(uint32_t)(to - (at + JUMP_BYTES)) << 8 |
-					*(eight *)at >> 8 * JUMP_BYTES << 8 * JUMP_BYTES;
-	valgrind_discard_code(at, JUMP_BYTES);
-	return protect(text, at, sizeof(eight), 0);
+	memcpy(&word, code, length);
+	*(volatile eight *)at = word;
+	valgrind_discard_code(at, length);
+	return protect(text, at, sizeof(word), 0);
 }
 
-/* The length of the instruction at @at, if it is one with which code is aligned. Otherwise 0. */
-static size_t filler_at(const uint8_t *at)
+/* Writes @lead, and behind it a jump. */
+static bool write_jump(struct text *text, uint8_t *at, const char *lead, const uint8_t *to)
 {
-	static const uint8_t lengths[] = {
-		[0x00] = 3, [0x40] = 4, [0x44] = 5, [0x80] = 7, [0x84] = 8
-	};
-	size_t prefixes = 0;
+	const size_t length = strlen(lead) + JUMP_BYTES;
+	const int32_t distance = (int32_t)(to - (at + length));
+	uint8_t code[sizeof(uint64_t)];
+	uint8_t *jump = mempcpy(code, lead, length - JUMP_BYTES);
 
-	while (at[prefixes] == 0x66 || at[prefixes] == 0x2e)
-		prefixes++;
-	at += prefixes;
-	if (*at == 0x90 || *at == 0xcc)
-		return prefixes + 1;
-	return at[0] == 0x0f && at[1] == 0x1f && at[2] < sizeof(lengths) && lengths[at[2]]
-		       ? prefixes + lengths[at[2]]
-		       : 0;
+	*jump = JUMP;
+	memcpy(jump + 1, &distance, sizeof(distance));
+	return write_code(text, at, code, length);
 }
 
-/* Nothing runs what lies between a return and the next aligned instruction. */
-static bool is_padding(const struct text *text, const uint8_t *at)
-{
-	const uint8_t *end = at;
+/* Code that aligns what follows. It may be run, so it must still do nothing with a jump in it. */
+static const struct padding {
+	char code[sizeof(uint64_t) + 1];
+	const char *lead; /* what comes before the jump */
+} paddings[] = {
+	{ "\x0f\x1f\x84\0\0\0\0\0", "\x0f\x1f\x84" }, /* the jump becomes the nop's operand */
+	{ "\x0f\x1f\x80\0\0\0\0", "\xeb\x05" },	      /* a shorter nop, which now skips it */
+	{ "\xc3\xcc\xcc\xcc\xcc\xcc", "\xc3" },	      /* a return, and lld's traps */
+};
 
-	if (at <= text->start || at + 2L * LONGEST_ENTRY > text->end || at[-1] != RETURN)
-		return false;
-	while (end < at + JUMP_BYTES || (uintptr_t)end % 8) {
-		if (!filler_at(end) || end > at + LONGEST_ENTRY)
-			return false;
-		end += filler_at(end);
+/* Puts a jump to @stub within reach of a short one that ends at @from. Returns where, or NULL. */
+static uint8_t *jump_from_padding(struct text *text, uint8_t *from, const uint8_t *stub)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(paddings); i++) {
+		const size_t lead = strlen(paddings[i].lead);
+
+		for (int step = 0; step <= UINT8_MAX; step++) {
+			/* Forwards first: another library may overwrite the function's start. */
+			uint8_t *at = from + (step <= INT8_MAX ? step : INT8_MAX - step) - lead;
+
+			if (at >= text->start && at + sizeof(uint64_t) <= text->end &&
+			    memcmp(at, paddings[i].code, lead + JUMP_BYTES) == 0)
+				return write_jump(text, at, paddings[i].lead, stub) ? at + lead
+										    : NULL;
+		}
 	}
-	return true;
-}
-
-static uint8_t *find_padding(const struct text *text, uint8_t *from)
-{
-	for (int distance = 0; distance <= INT8_MAX; distance++)
-		if (is_padding(text, from + distance))
-			return from + distance;
-	for (int distance = -1; distance >= INT8_MIN; distance--)
-		if (is_padding(text, from + distance))
-			return from + distance;
+	text->error = ENOEXEC;
 	return NULL;
 }
 
 static void patch_call(struct text *text, uint8_t *site)
 {
-	uint8_t *padding = find_padding(text, site + SYSCALL_BYTES);
-	const uint8_t *stub = padding ? begin_stub(text) : NULL;
+	uint8_t *const next = site + SYSCALL_BYTES;
+	const uint8_t *stub = begin_stub(text), *jump;
 
-	if (!padding)
-		text->error = ENOEXEC;
 	if (!stub)
 		return;
 	emit_question(text, site);
 	EMIT(text, SYSCALL);
-	end_stub(text, site + SYSCALL_BYTES);
-	if (write_jump(text, padding, JUMP, stub))
-		write_jump(text, site, SHORT_JUMP, padding);
+	end_stub(text, next);
+	jump = jump_from_padding(text, next, stub);
+	if (jump)
+		write_code(text, site, (uint8_t[]){ SHORT_JUMP, jump - next }, SYSCALL_BYTES);
 }
 
 static void patch_any_call(struct text *text, uint8_t *site)
@@ -261,7 +254,7 @@ static void patch_any_call(struct text *text, uint8_t *site)
 	EMIT(text, LOAD_SIXTH_ARGUMENT);
 	emit_question(text, site);
 	end_stub(text, site);
-	write_jump(text, site - JUMP_BYTES, JUMP, stub);
+	write_jump(text, site - JUMP_BYTES, "", stub);
 }
 
 /* Whether the instruction at @before loads a number of ours, or did until it was moved away. */
