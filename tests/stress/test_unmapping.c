@@ -13,6 +13,8 @@
 #include "support/harness.h"
 
 #define SIZE (128 * KIB)
+#define BLOCK (8 * SIZE) /* more than an arena has to spare, so that it has a mapping of its own \
+			  */
 
 enum {
 	THREADS = 8
@@ -60,7 +62,7 @@ static uint8_t *give_up(uint8_t *memory, enum way way)
 		return memory;
 	case FREE:
 		free(memory);
-		return malloc(SIZE);
+		return malloc(BLOCK);
 	case MOVE_AWAY:
 		elsewhere = map(NULL, 0);
 		assert_ptr_equal(
@@ -83,7 +85,7 @@ static void await_trips(struct lane *lane, unsigned int more)
 
 static void lend_once(struct lane *lane, struct ibv_pd *pd, enum way way, uint64_t seed)
 {
-	uint8_t *memory = way == FREE ? malloc(SIZE) : map(NULL, 0);
+	uint8_t *memory = way == FREE ? malloc(BLOCK) : map(NULL, 0);
 	struct ibv_mr *mr = ibv_reg_mr(pd, memory, SIZE, ACCESS_ALL);
 
 	assert_non_null(mr);
