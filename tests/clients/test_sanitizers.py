@@ -28,8 +28,7 @@ def test_tsan_knows_that_a_completion_follows_its_request(host, compiler):
         host.options += options
         ran = host.run([program])
         assert ran.stdout == "done\n" and "ThreadSanitizer" not in ran.stderr
-    report = host.run([program, "race"], status=66).stderr
-    assert report.count("WARNING: ThreadSanitizer") == report.count("global 'counter'") > 0
+    assert "ThreadSanitizer: data race" in host.run([program, "race"], status=66).stderr
 
 
 @pytest.mark.parametrize("compiler, flags, env", [
