@@ -23,7 +23,7 @@ static struct rdma_cm_id *member; /* of many groups */
 
 #define ADDRESS(host, port) \
 	((struct sockaddr *)&(struct sockaddr_in){ AF_INET, htons(port), { htonl(host) }, {} })
-#define LOCAL(port) ADDRESS(INADDR_LOOPBACK, port)
+#define LOCAL(port) ADDRESS(0x7f020001, port) /* the first port: 127.2.0.1 */
 #define GROUP(number) ADDRESS(0xef000000 + (number), 0)
 
 static struct rdma_cm_id *create_id(struct rdma_event_channel *on, enum rdma_port_space ps)

@@ -11,14 +11,15 @@ def with_regions(count: int, operation: str) -> Figure:
                    name=f"{operation} beside {count:,} regions")
 
 
-def without_device(operation: str) -> Figure:
-    return Figure(f"{operation} with no device", "ns",
-                  lambda rig: number_after(operation, rig.run_once(f"{rig.program('pinning')} 0")))
+def without_device(count: int, operation: str) -> Figure:
+    return Figure(f"{operation} beside {count:,} pages, with no device", "ns",
+                  lambda rig: number_after(
+                      operation, rig.run_once(f"{rig.program('pinning')} {count} plain")))
 
 
 COMPARISONS = [
     *(Comparison(f"pinning-{operation.replace('_', '-')}-{count}", with_regions(count, operation),
-                 without_device(operation), at_most=1.1)
+                 without_device(count, operation), at_most=1.1)
       for operation in ("munmap", "free_large", "free_small") for count in (2, 100_000)),
     Comparison("pinning-latency", perftest("ib_send_lat", 64, "us"),
                perftest("ib_send_lat", 64, "us", options="--no-pinning"), at_most=1.05),
