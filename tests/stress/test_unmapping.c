@@ -13,8 +13,8 @@
 #include "support/harness.h"
 
 #define SIZE (128 * KIB)
-#define BLOCK (8 * SIZE) /* more than an arena has to spare, so that it has a mapping of its own \
-			  */
+/* More than an arena has to spare, so that it has a mapping of its own. */
+#define BLOCK (8 * SIZE)
 
 enum {
 	THREADS = 8

@@ -232,7 +232,8 @@ int vb_mlx5_cq_switch(struct vb_cq *cq, const struct vb_mlx5_cq_ring *next)
 		ring->shape.entries = next->entries;
 		ring->shape.umems.entries = next->umems.entries;
 		ring->shape.count = next->count;
-		ring->shape.entry_size = cq->cqe_size = next->entry_size;
+		ring->shape.entry_size = next->entry_size;
+		vb_store(&cq->cqe_size, next->entry_size);
 	}
 	vb_unlock(&cq->lock);
 	return fits ? 0 : -EBUSY;
@@ -291,7 +292,7 @@ static int attach(struct vb_cq *cq, const struct vb_mlx5_cq_ring *shape)
 		return err;
 	}
 	vb_lock(&cq->lock);
-	cq->cqe_size = ring->shape.entry_size;
+	vb_store(&cq->cqe_size, ring->shape.entry_size);
 	cq->mlx5 = ring;
 	ring->produced = ring->solicited_end = vb_load(&cq->consumed);
 	while (ring->produced != vb_load(&cq->produced)) {

@@ -78,7 +78,7 @@ struct vb_cq {
 	enum vb_cq_arming arming;
 	_Atomic bool overrun;
 	_Atomic(struct cq_ring *) mlx5; /* once a program has taken the ring */
-	_Atomic uint32_t cqe_size; /* a DEVX resize changes it */
+	_Atomic uint32_t cqe_size;	/* a DEVX resize changes it */
 	uint32_t number, adapter_index;
 	struct vb_owner owner;
 	void (*notify)(void *object);
