@@ -124,7 +124,8 @@ static void in_child(void)
 	starting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-bool vb_pinning_available(struct vb_reason *why)
+/* The first call sets it up. */
+static bool is_available(struct vb_reason *why)
 {
 	bool available;
 
@@ -254,7 +255,7 @@ static bool may_pin(void)
 	static atomic_flag explained = ATOMIC_FLAG_INIT;
 	struct vb_reason why;
 
-	if (vb_pinning_available(&why))
+	if (is_available(&why))
 		return true;
 	if (!atomic_flag_test_and_set(&explained))
 		vb_explain_refusal(NULL, "memory is not pinned: %s", why.text);
@@ -404,7 +405,7 @@ bool vb_pinning_works(struct vb_reason *why)
 	struct vb_pin pin = { 0 };
 	bool kept;
 
-	if (!vb_pinning_available(why))
+	if (!is_available(why))
 		return false;
 	page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (page == MAP_FAILED)

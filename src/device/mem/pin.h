@@ -22,10 +22,7 @@ struct vb_pin {
 	struct vb_ranges extents; /* by the addresses that were registered */
 };
 
-/* Whether this process can pin. The first call sets it up. */
-bool vb_pinning_available(struct vb_reason *why);
-
-/* The same, by unmapping a pinned page. */
+/* Whether this process can pin, found by unmapping a pinned page. */
 bool vb_pinning_works(struct vb_reason *why);
 
 /*
