@@ -24,7 +24,10 @@ set_target_properties(verbatim-cli PROPERTIES
 	OUTPUT_NAME verbatim
 	RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
 	INSTALL_RPATH "$ORIGIN/../lib")
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+file(CREATE_LINK verbatim ${PROJECT_BINARY_DIR}/bin/verbatim-ssh SYMBOLIC)
 install(TARGETS verbatim-cli DESTINATION bin)
+install(FILES ${PROJECT_BINARY_DIR}/bin/verbatim-ssh DESTINATION bin)
 install(DIRECTORY include/ DESTINATION include OPTIONAL)
 
 # Everything that `verbatim run` needs, and all that `make install` installs.

@@ -72,7 +72,7 @@ stress:
 	$(call build,$(BUILD),soak stress_cycles stress_unmapping)
 	CYCLES=10000 scripts/in-private-fabric $(BUILD)/bin/verbatim $(BUILD)/tests/stress/test_cycles
 	SOAK_SECONDS=30 scripts/in-private-fabric $(BUILD)/bin/verbatim $(BUILD)/tests/stress/test_unmapping
-	@for seed in $(SEEDS); do for link in shm roce; do \
+	@for seed in $(SEEDS); do for link in shm roce cluster; do \
 		scripts/in-private-fabric $(BUILD)/bin/verbatim \
 			$(BUILD)/tests/soak/soak $$link 16 $(KILLS) $$seed || exit; \
 	done; done

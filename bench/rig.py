@@ -6,7 +6,7 @@ import shlex
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Optional
@@ -35,6 +35,16 @@ def number_after(label: str, output: str) -> float:
     if not match:
         raise Failure(f"no {label} in:\n{output}")
     return float(match[1])
+
+
+def output_of(command: str, process: "subprocess.Popen[str]") -> str:
+    try:
+        output = process.communicate(timeout=DEADLINE)[0]
+    except subprocess.TimeoutExpired:
+        raise Failure(f"{command}: still running after {DEADLINE} s") from None
+    if process.returncode:
+        raise Failure(f"{command}: status {process.returncode}\n{output}")
+    return output
 
 
 class Rig:
@@ -70,13 +80,7 @@ class Rig:
     def run(self, command: str, cores: Optional[list[int]] = None) -> str:
         """Returns the output of a command, which has both cores unless told otherwise."""
         with self.started(command, cores or self.cores) as process:
-            try:
-                output = process.communicate(timeout=DEADLINE)[0]
-            except subprocess.TimeoutExpired:
-                raise Failure(f"{command}: still running after {DEADLINE} s") from None
-        if process.returncode:
-            raise Failure(f"{command}: status {process.returncode}\n{output}")
-        return output
+            return output_of(command, process)
 
     def run_once(self, command: str) -> str:
         """The same, but figures that come from one command share a run of it in each round."""
@@ -86,15 +90,22 @@ class Rig:
 
     def pair(self, server: str, client: str, port: int) -> str:
         """Gives each a core, once the server listens on TCP `port`. Returns the client's output."""
+        return self.pairs([server], [client], [port])[0]
+
+    def pairs(self, servers: list[str], clients: list[str], ports: list[int]) -> list[str]:
+        """The same for several at once. The servers share one core, and the clients the other."""
         # A server with many QPs prints more than a pipe holds.
         log = self.scratch / "server.log"
-        with log.open("w") as file, self.started(server, self.cores[:1], file.fileno()) as process:
-            end = time.monotonic() + DEADLINE
-            while not is_listening(port):
-                if process.poll() is not None or time.monotonic() > end:
-                    raise Failure(f"{server}: does not listen\n{log.read_text()}")
-                time.sleep(0.01)
-            return self.run(client, self.cores[1:])
+        with log.open("w") as file, ExitStack() as stack:
+            for server, port in zip(servers, ports):
+                process = stack.enter_context(self.started(server, self.cores[:1], file.fileno()))
+                end = time.monotonic() + DEADLINE
+                while not is_listening(port):
+                    if process.poll() is not None or time.monotonic() > end:
+                        raise Failure(f"{server}: does not listen\n{log.read_text()}")
+                    time.sleep(0.01)
+            running = [stack.enter_context(self.started(each, self.cores[1:])) for each in clients]
+            return list(map(output_of, clients, running))
 
 
 @dataclass(frozen=True)

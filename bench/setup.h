@@ -35,11 +35,10 @@ static inline struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uin
 	return qp;
 }
 
-/* @host is NULL within a fabric, all of whose processes share one port. */
-static inline void connect_qp_at(struct ibv_qp *qp, uint32_t remote_qpn, const union ibv_gid *host)
+static inline void connect_qp_by(struct ibv_qp *qp, uint32_t remote_qpn, struct ibv_ah_attr path)
 {
-	static struct ibv_port_attr port;
 	struct ibv_qp_attr attr = { .port_num = 1,
+				    .ah_attr = path,
 				    .qp_access_flags =
 					    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
 				    .max_rd_atomic = 1,
@@ -51,12 +50,6 @@ static inline void connect_qp_at(struct ibv_qp *qp, uint32_t remote_qpn, const u
 				    .retry_cnt = 7,
 				    .rnr_retry = 7 };
 
-	MUST(port.lid || !ibv_query_port(qp->context, 1, &port));
-	attr.ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 };
-	if (host) {
-		attr.ah_attr.is_global = 1;
-		attr.ah_attr.grh = (struct ibv_global_route){ .dgid = *host, .hop_limit = 1 };
-	}
 	attr.qp_state = IBV_QPS_INIT;
 	MUST(!ibv_modify_qp(qp, &attr,
 			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
@@ -69,6 +62,20 @@ static inline void connect_qp_at(struct ibv_qp *qp, uint32_t remote_qpn, const u
 	MUST(!ibv_modify_qp(qp, &attr,
 			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+/* @host is NULL within a lone host's fabric, all of whose processes share one port. */
+static inline void connect_qp_at(struct ibv_qp *qp, uint32_t remote_qpn, const union ibv_gid *host)
+{
+	static struct ibv_port_attr port;
+
+	MUST(port.lid || !ibv_query_port(qp->context, 1, &port));
+
+	struct ibv_ah_attr path = { .dlid = port.lid, .is_global = !!host, .port_num = 1 };
+
+	if (host)
+		path.grh = (struct ibv_global_route){ .dgid = *host, .hop_limit = 1 };
+	connect_qp_by(qp, remote_qpn, path);
 }
 
 static inline void connect_qp(struct ibv_qp *qp, uint32_t remote_qpn)

@@ -37,7 +37,7 @@ function(vb_preloaded_library name source_directory)
 	set(VB_PRELOADED ${VB_PRELOADED} ${name} PARENT_SCOPE)
 endfunction()
 
-vb_glob(flat src/util src/fabric src/check src/core src/mad src/cm src/netlink src/sysfs)
+vb_glob(flat src/util src/topology src/fabric src/check src/core src/mad src/cm src/netlink src/sysfs)
 file(GLOB_RECURSE nested CONFIGURE_DEPENDS src/link/*.c src/device/*.c)
 set(VB_LIBRARY_SOURCES ${flat} ${nested})
 vb_shared_library(verbatim lib src/core/libverbatim.map ${VB_LIBRARY_SOURCES})

@@ -6,18 +6,21 @@
  *     cc failover.c -o failover -libverbs && verbatim run --devices 2 -- ./failover
  *
  * Then try `verbatim link down mlx5_0/1` and `verbatim link up mlx5_0/1`. Ctrl-C ends it.
+ * Arguments are a command that starts the receiver on another host, as in `./failover ssh node2`.
  *
  * A send that fails may yet have arrived, with only its acknowledgement lost. So the sender takes
  * up again where the receiver says that it stands. The two talk of that, and of their addresses,
- * over a socket.
+ * over the receiver's standard input and output.
  */
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -49,7 +52,7 @@ struct greeting {
 
 static struct rail rails[RAILS];
 static uint64_t buffers[DEPTH][WORDS];
-static int control;
+static int from_peer = STDIN_FILENO, to_peer = STDOUT_FILENO;
 static volatile sig_atomic_t ending;
 
 static void require(bool condition, const char *what)
@@ -131,7 +134,12 @@ static void connect_qp(struct ibv_qp *qp, const struct greeting *theirs)
 
 static void tell(const struct greeting *ours)
 {
-	require(write(control, ours, sizeof(*ours)) == sizeof(*ours), "reach the other side");
+	require(write(to_peer, ours, sizeof(*ours)) == sizeof(*ours), "reach the other side");
+}
+
+static void hear(struct greeting *theirs)
+{
+	require(read(from_peer, theirs, sizeof(*theirs)) == sizeof(*theirs), "hear the other side");
 }
 
 static struct ibv_sge slot_of(const struct rail *rail, uint64_t message)
@@ -167,14 +175,14 @@ static void receive(void)
 	struct rail *rail = NULL;
 
 	for (;;) {
-		const ssize_t length =
-			recv(control, &theirs, sizeof(theirs), rail ? MSG_DONTWAIT : 0);
+		const bool called =
+			poll(&(struct pollfd){ from_peer, POLLIN, 0 }, 1, rail ? 0 : -1) > 0;
 
-		require(length, "go on: the sender has gone");
 		if (rail)
 			take_messages(rail, &ours.messages);
-		if (length < 0)
+		if (!called)
 			continue;
+		hear(&theirs);
 		if (rail)
 			destroy_queues(rail);
 		if (theirs.rail == NO_RAIL)
@@ -187,7 +195,6 @@ static void receive(void)
 		tell(&ours);
 	}
 	require(ours.messages == theirs.messages, "account for every message");
-	printf("received %" PRIu64 " bytes, all in order\n", ours.messages * sizeof(*buffers));
 }
 
 static bool is_active(const struct rail *rail)
@@ -237,21 +244,24 @@ static bool stream(const struct rail *rail, uint64_t *done)
 	return true;
 }
 
-static void send_all(void)
+/* Returns the number of messages. */
+static uint64_t send_all(void)
 {
-	struct greeting ours = { 0 }, theirs;
+	struct greeting ours = { .rail = NO_RAIL }, theirs;
 	bool settled = false;
 
 	while (!ending || !settled) {
-		ours.rail = is_active(&rails[0]) ? 0 : 1;
+		/* Our port may be up, and the rail be broken further on. */
+		const bool first_has_failed = ours.rail == 0 && !settled;
+
+		ours.rail = is_active(&rails[0]) && !first_has_failed ? 0 : 1;
 
 		struct rail *rail = &rails[ours.rail];
 
 		require(is_active(rail), "go on: both rails are down");
 		create_queues(rail, &ours);
 		tell(&ours);
-		require(read(control, &theirs, sizeof(theirs)) == sizeof(theirs),
-			"hear the receiver");
+		hear(&theirs);
 		connect_qp(rail->qp, &theirs);
 		ours.messages = theirs.messages;
 		printf("on %s from message %" PRIu64 "\n", rail->context->device->name,
@@ -262,6 +272,7 @@ static void send_all(void)
 	}
 	ours.rail = NO_RAIL;
 	tell(&ours);
+	return ours.messages;
 }
 
 static void note_signal(int number)
@@ -270,22 +281,49 @@ static void note_signal(int number)
 	ending = true;
 }
 
-int main(void)
+/* Runs our arguments, followed by this program and --receive. */
+static pid_t start_receiver(int argc, char **argv)
 {
-	int ends[2], status;
+	char *command[argc + 2];
 	pid_t receiver;
+	int ends[2];
 
-	signal(SIGINT, note_signal);
-	require(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), "make a socket");
+	memcpy((void *)command, (void *)(argv + 1), (argc - 1) * sizeof(*argv));
+	command[argc - 1] = realpath("/proc/self/exe", NULL);
+	command[argc] = "--receive";
+	command[argc + 1] = NULL;
+	require(command[argc - 1], "find this program");
+	require(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "make a socket");
 	receiver = fork();
 	require(receiver >= 0, "fork");
-	control = ends[!receiver];
-	close(ends[!!receiver]);
-	open_rails();
 	if (!receiver) {
+		signal(SIGINT, SIG_IGN);
+		dup2(ends[1], STDIN_FILENO);
+		dup2(ends[1], STDOUT_FILENO);
+		require(!execvp(*command, command), "start the receiver");
+	}
+	free(command[argc - 1]);
+	close(ends[1]);
+	from_peer = to_peer = ends[0];
+	return receiver;
+}
+
+int main(int argc, char **argv)
+{
+	uint64_t messages;
+	pid_t receiver;
+	int status;
+
+	if (argc == 2 && !strcmp(argv[1], "--receive")) {
+		open_rails();
 		receive();
 		return EXIT_SUCCESS;
 	}
-	send_all();
-	return waitpid(receiver, &status, 0) == receiver && !status ? EXIT_SUCCESS : EXIT_FAILURE;
+	signal(SIGINT, note_signal);
+	receiver = start_receiver(argc, argv);
+	open_rails();
+	messages = send_all();
+	require(waitpid(receiver, &status, 0) == receiver && !status, "end the receiver");
+	printf("received %" PRIu64 " bytes, all in order\n", messages * sizeof(*buffers));
+	return EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #define VB_CLI_CLI_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum {
 	EXIT_USAGE = 2,
@@ -24,6 +25,7 @@ struct subcommand {
 	const char *summary;
 	const struct own_option *own_options; /* NULL, or ends with a row that has no flag */
 	bool options_anywhere;		      /* also among the operands */
+	bool has_short_options; /* which are left to it, as the first of its operands */
 	/* The options are checked and in the environment by now. Returns the exit status. */
 	int (*main)(char **operands);
 };
@@ -37,6 +39,11 @@ extern const struct subcommand top_subcommand;
 extern const struct subcommand faults_subcommand;
 extern const struct subcommand inject_subcommand;
 extern const struct subcommand link_subcommand;
+extern const struct subcommand partition_subcommand;
+extern const struct subcommand heal_subcommand;
+extern const struct subcommand topology_subcommand;
+extern const struct subcommand map_subcommand;
+extern const struct subcommand ssh_subcommand;
 extern const struct subcommand unplug_subcommand;
 extern const struct subcommand plug_subcommand;
 extern const struct subcommand manual_subcommand;
@@ -50,10 +57,30 @@ _Noreturn void die(int status, const char *format, ...) __attribute__((format(pr
 /* Formats into memory that the caller frees. */
 char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Zeroed memory. Like the calls around it, it exits if there is none. */
+void *allocate(size_t count, size_t size);
+
+/* Its string is NULL while it is empty, and is the caller's to free. */
+struct text {
+	char *string;
+	size_t length;
+};
+
+/* Adds an item, after the @separator unless it is the first. */
+void add_text(struct text *text, const char *separator, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* As "12.5M". */
+struct short_number {
+	char text[16];
+};
+
+struct short_number with_prefix(double value);
+
 /* options.c */
 
 /* Moves the leading options of @arguments into the environment, and returns what follows them. */
-char **parse_options(char **arguments, const struct own_option *own, bool *wants_help);
+char **parse_options(char **arguments, const struct subcommand *subcommand, bool *wants_help);
 void print_options(void);
 /* Prints an indented paragraph. */
 void print_wrapped(const char *text);
@@ -81,5 +108,16 @@ void require_fabric(void);
 void require_capture(bool keep);
 /* Changes the environment so that programs started from now on find the device. */
 void enter_environment(void);
+/* Moves them to another host of the cluster. */
+void hop_to(const char *host);
+/* Lets VERBATIM_HOST alone say where they are. */
+void forget_hops(void);
+unsigned int forgotten_hops(void);
+/* Keeps them in this cluster, whatever becomes of its file. */
+void hold_topology(void);
+
+/* run.c */
+
+_Noreturn void become(char **command);
 
 #endif

@@ -35,7 +35,7 @@ static const char logic[] =
 	"\telif [[ $word != -* && ${COMP_WORDS[1]} == inject ]]; then\n"
 	"\t\tchoices=\"${values[--fault]} " VB_CLEAR_FAULTS "\"\n"
 	"\telif [[ $word != -* && ${COMP_WORDS[1]} == link && $COMP_CWORD == 2 ]]; then\n"
-	"\t\tchoices='down up'\n"
+	"\t\tchoices='down up set'\n"
 	"\tfi\n"
 	"\tif [[ $choices == / ]]; then\n"
 	"\t\tcompopt -o default\n"

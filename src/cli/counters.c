@@ -11,25 +11,24 @@
 
 static int counters_main(char **operands)
 {
-	uint64_t values[VB_COUNTER_COUNT], sums[VB_COUNTER_COUNT] = { 0 };
-	struct fabric_ports ports = { .all[0].id = VB_NO_PORT, .count = 1 };
+	uint64_t sums[VB_COUNTER_COUNT];
+	struct target target;
 	struct vb_reason why;
 
 	if (*operands && operands[1])
 		die(EXIT_USAGE, "counters takes one port or adapter, not also '%s'", operands[1]);
 	require_fabric();
+	target = (struct target){ .end_count = vb_topology()->head->adapter_ends };
 	if (*operands) {
-		list_ports(&ports);
-		select_ports(&ports, *operands);
+		list_ports();
+		target = find_target(*operands);
 	}
-	if (vb_fabric_check_version(&why))
+	if (target.node >= vb_topology()->head->adapters)
+		die(EXIT_USAGE,
+		    "a switch has no counters; verbatim map shows the load on its cables");
+	if (vb_fabric_check_version(&why) ||
+	    vb_counters_sum(target.first_end, target.end_count, sums, &why))
 		die(EXIT_FAILURE, "%s", why.text);
-	for_each_port(port, &ports) {
-		if (vb_counters_read(port->id, values, &why))
-			die(EXIT_FAILURE, "%s", why.text);
-		for (int i = 0; i < VB_COUNTER_COUNT; i++)
-			sums[i] += values[i];
-	}
 	for (int i = 0; i < VB_COUNTER_COUNT; i++)
 		printf("%-24s %" PRIu64 "\n", vb_counter_info[i].name, sums[i]);
 	return EXIT_SUCCESS;
@@ -38,7 +37,7 @@ static int counters_main(char **operands)
 const struct subcommand counters_subcommand = {
 	.name = "counters",
 	.operands = "[PORT]",
-	.summary = "Print the counters of a port, or their sums over the whole fabric.",
+	.summary = "Print the counters of a port, or their sums over a host or the fabric.",
 	.options_anywhere = true,
 	.main = counters_main,
 };

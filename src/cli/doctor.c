@@ -19,9 +19,9 @@
 #include "cli/cli.h"
 #include "cli/ports.h"
 #include "device/mem/pin.h"
+#include "fabric/directory.h"
 #include "link/roce/address.h"
 #include "util/explain.h"
-#include "util/fabric_dir.h"
 #include "util/settings.h"
 
 enum verdict {
@@ -213,15 +213,15 @@ static enum verdict check_mtu(char *line)
 
 static enum verdict check_cables(char *line)
 {
-	struct fabric_ports ports;
-	const char *outages;
+	const struct fabric_ports *ports = list_ports();
+	const char *impairments = describe_impairments();
+	size_t up = 0;
 
-	list_ports(&ports);
-	outages = describe_outages(&ports);
-	if (outages)
-		return say(line, LIMITED, "%s; verbatim link up and verbatim plug mend that",
-			   outages);
-	return say(line, GOOD, "%zu port%s up", ports.count, ports.count == 1 ? " is" : "s are");
+	if (impairments)
+		return say(line, LIMITED, "%s; verbatim heal mends that", impairments);
+	for_each_port(port, ports)
+		up += vb_cable_works(&ports->conditions, port->end);
+	return say(line, GOOD, "%zu port%s up", up, up == 1 ? " is" : "s are");
 }
 
 #define LOOK_UP(library, function) ((__typeof__(function) *)dlsym(library, #function))

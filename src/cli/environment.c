@@ -9,8 +9,9 @@
 
 #include "cli/cli.h"
 #include "device/debug/capture/capture.h"
+#include "fabric/cluster.h"
 #include "util/explain.h"
-#include "util/fabric_dir.h"
+#include "util/hops.h"
 
 /*
  * Preloading wins over DT_RPATH. The search path is for dlopen("libibverbs.so"), which matches no
@@ -108,6 +109,43 @@ static void preload(const char *directory, const char *library)
 	free(path);
 }
 
+static void enter_host(const char *name)
+{
+	set_variable("VERBATIM_HOST", name);
+	/* A shell asks for the name only if it has not inherited it. */
+	if (getenv("HOSTNAME"))
+		set_variable("HOSTNAME", name);
+}
+
+void hop_to(const char *host)
+{
+	char *hop = format_string("%s %s", vb_host_name(vb_cluster()->host), host);
+
+	set_variable(vb_hop_variable(vb_hop_count() + 1).name, hop);
+	free(hop);
+	enter_host(host);
+}
+
+static unsigned int hops_forgotten;
+
+void forget_hops(void)
+{
+	hops_forgotten = vb_hop_count();
+	for (unsigned int number = 1; number <= hops_forgotten; number++)
+		unsetenv(vb_hop_variable(number).name);
+}
+
+unsigned int forgotten_hops(void)
+{
+	return hops_forgotten;
+}
+
+void hold_topology(void)
+{
+	if (vb_settings()->topology)
+		set_variable("VERBATIM_TOPOLOGY", vb_fabric_dir_path());
+}
+
 void enter_environment(void)
 {
 	const char *directory = library_directory();
@@ -119,4 +157,6 @@ void enter_environment(void)
 	add_to_list("LD_LIBRARY_PATH", directory, FIRST);
 	/* ASan aborts if its runtime is not the first library, though we replace no allocator. */
 	add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", LAST);
+	if (!vb_cluster()->is_lone)
+		enter_host(vb_host_name(vb_cluster()->host));
 }

@@ -7,8 +7,8 @@
 #include <strings.h>
 
 #include "cli/cli.h"
+#include "fabric/directory.h"
 #include "link/channel.h"
-#include "util/fabric_dir.h"
 #include "util/fault_spec.h"
 #include "util/settings.h"
 

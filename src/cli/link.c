@@ -1,133 +1,111 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* verbatim link, unplug and plug: the fabric's cables and slots. */
-#include <arpa/inet.h>
-#include <stdio.h>
+/* verbatim link, unplug and plug: the fabric's cables, switches and slots. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/change.h"
 #include "cli/cli.h"
-#include "cli/ports.h"
-#include "device/hca/gid_table.h"
-#include "fabric/fabric.h"
-#include "link/channel.h"
 
 static const char *admin;
 
-static void print_port(const struct fabric_port *port)
-{
-	const union ibv_gid gid = vb_port_address(port->id);
-	const bool ipv4 = vb_gid_is_ipv4(&gid), ethernet = vb_port_is_ethernet(port->id);
-	char address[INET6_ADDRSTRLEN], lid[8] = "-";
+struct request {
+	struct targets targets;
+	bool up;
+};
 
-	inet_ntop(ipv4 ? AF_INET : AF_INET6, gid.raw + (ipv4 ? 12 : 0), address, sizeof(address));
-	if (!ethernet)
-		snprintf(lid, sizeof(lid), "%u", vb_port_lid(port->id));
-	printf("%-11s%-12s%-12s%-5s%s\n", port->name, port_state_name(port),
-	       ethernet ? "Ethernet" : "InfiniBand", lid, address);
+/* Either end mends the cable. Only `link up` ends what --admin began. */
+static void set_cable(const struct vb_conditions *conditions, uint32_t end, bool up)
+{
+	const uint32_t peer = vb_topology()->ends[end].peer;
+	uint8_t *state = &conditions->ends[end].state;
+
+	if (peer == VB_NONE)
+		return;
+	if (up)
+		*state = conditions->ends[peer].state = VB_CABLE_UP;
+	else
+		*state =
+			vb_max(*state, admin && port_at(end) ? VB_CABLE_ADMIN_DOWN : VB_CABLE_DOWN);
 }
 
-/* Only a member may write to the fabric. */
-static void begin_change(void)
+static bool set_cables(const struct vb_conditions *conditions, void *context)
 {
-	if (vb_fabric_join())
-		exit(EXIT_FAILURE);
-}
+	const struct request *request = context;
 
-static void note_reply(int pid, char *reply, void *unused)
-{
-	(void)unused;
-	if (!reply)
-		printf("process %d is stopped or busy, and hears of it when it goes on\n", pid);
-}
-
-/* When this returns, each program that runs has its events. */
-static int end_change(void)
-{
-	vb_fabric_leave();
-	give_order(VB_ORDER_REVIEW, note_reply, NULL);
-	return EXIT_SUCCESS;
-}
-
-/* All names are checked before anything changes. */
-static void select_all(struct fabric_ports *chosen, char **names, const char *usage)
-{
-	uint64_t seen = 0;
-
-	if (!*names)
-		die(EXIT_USAGE, "%s; verbatim link lists them", usage);
-	require_fabric();
-	chosen->count = 0;
-	for (; *names; names++) {
-		struct fabric_ports ports;
-
-		list_ports(&ports);
-		select_ports(&ports, *names);
-		for_each_port(port, &ports) {
-			const uint64_t bit = UINT64_C(1) << vb_port_index(port->id);
-
-			if (!(seen & bit))
-				chosen->all[chosen->count++] = *port;
-			seen |= bit;
-		}
+	for_each_target(target, &request->targets) {
+		if (target->kind == TARGET_SWITCH)
+			conditions->switched_off[target->node] = !request->up;
+		else
+			for_each_end_of(end, target)
+				set_cable(conditions, end, request->up);
 	}
+	return true;
 }
 
 static int link_main(char **operands)
 {
-	const bool down = *operands && !strcmp(*operands, "down");
-	struct fabric_ports ports;
+	const char *verb = *operands ?: "";
+	struct request request = { .up = !strcmp(verb, "up") };
 
-	if (*operands && !down && strcmp(*operands, "up") != 0)
-		die(EXIT_USAGE, "link takes down or up, not '%s'; see verbatim --help", *operands);
-	if (admin && !*operands)
+	if (*operands && !request.up && strcmp(verb, "down") != 0 && strcmp(verb, "set") != 0)
+		die(EXIT_USAGE, "link takes down, up or set, not '%s'; see verbatim --help", verb);
+	if (admin && !request.up && strcmp(verb, "down") != 0)
 		die(EXIT_USAGE, "--admin goes with link down");
 	if (!*operands) {
-		require_fabric();
-		list_ports(&ports);
-		puts("PORT       STATE       LINK LAYER  LID  ADDRESS");
-		for_each_port(port, &ports)
-			print_port(port);
-		return EXIT_SUCCESS;
+		link_list();
+	} else if (!strcmp(verb, "set")) {
+		link_set(operands + 1);
+	} else {
+		request.targets = find_targets(operands + 1, count_words(operands + 1),
+					       "link needs a port, such as mlx5_0/1");
+		require_cables(&request.targets);
+		change_fabric(set_cables, &request);
+		free(request.targets.all);
 	}
-	select_all(&ports, operands + 1, "link needs a port, such as mlx5_0/1");
-	begin_change();
-	for_each_port(port, &ports)
-		vb_cable_set(port->id, !down   ? VB_CABLE_UP
-				       : admin ? VB_CABLE_ADMIN_DOWN
-					       : VB_CABLE_DOWN);
-	return end_change();
+	return EXIT_SUCCESS;
 }
 
-static int set_slots(char **names, bool plugged)
+static bool set_slots(const struct vb_conditions *conditions, void *context)
 {
-	struct fabric_ports ports;
+	const struct request *request = context;
 
-	select_all(&ports, names, "name an adapter, such as mlx5_0");
-	for (; *names; names++)
-		if (strpbrk(*names, "/:"))
-			die(EXIT_USAGE,
-			    "'%s' is a port, not an adapter; verbatim link pulls its cable",
-			    *names);
-	begin_change();
-	for_each_port(port, &ports)
-		vb_slot_set(vb_port_slot(port->id), plugged);
-	return end_change();
+	for_each_target(target, &request->targets)
+		vb_slot_set(&conditions->slots[target->node], request->up);
+	return true;
+}
+
+static int change_slots(char **names, bool plugged)
+{
+	static const char *const kinds[] = {
+		[TARGET_PORT] = "a port", [TARGET_HOST] = "a host", [TARGET_SWITCH] = "a switch"
+	};
+	struct request request = {
+		find_targets(names, count_words(names), "name an adapter, such as mlx5_0"), plugged
+	};
+
+	for_each_target(target, &request.targets)
+		if (target->kind != TARGET_ADAPTER)
+			die(EXIT_USAGE, "'%s' is %s, not an adapter; verbatim link pulls its cable",
+			    names[target - request.targets.all], kinds[target->kind]);
+	change_fabric(set_slots, &request);
+	free(request.targets.all);
+	return EXIT_SUCCESS;
 }
 
 static int unplug_main(char **operands)
 {
-	return set_slots(operands, false);
+	return change_slots(operands, false);
 }
 
 static int plug_main(char **operands)
 {
-	return set_slots(operands, true);
+	return change_slots(operands, true);
 }
 
 const struct subcommand link_subcommand = {
 	.name = "link",
-	.operands = "[down PORT... | up PORT...]",
-	.summary = "List the fabric's ports, or pull or plug the cable of one.",
+	.operands = "[down|up|set PORT... [KEY=VALUE...]]",
+	.summary = "List ports, pull or plug a cable, or set delay, rate, loss, mtu or pkeys.",
 	.own_options = (const struct own_option[]){ { "admin", NULL, &admin }, { 0 } },
 	.options_anywhere = true,
 	.main = link_main,

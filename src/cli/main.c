@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The verbatim command: finds the subcommand and runs it. */
-#include <ctype.h>
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,44 +9,26 @@
 #include "util/settings.h"
 
 const struct subcommand *const subcommands[] = {
-	&run_subcommand,	&env_subcommand,
-	&doctor_subcommand,	&counters_subcommand,
-	&status_subcommand,	&top_subcommand,
-	&faults_subcommand,	&inject_subcommand,
-	&link_subcommand,	&unplug_subcommand,
-	&plug_subcommand,	&manual_subcommand,
-	&completion_subcommand, NULL,
+	&run_subcommand,
+	&env_subcommand,
+	&ssh_subcommand,
+	&doctor_subcommand,
+	&counters_subcommand,
+	&status_subcommand,
+	&top_subcommand,
+	&map_subcommand,
+	&topology_subcommand,
+	&faults_subcommand,
+	&inject_subcommand,
+	&link_subcommand,
+	&partition_subcommand,
+	&heal_subcommand,
+	&unplug_subcommand,
+	&plug_subcommand,
+	&manual_subcommand,
+	&completion_subcommand,
+	NULL,
 };
-
-void die(int status, const char *format, ...)
-{
-	char line[1024];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(line, sizeof(line), format, arguments);
-	va_end(arguments);
-	/* It stays one line whatever the user's words hold. */
-	for (char *c = line; *c; c++)
-		if (iscntrl((unsigned char)*c))
-			*c = '?';
-	fprintf(stderr, "verbatim: %s\n", line);
-	exit(status);
-}
-
-char *format_string(const char *format, ...)
-{
-	va_list arguments;
-	char *string;
-	int length;
-
-	va_start(arguments, format);
-	length = vasprintf(&string, format, arguments);
-	va_end(arguments);
-	if (length < 0)
-		die(EXIT_FAILURE, "out of memory");
-	return string;
-}
 
 static int print_help(void)
 {
@@ -72,11 +52,10 @@ static int print_help(void)
 static int run(const struct subcommand *subcommand, char **arguments)
 {
 	bool wants_help = false;
-	char **operands = parse_options(arguments, subcommand->own_options, &wants_help);
+	char **operands = parse_options(arguments, subcommand, &wants_help);
 
 	for (char **at = operands; subcommand->options_anywhere && *at && !wants_help; at++) {
-		char **rest = parse_options(at + 1, subcommand->own_options, &wants_help),
-		     **to = at + 1;
+		char **rest = parse_options(at + 1, subcommand, &wants_help), **to = at + 1;
 
 		while ((*to++ = *rest++))
 			;
@@ -114,7 +93,9 @@ static int dispatch(char **arguments)
 
 int main(int argc, char **argv)
 {
-	int status = dispatch(argv + (argc > 0));
+	/* For launchers that take one file in the place of ssh, and no word after it. */
+	const bool is_ssh = !strcmp(program_invocation_short_name, "verbatim-ssh");
+	const int status = is_ssh ? run(&ssh_subcommand, argv + 1) : dispatch(argv + (argc > 0));
 
 	if (fflush(stdout) || ferror(stdout))
 		die(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));

@@ -31,14 +31,29 @@ static const struct vb_option *find_option(const char *word)
 	die(EXIT_USAGE, "unknown option '%.*s'; see verbatim --help", length, word);
 }
 
+/* A mask of the options that the command line has had. */
+static uint64_t given;
+
+static bool was_given(const struct vb_option *option)
+{
+	return given >> (option - vb_options) & 1;
+}
+
+/* A cluster on the command line takes the place of the environment's, however that is given. */
+static void displace(const char *flag, const char *other_flag)
+{
+	const struct vb_option *other = find_option(other_flag);
+
+	if (was_given(find_option(flag)) && !was_given(other))
+		unsetenv(other->variable);
+}
+
 /* The first value replaces what the environment had, and the others join it. */
 static void add_value(const struct vb_option *option, const char *value)
 {
-	static uint64_t given;
-	const uint64_t bit = UINT64_C(1) << (option - vb_options);
-	char *list = given & bit ? format_string("%s;%s", getenv(option->variable), value) : NULL;
+	char *list =
+		was_given(option) ? format_string("%s;%s", getenv(option->variable), value) : NULL;
 
-	given |= bit;
 	set_variable(option->variable, list ?: value);
 	free(list);
 }
@@ -67,6 +82,7 @@ static char **parse_option(char **arguments)
 		add_value(option, value);
 	else
 		set_variable(option->variable, value);
+	given |= UINT64_C(1) << (option - vb_options);
 	return arguments;
 }
 
@@ -106,7 +122,7 @@ static void make_absolute(const struct vb_option *option)
 	free(cwd);
 }
 
-char **parse_options(char **arguments, const struct own_option *own, bool *wants_help)
+char **parse_options(char **arguments, const struct subcommand *subcommand, bool *wants_help)
 {
 	while (*arguments && **arguments == '-') {
 		if (!strcmp(*arguments, "--")) {
@@ -117,8 +133,15 @@ char **parse_options(char **arguments, const struct own_option *own, bool *wants
 			*wants_help = true;
 			break;
 		}
-		arguments = parse_own_option(arguments, own) ?: parse_option(arguments);
+		if (subcommand->has_short_options && (*arguments)[1] != '-')
+			break;
+		arguments = parse_own_option(arguments, subcommand->own_options)
+				    ?: parse_option(arguments);
 	}
+	displace("--hosts", "--topology");
+	displace("--topology", "--hosts");
+	if (was_given(find_option("--host")))
+		forget_hops();
 	for (const struct vb_option *option = vb_options; option->flag; option++)
 		if (option->type->is_path)
 			make_absolute(option);

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "fabric/directory.h"
 #include "fabric/fabric.h"
 #include "link/channel.h"
 #include "util/clock.h"
-#include "util/fabric_dir.h"
 #include "util/socket_at.h"
 
 #define MEMBER_PREFIX "member-"

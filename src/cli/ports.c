@@ -1,45 +1,71 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The ports of a fabric, as the command shows and names them. */
+/* The ports and cables of a fabric, as the command shows and names them. */
 #include "cli/ports.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
-#include "device/hca/model.h"
+#include "util/quantity.h"
 
-static void add_adapter(struct fabric_ports *ports, unsigned int number, const struct vb_slot *slot)
+enum {
+	IMPAIRMENTS_IN_A_LINE = 4
+};
+
+static struct fabric_ports ports;
+
+static void add_port(uint32_t end, const struct vb_declaration *declared)
 {
-	const struct vb_settings *settings = vb_settings();
-	const bool used = slot->kind & VB_SLOT_USED;
-	const bool ethernet =
-		used ? slot->kind & VB_SLOT_ETHERNET : settings->link_layer == VB_LINK_ETHERNET;
-	const bool generic =
-		used ? slot->kind & VB_SLOT_GENERIC : settings->model == VB_MODEL_GENERIC;
-	const char *prefix = vb_models[generic ? VB_MODEL_GENERIC : VB_MODEL_MLX5].name;
-	const unsigned int count =
-		vb_max(number < settings->devices ? settings->ports : 0, slot->ports);
+	const bool used = declared->kind & VB_SLOT_USED;
+	const bool ethernet = used ? declared->kind & VB_SLOT_ETHERNET : vb_cluster()->ethernet;
+	const enum vb_model model = !used			       ? vb_settings()->model
+				    : declared->kind & VB_SLOT_GENERIC ? VB_MODEL_GENERIC
+								       : VB_MODEL_MLX5;
+	const vb_port_t id = vb_end_port(end, ethernet);
+	const struct vb_slot *slot = &ports.conditions.slots[vb_topology()->ends[end].node];
 
-	for (unsigned int i = 0; i < vb_min(count, VB_MAX_PORTS); i++) {
-		struct fabric_port *port = &ports->all[ports->count++];
-
-		port->id = vb_port_in(number, i + 1, ethernet);
-		port->cable = vb_cable_state(slot->cables[i]);
-		port->unplugged = vb_slot_is_unplugged(slot);
-		snprintf(port->adapter, sizeof(port->adapter), "%s%u", prefix, number);
-		snprintf(port->name, sizeof(port->name), "%s%u/%c", prefix, number, '1' + i);
-	}
+	ports.all[ports.count++] = (struct fabric_port){
+		.id = id,
+		.end = end,
+		.adapter = vb_adapter_name(id, model),
+		.name = vb_port_name_as(id, model),
+		.cable = vb_slot_cable_state(slot, id),
+		.unplugged = vb_slot_is_unplugged(slot),
+	};
 }
 
-void list_ports(struct fabric_ports *ports)
+const struct fabric_ports *list_ports(void)
 {
-	struct vb_slot slots[VB_MAX_ADAPTERS];
+	const uint32_t ends = vb_topology()->head->adapter_ends;
+	struct vb_declaration declared[VB_MAX_ADAPTERS];
 
-	ports->count = 0;
-	vb_slots_read(slots, 0, VB_MAX_ADAPTERS);
-	for (unsigned int number = 0; number < VB_MAX_ADAPTERS; number++)
-		add_adapter(ports, number, &slots[number]);
+	free(ports.all);
+	free(ports.conditions.partitions);
+	ports = (struct fabric_ports){ allocate(ends, sizeof(*ports.all)) };
+	if (!vb_conditions_copy(&ports.conditions))
+		die(EXIT_FAILURE, "out of memory");
+	vb_declarations_read(declared);
+	for (uint32_t end = 0; end < ends; end++) {
+		const vb_port_t id = vb_end_port(end, true);
+		const unsigned int slot = vb_port_slot(id);
+
+		if (!vb_cluster()->is_lone)
+			add_port(end, declared);
+		else if (vb_port_number(id) <=
+			 vb_max(vb_own_port_count(slot), declared[slot].ports))
+			add_port(end, &declared[slot]);
+	}
+	return &ports;
+}
+
+static int by_end(const void *end, const void *port)
+{
+	return (int)(*(const uint32_t *)end - ((const struct fabric_port *)port)->end);
+}
+
+const struct fabric_port *port_at(uint32_t end)
+{
+	return bsearch(&end, ports.all, ports.count, sizeof(*ports.all), by_end);
 }
 
 const char *port_state_name(const struct fabric_port *port)
@@ -48,72 +74,169 @@ const char *port_state_name(const struct fabric_port *port)
 		[VB_CABLE_UP] = "up", [VB_CABLE_DOWN] = "down", [VB_CABLE_ADMIN_DOWN] = "admin-down"
 	};
 
-	return port->unplugged ? "unplugged" : names[port->cable];
+	if (port->unplugged)
+		return "unplugged";
+	return vb_topology()->ends[port->end].peer == VB_NONE ? "uncabled" : names[port->cable];
 }
 
-static char *extend(char *list, const char *item, const char *suffix)
+bool begins_cable(uint32_t end)
 {
-	char *longer = format_string("%s%s%s%s", list ?: "", list ? ", " : "", item, suffix);
+	const uint32_t peer = vb_topology()->ends[end].peer;
 
-	free(list);
-	return longer;
+	return peer != VB_NONE && end < peer &&
+	       (end >= vb_topology()->head->adapter_ends || port_at(end));
 }
 
-/* UCX and NCCL write a port as mlx5_1:2. */
-static bool is_called(const struct fabric_port *port, const char *name)
+char *end_name(uint32_t end)
 {
-	const size_t length = strlen(port->adapter);
+	const struct vb_topology *topology = vb_topology();
 
-	if (strncmp(name, port->adapter, length) != 0)
-		return false;
-	return !name[length] ||
-	       (strchr("/:", name[length]) && !strcmp(name + length + 1, port->name + length + 1));
+	if (port_at(end))
+		return format_string("%s", port_at(end)->name.text);
+	return format_string("%s/%u", vb_text(topology, vb_node_of(topology, end)->name),
+			     topology->ends[end].number);
 }
 
-void select_ports(struct fabric_ports *ports, const char *name)
+/* The largest of @units, each a thousand times the last, that leaves a number of 1 or more. */
+static void add_amount(struct text *to, const char *name, uint64_t amount, const char *const *units)
 {
-	char *all = NULL;
-	size_t kept = 0;
+	double value = (double)amount;
 
-	for_each_port(port, ports) {
-		all = extend(all, port->name, "");
-		if (is_called(port, name))
-			memmove(&ports->all[kept++], port, sizeof(*port));
+	for (; value >= 1000 && units[1]; units++)
+		value /= 1000;
+	if (amount)
+		add_text(to, " ", "%s=%.9g%s", name, value, *units);
+}
+
+static const char *const rate_units[] = { "b/s", "kb/s", "Mb/s", "Gb/s", NULL };
+
+static void add_pkeys(struct text *to, const uint16_t *stored)
+{
+	unsigned int count = VB_PKEYS;
+
+	while (count && !stored[count - 1])
+		count--;
+	for (unsigned int i = 0; i < count; i++)
+		add_text(to, i ? "," : " ", "%s0x%04x",
+			 i ? "" : "pkeys=", stored[i] ^ vb_default_pkey_at(i));
+}
+
+char *describe_settings(uint32_t end)
+{
+	const struct vb_shape *shape = &ports.conditions.ends[end].shape;
+	struct text text = { 0 };
+
+	add_amount(&text, "delay", shape->delay, (const char *[]){ "ns", "us", "ms", "s", NULL });
+	add_amount(&text, "rate", shape->rate, rate_units);
+	if (shape->loss)
+		add_text(&text, " ", "loss=%.9g%%", 100.0 * shape->loss / VB_CERTAIN);
+	if (shape->mtu)
+		add_text(&text, " ", "mtu=%u", 128U << shape->mtu);
+	if (end < vb_topology()->head->adapter_ends) {
+		add_pkeys(&text, ports.conditions.pkeys[end]);
+		add_amount(&text, "card-rate",
+			   ports.conditions.card_rates[vb_node_of(vb_topology(), end)->card],
+			   rate_units);
 	}
-	if (!kept)
-		die(EXIT_USAGE, "there is no '%.40s'; the fabric has %s", name, all);
-	ports->count = kept;
-	free(all);
+	return text.string ?: format_string("%s", "");
 }
 
-char *describe_outages(const struct fabric_ports *ports)
+/* Counts all its items, and keeps the first. */
+struct list {
+	struct text text;
+	size_t count, most;
+};
+
+/* Frees @subject. */
+static void add_item(struct list *list, const char *before, char *subject, const char *verb,
+		     const char *rest)
 {
-	char *list = NULL;
+	if (list->count++ < list->most)
+		add_text(&list->text, ", ", "%s%s %s%s", before, subject, verb, rest);
+	free(subject);
+}
 
-	for_each_port(port, ports) {
-		if (port->unplugged && vb_port_number(port->id) == 1) {
-			list = extend(list, port->adapter, " is unplugged");
-		} else if (!port->unplugged && port->cable != VB_CABLE_UP) {
-			char *cable = format_string("the cable of %s", port->name);
+static void list_partition(struct list *list, uint64_t bit)
+{
+	struct text hosts = { 0 };
+	size_t count = 0;
 
-			list = extend(list, cable, " is down");
-			free(cable);
-		}
+	for (uint32_t host = 0; host < vb_topology()->head->hosts; host++)
+		if ((ports.conditions.partitions_of[host] & bit) && count++ < list->most)
+			add_text(&hosts, ",", "%s", vb_host_name(host));
+	if (count > list->most)
+		add_text(&hosts, ",", "...");
+	add_item(list, "", hosts.string, count == 1 ? "is" : "are",
+		 ports.conditions.partitions->one_way & bit ? " cut off one way" : " cut off");
+}
+
+static void list_end(struct list *list, uint32_t end)
+{
+	const struct vb_end_condition *conditions = ports.conditions.ends;
+	const struct fabric_port *port = port_at(end);
+	const bool begins = begins_cable(end);
+	char *settings;
+
+	if (port && port->unplugged && vb_port_number(port->id) == 1) {
+		char *name = end_name(end);
+
+		*strrchr(name, '/') = '\0';
+		add_item(list, "", name, "is", " unplugged");
 	}
-	return list;
+	if (begins && !(port && port->unplugged) &&
+	    (conditions[end].state || conditions[vb_topology()->ends[end].peer].state))
+		add_item(list, "the cable of ", end_name(end), "is", " down");
+	settings = port || begins ? describe_settings(end) : NULL;
+	if (settings && *settings)
+		add_item(list, "", end_name(end), "has ", settings);
+	free(settings);
+}
+
+static void list_partitions(struct list *list)
+{
+	for (uint64_t left = ports.conditions.partitions->in_force; left; left &= left - 1)
+		list_partition(list, left & -left);
+}
+
+char *describe_partitions(void)
+{
+	struct list list = { .most = SIZE_MAX };
+
+	list_partitions(&list);
+	return list.text.string;
+}
+
+char *describe_impairments(void)
+{
+	const size_t most = IMPAIRMENTS_IN_A_LINE;
+	const struct vb_topology *topology = vb_topology();
+	struct list list = { .most = most };
+
+	list_partitions(&list);
+	for (uint32_t node = 0; node < topology->head->nodes; node++)
+		if (ports.conditions.switched_off[node])
+			add_item(&list, "",
+				 format_string("%s", vb_text(topology, topology->nodes[node].name)),
+				 "is", " down");
+	for (uint32_t end = 0; end < topology->head->ends; end++)
+		list_end(&list, end);
+	if (list.count > most)
+		add_text(&list.text, ", ", "and %zu more", list.count - most);
+	return list.text.string;
 }
 
 void prepare_ports(void)
 {
-	struct fabric_ports ports;
-	char *outages;
+	char *impairments;
 
 	/* For `verbatim link`. If this fails, opening a device will say why. */
-	if (vb_has_several_ports())
+	if (vb_cluster()->is_lone && vb_next_port(vb_first_port()) != VB_NO_PORT)
 		vb_slots_declare();
-	list_ports(&ports);
-	outages = describe_outages(&ports);
-	if (outages)
-		fprintf(stderr, "verbatim: %s; see verbatim link\n", outages);
-	free(outages);
+	if (!(vb_conditions_version() & VB_IMPAIRED))
+		return;
+	list_ports();
+	impairments = describe_impairments();
+	if (impairments)
+		fprintf(stderr, "verbatim: %s; see verbatim link\n", impairments);
+	free(impairments);
 }

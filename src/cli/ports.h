@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The ports of a fabric, as the command shows and names them. */
+/* The ports and cables of a fabric, as the command shows and names them. */
 #ifndef VB_CLI_PORTS_H
 #define VB_CLI_PORTS_H
 
@@ -7,30 +7,64 @@
 
 struct fabric_port {
 	vb_port_t id;
-	char adapter[16], name[24];
+	uint32_t end;
+	struct vb_port_name adapter; /* within its host */
+	struct vb_port_name name;
 	enum vb_cable_state cable;
 	bool unplugged;
 };
 
+/* The fabric at one moment. */
 struct fabric_ports {
-	struct fabric_port all[VB_FABRIC_PORTS];
+	struct fabric_port *all; /* by end */
 	size_t count;
+	struct vb_conditions conditions;
 };
 
 #define for_each_port(port, ports)                                                                \
 	for (const struct fabric_port *port = (ports)->all; port < (ports)->all + (ports)->count; \
 	     port++)
 
-/* Those that any program has asked for, and those that the options give. */
-void list_ports(struct fabric_ports *ports);
-/* "up", "down", "admin-down" or "unplugged". */
+/*
+ * Reads them anew, in place of those that the last call gave. A lone host has those that any
+ * program has asked for, and those that the options give.
+ */
+const struct fabric_ports *list_ports(void);
+/* The rest is of that list. This gives NULL for an end that is not in it. */
+const struct fabric_port *port_at(uint32_t end);
+/* "up", "down", "admin-down", "unplugged" or "uncabled". */
 const char *port_state_name(const struct fabric_port *port);
-/* Keeps those that @name means, as mlx5_1/2 or mlx5_1 does. Exits if there are none. */
-void select_ports(struct fabric_ports *ports, const char *name);
-/* As "the cable of mlx5_0/1 is down, mlx5_1 is unplugged", to be freed. NULL if all is up. */
-char *describe_outages(const struct fabric_ports *ports);
+/* Whether the cable at @end is shown, and this is the first of its two ends. */
+bool begins_cable(uint32_t end);
 
-/* For `run` and `env`: makes the adapters that the options ask for, and names what is down. */
+/* These return text to be freed. As "node1/mlx5_0/1" or "leaf2/7". */
+char *end_name(uint32_t end);
+/* As "delay=500us rate=1Gb/s", or "". */
+char *describe_settings(uint32_t end);
+/* As "the cable of mlx5_0/1 is down, mlx5_1 is unplugged", for one line; or NULL. */
+char *describe_impairments(void);
+/* Of those, all partitions. */
+char *describe_partitions(void);
+
+/* For `run` and `env`: makes the adapters that the options ask for, and names what is impaired. */
 void prepare_ports(void);
+
+/* targets.c */
+
+enum target_kind {
+	TARGET_PORT, /* of an adapter or a switch */
+	TARGET_ADAPTER,
+	TARGET_HOST,
+	TARGET_SWITCH
+};
+
+struct target {
+	enum target_kind kind;
+	uint32_t node; /* of an adapter or a switch */
+	uint32_t first_end, end_count;
+};
+
+/* What @name means, as mlx5_1/2, node3/mlx5_1, node3, leaf2/7 and leaf2 do. Exits if nothing. */
+struct target find_target(const char *name);
 
 #endif

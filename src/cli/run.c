@@ -32,10 +32,19 @@ static bool is_missing(const char *name, int error)
 	return error == ENOENT || error == ENOTDIR;
 }
 
-static int run_main(char **command)
+void become(char **command)
 {
 	int error;
 
+	execvp(*command, command);
+	error = errno;
+	if (is_missing(*command, error))
+		die(EXIT_NOT_FOUND, "%s: command not found; install it, or check PATH", *command);
+	die(EXIT_CANNOT_EXECUTE, "cannot run %s: %s", *command, strerror(error));
+}
+
+static int run_main(char **command)
+{
 	if (!*command)
 		die(EXIT_USAGE, "run needs a command: verbatim run [OPTIONS] -- COMMAND...");
 	require_fabric();
@@ -43,12 +52,8 @@ static int run_main(char **command)
 	require_capture(false);
 	prepare_ports();
 	enter_environment();
-	execvp(*command, command);
-
-	error = errno;
-	if (is_missing(*command, error))
-		die(EXIT_NOT_FOUND, "%s: command not found; install it, or check PATH", *command);
-	die(EXIT_CANNOT_EXECUTE, "cannot run %s: %s", *command, strerror(error));
+	hold_topology();
+	become(command);
 }
 
 const struct subcommand run_subcommand = {

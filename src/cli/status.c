@@ -22,7 +22,7 @@ const struct access_name access_names[] = {
 };
 
 static const char *json;
-struct fabric_ports status_ports;
+const struct fabric_ports *status_ports;
 
 void take_snapshot(struct vb_snapshot *snapshot)
 {
@@ -30,23 +30,21 @@ void take_snapshot(struct vb_snapshot *snapshot)
 
 	if (vb_snapshot_take(snapshot, &why))
 		die(EXIT_FAILURE, "%s", why.text);
-	list_ports(&status_ports);
+	status_ports = list_ports();
 }
 
-const struct fabric_port *find_port(vb_port_t id)
+bool begins_host(const struct vb_snapshot *snapshot, size_t index)
 {
-	for_each_port(port, &status_ports)
-		if (vb_port_index(port->id) == vb_port_index(id))
-			return port;
-	return NULL;
+	return !vb_cluster()->is_lone &&
+	       (!index || snapshot->processes[index - 1].host != snapshot->processes[index].host);
 }
 
 const char *qp_port_name(const struct vb_shot_qp *qp)
 {
 	const struct fabric_port *port =
-		qp->port_num && !qp->management ? find_port(qp->port) : NULL;
+		qp->port_num && !qp->management ? port_at(vb_port_end(qp->port)) : NULL;
 
-	return port ? port->name : NULL;
+	return port ? port->name.text : NULL;
 }
 
 const char *run_state_name(enum vb_run_state state)

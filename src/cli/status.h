@@ -5,6 +5,7 @@
 
 #include "cli/ports.h"
 #include "device/debug/snapshot.h"
+#include "util/printable.h"
 
 /* Something that keeps, or may keep, a program from going on. */
 struct finding {
@@ -30,8 +31,9 @@ extern const struct access_name access_names[]; /* ends with no name */
 void take_snapshot(struct vb_snapshot *snapshot);
 /* The name of the port that @qp is on, or NULL. */
 const char *qp_port_name(const struct vb_shot_qp *qp);
-const struct fabric_port *find_port(vb_port_t id);
-extern struct fabric_ports status_ports; /* as of the last snapshot */
+extern const struct fabric_ports *status_ports; /* as of the last snapshot */
+/* Whether the process at @index is the first of a cluster's host. */
+bool begins_host(const struct vb_snapshot *snapshot, size_t index);
 const char *run_state_name(enum vb_run_state state);
 const char *arming_name(enum vb_cq_arming arming);
 
@@ -52,15 +54,11 @@ void print_status_text(const struct vb_snapshot *snapshot, const struct findings
 void print_status_json(const struct vb_snapshot *snapshot, const struct findings *findings);
 void print_findings(const struct findings *findings);
 
-/* printable.c */
 enum {
 	PRINTABLE_NAME = 4 * sizeof(((struct vb_shot_process *)0)->name)
 };
-/* Copies @text, with \xNN for each byte that is no printable UTF-8. Returns @to. */
-const char *printable(const char *text, char *to, size_t size);
-void print_json_string(const char *text);
 
 #define printable_name(process) \
-	printable((process)->name, (char[PRINTABLE_NAME]){ 0 }, PRINTABLE_NAME)
+	vb_printable((process)->name, (char[PRINTABLE_NAME]){ 0 }, PRINTABLE_NAME)
 
 #endif

@@ -191,21 +191,42 @@ static void explain_full_queue(const struct inquiry *inquiry, const struct vb_sh
 		    qp->id.number, qp->send_slots, plural(qp->send_slots));
 }
 
-/* Returns whether a cable on its way is down. */
+/* What else keeps a connected QP's packets, or their answers, from arriving. */
+static bool explain_route(const struct inquiry *inquiry, const struct vb_shot_qp *qp)
+{
+	const struct vb_conditions *conditions = &status_ports->conditions;
+	uint32_t *room = allocate(vb_route_room(), sizeof(*room));
+	struct vb_reason why;
+	const bool cut =
+		vb_explain_cut(vb_route_find(conditions, qp->port, qp->peer_port, room).cut,
+			       qp->port, qp->peer_port, &why) ||
+		vb_explain_cut(vb_route_find(conditions, qp->peer_port, qp->port, room).cut,
+			       qp->peer_port, qp->port, &why);
+
+	free(room);
+	if (cut)
+		add(inquiry, (struct finding){ "no-path", .qp = qp->id.number },
+		    "QP %#x has no path: %s", qp->id.number, why.text);
+	return cut;
+}
+
+/* Returns whether a cable on its way is down, or there is no way. */
 static bool explain_cable(const struct inquiry *inquiry, const struct vb_shot_qp *qp)
 {
-	const struct fabric_port *ends[] = { find_port(qp->port),
-					     qp->peer ? find_port(qp->peer_port) : NULL };
+	const struct fabric_port *ends[] = { port_at(vb_port_end(qp->port)),
+					     qp->peer ? port_at(vb_port_end(qp->peer_port))
+						      : NULL };
 
 	for (size_t i = 0; qp->port_num && i < ARRAY_SIZE(ends); i++) {
 		if (!ends[i] || (!ends[i]->unplugged && ends[i]->cable == VB_CABLE_UP))
 			continue;
 		add(inquiry, (struct finding){ "link-down", .qp = qp->id.number },
 		    "QP %#x %s %s, whose %s", qp->id.number, i ? "leads to" : "is on",
-		    ends[i]->name, ends[i]->unplugged ? "adapter is unplugged" : "cable is down");
+		    ends[i]->name.text,
+		    ends[i]->unplugged ? "adapter is unplugged" : "cable is down");
 		return true;
 	}
-	return false;
+	return qp->port_num && ends[0] && ends[1] && explain_route(inquiry, qp);
 }
 
 static void examine_qp(const struct inquiry *inquiry, const struct vb_shot_qp *qp)

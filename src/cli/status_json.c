@@ -2,12 +2,31 @@
 /* The status of a fabric, as one JSON object. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cli/status.h"
-#include "util/fabric_dir.h"
+#include "fabric/directory.h"
 
 static int depth;
 static bool is_first = true;
+
+static void print_json_string(const char *text)
+{
+	putchar('"');
+	while (*text) {
+		uint32_t code;
+		const int length = vb_utf8_decode((const unsigned char *)text, &code);
+
+		if (!length)
+			fputs("\\ufffd", stdout);
+		else if (vb_is_unprintable(code))
+			printf("\\u%04x", code);
+		else
+			printf("%s%.*s", code == '"' || code == '\\' ? "\\" : "", length, text);
+		text += length ?: 1;
+	}
+	putchar('"');
+}
 
 /* @name is NULL in an array. */
 static void begin_value(const char *name)
@@ -142,11 +161,35 @@ static void put_key(const struct vb_shot_key *key)
 	leave('}');
 }
 
+static void put_host(uint32_t host)
+{
+	put_string("host", vb_cluster()->is_lone ? NULL : vb_host_name(host));
+}
+
+static void put_port(const struct fabric_port *port)
+{
+	char *peer = vb_cluster()->is_lone || vb_port_link(port->id)->peer == VB_NONE
+			     ? NULL
+			     : end_name(vb_port_link(port->id)->peer);
+
+	enter(NULL, '{');
+	put_string("name", port->name.text);
+	put_string("state", port_state_name(port));
+	if (!vb_cluster()->is_lone) {
+		put_host(vb_port_host(port->id));
+		put_number_or_null("lid", vb_port_lid(port->id));
+		put_string("peer", peer);
+	}
+	leave('}');
+	free(peer);
+}
+
 static void put_process(const struct vb_snapshot *snapshot, const struct vb_shot_process *process)
 {
 	enter(NULL, '{');
 	put_number("pid", process->pid);
 	put_string("name", process->name);
+	put_host(process->host);
 	put_string("state", run_state_name(process->state));
 	enter("qps", '[');
 	vb_shot_for_each(struct vb_shot_qp, qp, &process->qps)
@@ -187,12 +230,8 @@ void print_status_json(const struct vb_snapshot *snapshot, const struct findings
 	enter(NULL, '{');
 	put_string("fabric", vb_fabric_dir_path());
 	enter("ports", '[');
-	for_each_port(port, &status_ports) {
-		enter(NULL, '{');
-		put_string("name", port->name);
-		put_string("state", port_state_name(port));
-		leave('}');
-	}
+	for_each_port(port, status_ports)
+		put_port(port);
 	leave(']');
 	enter("processes", '[');
 	for (size_t i = 0; i < snapshot->count; i++)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "cli/status.h"
-#include "util/fabric_dir.h"
+#include "fabric/directory.h"
 
 /* A column of at least @width characters. */
 VB_PRINTF(2, 3) static void cell(int width, const char *format, ...)
@@ -37,6 +37,13 @@ static void fill_cell(int width, bool in_ring, uint32_t fill, uint32_t capacity)
 		cell(width, "%u/%u", fill, capacity);
 }
 
+static const char *within_host(const char *port_name)
+{
+	const char *slash = vb_cluster()->is_lone ? NULL : strchr(port_name, '/');
+
+	return slash ? slash + 1 : port_name;
+}
+
 static void print_qp(const struct vb_snapshot *snapshot, const struct vb_shot_process *process,
 		     const struct vb_shot_qp *qp)
 {
@@ -55,8 +62,8 @@ static void print_qp(const struct vb_snapshot *snapshot, const struct vb_shot_pr
 		cell(13, "SRQ %#x", qp->srq.number);
 	else
 		fill_cell(13, qp->in_ring, qp->receives, qp->recv_capacity);
-	if (status_ports.count > 1)
-		cell(11, "%s", qp_port_name(qp) ?: "-");
+	if (status_ports->count > 1)
+		cell(11, "%s", within_host(qp_port_name(qp) ?: "-"));
 	printf("%#x,%#x\n", qp->send_cq.number, qp->recv_cq.number);
 }
 
@@ -103,7 +110,7 @@ static void print_process(const struct vb_snapshot *snapshot, const struct vb_sh
 	       process->state ? run_state_name(process->state) : "in another PID namespace");
 	if (process->qps.count)
 		printf("  QP        TYPE     STATE  PEER               SEND SLOTS  UNFINISHED RECEIVES     %sCQS\n",
-		       status_ports.count > 1 ? "PORT       " : "");
+		       status_ports->count > 1 ? "PORT       " : "");
 	vb_shot_for_each(struct vb_shot_qp, qp, &process->qps)
 		print_qp(snapshot, process, qp);
 	if (process->cqs.count)
@@ -123,6 +130,38 @@ static void print_process(const struct vb_snapshot *snapshot, const struct vb_sh
 		       process->hidden);
 }
 
+static unsigned int count_qps(const struct vb_snapshot *snapshot, const struct fabric_port *port)
+{
+	unsigned int count = 0;
+
+	for (size_t i = 0; i < snapshot->count; i++)
+		if (snapshot->processes[i].host == vb_port_host(port->id))
+			vb_shot_for_each(struct vb_shot_qp, qp, &snapshot->processes[i].qps)
+				count += qp_port_name(qp) == port->name.text;
+	return count;
+}
+
+static void print_host(const struct vb_snapshot *snapshot, uint32_t host)
+{
+	printf("\nHost %s\n  PORT                STATE       QPS   SENT BYTES      RECEIVED BYTES\n",
+	       vb_host_name(host));
+	vb_for_each_port(id, host) {
+		const struct fabric_port *port = port_at(vb_port_end(id));
+		char *settings = describe_settings(port->end);
+		uint64_t counters[VB_COUNTER_COUNT];
+
+		vb_counters_read(id, counters, NULL);
+		cell(22, "  %s", port->name.text);
+		cell(12, "%s", port_state_name(port));
+		cell(6, "%u", count_qps(snapshot, port));
+		cell(16, "%" PRIu64, counters[VB_COUNT_TX_BYTES] + counters[VB_COUNT_DIRECT_BYTES]);
+		printf("%" PRIu64 "%s%s\n",
+		       counters[VB_COUNT_RX_BYTES] + counters[VB_COUNT_DIRECT_RX_BYTES],
+		       *settings ? "  " : "", settings);
+		free(settings);
+	}
+}
+
 void print_findings(const struct findings *findings)
 {
 	if (findings->count)
@@ -134,18 +173,21 @@ void print_findings(const struct findings *findings)
 void print_status_text(const struct vb_snapshot *snapshot, const struct findings *findings)
 {
 	const char *heading = "\nCounters\n";
-	char *outages = describe_outages(&status_ports), path[PATH_MAX];
+	char *impairments = describe_impairments(), path[PATH_MAX];
 
-	printf("Fabric %s: %zu process%s\n", printable(vb_fabric_dir_path(), path, sizeof(path)),
+	printf("Fabric %s: %zu process%s\n", vb_printable(vb_fabric_dir_path(), path, sizeof(path)),
 	       snapshot->count, snapshot->count == 1 ? "" : "es");
-	if (outages)
-		printf("In it %s\n", outages);
-	free(outages);
+	if (impairments)
+		printf("In it %s\n", impairments);
+	free(impairments);
 	if (snapshot->unreadable)
 		printf("%zu more cannot be read: of another build, still starting, or with no room on the disk\n",
 		       snapshot->unreadable);
-	for (size_t i = 0; i < snapshot->count; i++)
+	for (size_t i = 0; i < snapshot->count; i++) {
+		if (begins_host(snapshot, i))
+			print_host(snapshot, snapshot->processes[i].host);
 		print_process(snapshot, &snapshot->processes[i]);
+	}
 	for (int i = 0; i < VB_COUNTER_COUNT; i++) {
 		if (snapshot->counters[i]) {
 			printf("%s  %-24s %" PRIu64 "\n", heading, vb_counter_info[i].name,

@@ -22,19 +22,18 @@ struct busy_qp {
 	uint32_t sent, received;
 };
 
+struct frame {
+	struct vb_snapshot snapshot;
+	/* By end. Only the ports of a cluster's hosts that have programs are read. */
+	uint64_t (*ports)[VB_COUNTER_COUNT];
+	bool *has_port;
+};
+
 static const char *interval_text, *count_text;
 
 static void print_rate(uint64_t amount, double seconds)
 {
-	static const char *const prefixes[] = { "", "k", "M", "G", "T" };
-	double rate = (double)amount / seconds;
-	size_t prefix = 0;
-	char text[32];
-
-	for (; rate >= 999.5 && prefix + 1 < ARRAY_SIZE(prefixes); prefix++)
-		rate /= 1000;
-	snprintf(text, sizeof(text), "%.*f%s", rate && rate < 99.95, rate, prefixes[prefix]);
-	printf("%9s", text);
+	printf("%9s", with_prefix((double)amount / seconds).text);
 }
 
 static void print_rates(const uint64_t *before, const uint64_t *now, double seconds)
@@ -52,20 +51,57 @@ static void print_rates(const uint64_t *before, const uint64_t *now, double seco
 	print_rate(more[VB_COUNT_REQUESTER_ERRORS] + more[VB_COUNT_RESPONDER_ERRORS], seconds);
 }
 
-static void print_processes(const struct vb_snapshot *before, const struct vb_snapshot *now,
-			    double seconds)
+static void take_frame(struct frame *frame)
+{
+	const uint32_t ends = vb_topology()->head->adapter_ends;
+
+	take_snapshot(&frame->snapshot);
+	frame->ports = allocate(ends, sizeof(*frame->ports));
+	frame->has_port = allocate(ends, sizeof(*frame->has_port));
+	for (size_t i = 0; i < frame->snapshot.count; i++)
+		if (begins_host(&frame->snapshot, i))
+			vb_for_each_port(port, frame->snapshot.processes[i].host)
+				frame->has_port[vb_port_end(port)] = !vb_counters_read(
+					port, frame->ports[vb_port_end(port)], NULL);
+}
+
+static void free_frame(struct frame *frame)
+{
+	vb_snapshot_free(&frame->snapshot);
+	free(frame->ports);
+	free(frame->has_port);
+}
+
+static void print_host(const struct frame *before, const struct frame *now, uint32_t host,
+		       double seconds)
+{
+	printf("Host %s\n", vb_host_name(host));
+	vb_for_each_port(id, host) {
+		const struct fabric_port *port = port_at(vb_port_end(id));
+
+		printf("%7s %-8.8s", "port", port_state_name(port));
+		print_rates((before->has_port[port->end] ? before : now)->ports[port->end],
+			    now->ports[port->end], seconds);
+		printf("  %s\n", port->name.text);
+	}
+}
+
+static void print_processes(const struct frame *before, const struct frame *now, double seconds)
 {
 	puts("    PID STATE    TX PKT/s   TX B/s RX PKT/s   RX B/s  RETRY/s  ERROR/s  NAME");
-	for (size_t i = 0; i < now->count; i++) {
-		const struct vb_shot_process *process = &now->processes[i];
-		const struct vb_shot_process *earlier = vb_snapshot_member(before, process->member);
+	for (size_t i = 0; i < now->snapshot.count; i++) {
+		const struct vb_shot_process *process = &now->snapshot.processes[i];
+		const struct vb_shot_process *earlier =
+			vb_snapshot_member(&before->snapshot, process->member);
 
+		if (begins_host(&now->snapshot, i))
+			print_host(before, now, process->host, seconds);
 		printf("%7d %-8s", process->pid, run_state_name(process->state));
 		print_rates(earlier ? earlier->counters : NULL, process->counters, seconds);
 		printf("  %s\n", printable_name(process));
 	}
 	printf("%7s %-8s", "all", "");
-	print_rates(before->counters, now->counters, seconds);
+	print_rates(before->snapshot.counters, now->snapshot.counters, seconds);
 	putchar('\n');
 }
 
@@ -120,8 +156,9 @@ static void print_qps(const struct vb_snapshot *before, const struct vb_snapshot
 	}
 }
 
-static void print_frame(const struct vb_snapshot *before, const struct vb_snapshot *now)
+static void print_frame(const struct frame *earlier, const struct frame *frame)
 {
+	const struct vb_snapshot *before = &earlier->snapshot, *now = &frame->snapshot;
 	const double seconds = (double)(now->time - before->time) / VB_SEC;
 	const bool terminal = isatty(STDOUT_FILENO);
 	struct findings findings = diagnose(before, now), shown = findings;
@@ -130,7 +167,7 @@ static void print_frame(const struct vb_snapshot *before, const struct vb_snapsh
 		fputs("\033[H\033[J", stdout);
 		shown.count = vb_min(shown.count, TERMINAL_FINDINGS);
 	}
-	print_processes(before, now, seconds);
+	print_processes(earlier, frame, seconds);
 	print_qps(before, now, seconds);
 	print_findings(&shown);
 	if (shown.count < findings.count)
@@ -168,27 +205,27 @@ static int top_main(char **operands)
 {
 	const struct timespec interval = parse_interval();
 	long long frames = parse_count();
-	struct vb_snapshot before, now;
+	struct frame before, now;
 
 	(void)operands;
 	require_fabric();
-	take_snapshot(&before);
+	take_frame(&before);
 	while (frames--) {
 		nanosleep(&interval, NULL);
-		take_snapshot(&now);
+		take_frame(&now);
 		print_frame(&before, &now);
-		vb_snapshot_free(&before);
+		free_frame(&before);
 		before = now;
 		if (fflush(stdout))
 			break;
 	}
-	vb_snapshot_free(&before);
+	free_frame(&before);
 	return EXIT_SUCCESS;
 }
 
 const struct subcommand top_subcommand = {
 	.name = "top",
-	.summary = "Show live rates, by process and by QP.",
+	.summary = "Show live rates, by host, port, process and QP.",
 	.own_options = (const struct own_option[]){ { "interval", "SECONDS", &interval_text },
 						    { "count", "N", &count_text },
 						    { 0 } },

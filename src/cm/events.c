@@ -185,6 +185,18 @@ static bool may_listen_soon(uint64_t service_id)
 	       within_grace(&last_served.grace_ends);
 }
 
+/* Our QP 1 is asked in the place of a host where nobody listens: see route_find_peer(). */
+static bool is_for_other_host(const struct cm_message *message)
+{
+	union cm_address source, destination;
+
+	if (!cm_decode_ip_header(message->private_data, &source, &destination)) {
+		destination = (union cm_address){ .family = AF_IB };
+		cm_address_set_host(&destination, &message->remote_gid);
+	}
+	return route_is_elsewhere(&destination);
+}
+
 static int offer(struct vb_cm_id *request, const struct cm_message *message)
 {
 	struct vb_cm_event event = {
@@ -192,7 +204,9 @@ static int offer(struct vb_cm_id *request, const struct cm_message *message)
 		.request = request,
 		.request_context = &request->context,
 	};
-	int reason = reverse_path(request->conn, message, &request->path);
+	int reason = is_for_other_host(message)
+			     ? CM_REJ_INVALID_SERVICE_ID
+			     : reverse_path(request->conn, message, &request->path);
 
 	if (reason)
 		return reason;

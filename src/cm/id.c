@@ -8,6 +8,7 @@
 #include "check/check.h"
 #include "cm/service.h"
 #include "device/hca/adapter.h"
+#include "device/hca/pkey.h"
 #include "util/explain.h"
 
 /* The Q_Key of IPoIB's broadcast group. */
@@ -125,7 +126,7 @@ void vb_cm_query(struct vb_cm_id *id, struct vb_cm_route *route)
 		route->addr.addr.ibaddr = (struct rdma_ib_addr){
 			.sgid = id->path.sgid,
 			.dgid = id->path.dgid,
-			.pkey = htobe16(VB_DEFAULT_PKEY),
+			.pkey = htobe16(vb_port_pkey(id->port, 0)),
 		};
 }
 

@@ -7,6 +7,7 @@
 #include "device/hca/adapter.h"
 #include "device/hca/gid_table.h"
 #include "fabric/fabric.h"
+#include "util/hash.h"
 #include "util/random.h"
 
 enum {
@@ -79,7 +80,7 @@ int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *address, struct rdma_
 		sgid = route_local_gid(id->port, &group);
 	route_make_path(id->port, &sgid, &mgid, &path);
 	if (!id->adapter->ethernet) {
-		path.dlid = htobe16(FIRST_MLID + vb_claim_key(&mgid, sizeof(mgid)) % MLIDS);
+		path.dlid = htobe16(FIRST_MLID + vb_hash_bytes(&mgid, sizeof(mgid)) % MLIDS);
 		path.hop_limit = MULTICAST_HOP_LIMIT;
 	}
 	path.traffic_class = id->tos;

@@ -19,6 +19,7 @@
 #include "device/hca/gid_table.h"
 #include "fabric/fabric.h"
 #include "link/roce/roce.h"
+#include "util/hash.h"
 #include "util/hash_table.h"
 #include "util/random.h"
 
@@ -98,22 +99,23 @@ static enum family family_of(const union cm_address *address)
 	return vb_gid_is_ipv4(&gid) ? IPV4 : IPV6;
 }
 
-static uint64_t make_key(uint64_t service_id, enum kind kind, enum family family,
+static uint64_t make_key(uint32_t host, uint64_t service_id, enum kind kind, enum family family,
 			 const union cm_address *address, bool reusable)
 {
 	struct {
 		uint64_t service_id, what;
 		union ibv_gid gid;
-	} name = { .service_id = service_id, .what = kind << 8 | family << 1 | reusable };
+	} name = { .service_id = service_id,
+		   .what = (uint64_t)host << 16 | kind << 8 | family << 1 | reusable };
 
 	if (kind == ADDRESS)
 		name.gid = cm_address_gid(address);
-	return vb_claim_key(&name, sizeof(name));
+	return vb_hash_bytes(&name, sizeof(name));
 }
 
 static uint64_t port_key(uint64_t service_id, enum kind kind)
 {
-	return make_key(service_id, kind, IPV4, NULL, false);
+	return make_key(vb_cluster()->host, service_id, kind, IPV4, NULL, false);
 }
 
 static bool covers(const struct cm_binding *binding, enum kind kind, enum family family)
@@ -129,8 +131,9 @@ static void add_keys(struct keys *keys, const struct cm_binding *binding, enum k
 {
 	for (enum family family = IPV4; family < FAMILIES; family++)
 		if (covers(binding, kind, family))
-			keys->key[keys->count++] = make_key(binding->service_id, kind, family,
-							    &binding->address, reusable);
+			keys->key[keys->count++] =
+				make_key(vb_cluster()->host, binding->service_id, kind, family,
+					 &binding->address, reusable);
 }
 
 static struct keys marks_of(const struct cm_binding *binding)
@@ -164,14 +167,16 @@ static struct keys listener_keys_of(const struct cm_binding *binding)
 }
 
 /* The keys under which a listener for @address may stand, the most specific first. */
-static struct keys listener_keys_for(uint64_t service_id, const union cm_address *address)
+static struct keys listener_keys_for(uint32_t host, uint64_t service_id,
+				     const union cm_address *address)
 {
 	struct keys keys = {};
 
 	if (address->family != AF_IB && !cm_address_is_wildcard(address))
 		keys.key[keys.count++] =
-			make_key(service_id, ADDRESS, family_of(address), address, false);
-	keys.key[keys.count++] = make_key(service_id, WILDCARD, family_of(address), NULL, false);
+			make_key(host, service_id, ADDRESS, family_of(address), address, false);
+	keys.key[keys.count++] =
+		make_key(host, service_id, WILDCARD, family_of(address), NULL, false);
 	return keys;
 }
 
@@ -429,7 +434,7 @@ static int stop_sharing(struct cm_binding *binding)
 
 static bool takes_requests_for(const struct cm_binding *binding, const union cm_address *address)
 {
-	struct keys wanted = listener_keys_for(binding->service_id, address);
+	struct keys wanted = listener_keys_for(vb_cluster()->host, binding->service_id, address);
 	struct keys keys = listener_keys_of(binding);
 
 	for (size_t i = 0; i < wanted.count; i++)
@@ -520,9 +525,9 @@ void port_unbind(struct cm_binding *binding)
 	binding->marked = false;
 }
 
-uint32_t port_listening_member(uint64_t service_id, const union cm_address *address)
+uint32_t port_listening_member(uint32_t host, uint64_t service_id, const union cm_address *address)
 {
-	struct keys keys = listener_keys_for(service_id, address);
+	struct keys keys = listener_keys_for(host, service_id, address);
 	uint32_t member = 0;
 
 	for (size_t i = 0; i < keys.count && !member; i++)
@@ -530,11 +535,12 @@ uint32_t port_listening_member(uint64_t service_id, const union cm_address *addr
 	return member;
 }
 
-uint32_t port_holding_member(uint64_t service_id)
+uint32_t port_holding_member(uint32_t host, uint64_t service_id)
 {
-	uint32_t member = vb_group_next(VB_CLAIM_PORT, port_key(service_id, IN_USE), 0);
-
-	return member ? member : vb_claim_owner(VB_CLAIM_PORT, port_key(service_id, GUARD));
+	return vb_group_next(VB_CLAIM_PORT, make_key(host, service_id, IN_USE, IPV4, NULL, false),
+			     0)
+		       ?: vb_claim_owner(VB_CLAIM_PORT,
+					 make_key(host, service_id, GUARD, IPV4, NULL, false));
 }
 
 struct cm_binding *port_find_holder(uint64_t service_id)
@@ -546,7 +552,7 @@ struct cm_binding *port_find_holder(uint64_t service_id)
 
 struct cm_binding *port_find_listener(uint64_t service_id, const union cm_address *address)
 {
-	struct keys keys = listener_keys_for(service_id, address);
+	struct keys keys = listener_keys_for(vb_cluster()->host, service_id, address);
 
 	for (size_t i = 0; i < keys.count; i++) {
 		const struct mark *mark = find_mark(keys.key[i]);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Ports, which the members of a fabric share as the processes of a host do. A service id is a
+ * Ports, which the members on one host share. A service id is a
  * port space and a port: (space << 16) | port.
  */
 #ifndef VB_CM_PORT_H
@@ -36,10 +36,10 @@ bool port_is_private(const struct cm_binding *binding);
 /* Safe on a binding that is not bound. */
 void port_unbind(struct cm_binding *binding);
 
-/* The member that takes requests for this service and address, or 0. */
-uint32_t port_listening_member(uint64_t service_id, const union cm_address *address);
-/* A member that has bound the port, with any address, or 0. */
-uint32_t port_holding_member(uint64_t service_id);
+/* The member on @host that takes requests for this service and address, or 0. */
+uint32_t port_listening_member(uint32_t host, uint64_t service_id, const union cm_address *address);
+/* One there that has bound the port, with any address, or 0. */
+uint32_t port_holding_member(uint32_t host, uint64_t service_id);
 /* One of this member's bindings of the port, or NULL. */
 struct cm_binding *port_find_holder(uint64_t service_id);
 /* The binding of ours that takes requests for this service and address, or NULL. */

@@ -6,6 +6,7 @@
 
 #include "cm/cm.h"
 #include "fabric/fabric.h"
+#include "util/hash.h"
 
 /* These questions, and as many answers, fit the socket buffer that Linux allows by default. */
 enum {
@@ -24,7 +25,7 @@ static uint64_t key_of(const struct gsi_peer *peer)
 {
 	if (peer->qpn != GSI_REMOTE_QPN)
 		return peer->qpn;
-	return vb_claim_key(&peer->av.dgid, sizeof(peer->av.dgid)) | UINT64_C(1) << 63;
+	return vb_hash_bytes(&peer->av.dgid, sizeof(peer->av.dgid)) | UINT64_C(1) << 63;
 }
 
 static struct cm_remote *find(uint64_t key)

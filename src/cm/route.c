@@ -8,8 +8,10 @@
 #include "cm/port.h"
 #include "device/hca/adapter.h"
 #include "device/hca/gid_table.h"
+#include "device/hca/pkey.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
+#include "fabric/path.h"
 #include "link/roce/address.h"
 #include "util/clock.h"
 #include "util/settings.h"
@@ -70,32 +72,38 @@ static vb_port_t port_with(const union cm_address *address)
 	return vb_port_of_address(vb_first_port(), &gid);
 }
 
+/* The host of a cluster that has it, by itself or on a port; or VB_NONE. */
+static uint32_t cluster_host_with(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+	const vb_port_t port = vb_cluster()->is_lone ? VB_NO_PORT : port_with(address);
+
+	return port == VB_NO_PORT ? vb_host_of_address(&gid) : vb_port_host(port);
+}
+
+bool route_is_elsewhere(const union cm_address *address)
+{
+	const uint32_t host = cluster_host_with(address);
+
+	return host != VB_NONE && host != vb_cluster()->host;
+}
+
 /* The host's other addresses stand for the first port that is up; with --address, for its port. */
 static vb_port_t default_port(void)
 {
-	for (unsigned int slot = 0; !vb_address() && slot < vb_settings()->devices; slot++) {
-		for (unsigned int number = 1; number <= vb_settings()->ports; number++) {
-			const vb_port_t port =
-				vb_port_in(slot, number, vb_port_is_ethernet(vb_first_port()));
-
-			if (!vb_port_is_down(port))
-				return port;
-		}
-	}
+	vb_for_each_port(port, vb_cluster()->host)
+		if (vb_address() || !vb_port_is_down(port))
+			return port;
 	return vb_first_port();
-}
-
-/* Whether @address is this host's by its form alone. */
-static bool is_plainly_local(const union cm_address *address)
-{
-	return cm_address_is_loopback(address) || port_with(address) != VB_NO_PORT;
 }
 
 static int check_own_port(const union cm_address *address, vb_port_t port)
 {
 	const char *why = NULL;
 
-	if (!vb_port_is_own(port))
+	if (vb_port_host(port) != vb_cluster()->host)
+		why = "is another host's";
+	else if (!vb_port_is_own(port))
 		why = "is not among this program's --devices and --ports";
 	else if (!vb_adapter_of(port))
 		why = "is unplugged";
@@ -109,8 +117,12 @@ static int check_own_port(const union cm_address *address, vb_port_t port)
 static int check_host_address(const union cm_address *address)
 {
 	union ibv_gid gid = cm_address_gid(address);
-	int found = address->family == AF_IB ? 0 : an_interface_has(&gid);
+	const uint32_t host = vb_host_of_address(&gid);
+	int found;
 
+	if (host == vb_cluster()->host)
+		return 0;
+	found = address->family == AF_IB || host != VB_NONE ? 0 : an_interface_has(&gid);
 	if (!found)
 		return vb_refuse(EADDRNOTAVAIL, "%s is not an address of this host",
 				 vb_cm_address_text(address).text);
@@ -118,13 +130,18 @@ static int check_host_address(const union cm_address *address)
 	if (found > 0 && vb_address())
 		return vb_refuse(ENODEV, "%s is this host's, but the device has only its --address",
 				 vb_cm_address_text(address).text);
+	if (found > 0 && !vb_cluster()->is_lone)
+		return vb_refuse(ENODEV, "%s is the machine's, and no port of %s has it",
+				 vb_cm_address_text(address).text,
+				 vb_host_name(vb_cluster()->host));
 	return found < 0 ? found : 0;
 }
 
 bool route_is_any(const union cm_address *address)
 {
 	return cm_address_is_wildcard(address) ||
-	       (cm_address_is_loopback(address) && port_with(address) == VB_NO_PORT);
+	       (cm_address_is_loopback(address) && port_with(address) == VB_NO_PORT &&
+		cluster_host_with(address) == VB_NONE);
 }
 
 int route_check_source(const union cm_address *address, vb_port_t *port)
@@ -201,7 +218,8 @@ static bool is_other_host(const union cm_address *destination, uint64_t service_
 		return true;
 	/* Hosts that share a machine's loopback may each have a listener on this port. */
 	return cm_address_is_loopback(&ours) &&
-	       !(same_gid(&gid, &local) && port_listening_member(service_id, destination));
+	       !(same_gid(&gid, &local) &&
+		 port_listening_member(vb_cluster()->host, service_id, destination));
 }
 
 /* The address by which @port shows itself to @destination, which is @remote or not. */
@@ -213,7 +231,7 @@ static union ibv_gid source_for(vb_port_t port, const union cm_address *destinat
 
 	if (destination->family == AF_IB)
 		return route_local_gid(port, destination);
-	if (port_with(destination) != VB_NO_PORT)
+	if (port_with(destination) != VB_NO_PORT || cluster_host_with(destination) != VB_NONE)
 		return vb_gid_is_ipv4(&gid) ? vb_port_address(port)
 					    : route_local_gid(port, destination);
 	if (on_network(destination, &ours) && (remote || nameless))
@@ -232,15 +250,20 @@ static int refuse_unreachable(const union cm_address *destination, const char *w
 	return -EHOSTUNREACH;
 }
 
-/* For a @destination that is no other host's. */
+/* For a @destination that is no other machine's. */
 static int check_destination(const union cm_address *destination)
 {
-	if (is_plainly_local(destination))
+	const union ibv_gid gid = cm_address_gid(destination);
+	const bool lone = vb_cluster()->is_lone;
+	int found;
+
+	if (port_with(destination) != VB_NO_PORT || cluster_host_with(destination) != VB_NONE ||
+	    (cm_address_is_loopback(destination) && (lone || !vb_address_is_for_ports(&gid))))
 		return 0;
-
-	union ibv_gid gid = cm_address_gid(destination);
-	int found = destination->family == AF_IB || vb_address() ? 0 : an_interface_has(&gid);
-
+	if (!lone)
+		return refuse_unreachable(destination,
+					  "no host of the cluster has it; see verbatim link");
+	found = destination->family == AF_IB || vb_address() ? 0 : an_interface_has(&gid);
 	if (!found)
 		return refuse_unreachable(
 			destination,
@@ -248,6 +271,41 @@ static int check_destination(const union cm_address *destination)
 				? "--address has the other IP version"
 				: "it is not this host's; to reach another, run both sides with --address IP");
 	return found < 0 ? found : 0;
+}
+
+/* As in Linux, the route to an address of one's own leaves by the port that has it. */
+static vb_port_t port_towards(vb_port_t to)
+{
+	const vb_port_t facing = vb_port_facing(to, vb_cluster()->host);
+
+	return vb_port_is_own(to) ? to : vb_port_is_own(facing) ? facing : default_port();
+}
+
+/* For a host's own address: the first of our ports that reaches one of its, unless @port is set. */
+static vb_port_t choose_ports(uint32_t host, vb_port_t *port)
+{
+	vb_port_t to;
+
+	vb_for_each_port(own, vb_cluster()->host)
+		if (*port == VB_NO_PORT && vb_port_facing(own, host) != VB_NO_PORT)
+			*port = own;
+	if (*port == VB_NO_PORT)
+		*port = default_port();
+	to = vb_port_facing(*port, host);
+	return to == VB_NO_PORT ? vb_port_at(host, vb_first_port()) : to;
+}
+
+/* What ARP would find. IPoIB's interface is in the partition of its port's first P_Key. */
+static bool explain_no_answer(vb_port_t from, vb_port_t to, struct vb_reason *why)
+{
+	if (vb_ports_explain_cut(from, to, why) || vb_ports_explain_cut(to, from, why))
+		return true;
+	if (vb_pkeys_match(vb_port_pkey(from, 0), vb_port_pkey(to, 0)))
+		return false;
+	vb_reason_set(why, "the first P_Key of %s is %#x, and that of %s is %#x",
+		      vb_port_name(from).text, vb_port_pkey(from, 0), vb_port_name(to).text,
+		      vb_port_pkey(to, 0));
+	return true;
 }
 
 int route_resolve(union cm_address *source, union cm_address *destination, uint64_t service_id,
@@ -274,12 +332,13 @@ int route_resolve(union cm_address *source, union cm_address *destination, uint6
 
 	vb_port_t to = port_with(destination);
 
-	/* As in Linux, the route to an address of one's own leaves by the port that has it. */
+	if (to == VB_NO_PORT && cluster_host_with(destination) != VB_NONE)
+		to = choose_ports(cluster_host_with(destination), port);
 	if (*port == VB_NO_PORT)
-		*port = to != VB_NO_PORT && vb_port_is_own(to) ? to : default_port();
+		*port = to == VB_NO_PORT ? default_port() : port_towards(to);
 	if (to == VB_NO_PORT)
 		to = group || remote ? *port : default_port();
-	if (vb_ports_explain_cut(*port, to, &why))
+	if (explain_no_answer(*port, to, &why))
 		return refuse_unreachable(destination, why.text);
 	if (remote && !vb_port_is_networked(*port))
 		return refuse_unreachable(
@@ -303,6 +362,18 @@ static uint16_t lid_of(vb_port_t from, const union ibv_gid *gid)
 	return vb_port_lid(port == VB_NO_PORT ? from : port);
 }
 
+/* A subnet manager knows the whole path, and Ethernet only its own interface. */
+static enum ibv_mtu mtu_of(vb_port_t from, const union ibv_gid *gid)
+{
+	const vb_port_t to = vb_port_is_ethernet(from) ? VB_NO_PORT : vb_port_of_gid(from, gid);
+
+	if (to == VB_NO_PORT || !(vb_conditions_version() & VB_NARROWED))
+		return vb_port_mtu(from);
+	return vb_min(vb_min(vb_path_between(from, to).shape.mtu ?: IBV_MTU_4096,
+			     vb_path_between(to, from).shape.mtu ?: IBV_MTU_4096),
+		      vb_port_mtu(from));
+}
+
 void route_make_path(vb_port_t port, const union ibv_gid *sgid, const union ibv_gid *dgid,
 		     struct ibv_sa_path_rec *path)
 {
@@ -314,9 +385,9 @@ void route_make_path(vb_port_t port, const union ibv_gid *sgid, const union ibv_
 		.hop_limit = vb_port_is_ethernet(port) ? ROCE_HOP_LIMIT : 0,
 		.reversible = 1,
 		.numb_path = 1,
-		.pkey = htobe16(VB_DEFAULT_PKEY),
+		.pkey = htobe16(vb_port_pkey(port, 0)),
 		.mtu_selector = SELECTOR_EXACTLY,
-		.mtu = vb_port_mtu(port),
+		.mtu = mtu_of(port, dgid),
 		.rate_selector = SELECTOR_EXACTLY,
 		.rate = IBV_RATE_100_GBPS,
 		.packet_life_time_selector = SELECTOR_EXACTLY,
@@ -360,20 +431,22 @@ void route_path_to_ah_attr(vb_port_t port, const struct ibv_sa_path_rec *path,
  * If nobody listens, a QP 1 must still refuse. Ours speaks for the host, unless a member may be
  * about to listen: the one that has bound the port, or the one that we last asked for it.
  */
-static uint32_t member_to_ask(uint64_t service_id, const union cm_address *destination)
+static uint32_t member_to_ask(uint32_t host, uint64_t service_id,
+			      const union cm_address *destination)
 {
 	static uint32_t last_member;
 	static uint16_t last_port;
-	uint32_t member = port_listening_member(service_id, destination);
+	uint32_t member = port_listening_member(host, service_id, destination);
 
 	if (member) {
 		last_port = (uint16_t)service_id;
 		return last_member = member;
 	}
-	member = port_holding_member(service_id);
+	member = port_holding_member(host, service_id);
 	if (member)
 		return member;
 	if (last_member && last_port == (uint16_t)service_id &&
+	    vb_member_host(last_member) == host &&
 	    vb_claim_owner(VB_CLAIM_BLOCK, last_member) == last_member)
 		return last_member;
 	return vb_fabric_member();
@@ -395,11 +468,18 @@ struct gsi_peer route_find_peer(vb_port_t port, const struct ibv_sa_path_rec *pa
 	vb_av_locate(&peer.av);
 	if (peer.av.reach == VB_OTHER_HOST)
 		return peer;
-	peer.qpn = vb_gsi_qpn(member_to_ask(service_id, destination));
+	peer.qpn =
+		vb_gsi_qpn(member_to_ask(vb_port_host(peer.av.dest_port), service_id, destination));
 	/* On this link layer nobody listens, then. */
 	if (vb_link_layers_differ(port, peer.qpn, &why)) {
 		refuse_unreachable(destination, why.text);
 		peer.qpn = vb_gsi_qpn(vb_fabric_member());
+	}
+	if (peer.qpn == vb_gsi_qpn(vb_fabric_member()) &&
+	    vb_port_host(peer.av.dest_port) != vb_cluster()->host) {
+		peer.av.dlid = vb_port_lid(port);
+		peer.av.dgid = vb_port_gid(port, peer.av.sgid);
+		vb_av_locate(&peer.av);
 	}
 	return peer;
 }

@@ -11,6 +11,9 @@
 /* Linux takes loopback for a wildcard too (cma_any_addr). A port's own address is none. */
 bool route_is_any(const union cm_address *address);
 
+/* Whether another host of the cluster has it. */
+bool route_is_elsewhere(const union cm_address *address);
+
 /*
  * Whether an id may bind to @address: 0, or an explained negative errno. @port gets the port that
  * this ties it to, or VB_NO_PORT.

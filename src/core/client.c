@@ -124,7 +124,7 @@ static int enlist(struct ib_client *client)
 	if (former && former->epoch == vb_epoch)
 		return vb_refuse(EEXIST, "the client is registered already");
 	registration = calloc(1, sizeof(*registration));
-	error = !registration ? refuse_no_memory() : vb_settings()->error ? 0 : vb_device_get();
+	error = !registration ? refuse_no_memory() : vb_cluster()->error ? 0 : vb_device_get();
 	if (error) {
 		free(registration);
 		return error;
@@ -136,7 +136,7 @@ static int enlist(struct ib_client *client)
 	vb_objects_lock();
 	vb_list_append(&registrations, &registration->link);
 	vb_objects_unlock();
-	if (!vb_settings()->error && !own_registrations++) {
+	if (!vb_cluster()->error && !own_registrations++) {
 		vb_task_init(&follower, VB_SERVICE_TASKS, start_following);
 		vb_device_observe(&observer);
 	}
@@ -161,7 +161,7 @@ int ib_register_client(struct ib_client *client)
 
 static void dismiss(struct registration *registration)
 {
-	const bool holds_device = registration->epoch == vb_epoch && !vb_settings()->error;
+	const bool holds_device = registration->epoch == vb_epoch && !vb_cluster()->error;
 
 	for (int slot = VB_MAX_ADAPTERS; slot--;)
 		detach(registration->client, &registration->slots[slot]);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "core/core.h"
+#include "device/hca/pkey.h"
 #include "util/settings.h"
 
 /* All that there have been. They are added under vb_objects_lock(), and never freed. */
@@ -120,8 +121,8 @@ int vb_ib_devices(struct ib_device *devices[VB_MAX_ADAPTERS])
 	const int count = (int)vb_adapters_list(adapters);
 	bool complete = true;
 
-	if (vb_settings()->error && !atomic_flag_test_and_set(&complained))
-		vb_say("%s", vb_settings()->error);
+	if (vb_cluster()->error && !atomic_flag_test_and_set(&complained))
+		vb_say("%s", vb_cluster()->error);
 	vb_check_start();
 	vb_objects_lock();
 	for (int i = 0; i < count; i++) {
@@ -177,7 +178,7 @@ int ib_query_port(struct ib_device *device, u32 port_num, struct ib_port_attr *p
 		.subnet_timeout = port.subnet_timeout,
 		.init_type_reply = port.init_type_reply,
 		.active_width = port.active_width,
-		.active_speed = port.active_speed,
+		.active_speed = vb_port_link(id)->speed,
 		.phys_state = port.phys_state,
 		.port_cap_flags2 = port.port_cap_flags2,
 	};
@@ -188,28 +189,35 @@ int ib_query_pkey(struct ib_device *device, u32 port_num, u16 index, u16 *pkey)
 {
 	VB_CALL();
 	const int error = pkey ? admit_port(device, port_num) : refuse_missing("result");
+	vb_port_t id;
 
 	if (error)
 		return error;
-	if (index >= VB_PKEY_TABLE_LENGTH)
-		return vb_refuse(EINVAL, "index %u is past the P_Key table, whose length is %d",
-				 index, VB_PKEY_TABLE_LENGTH);
-	*pkey = VB_DEFAULT_PKEY;
+	id = vb_adapter_port(device->hw, port_num);
+	if (index >= vb_pkey_table_length(id))
+		return vb_refuse(EINVAL, "index %u is past the P_Key table, whose length is %u",
+				 index, vb_pkey_table_length(id));
+	*pkey = vb_port_pkey(id, index);
 	return 0;
 }
 
+/* As in Linux, a full member's entry is preferred to a limited one's. */
 int ib_find_pkey(struct ib_device *device, u32 port_num, u16 pkey, u16 *index)
 {
 	VB_CALL();
 	const int error = index ? admit_port(device, port_num) : refuse_missing("result");
-	const u16 full_member = 0x8000;
+	vb_port_t id;
+	int found;
 
 	if (error)
 		return error;
-	if ((pkey | full_member) != VB_DEFAULT_PKEY)
-		return vb_refuse(ENOENT, "the port has no P_Key %#x, only %#x", pkey,
-				 VB_DEFAULT_PKEY);
-	*index = 0;
+	id = vb_adapter_port(device->hw, port_num);
+	found = vb_port_find_pkey(id, pkey | VB_PKEY_FULL_MEMBER);
+	if (found < 0)
+		found = vb_port_find_pkey(id, pkey & ~VB_PKEY_FULL_MEMBER);
+	if (found < 0)
+		return vb_refuse(ENOENT, "%s has no P_Key %#x", vb_port_name(id).text, pkey);
+	*index = found;
 	return 0;
 }
 

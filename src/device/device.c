@@ -19,6 +19,7 @@
 #include "device/sched/counter_flush.h"
 #include "device/sched/progress.h"
 #include "device/transport/dynamic_responder.h"
+#include "device/transport/transit.h"
 #include "device/transport/transport.h"
 #include "device/transport/xrc.h"
 #include "link/link.h"
@@ -65,6 +66,7 @@ static void keep_house(void)
 
 static const struct vb_link_client link_callbacks = {
 	.deliver = dispatch,
+	.transit = transit_take,
 	.room = vb_tasks_unpark,
 	.member_gone = member_gone,
 	.tap_send = tap_send,
@@ -106,6 +108,7 @@ static void after_fork_in_child(void)
 		reset_tables();
 	pool_forget();
 	references = 0;
+	transit_reset(true);
 	faults_forget();
 	capture_forget();
 	observers_forget();
@@ -146,6 +149,7 @@ static void stop(void)
 	faults_say_last_words();
 	faults_stop();
 	capture_finish();
+	transit_reset(false);
 	reset_tables();
 	pool_stop();
 	vb_link_stop();

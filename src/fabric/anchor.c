@@ -6,9 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fabric/directory.h"
 #include "fabric/fabric.h"
 #include "util/descriptor.h"
-#include "util/fabric_dir.h"
+#include "util/hash.h"
 
 static struct {
 	int root;
@@ -21,7 +22,7 @@ void anchor_open(void)
 
 	if (!path)
 		return;
-	anchor.first = (off_t)(vb_claim_key(path, strlen(path)) * VB_BLOCKS & INT64_MAX);
+	anchor.first = (off_t)(vb_hash_bytes(path, strlen(path)) * VB_BLOCKS & INT64_MAX);
 	anchor.root = vb_fd_keep(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	free(path);
 }

@@ -197,16 +197,6 @@ uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key)
 	return vb_group_next(space, key, 0);
 }
 
-uint64_t vb_claim_key(const void *name, size_t length)
-{
-	uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-
-	for (size_t i = 0; i < length; i++)
-		hash = (hash ^ ((const uint8_t *)name)[i]) * UINT64_C(0x100000001b3);
-	/* Some callers use only the low bits. */
-	return hash ^ hash >> 40;
-}
-
 int claim_block(uint32_t block)
 {
 	return enter(VB_CLAIM_BLOCK, block, &founding);

@@ -11,6 +11,10 @@ const struct vb_counter_info vb_counter_info[VB_COUNTER_COUNT] = {
 #undef X
 };
 
+enum {
+	ENDS_PER_READ = 16
+};
+
 static _Atomic uint64_t *own_counters;
 
 void counters_copy_to(_Atomic uint64_t *own)
@@ -18,36 +22,53 @@ void counters_copy_to(_Atomic uint64_t *own)
 	own_counters = own;
 }
 
+static struct port_counters *counters_of(uint32_t end)
+{
+	return (struct port_counters *)PORT_FILE_PART(counters) + end;
+}
+
 void vb_count(vb_port_t port, enum vb_counter counter, uint64_t amount)
 {
-	if (!amount || vb_port_index(port) >= VB_FABRIC_PORTS)
+	const uint32_t end = amount ? vb_port_end(port) : VB_NONE;
+
+	if (end == VB_NONE)
 		return;
-	atomic_fetch_add_explicit(&port_file->counters[vb_port_index(port)].values[counter], amount,
-				  memory_order_relaxed);
+	atomic_fetch_add_explicit(&counters_of(end)->values[counter], amount, memory_order_relaxed);
 	if (own_counters)
 		atomic_fetch_add_explicit(&own_counters[counter], amount, memory_order_relaxed);
 }
 
-static int add_port(unsigned int index, uint64_t sums[VB_COUNTER_COUNT], struct vb_reason *why)
+void counters_clear(uint32_t end)
 {
-	uint64_t values[VB_COUNTER_COUNT];
-	const bool mapped = port_file_is_mapped();
-	const int err = mapped ? 0
-			       : port_file_read(values, offsetof(struct port_file, counters[index]),
-						sizeof(values), why);
-
 	for (int i = 0; i < VB_COUNTER_COUNT; i++)
-		sums[i] += mapped ? vb_load(&port_file->counters[index].values[i]) : values[i];
+		vb_store(&counters_of(end)->values[i], 0);
+}
+
+int vb_counters_sum(uint32_t first, uint32_t count, uint64_t sums[VB_COUNTER_COUNT],
+		    struct vb_reason *why)
+{
+	const bool mapped = port_file_is_mapped();
+	struct port_counters copies[ENDS_PER_READ];
+	int err = 0;
+
+	memset(sums, 0, VB_COUNTER_COUNT * sizeof(*sums));
+	for (uint32_t i = 0; !err && i < count; i++) {
+		struct port_counters *its =
+			mapped ? counters_of(first + i) : &copies[i % ENDS_PER_READ];
+
+		if (its == copies)
+			err = port_file_read(
+				copies, port_file_layout().counters + (first + i) * sizeof(*its),
+				vb_min(count - i, ENDS_PER_READ) * sizeof(*its), why);
+		for (int counter = 0; counter < VB_COUNTER_COUNT; counter++)
+			sums[counter] += vb_load(&its->values[counter]);
+	}
 	return err;
 }
 
 int vb_counters_read(vb_port_t port, uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why)
 {
-	int err = 0;
-
-	memset(values, 0, VB_COUNTER_COUNT * sizeof(*values));
-	for (unsigned int index = 0; !err && index < VB_FABRIC_PORTS; index++)
-		if (port == VB_NO_PORT || index == vb_port_index(port))
-			err = add_port(index, values, why);
-	return err;
+	if (port == VB_NO_PORT)
+		return vb_counters_sum(0, vb_topology()->head->adapter_ends, values, why);
+	return vb_counters_sum(vb_port_end(port), 1, values, why);
 }

@@ -27,6 +27,8 @@
 	X(REQUESTER_ERRORS, "req_cqe_error", "send completions with an error, flushes aside")     \
 	X(RESPONDER_ERRORS, "resp_cqe_error", "receive completions with an error, flushes aside") \
 	X(QKEY_VIOLATIONS, "qkey_violations", "datagrams with a wrong Q_Key")                     \
+	X(PKEY_VIOLATIONS, "pkey_violations", "packets with a P_Key that their QP does not take") \
+	X(LOST, "lost_packets", "packets sent that a cable's loss or MTU took")                   \
 	X(LINK_DOWNED, "link_downed",                                                             \
 	  "times that the cable was pulled, or a process lost the port")                          \
 	X(CQ_OVERRUNS, "cq_overrun", "completions that found their CQ full")
@@ -48,10 +50,17 @@ extern const struct vb_counter_info vb_counter_info[VB_COUNTER_COUNT];
  * now and then. */
 void vb_count(vb_port_t port, enum vb_counter counter, uint64_t amount);
 
+/* For a new adapter. */
+void counters_clear(uint32_t end);
+
 /* From now on this process also counts in @own, which may be NULL. Nobody may be counting. */
 void counters_copy_to(_Atomic uint64_t *own);
 
 /* For anyone: those of @port, or with VB_NO_PORT the sums of all. A new fabric has zeros. */
 int vb_counters_read(vb_port_t port, uint64_t values[VB_COUNTER_COUNT], struct vb_reason *why);
+
+/* The sums over @count of the adapters' ends, from @first on. */
+int vb_counters_sum(uint32_t first, uint32_t count, uint64_t sums[VB_COUNTER_COUNT],
+		    struct vb_reason *why);
 
 #endif

@@ -17,10 +17,11 @@
 #include <unistd.h>
 
 #include "fabric/anchor.h"
+#include "fabric/directory.h"
 #include "fabric/fabric_file.h"
+#include "fabric/path.h"
 #include "fabric/port_file.h"
 #include "util/descriptor.h"
-#include "util/fabric_dir.h"
 
 _Static_assert(sizeof(off_t) == 8, "members' locks need 64-bit offsets");
 
@@ -70,6 +71,15 @@ bool fabric_ticket_lives(uint32_t ticket)
 bool fabric_member_lives(int file, uint32_t member)
 {
 	return is_locked(file, byte_of(member, 0), byte_of(1, 0)) > 0;
+}
+
+bool fabric_has_members(int dir)
+{
+	int file = openat(dir, FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	const bool found = is_locked(file, 0, 0) > 0;
+
+	vb_fd_close(&file);
+	return found;
 }
 
 int fabric_file_reserve(size_t bytes)
@@ -266,6 +276,18 @@ static const char *mend_for(int err)
 	}
 }
 
+static _Atomic uint16_t *host_word(uint32_t member)
+{
+	return (_Atomic uint16_t *)PORT_FILE_PART(member_hosts) + member % VB_BLOCKS;
+}
+
+uint32_t vb_member_host(uint32_t member)
+{
+	const uint32_t hosts = vb_topology()->head->hosts;
+
+	return hosts > 1 ? vb_load(host_word(member)) % hosts : 0;
+}
+
 static int join(struct vb_reason *why)
 {
 	int result = vb_fabric_dir_open(why);
@@ -273,6 +295,8 @@ static int join(struct vb_reason *why)
 	if (result < 0)
 		return result;
 	fabric.dir = vb_fd_keep(result);
+	if (fabric.dir >= 0 && cluster_confirm(fabric.dir, why))
+		return -EPROTO;
 	result = fabric.dir < 0 ? -errno : map_file() ?: open_inner_dir() ?: port_file_map(fabric.dir);
 	if (result) {
 		vb_reason_set(why, "cannot use the fabric %s: %s; %s", vb_fabric_dir_path(),
@@ -293,9 +317,14 @@ static int join(struct vb_reason *why)
 			vb_fabric_dir_path(), strerror(-result));
 		return result;
 	}
+	if (vb_topology()->head->hosts > 1)
+		vb_store(host_word(result), vb_cluster()->host);
 	vb_fd_set_sentinel(fabric.file);
 	claim_files_sweep();
-	return 0;
+	result = paths_start(!is_locked(fabric.file, 0, 0));
+	if (result)
+		vb_reason_set(why, "no memory for the fabric's routes");
+	return result;
 }
 
 int vb_fabric_join(void)
@@ -317,6 +346,7 @@ void vb_fabric_leave(void)
 	/* Closing would not do if a child that has not yet called exec shares the description. */
 	if (vb_fds_intact())
 		set_life_lock(F_UNLCK);
+	paths_stop(false);
 	vb_fabric_forget();
 }
 
@@ -326,6 +356,7 @@ void vb_fabric_forget(void)
 		munmap(fabric_page, sizeof(struct fabric_file));
 	fabric_page = NULL;
 	vb_store(&fabric.reachable, 0);
+	paths_stop(true);
 	port_file_unmap();
 	anchor_close(true);
 	vb_fd_close(&fabric.inner);

@@ -27,11 +27,12 @@ enum vb_claim_space {
 	VB_CLAIM_FRAMES, /* the group of members that steer raw frames */
 	VB_CLAIM_XRC_DOMAIN,
 	VB_CLAIM_XRC_TARGET,
-	VB_CLAIM_POOL,	   /* the file of a member's objects */
-	VB_CLAIM_ADDRESS,  /* the network port */
-	VB_CLAIM_SHORTAGE, /* of a member that cannot take new peers */
-	VB_CLAIM_ETHERNET, /* of a member whose ports are Ethernet ones */
-	VB_CLAIM_GID,	   /* see vb_gid_claim_key() */
+	VB_CLAIM_POOL,	     /* the file of a member's objects */
+	VB_CLAIM_ADDRESS,    /* the network port */
+	VB_CLAIM_SHORTAGE,   /* of a member that cannot take new peers */
+	VB_CLAIM_ETHERNET,   /* of a member whose ports are Ethernet ones */
+	VB_CLAIM_GID,	     /* see vb_gid_claim_key() */
+	VB_CLAIM_CONDITIONS, /* a spare copy of them */
 };
 
 /* For anyone who only reads the fabric: -EPROTO if another version has written it. */
@@ -44,6 +45,8 @@ void vb_fabric_forget(void);
 
 uint32_t vb_fabric_member(void);
 int vb_fabric_dir(void);
+/* The host of the topology that a member runs on. */
+uint32_t vb_member_host(uint32_t member);
 
 /* Claims one more block of numbers. Returns it, or negative errno. */
 int vb_fabric_claim_block(void);
@@ -90,8 +93,5 @@ DIR *vb_fabric_list_sockets(void);
 
 /* Whether @name is the file of a claim in @space, and then of which key. */
 bool claim_file_key(enum vb_claim_space space, const char *name, uint32_t *key);
-
-/* A key for something with a longer name. */
-uint64_t vb_claim_key(const void *name, size_t length);
 
 #endif

@@ -8,7 +8,7 @@
 
 /* Covers all that members share: this file, rings, packets and published tables. */
 enum {
-	FABRIC_VERSION = 5
+	FABRIC_VERSION = 6
 };
 
 #define FABRIC_FILE "fabric"
@@ -68,6 +68,9 @@ static inline uint32_t fabric_ticket_block(uint32_t ticket)
 
 /* For a process that is no member, and has opened the fabric's file as @file. */
 bool fabric_member_lives(int file, uint32_t member);
+
+/* Likewise, for the fabric in the directory @dir. */
+bool fabric_has_members(int dir);
 
 /* claims.c, for fabric.c. */
 int claim_block(uint32_t block);

@@ -1,51 +1,102 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The file that holds the fabric's slots and counters. */
+/* The file that holds what changes in a fabric's topology. */
 #include "fabric/port_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fabric/conditions.h"
+#include "fabric/fabric.h"
 #include "util/descriptor.h"
-#include "util/fabric_dir.h"
-
-/* Another layout takes another name, so that nothing has to be taken over. */
-#define PORT_FILE "ports-1"
 
 struct port_file *port_file;
+struct port_file_layout mapped_layout;
 
 static _Atomic bool mapped;
 
+struct port_file_layout port_file_layout(void)
+{
+	const struct vb_topology_head *head = vb_topology()->head;
+	struct port_file_layout at = { .counters = sizeof(struct port_file) };
+
+	at.cable_lanes = at.counters + head->adapter_ends * sizeof(struct port_counters);
+	at.card_lanes = at.cable_lanes + head->ends * sizeof(struct lane);
+	at.member_hosts = at.card_lanes + head->adapters * sizeof(struct lane[2]);
+	at.copies = at.member_hosts + (head->hosts > 1 ? VB_BLOCKS * sizeof(uint16_t) : 0);
+	at.copy_bytes = conditions_bytes();
+	return at;
+}
+
+static size_t length_of(struct port_file_layout layout)
+{
+	return layout.copies + CONDITION_COPIES * layout.copy_bytes;
+}
+
+/* Another layout takes another name, so that nothing has to be taken over. */
+static int open_in(int dir, int flags)
+{
+	char name[sizeof("ports-2-") + 16];
+
+	snprintf(name, sizeof(name), "ports-2-%" PRIx64, vb_topology()->head->digest);
+	return openat(dir, name, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
+}
+
+/* It gets its whole length last, which thus shows that the rest has been done. */
+static int prepare(int file, struct port_file_layout layout)
+{
+	struct stat status;
+
+	if (!fstat(file, &status) && (size_t)status.st_size >= length_of(layout))
+		return 0;
+	fchmod(file, 0600);
+	return vb_file_reserve(file, 0, layout.copies + layout.copy_bytes)
+		       ?: vb_file_reserve(file, length_of(layout) - 1, 1);
+}
+
 int port_file_map(int dir)
 {
-	int file = openat(dir, PORT_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600), err;
+	const struct port_file_layout layout = port_file_layout();
+	int file = open_in(dir, O_RDWR | O_CREAT), err;
 	void *mapping;
 
 	if (file < 0)
 		return -errno;
-	fchmod(file, 0600);
-	err = vb_file_reserve(file, 0, sizeof(*port_file));
+	err = prepare(file, layout);
 	mapping = err ? MAP_FAILED
-		      : mmap(port_file, sizeof(*port_file), PROT_READ | PROT_WRITE,
+		      : mmap(port_file, length_of(layout), PROT_READ | PROT_WRITE,
 			     MAP_SHARED | (port_file ? MAP_FIXED : 0), file, 0);
 	vb_fd_close(&file);
 	if (mapping == MAP_FAILED)
 		return err ?: -errno;
-	if (!port_file)
+	madvise(mapping, length_of(layout), MADV_RANDOM);
+	if (!port_file) {
+		mapped_layout = layout;
 		port_file = mapping;
+	}
 	/* The mapping, before the word that sends readers there. */
 	vb_store_release(&mapped, true);
 	return 0;
 }
 
+int port_file_reserve(size_t offset, size_t length)
+{
+	int file = open_in(vb_fabric_dir(), O_RDWR);
+	const int err = file < 0 ? -errno : vb_file_reserve(file, offset, length);
+
+	vb_fd_close(&file);
+	return err;
+}
+
 void port_file_unmap(void)
 {
 	if (atomic_exchange(&mapped, false))
-		(void)mmap(port_file, sizeof(*port_file), PROT_READ | PROT_WRITE,
+		(void)mmap(port_file, length_of(mapped_layout), PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
@@ -56,11 +107,11 @@ bool port_file_is_mapped(void)
 
 static int read_in(int dir, void *to, size_t offset, size_t length, struct vb_reason *why)
 {
-	int file = openat(dir, PORT_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW), err = 0;
+	int file = open_in(dir, O_RDONLY), err = 0;
 
 	if (file < 0 ? errno != ENOENT : pread(file, to, length, (off_t)offset) < 0) {
 		err = -errno;
-		vb_reason_set(why, "cannot read %s/" PORT_FILE ": %m", vb_fabric_dir_path());
+		vb_reason_set(why, "cannot read the ports of %s: %m", vb_fabric_dir_path());
 	}
 	if (file >= 0)
 		close(file);

@@ -1,34 +1,62 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The file that holds the fabric's slots and counters. Anyone may read it, and members map it. */
+/*
+ * The file that holds what changes in a fabric's topology: conditions, counters and load. Anyone
+ * may read it, and members map it. All zeros is a fabric that nothing has happened to.
+ */
 #ifndef VB_FABRIC_PORT_FILE_H
 #define VB_FABRIC_PORT_FILE_H
 
+#include "fabric/cluster.h"
 #include "fabric/counters.h"
-#include "fabric/slots.h"
 #include "util/barrier.h"
 
-/* As struct vb_slot. */
-struct shared_slot {
-	_Atomic uint32_t changes;
-	_Atomic uint8_t kind, ports;
-	_Atomic uint64_t cables[VB_MAX_PORTS];
+enum {
+	CONDITION_COPIES = 4
 };
 
+/* Its start. */
 struct port_file {
-	struct shared_slot slots[VB_MAX_ADAPTERS];
-	struct {
-		VB_CACHE_ALIGNED _Atomic uint64_t values[VB_COUNTER_COUNT];
-	} counters[VB_FABRIC_PORTS];
+	VB_CACHE_ALIGNED _Atomic uint64_t version; /* see conditions.h */
+	VB_CACHE_ALIGNED struct {
+		_Atomic uint8_t kind, ports; /* as in struct vb_declaration */
+	} declared[VB_MAX_ADAPTERS];
 };
+
+struct port_counters {
+	VB_CACHE_ALIGNED _Atomic uint64_t values[VB_COUNTER_COUNT];
+};
+
+/* One direction of a cable or of a card. */
+struct lane {
+	_Atomic uint64_t busy_until; /* a time of vb_now() */
+	_Atomic uint64_t bytes;	     /* that a cable has carried */
+};
+
+/* Where its other parts are. */
+struct port_file_layout {
+	size_t counters;     /* by adapters' ends */
+	size_t cable_lanes;  /* by the end that they leave */
+	size_t card_lanes;   /* out and in, by vb_node::card */
+	size_t member_hosts; /* a uint16_t for each member, unless there is one host */
+	size_t copies, copy_bytes;
+};
+
+struct port_file_layout port_file_layout(void);
 
 /* NULL until the first mapping. From then on it stays readable, so readers need no lock. */
 extern struct port_file *port_file;
+extern struct port_file_layout mapped_layout;
+
+/* For members. */
+#define PORT_FILE_PART(part) ((void *)((char *)port_file + mapped_layout.part))
 
 /* Makes the file in the fabric's directory @dir, if need be. Returns 0 or negative errno. */
 int port_file_map(int dir);
 void port_file_unmap(void);
 bool port_file_is_mapped(void);
-/* Without a mapping. What the file lacks reads as zeros. Returns 0 or negative errno. */
+/* For members: gives a part its blocks. Only the first of the copies has them from the start. */
+int port_file_reserve(size_t offset, size_t length);
+/* For anyone. What the file lacks reads as zeros. Returns 0 or negative errno. */
 int port_file_read(void *to, size_t offset, size_t length, struct vb_reason *why);
 
 #endif

@@ -5,24 +5,41 @@
 
 #include "util/settings.h"
 
-/* The slot of its adapter, its number there, and its link layer. */
-typedef uint8_t vb_port_t;
+/*
+ * Its host, and below that a byte with its link layer, the slot of its adapter in the host and its
+ * number there. A packet has only that byte, since its channel leads to one host.
+ */
+typedef uint32_t vb_port_t;
 
 enum {
-	VB_FABRIC_PORTS = VB_MAX_ADAPTERS * VB_MAX_PORTS,
-	/* The first port on Ethernet. It has the --address, so other hosts' packets name it. */
+	VB_HOST_PORTS = VB_MAX_ADAPTERS * VB_MAX_PORTS,
+	/* The first port on Ethernet. It has the --address, so other machines' packets name it. */
 	VB_NETWORK_PORT = 0,
 	/* For a packet to a group, and for a notice that crosses no cable. */
-	VB_NO_PORT = VB_FABRIC_PORTS,
+	VB_NO_PORT = VB_HOST_PORTS,
 	VB_PORT_INFINIBAND = 0x80,
+	VB_PORT_HOST_SHIFT = 8,
 };
 
-static inline vb_port_t vb_port_in(unsigned int slot, unsigned int number, bool ethernet)
+/* @local is a port's low byte, or a port whose like is wanted. */
+static inline vb_port_t vb_port_at(uint32_t host, uint8_t local)
 {
-	return (slot * VB_MAX_PORTS + number - 1) | (ethernet ? 0 : VB_PORT_INFINIBAND);
+	return host << VB_PORT_HOST_SHIFT | local;
 }
 
-/* The same on both link layers, which share a port's cable and its counters. */
+static inline vb_port_t vb_port_in(uint32_t host, unsigned int slot, unsigned int number,
+				   bool ethernet)
+{
+	return vb_port_at(host,
+			  (slot * VB_MAX_PORTS + number - 1) | (ethernet ? 0 : VB_PORT_INFINIBAND));
+}
+
+static inline uint32_t vb_port_host(vb_port_t port)
+{
+	return port >> VB_PORT_HOST_SHIFT;
+}
+
+/* Within its host. The same on both link layers, which share a port's cable and its counters. */
 static inline unsigned int vb_port_index(vb_port_t port)
 {
 	return port % VB_PORT_INFINIBAND;
@@ -30,7 +47,7 @@ static inline unsigned int vb_port_index(vb_port_t port)
 
 static inline unsigned int vb_port_slot(vb_port_t port)
 {
-	return port % VB_FABRIC_PORTS / VB_MAX_PORTS;
+	return port % VB_HOST_PORTS / VB_MAX_PORTS;
 }
 
 /* As verbs count them, from 1. */

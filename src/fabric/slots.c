@@ -1,52 +1,65 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The fabric's slots for adapters, and the cables of their ports. */
+/* The slots for adapters, and the cables as their ports see them. */
 #include "fabric/slots.h"
 
 #include <string.h>
 #include <unistd.h>
 
+#include "fabric/conditions.h"
 #include "fabric/fabric.h"
-#include "fabric/port_file.h"
-#include "util/fabric_dir.h"
 
-_Static_assert(sizeof(struct shared_slot) == sizeof(struct vb_slot), "one is read as the other");
-
-static _Atomic uint64_t *cable_word(vb_port_t port)
+/* From the slot that has @port on. */
+static void read_slots(struct vb_slot *slots, vb_port_t port, unsigned int count)
 {
-	return &port_file->slots[vb_port_slot(port)].cables[vb_port_number(port) - 1];
+	const struct vb_topology *topology = vb_topology();
+	const struct vb_node *node = vb_port_node(port);
+
+	conditions_read_slots(slots, node - topology->nodes, count);
+	for (; count--; node++, slots++)
+		vb_for_each_end(end, node)
+			slots->cables[end - node->first_end].changes |=
+				topology->ends[end].peer == VB_NONE;
 }
 
-void vb_slots_read(struct vb_slot *slots, unsigned int first, unsigned int count)
+struct vb_slot vb_slot_of(vb_port_t port)
+{
+	struct vb_slot slot = { 0 };
+
+	if (vb_port_node(port))
+		read_slots(&slot, port, 1);
+	return slot;
+}
+
+void vb_own_slots_read(struct vb_slot slots[VB_MAX_ADAPTERS])
+{
+	read_slots(slots, vb_first_port(), vb_cluster()->slots);
+}
+
+void vb_declarations_read(struct vb_declaration declarations[VB_MAX_ADAPTERS])
 {
 	if (!port_file_is_mapped()) {
-		port_file_read(slots, first * sizeof(*slots), count * sizeof(*slots), NULL);
+		port_file_read(declarations, offsetof(struct port_file, declared),
+			       VB_MAX_ADAPTERS * sizeof(*declarations), NULL);
 		return;
 	}
-	for (unsigned int i = 0; i < count; i++) {
-		struct shared_slot *shared = &port_file->slots[first + i];
-
-		slots[i].changes = vb_load(&shared->changes);
-		slots[i].kind = vb_load(&shared->kind);
-		slots[i].ports = vb_load(&shared->ports);
-		for (int port = 0; port < VB_MAX_PORTS; port++)
-			slots[i].cables[port].bits = vb_load(&shared->cables[port]);
-	}
+	for (unsigned int slot = 0; slot < VB_MAX_ADAPTERS; slot++)
+		declarations[slot] =
+			(struct vb_declaration){ vb_load(&port_file->declared[slot].kind),
+						 vb_load(&port_file->declared[slot].ports) };
 }
 
 static void declare(void)
 {
-	const struct vb_settings *settings = vb_settings();
-	const uint8_t kind = VB_SLOT_USED |
-			     (settings->link_layer == VB_LINK_ETHERNET ? VB_SLOT_ETHERNET : 0) |
-			     (settings->model == VB_MODEL_GENERIC ? VB_SLOT_GENERIC : 0);
+	const uint8_t kind = VB_SLOT_USED | (vb_cluster()->ethernet ? VB_SLOT_ETHERNET : 0) |
+			     (vb_settings()->model == VB_MODEL_GENERIC ? VB_SLOT_GENERIC : 0);
 
-	for (unsigned int i = 0; i < settings->devices; i++) {
-		struct shared_slot *slot = &port_file->slots[i];
-		uint8_t ports = vb_load(&slot->ports);
+	for (unsigned int slot = 0; slot < vb_cluster()->slots; slot++) {
+		_Atomic uint8_t *most = &port_file->declared[slot].ports;
+		const uint8_t wanted = vb_own_port_count(slot);
+		uint8_t ports = vb_load(most);
 
-		vb_store(&slot->kind, kind);
-		while (ports < settings->ports &&
-		       !atomic_compare_exchange_weak(&slot->ports, &ports, settings->ports))
+		vb_store(&port_file->declared[slot].kind, kind);
+		while (ports < wanted && !atomic_compare_exchange_weak(most, &ports, wanted))
 			;
 	}
 }
@@ -72,11 +85,11 @@ int vb_slots_declare(void)
 
 uint64_t vb_gid_claim_key(vb_port_t port, unsigned int gid_slot)
 {
-	return vb_port_index(port) * VB_ROCE_GID_SLOTS + gid_slot;
+	return (uint64_t)vb_port_end(port) * VB_ROCE_GID_SLOTS + gid_slot;
 }
 
 /* As in Linux, a slot is free only when its last user has let go. The last ones must do. */
-static void place_address(vb_port_t port, union vb_cable *cable)
+static void place_address(vb_port_t port, struct vb_cable *cable)
 {
 	unsigned int shift = 0;
 
@@ -89,58 +102,46 @@ static void place_address(vb_port_t port, union vb_cable *cable)
 	}
 }
 
-static union vb_cable changed_to(vb_port_t port, union vb_cable cable, enum vb_cable_state state)
+static struct vb_slot *slot_at(const struct vb_conditions *conditions, uint32_t end)
 {
-	const enum vb_cable_state was = vb_cable_state(cable);
-
-	cable.changes += (was == VB_CABLE_UP) != (state == VB_CABLE_UP);
-	if (was != VB_CABLE_ADMIN_DOWN) {
-		cable.admin_changes += state == VB_CABLE_ADMIN_DOWN;
-	} else if (state == VB_CABLE_UP) {
-		cable.admin_changes++;
-		place_address(port, &cable);
-	}
-	return cable;
+	return &conditions->slots[vb_topology()->ends[end].node];
 }
 
-void vb_cable_set(vb_port_t port, enum vb_cable_state state)
+static struct vb_cable *cable_at(const struct vb_conditions *conditions, uint32_t end)
 {
-	union vb_cable was = { atomic_load(cable_word(port)) };
+	return &slot_at(conditions, end)->cables[vb_topology()->ends[end].number - 1];
+}
 
-	while (!atomic_compare_exchange_weak(cable_word(port), &was.bits,
-					     changed_to(port, was, state).bits))
-		;
-	vb_count(port, VB_COUNT_LINK_DOWNED,
-		 vb_cable_state(was) == VB_CABLE_UP && state != VB_CABLE_UP);
+static bool is_new_adapter(const struct vb_conditions *before, const struct vb_conditions *after,
+			   uint32_t end)
+{
+	return vb_slot_is_unplugged(slot_at(before, end)) &&
+	       !vb_slot_is_unplugged(slot_at(after, end));
 }
 
 /* A new adapter has a new GID table and new counters, but gets the cables as they lie. */
-static void renew(vb_port_t port)
+void slots_follow(const struct vb_conditions *before, const struct vb_conditions *after)
 {
-	union vb_cable shifts = { 0 };
+	for (uint32_t end = 0; end < vb_topology()->head->adapter_ends; end++) {
+		const bool admin_down = after->ends[end].state == VB_CABLE_ADMIN_DOWN;
+		struct vb_cable *cable = cable_at(after, end);
 
-	memset(shifts.gid_shift, UINT8_MAX, sizeof(shifts.gid_shift));
-	atomic_fetch_and(cable_word(port), ~shifts.bits);
-	for (int i = 0; i < VB_COUNTER_COUNT; i++)
-		vb_store(&port_file->counters[vb_port_index(port)].values[i], 0);
+		cable->changes += cable_has_carrier(before, end) != cable_has_carrier(after, end);
+		cable->pkey_changes +=
+			memcmp(before->pkeys[end], after->pkeys[end], sizeof(*after->pkeys)) != 0;
+		if (cable->admin_changes % 2 && !admin_down)
+			place_address(vb_end_port(end, true), cable);
+		cable->admin_changes += cable->admin_changes % 2 != admin_down;
+		if (is_new_adapter(before, after, end)) {
+			memset(cable->gid_shift, 0, sizeof(cable->gid_shift));
+			counters_clear(end);
+		}
+	}
 }
 
-void vb_slot_set(unsigned int slot, bool plugged)
+void slots_count_changes(const struct vb_conditions *before, const struct vb_conditions *after)
 {
-	_Atomic uint32_t *changes = &port_file->slots[slot].changes;
-	uint32_t was = atomic_load(changes);
-
-	if (was % 2 != plugged)
-		return;
-	for (unsigned int number = 1; plugged && number <= VB_MAX_PORTS; number++)
-		renew(vb_port_in(slot, number, true));
-	/* If this fails, another has done the same. */
-	atomic_compare_exchange_strong(changes, &was, was + 1);
-}
-
-VB_INLINE bool vb_port_is_down(vb_port_t port)
-{
-	const union vb_cable cable = { vb_load(cable_word(port)) };
-
-	return (cable.changes | vb_load(&port_file->slots[vb_port_slot(port)].changes)) % 2;
+	for (uint32_t end = 0; end < vb_topology()->head->adapter_ends; end++)
+		if (cable_has_carrier(before, end) && !cable_has_carrier(after, end))
+			vb_count(vb_end_port(end, true), VB_COUNT_LINK_DOWNED, 1);
 }

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The fabric's slots for adapters, and the cables of their ports. They outlive every program. Each
- * state is a count of its changes, so a process that was stopped can tell what it has missed, and
- * changes by one atomic operation, so a writer may be killed at any time.
+ * The slots for adapters, and the cables as their ports see them. Each state is a count of its
+ * changes, so a process that was stopped can tell what it has missed.
  */
 #ifndef VB_FABRIC_SLOTS_H
 #define VB_FABRIC_SLOTS_H
@@ -16,13 +15,11 @@ enum {
 	VB_ADDRESS_GIDS = 2 /* the port's IP address, likewise, in the first slots that were free */
 };
 
-union vb_cable {
-	uint64_t bits;
-	struct {
-		uint16_t changes;		    /* odd while it is down */
-		uint16_t admin_changes;		    /* odd while the port's interface is down too */
-		uint8_t gid_shift[VB_ADDRESS_GIDS]; /* see vb_cable_gid_slot() */
-	};
+struct vb_cable {
+	uint16_t changes;	/* odd while it is down */
+	uint16_t admin_changes; /* odd while the port's interface is down too */
+	uint16_t pkey_changes;
+	uint8_t gid_shift[VB_ADDRESS_GIDS]; /* see vb_cable_gid_slot() */
 };
 
 /* What the latest program took an adapter for. */
@@ -32,11 +29,14 @@ enum vb_slot_kind {
 	VB_SLOT_GENERIC = 1 << 2,
 };
 
+struct vb_declaration {
+	uint8_t kind;  /* enum vb_slot_kind */
+	uint8_t ports; /* the most that a program has asked for; 0 if none has */
+};
+
 struct vb_slot {
 	uint32_t changes; /* odd while the adapter is unplugged */
-	uint8_t kind;	  /* enum vb_slot_kind */
-	uint8_t ports;	  /* the most that a program has asked for; 0 if none has */
-	union vb_cable cables[VB_MAX_PORTS];
+	struct vb_cable cables[VB_MAX_PORTS];
 };
 
 enum vb_cable_state {
@@ -45,28 +45,19 @@ enum vb_cable_state {
 	VB_CABLE_ADMIN_DOWN
 };
 
-/* For anyone. A fabric that was never used, or cannot be read, has zeros. */
-void vb_slots_read(struct vb_slot *slots, unsigned int first, unsigned int count);
+/* For anyone: that of the adapter which has @port. A port with no cable is down. */
+struct vb_slot vb_slot_of(vb_port_t port);
+/* For anyone: all that this process has, as of one moment. */
+void vb_own_slots_read(struct vb_slot slots[VB_MAX_ADAPTERS]);
+/* For anyone. A cluster's hosts share these, and only a lone host's adapters follow from them. */
+void vb_declarations_read(struct vb_declaration declarations[VB_MAX_ADAPTERS]);
 /* For anyone: makes the adapters that this process's options ask for. 0 or negative errno. */
 int vb_slots_declare(void);
 
-/* The rest is for members. Running programs hear of a change by VB_ORDER_REVIEW. */
-void vb_cable_set(vb_port_t port, enum vb_cable_state state);
-void vb_slot_set(unsigned int slot, bool plugged);
-/* Whether its cable is down or its adapter unplugged, at this moment. */
-bool vb_port_is_down(vb_port_t port);
 /* For VB_CLAIM_GID: while a member claims a slot of a GID table, no address returns to it. */
 uint64_t vb_gid_claim_key(vb_port_t port, unsigned int gid_slot);
 
-static inline struct vb_slot vb_slot_of(vb_port_t port)
-{
-	struct vb_slot slot;
-
-	vb_slots_read(&slot, vb_port_slot(port), 1);
-	return slot;
-}
-
-static inline union vb_cable vb_cable_of(vb_port_t port)
+static inline struct vb_cable vb_cable_of(vb_port_t port)
 {
 	return vb_slot_of(port).cables[vb_port_number(port) - 1];
 }
@@ -76,7 +67,12 @@ static inline bool vb_slot_is_unplugged(const struct vb_slot *slot)
 	return slot->changes % 2;
 }
 
-static inline enum vb_cable_state vb_cable_state(union vb_cable cable)
+static inline void vb_slot_set(struct vb_slot *slot, bool plugged)
+{
+	slot->changes += vb_slot_is_unplugged(slot) == plugged;
+}
+
+static inline enum vb_cable_state vb_cable_state(struct vb_cable cable)
 {
 	return cable.admin_changes % 2 ? VB_CABLE_ADMIN_DOWN
 	       : cable.changes % 2     ? VB_CABLE_DOWN
@@ -89,9 +85,17 @@ static inline enum vb_cable_state vb_slot_cable_state(const struct vb_slot *slot
 }
 
 /* Where the GID table has the port's address, as RoCE v1 (@which is 0) or v2. */
-static inline unsigned int vb_cable_gid_slot(union vb_cable cable, unsigned int which)
+static inline unsigned int vb_cable_gid_slot(struct vb_cable cable, unsigned int which)
 {
 	return VB_DEFAULT_GIDS + which + cable.gid_shift[which];
+}
+
+/* For anyone: whether its cable is down or its adapter unplugged, at this moment. */
+static inline bool vb_port_is_down(vb_port_t port)
+{
+	const struct vb_slot slot = vb_slot_of(port);
+
+	return vb_slot_is_unplugged(&slot) || vb_slot_cable_state(&slot, port) != VB_CABLE_UP;
 }
 
 #endif

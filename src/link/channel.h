@@ -13,6 +13,7 @@
 #ifndef VB_LINK_CHANNEL_H
 #define VB_LINK_CHANNEL_H
 
+#include "fabric/path.h"
 #include "link/host_window.h"
 #include "link/packet.h"
 #include "util/lock.h"
@@ -47,9 +48,13 @@ struct vb_traffic {
 	_Atomic uint64_t packets, bytes;
 };
 
-/* What this process sends. A WRITE by CMA is counted at both of its ports. */
-struct vb_port_traffic {
-	struct vb_traffic sent, cma_sent, cma_received;
+/* What this process has sent on a channel, from one of its ports to one of the peer's. */
+struct vb_port_pair {
+	uint64_t ports; /* see vb_ends_ports() */
+	uint32_t host;
+	struct vb_traffic sent, cma;
+	uint64_t counted[4]; /* of those, by the fabric's counters */
+	struct vb_port_pair *older;
 };
 
 /* A channel's memory lasts as long as the link, and serves another peer after its own has gone. */
@@ -57,6 +62,7 @@ struct vb_channel {
 	const struct vb_channel_ops *ops;
 	_Atomic uint32_t generation; /* changes under tx_lock when the peer goes */
 	uint32_t member;	     /* of our fabric, or 0 for another host */
+	_Atomic uint32_t host;	     /* that the member runs on */
 	uint32_t max_payload; /* for connected packets, a multiple of every MTU; 0 for one MTU */
 	uint32_t window;      /* bytes that may be left unacknowledged, a power of two; or 0 */
 	_Atomic uint32_t dc_connections; /* that came by it: while there are any, a host keeps it */
@@ -64,18 +70,20 @@ struct vb_channel {
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;
 	void *reserved;
-	uint32_t queued;     /* packets, on a link that can tell when they are read */
-	uint64_t full_since; /* for senders that drop rather than wait; 0 if it is not */
-	void *tx_tap;	     /* what the taps keep for this channel */
+	uint32_t queued;	   /* packets, on a link that can tell when they are read */
+	uint64_t full_since;	   /* for senders that drop rather than wait; 0 if it is not */
+	struct vb_port_pair *pair; /* that was used last */
+	void *tx_tap;		   /* what the taps keep for this channel */
+	struct vb_passage passage; /* of the last packet, while the fabric is shaped */
+	_Atomic(struct vb_port_pair *) pairs;
 
 	VB_CACHE_ALIGNED struct vb_lock rx_lock;
-	void *rx_tap;
+	uint32_t in_transit; /* packets that were taken from the link, and have yet to arrive */
+	void *rx_tap, *transit;
 
 	VB_CACHE_ALIGNED struct vb_host_window shared; /* if it has a window */
 
-	/* By vb_port_index(): under the tx_lock, and under the rx_lock for any that a peer may
-	 * name. */
-	VB_CACHE_ALIGNED struct vb_port_traffic outbound[VB_NO_PORT + 1];
+	/* Under the rx_lock, by vb_port_index(), for any that a peer may name. */
 	VB_CACHE_ALIGNED struct vb_traffic received[VB_PORT_INFINIBAND];
 };
 
@@ -89,6 +97,13 @@ struct vb_route {
 struct vb_link_client {
 	/* Up to VB_MAX_BATCH packets, in order, under the channel's rx_lock. */
 	void (*deliver)(struct vb_channel *channel, const struct vb_packet *packets,
+			unsigned int count);
+	/*
+	 * In its place, for a batch with timed packets and while any are in transit. It passes each
+	 * to channel_deliver() when that is due, and with no @packets all, since their sender has
+	 * gone.
+	 */
+	void (*transit)(struct vb_channel *channel, const struct vb_packet *packets,
 			unsigned int count);
 	/* A channel that refused a reservation has room again, or has lost its peer. */
 	void (*room)(void);
@@ -107,6 +122,8 @@ extern _Atomic bool channels_tapped;
 
 /* For links: lists a zeroed channel, which the link frees after channels_reset(). */
 bool channel_register(struct vb_channel *channel);
+/* Needs the tx_lock. */
+void channel_set_member(struct vb_channel *channel, uint32_t member);
 void channels_reset(void);
 void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets,
 		     unsigned int count);
@@ -115,7 +132,7 @@ void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets
 void vb_channels_quiesce(void);
 /* Whether some thread is sending or delivering now. */
 bool vb_channels_busy(void);
-/* Only the traffic of ports that were named here reaches the fabric's counters. */
+/* Only what comes to ports that were named here reaches the fabric's counters. */
 void vb_channels_use_port(vb_port_t port);
 /* Adds the traffic since the last call to the fabric's counters. */
 void vb_channels_count(void);
@@ -159,10 +176,30 @@ static inline void vb_traffic_add(struct vb_traffic *traffic, uint64_t packets, 
 	vb_bump(&traffic->bytes, bytes);
 }
 
-static inline void vb_channel_count_sent(struct vb_channel *channel, vb_port_t port,
-					 uint32_t length)
+/* Needs the tx_lock. */
+struct vb_port_pair *channel_find_pair(struct vb_channel *channel, uint64_t ports);
+
+static inline struct vb_port_pair *vb_channel_pair(struct vb_channel *channel, uint64_t ends)
 {
-	vb_traffic_add(&channel->outbound[vb_port_index(port)].sent, 1, length);
+	return likely(channel->pair->ports == vb_ends_ports(ends))
+		       ? channel->pair
+		       : channel_find_pair(channel, vb_ends_ports(ends));
+}
+
+static inline void vb_channel_count_sent(struct vb_channel *channel, uint64_t ends, uint32_t length)
+{
+	vb_traffic_add(&vb_channel_pair(channel, ends)->sent, 1, length);
+}
+
+/* The two ports of a packet that has come by @channel. */
+static inline vb_port_t vb_source(const struct vb_channel *channel, const struct vb_header *header)
+{
+	return vb_port_at(vb_load(&channel->host), header->src_port);
+}
+
+static inline vb_port_t vb_destination(const struct vb_header *header)
+{
+	return vb_port_at(vb_cluster()->host, header->dest_port);
 }
 
 static inline void vb_channel_commit(struct vb_channel *channel, const struct vb_header *header)
@@ -171,7 +208,7 @@ static inline void vb_channel_commit(struct vb_channel *channel, const struct vb
 		link_client->tap_send(channel, header, channel->reserved);
 	else
 		channel->ops->commit(channel, header);
-	vb_channel_count_sent(channel, header->src_port, header->length);
+	vb_channel_count_sent(channel, header->ends, header->length);
 }
 
 static inline void vb_route_close(const struct vb_route *route)

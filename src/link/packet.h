@@ -15,7 +15,9 @@ enum vb_service {
 	VB_SERVICE_XRC,
 	VB_SERVICE_DC,
 	VB_SERVICE_RAW,
-	VB_SERVICE_RELAY /* between members, for the RoCE link: never reaches the device */
+	VB_SERVICE_RELAY, /* between members, for the RoCE link: never reaches the device */
+	/* Beside one of those, until the packet has arrived: see vb_packet::arrives. */
+	VB_SERVICE_TIMED = 0x80
 };
 
 enum vb_op {
@@ -87,14 +89,15 @@ struct vb_header {
 	uint32_t psn; /* only the low 24 bits count, but under VB_SKIP */
 	union {
 		struct {
-			uint32_t dest_qpn : 24, dest_port : 8; /* the ports are vb_port_t */
+			uint32_t dest_qpn : 24, dest_port : 8; /* the low bytes of vb_port_t */
 			uint32_t src_qpn : 24, src_port : 8;   /* the QP is 0 if it is unknown */
 		};
 		uint64_t ends; /* all four */
 	};
-	uint32_t length; /* of the payload */
-	uint32_t imm;	 /* in network order; or a key to invalidate; or a response's MSN */
-	uint64_t va;
+	uint16_t length; /* of the payload */
+	uint16_t pkey;
+	uint32_t imm; /* in network order; or a key to invalidate; or a response's MSN */
+	uint64_t va; /* of a datagram: its source LID, and above that its destination's path bits */
 	uint32_t key; /* R_Key or Q_Key; in a response, the enum ibv_mtu or 0 */
 	/* Of the message, in its first packet; may be 0 for a SEND. A member's response has its
 	 * max_dest_rd_atomic here. */
@@ -115,7 +118,14 @@ struct vb_atomic_operands {
 struct vb_packet {
 	struct vb_header header;
 	const uint8_t *payload; /* valid until the delivery returns */
+	uint64_t arrives; /* under VB_SERVICE_TIMED: when its cables have brought it, by vb_now() */
 };
+
+/* The part of vb_header::ends that names the two ports. */
+static inline uint64_t vb_ends_ports(uint64_t ends)
+{
+	return ends & ((struct vb_header){ .dest_port = UINT8_MAX, .src_port = UINT8_MAX }).ends;
+}
 
 /* The vb_header::ends of an answer. */
 static inline uint64_t vb_ends_reversed(uint64_t ends)
@@ -126,6 +136,13 @@ static inline uint64_t vb_ends_reversed(uint64_t ends)
 static inline bool vb_is_response(const struct vb_header *header)
 {
 	return header->op >= VB_OP_READ_RESPONSE;
+}
+
+/* Whether its receiver gets no completion, and so need not be polling. */
+static inline bool vb_is_one_sided(const struct vb_header *header)
+{
+	return header->op != VB_OP_SEND && !vb_is_response(header) &&
+	       !(header->flags & VB_IMMEDIATE);
 }
 
 static inline bool vb_is_control(const struct vb_header *header)

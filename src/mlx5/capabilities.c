@@ -175,7 +175,7 @@ int query_hca_vport_context(struct command *command)
 	set(vport, hca_vport_port_physical_state, port.phys_state);
 	set(vport, hca_vport_port_state, port.state);
 	set(vport, hca_vport_vport_state, port.state);
-	set(vport, hca_vport_system_image_guid, be64toh(vb_node_guid(id)));
+	set(vport, hca_vport_system_image_guid, be64toh(vb_system_guid(id)));
 	set(vport, hca_vport_port_guid, be64toh(vb_port_guid(id)));
 	set(vport, hca_vport_node_guid, be64toh(vb_node_guid(id)));
 	set(vport, hca_vport_cap_mask1, port.port_cap_flags);
@@ -206,7 +206,7 @@ int query_nic_vport_context(struct command *command)
 	vb_query_port(id, &port);
 	set(vport, nic_vport_roce_en, command_adapter(command)->ethernet);
 	set(vport, nic_vport_mtu, 128 << port.active_mtu);
-	set(vport, nic_vport_system_image_guid, be64toh(vb_node_guid(id)));
+	set(vport, nic_vport_system_image_guid, be64toh(vb_system_guid(id)));
 	set(vport, nic_vport_port_guid, be64toh(vb_port_guid(id)));
 	set(vport, nic_vport_node_guid, be64toh(vb_node_guid(id)));
 	set(vport, nic_vport_permanent_address, mac_address(id));

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* DEVX commands on DC targets. */
 #include "device/hca/adapter.h"
+#include "device/hca/pkey.h"
 #include "mlx5/devx_qp.h"
 #include "mlx5/events.h"
 
@@ -16,7 +17,8 @@ static int check_fields(struct command *command)
 	int err = require_range(command, dctc, dctc_port, 0, command_adapter(command)->port_count);
 
 	if (!err)
-		err = require_range(command, dctc, dctc_pkey_index, 0, VB_PKEY_TABLE_LENGTH - 1);
+		err = require_range(command, dctc, dctc_pkey_index, 0,
+				    vb_pkey_table_length(vb_first_port()) - 1);
 	if (!err)
 		err = require_range(command, dctc, dctc_mtu, IBV_MTU_256, IBV_MTU_4096);
 	if (!err)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The DEVX commands that move a QP from state to state. */
 #include "device/hca/adapter.h"
+#include "device/hca/pkey.h"
 #include "device/mlx5/address.h"
 #include "mlx5/devx_qp.h"
 #include "sysfs/tree.h"
@@ -115,7 +116,7 @@ static int check_fields(struct command *command, int mask)
 		uint64_t least, most;
 	} limits[] = {
 		{ IBV_QP_PORT, qpc_vhca_port_num, 1, command_adapter(command)->port_count },
-		{ IBV_QP_PKEY_INDEX, qpc_pkey_index, 0, VB_PKEY_TABLE_LENGTH - 1 },
+		{ IBV_QP_PKEY_INDEX, qpc_pkey_index, 0, vb_pkey_table_length(vb_first_port()) - 1 },
 		{ IBV_QP_PATH_MTU, qpc_mtu, IBV_MTU_256, IBV_MTU_4096 },
 		{ IBV_QP_PATH_MTU, qpc_log_msg_max, 0, log2_floor(VB_MAX_MESSAGE) },
 		{ IBV_QP_AV, qpc_src_addr_index, 0,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What `rdma resource` asks: the objects of all the fabric's processes. */
+/* What `rdma resource` asks: the objects of all the host's processes. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -196,7 +196,7 @@ static bool advance(struct cursor *at)
 		const struct vb_shot_list *list =
 			(const void *)((const char *)process + at->kind->list);
 
-		while (at->next < list->count) {
+		while (process->host == vb_cluster()->host && at->next < list->count) {
 			at->record =
 				(void *)((char *)list->records + at->next++ * list->record_size);
 			at->place = at->kind->locate(process, at->record, at->adapter->index);

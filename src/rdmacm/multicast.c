@@ -4,6 +4,7 @@
 
 #include "fabric/fabric.h"
 #include "rdmacm/objects.h"
+#include "util/hash.h"
 
 int group_attach(struct cm_id *id, struct group *group)
 {
@@ -43,7 +44,7 @@ void groups_free(struct cm_id *id)
 /* What follows the address itself is zeros. */
 static uint64_t key_of(const union cm_address *address)
 {
-	return vb_claim_key(address, sizeof(*address));
+	return vb_hash_bytes(address, sizeof(*address));
 }
 
 static void add_group(struct cm_id *id, struct group *group, struct event *event)
@@ -129,8 +130,7 @@ static struct group *remove_group(struct cm_id *id, const union cm_address *addr
 	EDGE_LOCKED();
 	struct group *group;
 
-	vb_hash_for_key(group, &id->groups_by_address, key_of(address), by_address)
-	{
+	vb_hash_for_key(group, &id->groups_by_address, key_of(address), by_address) {
 		if (memcmp(&group->address, address, vb_cm_address_length(&address->generic)) != 0)
 			continue;
 		vb_hash_remove(&id->groups_by_address, &group->by_address);

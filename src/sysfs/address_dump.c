@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/hca/port.h"
+#include "device/hca/ip_address.h"
 #include "sysfs/interfaces.h"
 
 struct address_message {

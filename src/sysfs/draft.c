@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fabric/slots.h"
+#include "fabric/conditions.h"
 #include "sysfs/layout.h"
 #include "util/descriptor.h"
 
@@ -68,12 +68,12 @@ static int write_link(int at, const char *path, const char *target)
 }
 
 /* They share one file, as there are hundreds for each port. */
-static int write_slots(int at, const char *first, const char *text)
+static int write_table(int at, const char *first, const char *text, long length)
 {
 	const char *name = strrchr(first, '/') + 1;
 	int error = write_text(at, first, text);
 
-	for (long slot = strtol(name, NULL, 10) + 1; !error && slot < VB_ROCE_GID_SLOTS; slot++) {
+	for (long slot = strtol(name, NULL, 10) + 1; !error && slot < length; slot++) {
 		char path[2 * SYSFS_TEXT_SIZE];
 
 		snprintf(path, sizeof(path), "%.*s%ld", (int)(name - first), first, slot);
@@ -81,6 +81,16 @@ static int write_slots(int at, const char *first, const char *text)
 			error = write_text(at, path, text);
 	}
 	return error;
+}
+
+static int write_slots(int at, const char *first, const char *text)
+{
+	return write_table(at, first, text, VB_ROCE_GID_SLOTS);
+}
+
+static int write_pkeys(int at, const char *first, const char *text)
+{
+	return write_table(at, first, text, VB_PKEYS);
 }
 
 /* A path that is relative to /sys escapes the preloaded library. */
@@ -120,9 +130,9 @@ static int write_mirror(int at, const char *path, const char *name)
 static void write_entry(void *context, enum sysfs_kind kind, const char *path, const char *text)
 {
 	static int (*const writers[])(int at, const char *path, const char *text) = {
-		[SYSFS_FILE] = write_text,     [SYSFS_BINARY] = write_binary,
-		[SYSFS_LINK] = write_link,     [SYSFS_SLOTS] = write_slots,
-		[SYSFS_MIRROR] = write_mirror,
+		[SYSFS_FILE] = write_text,   [SYSFS_BINARY] = write_binary,
+		[SYSFS_LINK] = write_link,   [SYSFS_SLOTS] = write_slots,
+		[SYSFS_PKEYS] = write_pkeys, [SYSFS_MIRROR] = write_mirror,
 	};
 	struct draft *draft = context;
 

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "device/hca/gid_table.h"
+#include "sysfs/identity.h"
 
 union ip_address {
 	struct sockaddr generic;
@@ -100,27 +101,30 @@ static struct ifaddrs *default_interface(void *mark)
 	return &interface->entry;
 }
 
+/* It is no port's, so it keeps the flag by which programs pass over it. */
+static void describe_host(struct interface *interface, void *mark)
+{
+	const union ibv_gid address = vb_host_address(vb_cluster()->host);
+
+	*interface = (struct interface){ .netdev.name = "lo" };
+	fill(interface, &address, true, mark);
+	interface->entry.ifa_flags |= IFF_LOOPBACK;
+}
+
 static struct ifaddrs *configured_interfaces(const struct ifaddrs *list, void *mark)
 {
-	const struct vb_settings *settings = vb_settings();
-	const unsigned int ports = settings->error ? 0 : settings->devices * settings->ports;
-	struct interface *all;
+	struct interface *all = calloc(vb_cluster()->slots * VB_MAX_PORTS + 1, sizeof(*all));
 	size_t count = 0;
 
-	if (!ports)
+	if (!all)
 		return NULL;
-	all = calloc(ports, sizeof(*all));
-	for (unsigned int i = 0; all && i < ports; i++) {
-		const vb_port_t port = vb_port_in(i / settings->ports, i % settings->ports + 1,
-						  vb_port_is_ethernet(vb_first_port()));
-
-		if (!describe(&all[count], port, mark) ||
-		    !lies_on_loopback(list, &all[count].address))
-			continue;
-		if (count)
-			all[count - 1].entry.ifa_next = &all[count].entry;
-		count++;
-	}
+	vb_for_each_port(port, vb_cluster()->host)
+		count += describe(&all[count], port, mark) &&
+			 lies_on_loopback(list, &all[count].address);
+	if (vb_host_own_name())
+		describe_host(&all[count++], mark);
+	for (size_t i = 1; i < count; i++)
+		all[i - 1].entry.ifa_next = &all[i].entry;
 	if (count)
 		return &all->entry;
 	free(all);
@@ -130,7 +134,8 @@ static struct ifaddrs *configured_interfaces(const struct ifaddrs *list, void *m
 struct ifaddrs *vb_sysfs_interfaces(const struct ifaddrs *list, void *mark)
 {
 	/* Reading the settings fixes them, and a program may set them after this call. */
-	if (getenv("VERBATIM_ADDRESS") || getenv("VERBATIM_DEVICES") || getenv("VERBATIM_PORTS"))
+	if (getenv("VERBATIM_ADDRESS") || getenv("VERBATIM_DEVICES") || getenv("VERBATIM_PORTS") ||
+	    may_be_in_cluster())
 		return configured_interfaces(list, mark);
 	return default_interface(mark);
 }

@@ -11,6 +11,7 @@
 
 #include "device/hca/gid_table.h"
 #include "device/hca/model.h"
+#include "device/hca/pkey.h"
 #include "sysfs/live_files.h"
 
 enum {
@@ -79,6 +80,14 @@ static void describe_slot(struct walk *walk, vb_port_t port, unsigned int index,
 	walk_add(walk, kind, name, "%s\n", used && ethernet ? vb_port_netdev(port).name : "");
 }
 
+static void describe_rate(struct walk *walk, const struct vb_end *link)
+{
+	const unsigned int tenths = vb_end_speed(link)->lane_rate * vb_end_lanes(link);
+
+	add_file(walk, "rate", "%u%s Gb/sec (%uX %s)", tenths / 10, tenths % 10 ? ".5" : "",
+		 vb_end_lanes(link), vb_end_speed(link)->name);
+}
+
 static void describe_port(struct walk *walk, const char *adapter, vb_port_t port)
 {
 	const bool ethernet = vb_port_is_ethernet(port);
@@ -95,7 +104,9 @@ static void describe_port(struct walk *walk, const char *adapter, vb_port_t port
 	add_file(walk, "link_layer", "%s", ethernet ? "Ethernet" : "InfiniBand");
 	add_file(walk, "phys_state", "5: LinkUp");
 	add_file(walk, "pkeys/0", "0x%04x", VB_DEFAULT_PKEY);
-	add_file(walk, "rate", "200 Gb/sec (4X HDR)");
+	if (!ethernet)
+		walk_add(walk, SYSFS_PKEYS, "pkeys/1", "0x0000\n");
+	describe_rate(walk, vb_port_link(port));
 	add_file(walk, "sm_lid", "0x%x", attr.sm_lid);
 	add_file(walk, "sm_sl", "%d", attr.sm_sl);
 	add_file(walk, "state", "%d: ACTIVE", IBV_PORT_ACTIVE);
@@ -135,11 +146,11 @@ static void describe_verbs_node(struct walk *walk, const char *adapter, unsigned
 static void describe_adapter(struct walk *walk, const struct vb_model_info *model,
 			     unsigned int slot)
 {
-	const bool ethernet = vb_port_is_ethernet(vb_first_port());
-	const __be64 guid = vb_node_guid(vb_port_in(slot, 1, ethernet));
-	char name[SYSFS_TEXT_SIZE / 8];
+	const vb_port_t first = vb_own_port(slot, 1);
+	const __be64 guid = vb_node_guid(first), system_guid = vb_system_guid(first);
+	const struct vb_port_name adapter = vb_adapter_name(first, vb_settings()->model);
+	const char *name = adapter.text;
 
-	snprintf(name, sizeof(name), "%s%u", model->name, slot);
 	describe_pci_place(walk, slot);
 	walk_enter(walk, "sys/devices/%s/infiniband/%s", walk->function, name);
 	add_link(walk, "device", "../..");
@@ -147,14 +158,18 @@ static void describe_adapter(struct walk *walk, const struct vb_model_info *mode
 	add_file(walk, "fw_ver", "%s", model->firmware);
 	add_file(walk, "hca_type", "%s%u", model->mlx5 ? "MT" : "VB", model->part_id);
 	add_file(walk, "hw_rev", "0x0");
-	add_file(walk, "node_desc", "Verbatim %s", name);
+	if (vb_cluster()->is_lone)
+		add_file(walk, "node_desc", "Verbatim %s", name);
+	else
+		add_file(walk, "node_desc", "%.64s",
+			 vb_text(vb_topology(), vb_port_node(first)->description));
 	add_file(walk, "node_type", "%d: CA", IBV_NODE_CA);
 	add_file(walk, "node_guid", "%s", sysfs_identifier(&guid, sizeof(guid)).text);
-	add_file(walk, "sys_image_guid", "%s", sysfs_identifier(&guid, sizeof(guid)).text);
+	add_file(walk, "sys_image_guid", "%s", sysfs_identifier(&system_guid, sizeof(guid)).text);
 	walk_enter(walk, "sys/class/infiniband");
 	add_link(walk, name, "../../devices/%s/infiniband/%s", walk->function, name);
-	for (unsigned int number = 1; number <= vb_settings()->ports; number++)
-		describe_port(walk, name, vb_port_in(slot, number, ethernet));
+	for (unsigned int number = 1; number <= vb_own_port_count(slot); number++)
+		describe_port(walk, name, vb_own_port(slot, number));
 	describe_verbs_node(walk, name, slot);
 }
 
@@ -167,6 +182,7 @@ void sysfs_describe(uint32_t plugged, sysfs_visitor *visit, void *context)
 		if (plugged >> slot & 1)
 			describe_adapter(&walk, model, slot);
 	describe_pci_lists(&walk);
+	describe_identity(&walk);
 	walk_enter(&walk, "sys/class/infiniband");
 	walk_add(&walk, SYSFS_DIRECTORY, "", "%s", "");
 	walk_enter(&walk, "sys/class/infiniband_verbs");

@@ -18,6 +18,7 @@ enum sysfs_kind {
 	SYSFS_LINK,
 	SYSFS_SLOTS,  /* like files, from the number that ends the path to the end of a RoCE GID
 			 table */
+	SYSFS_PKEYS,  /* likewise, to the end of a P_Key table */
 	SYSFS_MIRROR, /* a directory with the machine's own links of the one that the text names in
 			 /sys */
 };
@@ -50,6 +51,9 @@ void walk_add(struct walk *walk, enum sysfs_kind kind, const char *name, const c
 /* pci.c. The first sets walk->function. */
 void describe_pci_place(struct walk *walk, unsigned int slot);
 void describe_pci_lists(struct walk *walk);
+
+/* identity.c */
+void describe_identity(struct walk *walk);
 
 /* A GUID or a GID, as groups of two bytes. */
 struct identifier {

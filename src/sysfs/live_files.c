@@ -5,7 +5,6 @@
  */
 #include "sysfs/live_files.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,6 +16,7 @@
 
 #include "device/device.h"
 #include "device/hca/gid_table.h"
+#include "device/hca/pkey.h"
 #include "sysfs/layout.h"
 #include "util/descriptor.h"
 
@@ -64,6 +64,12 @@ static bool read_gid_netdev(vb_port_t port, const char *name, char text[SYSFS_TE
 	       sprintf(text, "%s\n", vb_port_netdev(port).name);
 }
 
+static bool read_pkey(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
+{
+	return sprintf(text, "0x%04x\n",
+		       vb_port_pkey(port, strtoul(strrchr(name, '/') + 1, NULL, 10)));
+}
+
 static bool read_counter(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
 {
 	const struct counter_file *file = counter_files;
@@ -89,27 +95,26 @@ static const struct {
 	{ "gids/", read_gid },
 	{ "gid_attrs/types/", read_gid_type },
 	{ "gid_attrs/ndevs/", read_gid_netdev },
+	{ "pkeys/", read_pkey },
 	{ "counters/", read_counter },
 	{ "hw_counters/", read_counter },
 };
 
 /* From ".../mlx5_1/ports/2/NAME" returns NAME, or NULL if that is none of our ports. */
-static const char *find_port(const char *path, vb_port_t *port)
+static const char *find_port(const char *path, vb_port_t *found)
 {
-	const char *ports = strstr(path, "/ports/"), *digits = ports;
-	unsigned long slot, number;
-	char *rest;
+	vb_for_each_port(port, vb_cluster()->host) {
+		char directory[SYSFS_TEXT_SIZE];
+		const char *at;
 
-	if (!ports || vb_settings()->error)
-		return NULL;
-	while (digits > path && isdigit((unsigned char)digits[-1]))
-		digits--;
-	slot = strtoul(digits, NULL, 10);
-	number = strtoul(ports + strlen("/ports/"), &rest, 10);
-	if (slot >= vb_settings()->devices || number - 1 >= vb_settings()->ports || *rest != '/')
-		return NULL;
-	*port = vb_port_in(slot, number, vb_port_is_ethernet(vb_first_port()));
-	return rest + 1;
+		snprintf(directory, sizeof(directory), "/infiniband/%s/ports/%u/",
+			 vb_adapter_name(port, vb_settings()->model).text, vb_port_number(port));
+		at = strstr(path, directory);
+		*found = port;
+		if (at)
+			return at + strlen(directory);
+	}
+	return NULL;
 }
 
 static int file_with(const char *text)

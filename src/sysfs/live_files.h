@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A port's files that change: its state, its GID table, and a ConnectX's counters. */
+/* A port's files that change: its state, its GID and P_Key tables, and a ConnectX's counters. */
 #ifndef VB_SYSFS_LIVE_FILES_H
 #define VB_SYSFS_LIVE_FILES_H
 

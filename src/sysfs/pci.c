@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "device/hca/model.h"
+#include "fabric/cluster.h"
 #include "sysfs/layout.h"
 
 enum {
@@ -48,7 +49,7 @@ static int node_of(unsigned int slot)
 		while (first <= last && count < MAX_NODES)
 			nodes[count++] = first++;
 	}
-	return count ? nodes[slot * count / vb_settings()->devices] : -1;
+	return count ? nodes[slot * count / vb_cluster()->slots] : -1;
 }
 
 static void put_little_endian(uint8_t *to, uint32_t value, int length)

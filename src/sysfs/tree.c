@@ -19,14 +19,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fabric/cluster.h"
+#include "fabric/directory.h"
 #include "fabric/slots.h"
 #include "sysfs/draft.h"
 #include "sysfs/layout.h"
 #include "util/barrier.h"
 #include "util/explain.h"
-#include "util/fabric_dir.h"
 #include "util/fork.h"
-#include "util/settings.h"
 
 /* The tree for one set of adapters. */
 struct tree {
@@ -126,11 +126,11 @@ static const struct tree *present_tree(void)
 	int cancel_state;
 
 	/* Listing the devices says what is wrong with them. */
-	if (vb_settings()->error)
+	if (vb_cluster()->error)
 		return NULL;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	vb_slots_read(slots, 0, vb_settings()->devices);
-	for (unsigned int slot = 0; slot < vb_settings()->devices; slot++)
+	vb_own_slots_read(slots);
+	for (unsigned int slot = 0; slot < vb_cluster()->slots; slot++)
 		plugged |= (uint32_t)!vb_slot_is_unplugged(&slots[slot]) << slot;
 	tree = find_known(plugged);
 	if (!tree) {

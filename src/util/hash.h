@@ -15,4 +15,15 @@ static inline uint64_t vb_hash_word(uint64_t word)
 	return word ^ word >> 32;
 }
 
+/* FNV-1a. It is the same in every process, so it can make a claim's key of a longer name. */
+static inline uint64_t vb_hash_bytes(const void *bytes, size_t length)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (size_t i = 0; i < length; i++)
+		hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+	/* Some callers use only the low bits. */
+	return hash ^ hash >> 40;
+}
+
 #endif

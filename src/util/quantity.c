@@ -37,6 +37,15 @@ static const struct unit size_units[] = {
 	{ 0 },
 };
 
+static const struct unit bandwidth_units[] = {
+	{ "b/s|bps|bit|bit/s", 1 },
+	{ "k|kb/s|kbps|kbit|kbit/s|kb/sec", UINT64_C(1000) },
+	{ "m|mb/s|mbps|mbit|mbit/s|mb/sec", UINT64_C(1000000) },
+	{ "g|gb/s|gbps|gbit|gbit/s|gb/sec", UINT64_C(1000000000) },
+	{ "t|tb/s|tbps|tbit|tbit/s|tb/sec", UINT64_C(1000000000000) },
+	{ 0 },
+};
+
 static const char *skip_spaces(const char *text)
 {
 	return text + strspn(text, " \t");
@@ -126,6 +135,16 @@ bool vb_parse_time(const char *text, uint64_t *nanoseconds, struct vb_reason *wh
 {
 	return parse_scaled(text, time_units, nanoseconds) ||
 	       vb_because(why, "give a time in ns, us, ms, s, min or h, such as 200us");
+}
+
+bool vb_parse_bandwidth(const char *text, uint64_t *bits_per_second, struct vb_reason *why)
+{
+	if (!parse_scaled(text, bandwidth_units, bits_per_second))
+		return vb_because(why, "give a rate in kb/s, Mb/s or Gb/s, such as 1Gb/s");
+	/* Here alone the case matters. */
+	if (strstr(text, "B/") || strstr(text, "Bp"))
+		*bits_per_second = vb_min(*bits_per_second, UINT64_MAX / 8) * 8;
+	return true;
 }
 
 bool vb_parse_size(const char *text, uint64_t *bytes, struct vb_reason *why)

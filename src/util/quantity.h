@@ -12,6 +12,7 @@
 bool vb_parse_number(const char *text, uint64_t *value, struct vb_reason *why);
 bool vb_parse_rate(const char *text, uint64_t *parts, struct vb_reason *why);
 bool vb_parse_time(const char *text, uint64_t *nanoseconds, struct vb_reason *why);
+bool vb_parse_bandwidth(const char *text, uint64_t *bits_per_second, struct vb_reason *why);
 bool vb_parse_size(const char *text, uint64_t *bytes, struct vb_reason *why);
 
 #endif

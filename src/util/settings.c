@@ -11,6 +11,7 @@
 
 #include "util/explain.h"
 #include "util/fault_spec.h"
+#include "util/hops.h"
 
 /* Returns the place of @word in @list, which is "a|b|c", or -1. */
 static int index_in(const char *list, const char *word)
@@ -53,12 +54,11 @@ static int parse_choice(const struct vb_option *option, const char *text, void *
 	return 0;
 }
 
-static int parse_path(const struct vb_option *option, const char *text, void *field,
+static int parse_text(const struct vb_option *option, const char *text, void *field,
 		      struct vb_reason *why)
 {
-	(void)option;
 	if (!*text) {
-		vb_reason_set(why, "give a path");
+		vb_reason_set(why, "give a %s", option->type->is_path ? "path" : "name");
 		return -EINVAL;
 	}
 	*(const char **)field = text;
@@ -108,6 +108,13 @@ static int parse_count(const char *text, unsigned int most, unsigned int *field,
 	return 0;
 }
 
+static int parse_hosts(const struct vb_option *option, const char *text, void *field,
+		       struct vb_reason *why)
+{
+	(void)option;
+	return parse_count(text, VB_MAX_HOSTS, field, why);
+}
+
 static int parse_devices(const struct vb_option *option, const char *text, void *field,
 			 struct vb_reason *why)
 {
@@ -147,7 +154,9 @@ static const struct vb_option_type size_type = { .parse = parse_size };
 static const struct vb_option_type faults_type = { .parse = parse_faults, .is_list = true };
 static const struct vb_option_type switch_type = { .parse = parse_switch };
 static const struct vb_option_type choice_type = { .parse = parse_choice };
-static const struct vb_option_type path_type = { .parse = parse_path, .is_path = true };
+static const struct vb_option_type hosts_type = { .parse = parse_hosts };
+static const struct vb_option_type name_type = { .parse = parse_text };
+static const struct vb_option_type path_type = { .parse = parse_text, .is_path = true };
 
 #define FIELD(name) offsetof(struct vb_settings, name)
 
@@ -156,6 +165,18 @@ const struct vb_option vb_options[] = {
 	  "Programs that name the same directory can reach each other. Without it there is one "
 	  "private fabric for each user and network namespace.",
 	  FIELD(fabric) },
+	{ "topology", "VERBATIM_TOPOLOGY", &path_type, "FILE", NULL,
+	  "Make the fabric the cluster that ibnetdiscover has printed into this file. Each cluster "
+	  "has a default fabric of its own.",
+	  FIELD(topology) },
+	{ "hosts", "VERBATIM_HOSTS", &hosts_type, "N", NULL,
+	  "Make it a leaf-and-spine cluster of node1 to nodeN, each with the --devices and --ports.",
+	  FIELD(hosts) },
+	{ "rails", "VERBATIM_RAILS", &switch_type, NULL, NULL,
+	  "With --hosts, put each host's Nth adapter into a subnet that has no others.",
+	  FIELD(rails) },
+	{ "host", "VERBATIM_HOST", &name_type, "NAME", NULL,
+	  "The cluster's host to be on. By default it is the first.", FIELD(host) },
 	{ "model", "VERBATIM_MODEL", &choice_type, "mlx5|generic", "mlx5",
 	  "The adapter: mlx5_0, a ConnectX-6, or vb0, which the mlx5dv calls refuse.",
 	  FIELD(model) },
@@ -231,6 +252,8 @@ static void read_variable(const struct vb_option *option)
 
 	if (!value || !*value)
 		return;
+	if (option->offset == FIELD(host))
+		value = vb_follow_hops(value);
 	if (strlen(value) >= sizeof(copies) - used) {
 		vb_reason_set(&why, "it is too long");
 	} else {
@@ -257,6 +280,15 @@ static void apply_address(void)
 	settings.link_layer = VB_LINK_ETHERNET;
 }
 
+static const char *conflict_of_cluster(void)
+{
+	if (settings.topology && settings.hosts)
+		return "--topology and --hosts each describe the whole cluster; drop one";
+	if (settings.address && (settings.topology || settings.hosts))
+		return "--address leads to other machines, and a cluster lies on this one; drop one";
+	return NULL;
+}
+
 static void read_environment(void)
 {
 	struct vb_reason why;
@@ -268,6 +300,7 @@ static void read_environment(void)
 	}
 	if (settings.address)
 		apply_address();
+	settings.error = settings.error ?: conflict_of_cluster();
 }
 
 const struct vb_settings *vb_settings(void)

@@ -10,8 +10,9 @@
 struct vb_reason;
 
 enum {
-	VB_MAX_ADAPTERS = 32,
-	VB_MAX_PORTS = 2 /* of each */
+	VB_MAX_HOSTS = 48000,
+	VB_MAX_ADAPTERS = 32, /* of each */
+	VB_MAX_PORTS = 2      /* of each */
 };
 
 enum vb_model {
@@ -25,7 +26,10 @@ enum vb_link_layer {
 };
 
 struct vb_settings {
-	const char *fabric; /* NULL for the default */
+	const char *fabric;	     /* NULL for the default */
+	const char *topology, *host; /* each may be NULL */
+	unsigned int hosts;	     /* 0 unless it is given */
+	bool rails;
 	enum vb_model model;
 	unsigned int devices, ports;
 	enum vb_link_layer link_layer;

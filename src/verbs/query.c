@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <limits.h>
 
+#include "device/hca/pkey.h"
 #include "util/clock.h"
 #include "verbs/edge.h"
 
@@ -63,7 +64,8 @@ static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_
 	if (error)
 		return return_errno(error);
 	vb_query_port(vb_adapter_port(to_adapter(context), port_num), &whole.attr);
-	whole.newer.active_speed_ex = whole.attr.active_speed;
+	whole.newer.active_speed_ex =
+		vb_port_link(vb_adapter_port(to_adapter(context), port_num))->speed;
 	copy_sized(attr, attr_size, &whole, sizeof(whole));
 	return 0;
 }
@@ -78,17 +80,13 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port_num,
 int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed)
 {
 	VB_CALL();
-	/* By the number of the bit that is set: SDR to NDR, and 1X, 4X, 8X, 12X, 2X. */
-	static const unsigned int lane_speeds[] = { 25, 50, 100, 100, 140, 250, 500, 1000 };
-	static const unsigned int lanes[] = { 1, 4, 8, 12, 2 };
 	const int error = require(context, port_speed) ?: admit_user_port(context, port_num);
-	struct ibv_port_attr port;
+	const struct vb_end *link;
 
 	if (error)
 		return return_errno(error);
-	vb_query_port(vb_adapter_port(to_adapter(context), port_num), &port);
-	*port_speed = (uint64_t)lane_speeds[__builtin_ctz(port.active_speed)] *
-		      lanes[__builtin_ctz(port.active_width)];
+	link = vb_port_link(vb_adapter_port(to_adapter(context), port_num));
+	*port_speed = (uint64_t)vb_end_speed(link)->lane_rate * vb_end_lanes(link);
 	return 0;
 }
 
@@ -209,12 +207,17 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
 	VB_CALL();
-	int error = require(context) ?: admit_user_port(context, port_num);
+	const int error = require(context) ?: admit_user_port(context, port_num);
+	vb_port_t port;
+	int index;
 
-	if (!error && be16toh(pkey) != VB_DEFAULT_PKEY)
-		error = vb_refuse(ENOENT, "the port has no P_Key %#x, only %#x", be16toh(pkey),
-				  VB_DEFAULT_PKEY);
-	return return_minus_one(error);
+	if (error)
+		return return_minus_one(error);
+	port = vb_adapter_port(to_adapter(context), port_num);
+	index = vb_port_find_pkey(port, be16toh(pkey));
+	return index >= 0 ? index
+			  : return_minus_one(vb_refuse(ENOENT, "%s has no P_Key %#x",
+						       vb_port_name(port).text, be16toh(pkey)));
 }
 
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)

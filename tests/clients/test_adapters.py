@@ -119,7 +119,7 @@ def test_status_finds_a_qp_behind_a_cable(host):
     ("link down mlx5_0/1 mlx5_1/2", "no 'mlx5_1/2'; the fabric has mlx5_0/1, mlx5_1/1"),
     ("link down mlx5_0/", "the fabric has"),
     ("link down", "needs a port"),
-    ("link sideways mlx5_0/1", "down or up"),
+    ("link sideways mlx5_0/1", "down, up or set"),
     ("unplug mlx5_10", "the fabric has mlx5_0/1, mlx5_1/1"),
     ("unplug mlx5_1/1", "not an adapter"),
     ("counters vb0", "the fabric has"),

@@ -93,6 +93,7 @@ void compose(struct stranger *stranger, struct vb_header header, const void *pay
 	uint8_t pattern[ROCE_MAX_PAYLOAD];
 
 	fill_pattern(pattern, sizeof(pattern), 1);
+	header.pkey = 0xffff;
 	stranger->length = roce_encode(&header, payload ?: pattern, stranger->bytes);
 	assert_true(stranger->length);
 	roce_seal(&stranger->flow, 0, stranger->bytes, stranger->length);

@@ -4,7 +4,7 @@
 
 #define ONLY (VB_FIRST | VB_LAST)
 #define BTH(opcode, bits) opcode, bits, 0xff, 0xff, 0, 0x11, 0x22, 0x33, 0, 0x44, 0x55, 0x66
-#define TO_QP .dest_qpn = 0x112233, .psn = 0x445566
+#define TO_QP .dest_qpn = 0x112233, .psn = 0x445566, .pkey = 0xffff
 #define AT .va = 0x0102030405060708, .key = 0xa1a2a3a4
 #define VA_AND_KEY 1, 2, 3, 4, 5, 6, 7, 8, 0xa1, 0xa2, 0xa3, 0xa4
 #define WORD(low) 0, 0, 0, 0, 0, 0, 0, low

@@ -94,14 +94,18 @@ struct ibv_qp *create_dct(const struct worker *worker, struct ibv_srq *srq)
 
 void introduce(struct ibv_qp *qp, struct greeting *greeting)
 {
+	struct ibv_port_attr port;
+
 	check(!ibv_query_gid(qp->context, 1, 0, &greeting->gid));
+	check(!ibv_query_port(qp->context, 1, &port));
+	greeting->lid = port.lid;
 	greeting->qpn = qp->qp_num;
 }
 
 struct ibv_ah_attr path_to(const struct greeting *peer)
 {
 	return (struct ibv_ah_attr){ .grh = { .dgid = peer->gid, .hop_limit = 1 },
-				     .dlid = 1,
+				     .dlid = peer->lid,
 				     .is_global = 1,
 				     .port_num = 1 };
 }

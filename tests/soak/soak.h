@@ -58,6 +58,7 @@ struct greeting {
 	_Atomic uint32_t connection;
 	uint32_t qpn, srqn, rkey, victim_rkey;
 	union ibv_gid gid;
+	uint16_t lid;
 	uint64_t window;
 };
 
@@ -130,6 +131,13 @@ struct delivery {
 
 /* Checks a completion's data, and posts its buffer again. Returns whether a message is whole. */
 bool inboxes_take(struct inboxes *inboxes, const struct ibv_wc *wc, struct delivery *delivery);
+
+/* cables.c: the supervisor's, for a cluster that has a host for each two workers. */
+void cables_lay(int workers);
+void cables_enter_host(int worker);
+void cables_do_harm(uint64_t *random, bool one_is_stopped);
+void cables_mend(void);
+void cables_report(void);
 
 void *sender_thread(void *worker);
 void *receiver_thread(void *worker);

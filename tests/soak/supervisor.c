@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* soak shm|roce WORKERS KILLS SEED: runs the workers, and does them harm. */
+/* soak shm|roce|cluster WORKERS KILLS SEED: runs the workers, and does them harm. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,7 +20,7 @@ enum {
 };
 
 static struct soak *soak;
-static bool apart;
+static bool apart, in_cluster;
 static pid_t workers[MAX_WORKERS];
 static char **own_arguments;
 
@@ -70,6 +70,8 @@ static void start_worker(int index)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (apart)
 		choose_host(index, supervisor);
+	if (in_cluster)
+		cables_enter_host(index);
 	snprintf(number, sizeof(number), "%d", index);
 	execl("/proc/self/exe", "soak", "worker", number, NULL);
 	perror("exec");
@@ -109,6 +111,8 @@ static void do_harm(long kills, uint64_t random)
 			kill(stopped, SIGCONT);
 			stopped = 0;
 		}
+		if (in_cluster)
+			cables_do_harm(&random, stopped);
 		if (harm < 4) {
 			kill_worker(index);
 			kills--;
@@ -120,6 +124,8 @@ static void do_harm(long kills, uint64_t random)
 	}
 	if (stopped)
 		kill(stopped, SIGCONT);
+	if (in_cluster)
+		cables_mend();
 }
 
 /* No survivor hangs: every edge carries messages again, by every transport. */
@@ -175,6 +181,8 @@ static void report(char **argv)
 	       " by DC, %" PRIu64 " with tags (%" PRIu64 " rendezvous)\n",
 	       bytes >> 20, messages[RC], messages[XRC], messages[DC], messages[TAGGED],
 	       rendezvous);
+	if (in_cluster)
+		cables_report();
 }
 
 int main(int argc, char **argv)
@@ -183,17 +191,20 @@ int main(int argc, char **argv)
 		return be_worker(argv);
 	if (argc != 5 || !getenv("VERBATIM_FABRIC")) {
 		fprintf(stderr,
-			"usage: verbatim run --fabric DIR -- soak shm|roce WORKERS KILLS SEED\n");
+			"usage: verbatim run --fabric DIR -- soak shm|roce|cluster WORKERS KILLS SEED\n");
 		return 2;
 	}
 	check(dup2(memfd_create("soak", 0), SOAK_FD) == SOAK_FD &&
 	      !ftruncate(SOAK_FD, sizeof(*soak)));
 	map_soak();
 	apart = !strcmp(argv[1], "roce");
+	in_cluster = !strcmp(argv[1], "cluster");
 	soak->workers = (int)strtol(argv[2], NULL, 10);
 	soak->seed = strtoull(argv[4], NULL, 10);
 	check(soak->workers >= 2 && soak->workers <= MAX_WORKERS);
 	setenv("VERBATIM_QUIET", "1", 0);
+	if (in_cluster)
+		cables_lay(soak->workers);
 
 	for (int i = 0; i < soak->workers; i++)
 		start_worker(i);

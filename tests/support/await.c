@@ -130,3 +130,19 @@ void await_cq_event(struct ibv_cq *cq)
 	assert_ptr_equal(cq_context, cq->cq_context);
 	ibv_ack_cq_events(cq, 1);
 }
+
+void await_port_event(struct ibv_context *context, enum ibv_event_type type, int port)
+{
+	struct ibv_async_event event = next_event(context);
+
+	assert_int_equal(event.event_type, type);
+	assert_int_equal(event.element.port_num, port);
+	ibv_ack_async_event(&event);
+}
+
+void expect_port_back(struct ibv_context *context, int port)
+{
+	if (port_attributes(context, port).link_layer == IBV_LINK_LAYER_INFINIBAND)
+		await_port_event(context, IBV_EVENT_CLIENT_REREGISTER, port);
+	await_port_event(context, IBV_EVENT_PORT_ACTIVE, port);
+}

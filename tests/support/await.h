@@ -33,6 +33,8 @@ void set_nonblocking(int fd);
 
 /* The next asynchronous event, which must be of this type and about this object. Acknowledged. */
 #define expect_event(context, type, object) HERE(await_event(context, type, object))
+#define expect_port_event(context, type, port) \
+	HERE(await_port_event(context, IBV_EVENT_##type, port))
 #define expect_no_event(context) HERE(watch_no_event(context))
 
 /* The next event on the CQ's channel, which must be for this CQ. Acknowledged. */
@@ -45,6 +47,9 @@ void watch_no_wc(struct ibv_cq *cq);
 /* Not acknowledged. */
 struct ibv_async_event next_event(struct ibv_context *context);
 void await_event(struct ibv_context *context, enum ibv_event_type type, const void *object);
+void await_port_event(struct ibv_context *context, enum ibv_event_type type, int port);
+/* The events of a cable that is plugged in again. */
+void expect_port_back(struct ibv_context *context, int port);
 void watch_no_event(struct ibv_context *context);
 void await_cq_event(struct ibv_cq *cq);
 

@@ -31,6 +31,14 @@ struct ibv_device_attr device_limits(struct ibv_context *context)
 	return limits;
 }
 
+struct ibv_port_attr port_attributes(struct ibv_context *context, int number)
+{
+	struct ibv_port_attr attr;
+
+	assert_ok(ibv_query_port(context, number, &attr));
+	return attr;
+}
+
 static uint64_t usual_send_ops(enum ibv_qp_type type)
 {
 	uint64_t ops = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
@@ -84,9 +92,8 @@ static void create_qp(struct endpoint *ep)
 
 static void find_local_address(struct endpoint *ep)
 {
-	struct ibv_port_attr port;
+	const struct ibv_port_attr port = port_attributes(ep->context, ep->options.port);
 
-	assert_ok(ibv_query_port(ep->context, ep->options.port, &port));
 	assert_ok(ibv_query_gid(ep->context, ep->options.port, ep->options.gid_index,
 				&ep->local.gid));
 	if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
@@ -170,6 +177,7 @@ int step_attributes(const struct endpoint *ep, enum ibv_qp_state state, struct i
 	*attr = (struct ibv_qp_attr){
 		.qp_state = state,
 		.port_num = ep->options.port,
+		.pkey_index = options->pkey_index,
 		.qkey = QKEY,
 		.qp_access_flags = options->qp_access,
 		.ah_attr = path_to_remote(ep),

@@ -28,6 +28,7 @@ struct endpoint_options {
 	uint64_t more_send_ops; /* with wr_api: beyond the transport's usual opcodes */
 	bool global;		/* use a GRH on InfiniBand too */
 	uint8_t gid_index;
+	uint16_t pkey_index;
 	unsigned int mr_access, qp_access;
 	enum ibv_mtu mtu;
 	uint8_t timeout, retry_cnt, rnr_retry, min_rnr_timer, rd_atomic;
@@ -88,6 +89,7 @@ struct endpoint {
 struct ibv_context *open_context(void);
 struct ibv_context *open_adapter(int place);
 struct ibv_device_attr device_limits(struct ibv_context *context);
+struct ibv_port_attr port_attributes(struct ibv_context *context, int number);
 struct endpoint *open_endpoint_with(const struct endpoint_options *options);
 /* Makes the region the endpoint's buffer. The partner learns of it by exchange_addresses(). */
 void use_region(struct endpoint *ep, struct ibv_mr *mr);

@@ -65,6 +65,8 @@ void start_peers(int count)
 	partner = own_rank ? 0 : 1;
 	if (getenv("TEST_APART"))
 		setenv("VERBATIM_ADDRESS", loopback_address(test, is_peer()), 1);
+	if (getenv("TEST_CLUSTER"))
+		use_host(2 + own_rank);
 }
 
 int my_rank(void)

@@ -18,7 +18,8 @@ void start_peers(int count);
 
 /*
  * The address of host 0 or 1 of a test. With TEST_APART in the environment, start_peers() makes
- * rank 0 the first host and all its peers the second, so that they talk by RoCE.
+ * rank 0 the first host and all its peers the second, so that they talk by RoCE. With
+ * TEST_CLUSTER, it puts rank N on a cluster's node N + 2.
  */
 const char *loopback_address(pid_t test, unsigned int host);
 

@@ -183,15 +183,42 @@ size_t resident_bytes(void)
 	return kibibytes * KIB;
 }
 
+static void set_number(const char *variable, const char *prefix, int number)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%s%d", prefix, number);
+	setenv(variable, text, 1);
+}
+
 void use_adapters(int devices, int ports)
 {
-	char text[16];
+	use_new_fabric();
+	set_number("VERBATIM_DEVICES", "", devices);
+	set_number("VERBATIM_PORTS", "", ports);
+}
+
+void use_cluster(int hosts, int devices)
+{
+	use_adapters(devices, 1);
+	set_number("VERBATIM_HOSTS", "", hosts);
+}
+
+void use_topology(const char *text)
+{
+	char path[PATH_MAX];
+	FILE *file;
 
 	use_new_fabric();
-	snprintf(text, sizeof(text), "%d", devices);
-	setenv("VERBATIM_DEVICES", text, 1);
-	snprintf(text, sizeof(text), "%d", ports);
-	setenv("VERBATIM_PORTS", text, 1);
+	snprintf(path, sizeof(path), "%s.net", getenv("VERBATIM_FABRIC"));
+	file = fopen(path, "we");
+	assert_true(file && fputs(text, file) >= 0 && !fclose(file));
+	setenv("VERBATIM_TOPOLOGY", path, 1);
+}
+
+void use_host(int number)
+{
+	set_number("VERBATIM_HOST", "node", number);
 }
 
 /* `verbatim run` has put its libraries first on the search path. */

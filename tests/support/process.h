@@ -54,6 +54,11 @@ size_t resident_bytes(void);
 
 /* The same as use_new_fabric(), with --devices and --ports. */
 void use_adapters(int devices, int ports);
+/* The same with a cluster: that of --hosts, or the one that @text describes. */
+void use_cluster(int hosts, int devices);
+void use_topology(const char *text);
+/* Before the library's first use: this process is on that cluster's nodeN. */
+void use_host(int number);
 /* Runs the verbatim command on the case's fabric, as in verbatim("link", "down", "mlx5_0/1"). */
 #define verbatim(...) HERE(run_verbatim((const char *[]){ "verbatim", __VA_ARGS__, NULL }))
 void run_verbatim(const char *const *arguments);

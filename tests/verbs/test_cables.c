@@ -2,33 +2,6 @@
 /* Pulling cables and unplugging adapters, with the verbatim command. */
 #include "support/harness.h"
 
-static void await_port_event(struct ibv_context *context, enum ibv_event_type type, int port)
-{
-	struct ibv_async_event event = next_event(context);
-
-	assert_int_equal(event.event_type, type);
-	assert_int_equal(event.element.port_num, port);
-	ibv_ack_async_event(&event);
-}
-
-#define expect_port_event(context, type, port) \
-	HERE(await_port_event(context, IBV_EVENT_##type, port))
-
-static struct ibv_port_attr port_of(struct ibv_context *context, int number)
-{
-	struct ibv_port_attr attr;
-
-	assert_ok(ibv_query_port(context, number, &attr));
-	return attr;
-}
-
-static void expect_return(struct ibv_context *context, int port)
-{
-	if (port_of(context, port).link_layer == IBV_LINK_LAYER_INFINIBAND)
-		expect_port_event(context, CLIENT_REREGISTER, port);
-	expect_port_event(context, PORT_ACTIVE, port);
-}
-
 TEST(every_process_hears_of_a_cable_in_a_cards_order, ALSO_ETHERNET)
 {
 	use_adapters(2, 2);
@@ -40,13 +13,13 @@ TEST(every_process_hears_of_a_cable_in_a_cards_order, ALSO_ETHERNET)
 	if (!is_peer())
 		verbatim("link", "down", "mlx5_1/2");
 	expect_port_event(context, PORT_ERR, 2);
-	assert_int_equal(port_of(context, 2).state, IBV_PORT_DOWN);
-	assert_int_equal(port_of(context, 1).state, IBV_PORT_ACTIVE);
+	assert_int_equal(port_attributes(context, 2).state, IBV_PORT_DOWN);
+	assert_int_equal(port_attributes(context, 1).state, IBV_PORT_ACTIVE);
 	barrier();
 	if (!is_peer())
 		verbatim("link", "up", "mlx5_1/2");
-	expect_return(context, 2);
-	assert_int_equal(port_of(context, 2).state, IBV_PORT_ACTIVE);
+	expect_port_back(context, 2);
+	assert_int_equal(port_attributes(context, 2).state, IBV_PORT_ACTIVE);
 	expect_no_event(context);
 	expect_no_event(other);
 }
@@ -58,10 +31,10 @@ TEST(a_later_process_finds_the_cable_down)
 
 	struct ibv_context *context = open_context();
 
-	assert_int_equal(port_of(context, 1).state, IBV_PORT_DOWN);
+	assert_int_equal(port_attributes(context, 1).state, IBV_PORT_DOWN);
 	expect_no_event(context);
 	verbatim("link", "up", "mlx5_0");
-	expect_return(context, 1);
+	expect_port_back(context, 1);
 }
 
 static const struct operation {
@@ -250,7 +223,7 @@ TEST(addresses_return_past_the_slots_that_another_process_holds)
 		verbatim("link", "up", "mlx5_0/1");
 	for (int i = 0; i < 2; i++)
 		expect_port_event(ep->context, GID_CHANGE, 1);
-	expect_return(ep->context, 1);
+	expect_port_back(ep->context, 1);
 	assert_int_equal(gid_slots(ep->context), 0x17);
 	if (is_peer()) {
 		complete_send(ep, IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 8,
@@ -280,7 +253,7 @@ TEST(a_stopped_process_hears_what_it_has_missed)
 		continue_peer();
 	}
 	expect_port_event(context, PORT_ERR, 1);
-	expect_return(context, 1);
+	expect_port_back(context, 1);
 }
 
 static int count_devices(void)

@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 #include "device/hca/pool_file.h"
+#include "fabric/directory.h"
 #include "fabric/fabric.h"
 #include "fabric/fabric_file.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
-#include "util/fabric_dir.h"
 
 static enum vb_run_state run_state(const struct pool_head *head)
 {
@@ -56,6 +56,7 @@ static int add_process(struct vb_snapshot *snapshot, uint32_t member, const stru
 	process += snapshot->count++;
 	*process = (struct vb_shot_process){
 		.member = member,
+		.host = head->host % vb_topology()->head->hosts,
 		.pid = head->pid,
 		.state = run_state(head),
 		.networked = pool_truth(&head->networked),
@@ -104,10 +105,12 @@ static int read_members(struct vb_snapshot *snapshot, int dir)
 	return err;
 }
 
-static int by_pid(const void *left, const void *right)
+static int by_host_and_pid(const void *left, const void *right)
 {
 	const struct vb_shot_process *a = left, *b = right;
 
+	if (a->host != b->host)
+		return a->host < b->host ? -1 : 1;
 	if (a->pid != b->pid)
 		return a->pid < b->pid ? -1 : 1;
 	return (a->member > b->member) - (a->member < b->member);
@@ -132,7 +135,8 @@ int vb_snapshot_take(struct vb_snapshot *snapshot, struct vb_reason *why)
 		return err;
 	}
 	if (snapshot->count)
-		qsort(snapshot->processes, snapshot->count, sizeof(*snapshot->processes), by_pid);
+		qsort(snapshot->processes, snapshot->count, sizeof(*snapshot->processes),
+		      by_host_and_pid);
 	snapshot->time = vb_now();
 	return 0;
 }

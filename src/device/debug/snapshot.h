@@ -91,7 +91,7 @@ enum vb_run_state {
 };
 
 struct vb_shot_process {
-	uint32_t member;
+	uint32_t member, host;
 	int pid;
 	char name[64]; /* any bytes but the last */
 	enum vb_run_state state;
@@ -106,7 +106,7 @@ struct vb_shot_process {
 struct vb_snapshot {
 	uint64_t time;
 	uint64_t counters[VB_COUNTER_COUNT];
-	struct vb_shot_process *processes; /* by process id */
+	struct vb_shot_process *processes; /* by host, and there by process id */
 	size_t count;
 	size_t unreadable; /* members with no pool, or with one of another build */
 };

@@ -13,7 +13,7 @@
 struct vb_flow {
 	struct flow_rule rule;
 	struct vb_qp *qp;
-	vb_port_t port;
+	unsigned int port; /* see vb_port_index() */
 	bool drops;
 	uint32_t tag;
 };
@@ -80,7 +80,7 @@ static const uint32_t type_ranks[] = {
 static struct {
 	struct vb_lock lock;
 	uint64_t ports; /* a mask of those that have flows */
-	struct flow_table tables[VB_FABRIC_PORTS];
+	struct flow_table tables[VB_HOST_PORTS];
 } flows;
 
 void flows_reset(void)
@@ -149,7 +149,8 @@ static int compile(struct vb_flow *flow, const struct ibv_flow_attr *attr)
 		return vb_refuse(
 			EOPNOTSUPP,
 			"of a flow's flags the device has only IBV_FLOW_ATTR_FLAGS_DONT_TRAP");
-	flow->port = attr->port ? vb_adapter_port(flow->qp->adapter, attr->port) : flow->qp->port;
+	flow->port = vb_port_index(attr->port ? vb_adapter_port(flow->qp->adapter, attr->port)
+					      : flow->qp->port);
 	flow->rule.rank = type_ranks[attr->type] << 16 | attr->priority;
 	flow->rule.traps = attr->type != IBV_FLOW_ATTR_SNIFFER && !attr->flags;
 	if (attr->type == IBV_FLOW_ATTR_MC_DEFAULT)
@@ -158,7 +159,7 @@ static int compile(struct vb_flow *flow, const struct ibv_flow_attr *attr)
 }
 
 /* A process gets the fabric's frames while it has flows. */
-static void leave_if_unused(vb_port_t port)
+static void leave_if_unused(unsigned int port)
 {
 	if (vb_list_empty(&flows.tables[port].masks))
 		flows.ports &= ~(UINT64_C(1) << port);
@@ -230,7 +231,7 @@ static void steer(const struct flow_rule *rule, const struct frame_fields *field
 	vb_unlock(&qp->lock);
 }
 
-void frames_deliver(const struct vb_packet *packet)
+void frames_deliver(const struct vb_channel *channel, const struct vb_packet *packet)
 {
 	struct frame_fields fields;
 	uint64_t counted_ports = 0;
@@ -238,9 +239,10 @@ void frames_deliver(const struct vb_packet *packet)
 	frame_parse(packet->payload, packet->header.length, &fields);
 	vb_lock(&flows.lock);
 	for (uint64_t ports = flows.ports; ports; ports &= ports - 1) {
-		const vb_port_t port = __builtin_ctzll(ports);
+		const unsigned int port = __builtin_ctzll(ports);
 
-		if (!datagram_comes_to(port, &packet->header, &counted_ports))
+		if (!datagram_comes_to(vb_port_at(vb_cluster()->host, port), channel,
+				       &packet->header, &counted_ports))
 			continue;
 		for (const struct flow_rule *rule = flow_table_match(&flows.tables[port], &fields);
 		     rule; rule = rule->next_taker)

@@ -23,11 +23,12 @@ static struct vb_adapter *create(unsigned int slot, uint32_t index)
 		.model = &vb_models[settings->model],
 		.index = index,
 		.slot = slot,
-		.port_count = settings->ports,
-		.ethernet = settings->link_layer == VB_LINK_ETHERNET,
+		.port_count = vb_own_port_count(slot),
+		.ethernet = vb_cluster()->ethernet,
 		.older = vb_load(&newest),
 	};
-	snprintf(adapter->name, sizeof(adapter->name), "%s%u", adapter->model->name, slot);
+	snprintf(adapter->name, sizeof(adapter->name), "%.15s",
+		 vb_adapter_name(vb_own_port(slot, 1), settings->model).text);
 	/* The adapter, before the list that shows it. */
 	vb_store_release(&newest, adapter);
 	return adapter;
@@ -55,7 +56,7 @@ static void forget_lock(void)
 
 unsigned int vb_adapters_list(struct vb_adapter *adapters[VB_MAX_ADAPTERS])
 {
-	const unsigned int devices = vb_settings()->error ? 0 : vb_settings()->devices;
+	const unsigned int devices = vb_cluster()->slots;
 	struct vb_slot slots[VB_MAX_ADAPTERS];
 	unsigned int count = 0;
 
@@ -63,7 +64,7 @@ unsigned int vb_adapters_list(struct vb_adapter *adapters[VB_MAX_ADAPTERS])
 		return 0;
 	vb_fork_watch_child(VB_FORK_ADAPTERS, forget_lock);
 	vb_lock(&lock);
-	vb_slots_read(slots, 0, devices);
+	vb_own_slots_read(slots);
 	for (unsigned int slot = 0; slot < devices; slot++) {
 		adapters[count] = follow(slot, &slots[slot]);
 		count += !!adapters[count];

@@ -37,10 +37,10 @@ int vb_adapter_check_port(const struct vb_adapter *adapter, uint32_t number);
 
 static inline vb_port_t vb_adapter_port(const struct vb_adapter *adapter, unsigned int number)
 {
-	return vb_port_in(adapter->slot, number, adapter->ethernet);
+	return vb_own_port(adapter->slot, number);
 }
 
-/* Names the latest adapter of a slot throughout the fabric. As in Linux, the next gets another. */
+/* Names the latest adapter of a slot throughout its host. As in Linux, the next gets another. */
 static inline uint32_t vb_adapter_index(unsigned int number, const struct vb_slot *slot)
 {
 	return slot->changes / 2 * VB_MAX_ADAPTERS + number;

@@ -35,7 +35,7 @@ static vb_port_t destination_port(const struct vb_av *av)
 
 	if (vb_port_is_ethernet(av->src_port))
 		return vb_port_of_gid(av->src_port, &av->dgid);
-	port = vb_port_of_lid(av->dlid);
+	port = vb_port_of_lid(av->src_port, av->dlid);
 	if (port != VB_NO_PORT && av->is_global && vb_port_gid_entry(port, &av->dgid, true) < 0)
 		return VB_NO_PORT;
 	return port;
@@ -54,7 +54,10 @@ void vb_av_locate(struct vb_av *av)
 	else
 		av->reach = vb_port_is_networked(av->src_port) ? VB_OTHER_HOST : VB_NOWHERE;
 	vb_channels_use_port(av->src_port);
-	vb_channels_use_port(av->dest_port);
+	av->slid =
+		vb_port_lid(av->src_port) + (av->src_path_bits & vb_port_path_bits(av->src_port));
+	av->dest_path_bits =
+		av->reach == VB_IN_FABRIC && av->slid ? av->dlid - vb_port_lid(port) : 0;
 }
 
 static int check_destination(vb_port_t port, enum vb_gid_entry sgid,
@@ -87,7 +90,11 @@ static int resolve(vb_port_t port, const struct ibv_ah_attr *attr,
 				 vb_port_name(port).text);
 	if (ethernet && check_destination(port, sgid, grh))
 		return -EINVAL;
-	*av = (struct vb_av){ .dlid = attr->dlid, .sl = attr->sl, .sgid = sgid, .src_port = port };
+	*av = (struct vb_av){ .dlid = attr->dlid,
+			      .src_path_bits = attr->src_path_bits,
+			      .sl = attr->sl,
+			      .sgid = sgid,
+			      .src_port = port };
 	if (attr->is_global) {
 		av->is_global = true;
 		av->dgid = grh->dgid;
@@ -183,9 +190,10 @@ bool vb_link_layers_differ(vb_port_t port, uint32_t number, struct vb_reason *wh
 static VB_COLD void explain_nowhere(const struct vb_av *av, uint32_t number, struct vb_reason *why)
 {
 	const bool ethernet = vb_port_is_ethernet(av->src_port);
-	const vb_port_t by_lid = ethernet ? VB_NO_PORT : vb_port_of_lid(av->dlid);
+	const vb_port_t by_lid = ethernet ? VB_NO_PORT : vb_port_of_lid(av->src_port, av->dlid);
 	const char *mend =
-		!ethernet || !vb_address()
+		!vb_cluster()->is_lone ? ""
+		: !ethernet || !vb_address()
 			? "; to reach another host, run with --address and an IP address of this one"
 		: av->reach == VB_GROUP
 			? ""
@@ -193,10 +201,12 @@ static VB_COLD void explain_nowhere(const struct vb_av *av, uint32_t number, str
 	char gid[INET6_ADDRSTRLEN];
 
 	inet_ntop(AF_INET6, &av->dgid, gid, sizeof(gid));
-	if (vb_link_layers_differ(av->src_port, number, why))
+	if (vb_link_layers_differ(av->src_port, number, why) ||
+	    vb_ports_explain_cut(av->src_port, av->dest_port, why))
 		return;
 	if (!ethernet && by_lid == VB_NO_PORT)
-		vb_reason_set(why, "no port has LID %#x; this one's is %#x", av->dlid,
+		vb_reason_set(why, "no port%s has LID %#x; this one's is %#x",
+			      vb_topology()->head->subnets > 1 ? " of this subnet" : "", av->dlid,
 			      vb_port_lid(av->src_port));
 	else if (vb_port_of_gid(av->src_port, &av->dgid) != VB_NO_PORT)
 		vb_reason_set(why, "LID %#x is that of %s, but GID %s is another port's", av->dlid,
@@ -215,6 +225,16 @@ static VB_COLD bool route_to_host(const struct vb_av *av, struct vb_route *route
 			  vb_address_text(&host).text);
 }
 
+static VB_COLD bool route_misses_host(const struct vb_av *av, uint32_t number,
+				      struct vb_route *route, struct vb_reason *why)
+{
+	const uint32_t host = vb_load(&route->channel->host);
+
+	*route = (struct vb_route){ 0 };
+	return vb_because(why, "the address leads to %s, but QP %#x is on %s",
+			  vb_port_name(av->dest_port).text, number, vb_host_name(host));
+}
+
 bool av_route(const struct vb_av *av, uint32_t number, struct vb_route *route,
 	      struct vb_reason *why)
 {
@@ -229,6 +249,8 @@ bool av_route(const struct vb_av *av, uint32_t number, struct vb_route *route,
 		return false;
 	}
 	err = vb_link_route(number, route);
+	if (!err && unlikely(vb_load(&route->channel->host) != vb_port_host(av->dest_port)))
+		return route_misses_host(av, number, route, why);
 	if (err == -EHOSTUNREACH)
 		return vb_because(
 			why,

@@ -24,7 +24,8 @@ enum vb_reach {
 struct vb_av {
 	union ibv_gid dgid; /* zeros unless it is global */
 	uint32_t flow_label;
-	uint16_t dlid;
+	uint16_t slid, dlid;
+	uint8_t src_path_bits, dest_path_bits;
 	uint8_t sl, traffic_class, hop_limit;
 	bool is_global;
 	uint8_t sgid;		       /* enum vb_gid_entry */
@@ -40,7 +41,7 @@ int vb_av_resolve_in_wqe(vb_port_t port, const struct ibv_ah_attr *attr, struct 
 /* -ETIMEDOUT, if Linux would ask for the MAC address of a GID of the fabric's, which no port has.
  */
 int vb_av_check_neighbour(const struct vb_av *av);
-/* Fills in the reach and the destination's port, from all the rest. */
+/* Fills in the reach, the destination's port and what follows from LIDs, from all the rest. */
 void vb_av_locate(struct vb_av *av);
 /* The way back to the sender of a datagram that came to @port. @grh is NULL if it had none. */
 bool vb_av_reply(vb_port_t port, uint16_t slid, const void *grh, struct vb_av *av);

@@ -13,23 +13,17 @@
 #include "fabric/fabric.h"
 #include "link/link.h"
 
-_Atomic uint64_t ports_seen_down;
+_Atomic uint64_t reviewed_version;
 
 /* Comes before all locks of the data path. */
 static pthread_mutex_t reviewing = PTHREAD_MUTEX_INITIALIZER;
 static struct vb_slot seen[VB_MAX_ADAPTERS];
 
-static void note_down_ports(void)
+static void look(void)
 {
-	uint64_t down = 0;
-
-	for (unsigned int port = 0; port < VB_FABRIC_PORTS; port++) {
-		const struct vb_slot *slot = &seen[vb_port_slot(port)];
-
-		if (vb_slot_is_unplugged(slot) || vb_slot_cable_state(slot, port) != VB_CABLE_UP)
-			down |= UINT64_C(1) << port;
-	}
-	vb_store(&ports_seen_down, down);
+	/* The version first: a change after it is then reviewed once more. */
+	vb_store(&reviewed_version, conditions_version());
+	vb_own_slots_read(seen);
 }
 
 int cabling_start(void)
@@ -43,8 +37,7 @@ int cabling_start(void)
 		return vb_refuse(-err, "cannot add the adapters to the fabric: %s", strerror(-err));
 	/* A forked child may find it held. */
 	reviewing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	vb_slots_read(seen, 0, VB_MAX_ADAPTERS);
-	note_down_ports();
+	look();
 	vb_adapters_list(adapters);
 	return 0;
 }
@@ -58,8 +51,8 @@ static void raise_gid_changes(const struct vb_adapter *adapter, unsigned int num
 }
 
 /* Of several changes between two reviews, the program hears the first fall and the last return. */
-static void tell_of_cable(const struct vb_adapter *adapter, unsigned int number, union vb_cable was,
-			  union vb_cable is)
+static void tell_of_cable(const struct vb_adapter *adapter, unsigned int number,
+			  struct vb_cable was, struct vb_cable is)
 {
 	const bool moved = is.changes != was.changes,
 		   readdressed = is.admin_changes != was.admin_changes;
@@ -72,6 +65,8 @@ static void tell_of_cable(const struct vb_adapter *adapter, unsigned int number,
 	}
 	if (readdressed && vb_cable_state(is) != VB_CABLE_ADMIN_DOWN)
 		raise_gid_changes(adapter, number);
+	if (is.pkey_changes != was.pkey_changes && !adapter->ethernet)
+		observers_raise(adapter, number, IBV_EVENT_PKEY_CHANGE);
 	if (!moved || vb_cable_state(is) != VB_CABLE_UP)
 		return;
 	/* The subnet manager asks for this as it arms the port. */
@@ -97,7 +92,6 @@ static void follow(const struct vb_slot *before)
 	const unsigned int count = vb_adapters_list(adapters);
 	bool replugged = false;
 
-	note_down_ports();
 	slow_review_all();
 	for (unsigned int i = 0; i < count; i++) {
 		const struct vb_slot *was = &before[adapters[i]->slot],
@@ -108,31 +102,20 @@ static void follow(const struct vb_slot *before)
 			tell_of_cable(adapters[i], port + 1, was->cables[port], is->cables[port]);
 	}
 	mourn_removed();
-	for (unsigned int slot = 0; slot < vb_settings()->devices; slot++)
+	for (unsigned int slot = 0; slot < vb_cluster()->slots; slot++)
 		replugged |= before[slot].changes != seen[slot].changes;
 	if (replugged)
 		observers_note_adapters();
 }
 
-/* Under the mutex. Leaves the slots as they are now in @now. */
-static bool has_changed(struct vb_slot *now)
-{
-	vb_slots_read(now, 0, VB_MAX_ADAPTERS);
-	for (unsigned int slot = 0; slot < VB_MAX_ADAPTERS; slot++)
-		for (unsigned int port = 0; port < VB_MAX_PORTS; port++)
-			if (now[slot].changes != seen[slot].changes ||
-			    now[slot].cables[port].bits != seen[slot].cables[port].bits)
-				return true;
-	return false;
-}
-
 void cabling_review(void)
 {
-	struct vb_slot now[VB_MAX_ADAPTERS], before[VB_MAX_ADAPTERS];
+	struct vb_slot before[VB_MAX_ADAPTERS];
 	bool changed;
 
+	/* Under the mutex, so that whoever is reviewing the change has finished. */
 	pthread_mutex_lock(&reviewing);
-	changed = has_changed(now);
+	changed = conditions_version() != vb_load(&reviewed_version);
 	pthread_mutex_unlock(&reviewing);
 	if (likely(!changed))
 		return;
@@ -140,9 +123,9 @@ void cabling_review(void)
 	 */
 	vb_link_drain();
 	pthread_mutex_lock(&reviewing);
-	if (has_changed(now)) {
+	if (conditions_version() != vb_load(&reviewed_version)) {
 		memcpy(before, seen, sizeof(before));
-		memcpy(seen, now, sizeof(seen));
+		look();
 		follow(before);
 	}
 	pthread_mutex_unlock(&reviewing);

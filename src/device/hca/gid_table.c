@@ -3,7 +3,6 @@
 #include "device/hca/gid_table.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <string.h>
 
 #include "fabric/fabric.h"
@@ -16,7 +15,7 @@ static struct slot_use {
 	_Atomic uint32_t users;
 	_Atomic uint8_t former_entry; /* while it is claimed */
 	_Atomic bool claimed;
-} uses[VB_FABRIC_PORTS][VB_ROCE_GID_SLOTS];
+} uses[VB_HOST_PORTS][VB_ROCE_GID_SLOTS];
 static _Atomic bool has_claimed;
 
 static unsigned int entry_count(vb_port_t port)
@@ -24,11 +23,22 @@ static unsigned int entry_count(vb_port_t port)
 	return vb_port_is_ethernet(port) ? VB_GID_ENTRIES : 1;
 }
 
+/* Programs tell subnets apart by it, so each but the first is given one of its own. */
+static uint64_t subnet_prefix(vb_port_t port)
+{
+	const uint32_t subnet = vb_port_end(port) == VB_NONE ? VB_NONE : vb_port_link(port)->subnet;
+
+	return LINK_LOCAL_PREFIX + (subnet == VB_NONE ? 0 : subnet);
+}
+
 union ibv_gid vb_port_gid(vb_port_t port, enum vb_gid_entry entry)
 {
 	if (entry >= VB_GID_ADDRESS_V1 || vb_port_is_networked(port))
 		return vb_port_address(port);
-	return (union ibv_gid){ .global = { htobe64(LINK_LOCAL_PREFIX), vb_port_guid(port) } };
+	if (vb_port_is_ethernet(port))
+		return (union ibv_gid){ .global = { htobe64(LINK_LOCAL_PREFIX),
+						    vb_port_eui64(port) } };
+	return (union ibv_gid){ .global = { htobe64(subnet_prefix(port)), vb_port_guid(port) } };
 }
 
 enum ibv_gid_type vb_port_gid_type(vb_port_t port, enum vb_gid_entry entry)
@@ -58,21 +68,38 @@ static bool has(vb_port_t port, const union ibv_gid *gid, bool address_too)
 	       (address_too && !memcmp(&address, gid, sizeof(address)));
 }
 
+static vb_port_t find_in_cluster(bool ethernet, const union ibv_gid *gid, bool address_too)
+{
+	uint32_t end;
+
+	if (vb_gid_is_ipv4(gid))
+		return ethernet || address_too ? cluster_port_of_address(gid) : VB_NO_PORT;
+	if (ethernet)
+		return port_of_eui64(gid->global.interface_id);
+	end = vb_find_end_by_guid(vb_topology(), be64toh(gid->global.interface_id));
+	return end == VB_NONE ? VB_NO_PORT : vb_end_port(end, false);
+}
+
 static vb_port_t find_port(vb_port_t like, const union ibv_gid *gid, bool address_too)
 {
 	const bool ethernet = vb_port_is_ethernet(like);
-	struct vb_slot slots[VB_MAX_ADAPTERS];
+	struct vb_declaration declarations[VB_MAX_ADAPTERS];
+	vb_port_t port;
 
 	if (has(like, gid, address_too))
 		return like;
-	vb_slots_read(slots, 0, VB_MAX_ADAPTERS);
+	if (!vb_cluster()->is_lone) {
+		port = find_in_cluster(ethernet, gid, address_too);
+		return port != VB_NO_PORT && has(port, gid, address_too) ? port : VB_NO_PORT;
+	}
+	vb_declarations_read(declarations);
 	for (unsigned int slot = 0; slot < VB_MAX_ADAPTERS; slot++) {
-		const unsigned int own = slot < vb_settings()->devices ? vb_settings()->ports : 0;
+		const unsigned int count =
+			vb_max(vb_own_port_count(slot), declarations[slot].ports);
 
-		for (unsigned int number = 1;
-		     number <= vb_min(vb_max(own, slots[slot].ports), VB_MAX_PORTS); number++)
-			if (has(vb_port_in(slot, number, ethernet), gid, address_too))
-				return vb_port_in(slot, number, ethernet);
+		for (unsigned int number = 1; number <= vb_min(count, VB_MAX_PORTS); number++)
+			if (has(port = vb_port_in(0, slot, number, ethernet), gid, address_too))
+				return port;
 	}
 	return VB_NO_PORT;
 }
@@ -90,7 +117,7 @@ vb_port_t vb_port_of_address(vb_port_t like, const union ibv_gid *address)
 bool vb_gid_is_the_fabrics(const union ibv_gid *gid)
 {
 	if (vb_gid_is_ipv4(gid))
-		return gid->raw[12] == IN_LOOPBACKNET && gid->raw[13] == VB_ADDRESS_NET;
+		return vb_address_is_for_ports(gid);
 	return gid->global.subnet_prefix == htobe64(LINK_LOCAL_PREFIX);
 }
 
@@ -102,7 +129,7 @@ unsigned int gid_table_removable(vb_port_t port)
 }
 
 /* As in Linux, the link-local GIDs come of the MAC address, and stay when the interface is down. */
-static int index_under(vb_port_t port, union vb_cable cable, enum vb_gid_entry entry)
+static int index_under(vb_port_t port, struct vb_cable cable, enum vb_gid_entry entry)
 {
 	if (vb_cable_state(cable) == VB_CABLE_ADMIN_DOWN &&
 	    entry >= VB_GID_ENTRIES - gid_table_removable(port))
@@ -118,7 +145,7 @@ int vb_gid_index(vb_port_t port, enum vb_gid_entry entry)
 
 int vb_gid_entry_at(vb_port_t port, uint32_t index)
 {
-	union vb_cable cable;
+	struct vb_cable cable;
 
 	if (index >= vb_gid_table_length(port))
 		return -EINVAL;
@@ -148,7 +175,7 @@ int vb_query_gid(vb_port_t port, uint32_t index, struct ibv_gid_entry *result)
 
 static struct slot_use *use_of(vb_port_t port, uint32_t index)
 {
-	return &uses[port % VB_FABRIC_PORTS][index % VB_ROCE_GID_SLOTS];
+	return &uses[port % VB_HOST_PORTS][index % VB_ROCE_GID_SLOTS];
 }
 
 static void release_if_unused(vb_port_t port, uint32_t index)
@@ -180,7 +207,7 @@ int gid_entry_in_use(vb_port_t port, uint32_t index)
 }
 
 /* Claims are made only now, so that an address handle costs none. */
-void gid_table_vacate(vb_port_t port, union vb_cable cable)
+void gid_table_vacate(vb_port_t port, struct vb_cable cable)
 {
 	for (unsigned int entry = VB_GID_ENTRIES - gid_table_removable(port);
 	     entry < VB_GID_ENTRIES; entry++) {
@@ -201,7 +228,7 @@ void gid_tables_forget(void)
 {
 	if (!atomic_exchange(&has_claimed, false))
 		return;
-	for (unsigned int port = 0; port < VB_FABRIC_PORTS; port++)
+	for (unsigned int port = 0; port < VB_HOST_PORTS; port++)
 		for (uint32_t index = 0; index < VB_ROCE_GID_SLOTS; index++)
 			if (vb_load(&use_of(port, index)->claimed))
 				vb_store(&use_of(port, index)->claimed, false);

@@ -3,9 +3,7 @@
 #ifndef VB_DEVICE_HCA_GID_TABLE_H
 #define VB_DEVICE_HCA_GID_TABLE_H
 
-#include "device/hca/port.h"
-
-#include <endian.h>
+#include "device/hca/ip_address.h"
 
 enum {
 	VB_INFINIBAND_GID_SLOTS = 8
@@ -23,11 +21,6 @@ enum vb_gid_entry {
 static inline unsigned int vb_gid_table_length(vb_port_t port)
 {
 	return vb_port_is_ethernet(port) ? VB_ROCE_GID_SLOTS : VB_INFINIBAND_GID_SLOTS;
-}
-
-static inline bool vb_gid_is_ipv4(const union ibv_gid *gid)
-{
-	return !gid->global.subnet_prefix && be64toh(gid->global.interface_id) >> 32 == 0xffff;
 }
 
 /* With --address, all four of the first port's are that address, as RoCE v2. */
@@ -57,7 +50,7 @@ void vb_gid_put(vb_port_t port, uint32_t index);
 /* As vb_gid_entry_at(), for the data path. */
 int gid_entry_in_use(vb_port_t port, uint32_t index);
 /* The addresses have left the slots that they had under @cable. */
-void gid_table_vacate(vb_port_t port, union vb_cable cable);
+void gid_table_vacate(vb_port_t port, struct vb_cable cable);
 /* This process is no longer the member that claimed those. */
 void gid_tables_forget(void);
 

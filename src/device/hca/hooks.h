@@ -48,7 +48,7 @@ void responders_forget_srq(const struct vb_srq *srq);
 
 /* eth/ */
 
-void frames_deliver(const struct vb_packet *packet);
+void frames_deliver(const struct vb_channel *channel, const struct vb_packet *packet);
 /* Freed with free(). */
 int rss_create(const struct vb_rss *config, struct rss **rss);
 

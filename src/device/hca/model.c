@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "device/hca/adapter.h"
+#include "device/hca/pkey.h"
 
 enum {
 	ODP_SUPPORT_FLUSH = 1 << 6,
@@ -15,7 +16,7 @@ enum {
 
 const struct vb_model_info vb_models[] = {
 	[VB_MODEL_MLX5] = {
-		.name = "mlx5_",
+		.name = VB_ADAPTER_PREFIX,
 		.board_id = "VERBATIM_MLX5",
 		.firmware = "20.39.1002",
 		.vendor_id = 0x02c9,
@@ -43,15 +44,16 @@ static void query_basics(const struct vb_adapter *adapter, struct ibv_device_att
 {
 	*attr = (struct ibv_device_attr){
 		.node_guid = vb_node_guid(vb_adapter_port(adapter, 1)),
-		.sys_image_guid = vb_node_guid(vb_adapter_port(adapter, 1)),
+		.sys_image_guid = vb_system_guid(vb_adapter_port(adapter, 1)),
 		.max_mr_size = UINT64_MAX,
 		.page_size_cap = ~UINT64_C(0xfff),
 		.vendor_id = adapter->model->vendor_id,
 		.vendor_part_id = adapter->model->part_id,
 		.max_qp = VB_MAX_QP,
 		.max_qp_wr = VB_MAX_QP_WR,
-		.device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_PORT_ACTIVE_EVENT |
-				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+				    IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
+				    IBV_DEVICE_RC_RNR_NAK_GEN |
 				    (adapter->model->srq_resize ? IBV_DEVICE_SRQ_RESIZE : 0) |
 				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_XRC |
 				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
@@ -73,7 +75,7 @@ static void query_basics(const struct vb_adapter *adapter, struct ibv_device_att
 		.max_srq = VB_MAX_SRQ,
 		.max_srq_wr = VB_MAX_SRQ_WR,
 		.max_srq_sge = VB_MAX_SRQ_SGE,
-		.max_pkeys = VB_PKEY_TABLE_LENGTH,
+		.max_pkeys = vb_pkey_table_length(vb_adapter_port(adapter, 1)),
 		.local_ca_ack_delay = 16,
 		.phys_port_cnt = adapter->port_count,
 	};

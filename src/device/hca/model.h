@@ -8,8 +8,6 @@
 #include "util/settings.h"
 
 enum {
-	VB_PKEY_TABLE_LENGTH = 1,
-	VB_DEFAULT_PKEY = 0xffff,
 	VB_COMP_VECTORS = 4,
 	VB_CLOCK_KHZ = 1000000,
 
@@ -41,7 +39,7 @@ enum {
 };
 
 struct vb_model_info {
-	const char *name; /* of an adapter, up to its slot's number */
+	const char *name; /* of an adapter, up to its number */
 	const char *board_id;
 	const char *firmware;
 	uint32_t vendor_id, part_id;

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fabric/cluster.h"
 #include "fabric/fabric.h"
 #include "fabric/fabric_file.h"
 #include "util/clock.h"
@@ -78,6 +79,7 @@ static void write_head(struct pool_head *head)
 	stat("/proc/thread-self/ns/pid", &pid_namespace);
 	head->pid = getpid();
 	head->pid_namespace = pid_namespace.st_ino;
+	head->host = vb_cluster()->host;
 	head->networked = vb_settings()->address;
 	snprintf(head->name, sizeof(head->name), "%s", program_invocation_short_name ?: "");
 	/* The head, before the word that shows it. */

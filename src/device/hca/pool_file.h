@@ -21,7 +21,8 @@ struct pool_head {
 	_Atomic uint32_t format; /* pool_format(), once the rest is written */
 	int32_t pid;
 	uint64_t pid_namespace; /* its inode */
-	bool networked;		/* its QPs may have peers on other hosts */
+	uint32_t host;
+	bool networked; /* its QPs may have peers on other hosts */
 	char name[64];
 	_Atomic uint32_t hidden; /* objects for which the file had no room */
 	_Atomic uint32_t awaited_events;

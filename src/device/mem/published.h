@@ -26,7 +26,8 @@ struct published_qp {
 	_Atomic uint32_t qpn;
 	_Atomic uint32_t reserved_by;
 	uint64_t ends; /* of the requests that it takes */
-	uint32_t first_psn, pdn, path_mtu;
+	uint32_t first_psn, pdn;
+	uint16_t path_mtu, pkey;
 };
 
 struct published_key {

@@ -184,7 +184,7 @@ void cq_drop_oldest(struct vb_cq *cq)
 
 bool cq_overrun(struct vb_cq *cq)
 {
-	vb_count(vb_port_in(vb_index_slot(cq->adapter_index), 1, true), VB_COUNT_CQ_OVERRUNS, 1);
+	vb_count(vb_own_port(vb_index_slot(cq->adapter_index), 1), VB_COUNT_CQ_OVERRUNS, 1);
 	if (cq->flags & VB_CQ_IGNORE_OVERRUN) {
 		cq_drop_oldest(cq);
 		return true;

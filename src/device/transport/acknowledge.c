@@ -98,6 +98,7 @@ static struct vb_header header_for(const struct vb_qp *qp, enum vb_op op, uint32
 		.syndrome = VB_SYNDROME_ACK,
 		.ends = qp->ends,
 		.psn = psn,
+		.pkey = qp_pkey(qp),
 		.imm = qp->resp.msn,
 		.key = qp->attr.path_mtu,
 		.connection = qp->resp.connection,
@@ -151,7 +152,7 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 		.qpn = qp->qpn,
 		.rights = IBV_ACCESS_REMOTE_READ,
 		.iova = response->va + response->sent,
-		.length = vb_min(end - response->sent, qp_max_payload(qp, channel)),
+		.length = vb_min(end - response->sent, qp_packet_bytes(qp, channel)),
 	};
 	void *payload = vb_channel_reserve(channel, access.length, false);
 
@@ -171,6 +172,8 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 	while (resp->answered != resp->accepted && response_at(resp, resp->answered)->done)
 		resp->answered++;
 	vb_channel_commit(channel, &header);
+	if (unlikely(qp->path.is_impaired))
+		pace_note_sent(&resp->pace, channel, header.length);
 	*budget -= header.length;
 	return STEP_SENT;
 }
@@ -199,9 +202,10 @@ static VB_NOINLINE void send_in_order(struct vb_qp *qp, bool acknowledge)
 		resp->ack_due = false;
 		return;
 	}
-	while (step == STEP_SENT && resp->answered != resp->accepted)
+	while (step == STEP_SENT && resp->answered != resp->accepted &&
+	       (!qp_path_is_impaired(qp) || pace_admits(qp, &resp->pace)))
 		step = budget > 0 ? send_response(qp, &budget, &why) : STEP_WAIT;
-	if (step == STEP_SENT && resp->ack_due && acknowledge)
+	if (resp->answered == resp->accepted && resp->ack_due && acknowledge)
 		step = send_acknowledgement(qp);
 	if (unlikely(step == STEP_NO_ROOM))
 		vb_task_park(&qp->work);
@@ -227,9 +231,20 @@ static bool leave_piggyback(struct vb_qp *qp)
 	return !resp->ack_due;
 }
 
+/*
+ * Programs leave as soon as they have their last message. If a cable lost that one's ACK, nobody
+ * would be there to repeat it, and a correct peer would fail. This one passes the cables by.
+ */
+void response_repeat_last(struct vb_qp *qp)
+{
+	if (qp->resp.established && qp->path.out.shape.loss)
+		leave_piggyback(qp);
+}
+
 void responses_send(struct vb_qp *qp)
 {
-	if (qp->resp.answered != qp->resp.accepted || (qp->resp.ack_due && !leave_piggyback(qp)))
+	if (qp->resp.answered != qp->resp.accepted ||
+	    (qp->resp.ack_due && (qp_path_is_impaired(qp) || !leave_piggyback(qp))))
 		send_in_order(qp, true);
 }
 
@@ -298,11 +313,10 @@ static void answer_stranger(struct vb_channel *channel, const struct vb_header *
 		.syndrome = syndrome,
 		.ends = vb_ends_reversed(request->ends),
 		.psn = request->psn,
+		.pkey = request->pkey,
 		.connection = request->service == VB_SERVICE_DC ? request->connection : 0,
 	};
 
-	/* A peer chose the port, which must not lead outside our counters. */
-	header.src_port %= VB_FABRIC_PORTS;
 	if (op == VB_OP_IGNORED)
 		header.src_port = header.dest_port = VB_NO_PORT;
 	if (!vb_route_open(&route))
@@ -332,7 +346,7 @@ void response_ignore(struct vb_channel *channel, const struct vb_header *request
 	struct vb_reason why;
 	va_list args;
 
-	vb_count(request->dest_port, VB_COUNT_RX_ERRORS, 1);
+	vb_count(vb_destination(request), VB_COUNT_RX_ERRORS, 1);
 	va_start(args, format);
 	vsnprintf(why.text, sizeof(why.text), format, args);
 	va_end(args);

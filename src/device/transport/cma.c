@@ -22,6 +22,12 @@ static struct published_qp *entry_of(const struct vb_qp *qp)
 	return &((struct published *)vb_published())->qps[qp->qpn % PUBLISHED_QPS];
 }
 
+/* The entry names ports only within their hosts. */
+static bool leads_to_its_peer(const struct vb_qp *qp)
+{
+	return vb_cluster()->is_lone || qp->req.route.channel;
+}
+
 void cma_publish(struct vb_qp *qp)
 {
 	struct published_qp *entry = entry_of(qp);
@@ -30,12 +36,13 @@ void cma_publish(struct vb_qp *qp)
 	/* In RTR the first packet must come through the responder, which raises COMM_EST. */
 	if (qp->type != VB_QP_RC || qp->av.reach != VB_IN_FABRIC || !qp_receiving(qp) ||
 	    (qp_state(qp) == IBV_QPS_RTR && !qp->resp.established) ||
-	    !(qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) ||
+	    !(qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) || !leads_to_its_peer(qp) ||
 	    !atomic_compare_exchange_strong(&entry->reserved_by, &nobody, qp->qpn))
 		return;
 	entry->ends = vb_ends_reversed(qp->ends);
 	entry->first_psn = qp->attr.rq_psn;
 	entry->pdn = qp->pdn;
+	entry->pkey = qp->pkey;
 	entry->path_mtu = qp->attr.path_mtu;
 	/* The entry, before the word that shows it. */
 	vb_store_release(&entry->qpn, qp->qpn);
@@ -69,7 +76,8 @@ static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 
 	/* Each entry's first word, before the rest of it. */
 	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->ends != qp->ends ||
-	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu)
+	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu ||
+	    !vb_pkeys_match(target->pkey, qp_pkey(qp)))
 		return 0;
 	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey ||
 	    !vb_load(&peer->keys[slot].in_place))
@@ -132,9 +140,6 @@ bool cma_try(struct vb_qp *qp, const struct vb_wqe *wqe)
 	}
 	req->cma_ended = vb_now();
 	req->cma_took = req->cma_ended - began;
-	vb_traffic_add(&req->route.channel->outbound[vb_port_index(qp->port)].cma_sent, 1,
-		       wqe->length);
-	vb_traffic_add(&req->route.channel->outbound[vb_port_index(req->peer_port)].cma_received, 1,
-		       wqe->length);
+	vb_traffic_add(&vb_channel_pair(req->route.channel, qp->ends)->cma, 1, wqe->length);
 	return true;
 }

@@ -154,7 +154,7 @@ static VB_COLD void on_stray(struct vb_qp *qp, const struct vb_header *header, i
 	if (is_ack && ahead == -1)
 		retry_invited(qp);
 	/* An ACK or NAK that is merely late says nothing; on a lossless link no NAK is. */
-	if (header->op != VB_OP_ACK || (ahead < 0 && (is_ack || !qp->req.route.channel->lossless)))
+	if (header->op != VB_OP_ACK || (ahead < 0 && (is_ack || retry_link_is_lossy(qp))))
 		return;
 	vb_reason_set(
 		&why,

@@ -10,6 +10,7 @@
 #include "fabric/fabric.h"
 #include "link/link.h"
 #include "util/clock.h"
+#include "util/hash.h"
 
 enum {
 	MIN_FRAME = 14
@@ -32,6 +33,11 @@ bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel)
 	return false;
 }
 
+static vb_port_t source_of(const struct vb_header *header)
+{
+	return vb_port_at(vb_cluster()->host, header->src_port);
+}
+
 static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
 			      struct vb_channel *channel, struct vb_reason *why)
 {
@@ -39,7 +45,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 
 	if (unlikely(!payload)) {
 		if (datagram_stall_is_over(qp, channel)) {
-			vb_count(header->src_port, VB_COUNT_TX_DISCARDS, 1);
+			vb_count(source_of(header), VB_COUNT_TX_DISCARDS, 1);
 			return STEP_SENT;
 		}
 		vb_task_park(&qp->work);
@@ -47,13 +53,15 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 	}
 	channel->full_since = 0;
 	if (header->flags & VB_GRH)
-		av_write_grh(&wqe->av, header->src_port, wqe->length, payload);
+		av_write_grh(&wqe->av, source_of(header), wqe->length, payload);
 	if (unlikely(!request_gather(qp, wqe, 0, payload + header->length - wqe->length,
 				     wqe->length, why))) {
 		wqe->status = IBV_WC_LOC_PROT_ERR;
 		return STEP_FAILED;
 	}
 	vb_channel_commit(channel, header);
+	if (unlikely(qp->path.is_impaired))
+		pace_note_sent(&qp->req.pace, channel, header->length);
 	/* The connection manager is on the service thread, which polling leaves asleep. */
 	if (unlikely(qp->flags & VB_QP_GSI))
 		channel->ops->flush(channel, true);
@@ -63,7 +71,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 static VB_COLD enum step discard(struct vb_qp *qp, struct vb_wqe *wqe,
 				 const struct vb_header *header, struct vb_reason *why)
 {
-	vb_count(header->src_port, VB_COUNT_TX_DISCARDS, 1);
+	vb_count(source_of(header), VB_COUNT_TX_DISCARDS, 1);
 	return request_check_unsent(qp, wqe, why) ? STEP_SENT : STEP_FAILED;
 }
 
@@ -79,13 +87,21 @@ static enum step send_on(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_h
 	return step;
 }
 
+static bool may_send_to(struct vb_qp *qp, const struct vb_header *header, uint32_t member)
+{
+	const vb_port_t from = source_of(header);
+
+	return !qp_follow_path(qp, from, vb_port_facing(from, vb_member_host(member))) ||
+	       pace_admits(qp, &qp->req.pace);
+}
+
 /* One copy for each member of the group. After a stall it goes on with the member that stalled. */
 static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
 			       enum vb_claim_space space, uint64_t key, struct vb_reason *why)
 {
 	uint32_t member;
 
-	if (unlikely(vb_port_is_down(header->src_port))) {
+	if (unlikely(vb_port_is_down(source_of(header)))) {
 		qp->req.last_member = 0;
 		return discard(qp, wqe, header, why);
 	}
@@ -94,6 +110,8 @@ static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_h
 		struct vb_route route;
 		enum step step;
 
+		if (unlikely(conditions_version() & VB_SHAPED) && !may_send_to(qp, header, member))
+			return STEP_WAIT;
 		vb_link_route(vb_gsi_qpn(member), &route);
 		step = send_on(qp, wqe, header, &route, why);
 		if (step != STEP_SENT)
@@ -121,14 +139,16 @@ static enum step send_frame(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_head
 enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why)
 {
 	const struct vb_av *av = &wqe->av;
+	const vb_port_t from = unlikely(qp->flags & VB_QP_ALL_PORTS) ? av->src_port : qp->port;
 	struct vb_header header = {
 		.op = VB_OP_SEND,
 		.service = qp_rules[qp->type].service,
 		.flags = VB_FIRST | VB_LAST | wqe_last_flags(wqe),
 		.src_qpn = qp->qpn,
-		.src_port = qp->port,
+		.src_port = from,
 		.psn = wqe->first_psn,
 		.length = wqe->length,
+		.pkey = port_pkey(from, qp->attr.pkey_index),
 		.imm = wr_rules[wqe->op].last_flags ? wqe->imm : 0,
 	};
 	struct vb_route route;
@@ -143,8 +163,8 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	}
 	header.sl = av->sl;
 	header.dest_port = av->dest_port;
-	if (unlikely(qp->flags & VB_QP_ALL_PORTS))
-		header.src_port = av->src_port;
+	header.va = av->dest_path_bits << 16 |
+		    (likely(from == av->src_port) ? av->slid : vb_port_lid(from));
 	header.dest_qpn = wqe->target & VB_MULTICAST_QPN;
 	/* A Q_Key with its top bit set stands for the QP's own (IBA 10.2.5). */
 	header.key = wqe->rkey & CONTROLLED_QKEY ? qp->attr.qkey : wqe->rkey;
@@ -154,10 +174,19 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	}
 	if (unlikely(header.dest_qpn == VB_MULTICAST_QPN) && av->reach == VB_GROUP)
 		return send_to_group(qp, wqe, &header, VB_CLAIM_MULTICAST,
-				     vb_claim_key(&av->dgid, sizeof(av->dgid)), why);
-	if (vb_ports_are_cut(header.src_port, header.dest_port) ||
-	    unlikely(av->reach == VB_OTHER_HOST && header.src_port != VB_NETWORK_PORT))
+				     vb_hash_bytes(&av->dgid, sizeof(av->dgid)), why);
+	if (unlikely(av->reach == VB_OTHER_HOST && header.src_port != VB_NETWORK_PORT))
 		return discard(qp, wqe, &header, why);
+	if (qp_follow_path(qp, from, av->dest_port)) {
+		const struct vb_path *path = &qp->path.out;
+		const bool too_long = path->shape.mtu && wqe->length > 128U << path->shape.mtu;
+
+		vb_count(from, VB_COUNT_LOST, too_long);
+		if (path->cut || too_long)
+			return discard(qp, wqe, &header, why);
+		if (!pace_admits(qp, &qp->req.pace))
+			return STEP_WAIT;
+	}
 	av_route_datagram(av, header.dest_qpn, &route);
 	return send_on(qp, wqe, &header, &route, why);
 }
@@ -212,12 +241,14 @@ static uint8_t reported_sl(const struct vb_packet *packet)
 	return grh_is_infiniband(grh) ? 0 : over_udp | (grh[0] >> 4 == 6 ? ipv6 : ipv4);
 }
 
-bool datagram_comes_to(vb_port_t port, const struct vb_header *header, uint64_t *counted_ports)
+bool datagram_comes_to(vb_port_t port, const struct vb_channel *channel,
+		       const struct vb_header *header, uint64_t *counted_ports)
 {
+	const vb_port_t from = vb_source(channel, header);
 	const uint64_t bit = UINT64_C(1) << vb_port_index(port);
 
-	if (!vb_ports_share_link_layer(header->src_port, port) ||
-	    cabling_drops(header->src_port, port, NULL))
+	if (!vb_ports_share_link_layer(from, port) || !vb_ports_share_subnet(from, port) ||
+	    cabling_drops(from, port, NULL))
 		return false;
 	if (!(*counted_ports & bit)) {
 		vb_count(port, VB_COUNT_RX_PACKETS, 1);
@@ -236,14 +267,15 @@ void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet)
 		.wc.src_qp = header->src_qpn,
 		.wc.wc_flags = (header->flags & VB_IMMEDIATE ? IBV_WC_WITH_IMM : 0) |
 			       (has_grh ? IBV_WC_GRH : 0),
-		.wc.slid = vb_port_lid(header->src_port),
+		.wc.slid = (uint16_t)header->va,
+		.wc.dlid_path_bits = header->va >> 16,
 		.wc.sl = reported_sl(packet),
-		.mark = qp->flags & VB_QP_ALL_PORTS ? header->dest_port : 0,
+		.mark = qp->flags & VB_QP_ALL_PORTS ? vb_destination(header) : 0,
 		.flags = header->flags & VB_SOLICITED ? VB_CQE_SOLICITED : 0,
 	};
 
 	if (unlikely(header->op != VB_OP_SEND ||
-		     header->length - (has_grh ? VB_GRH_BYTES : 0) > qp_mtu(qp))) {
+		     header->length - (has_grh ? VB_GRH_BYTES : 0U) > qp_mtu(qp))) {
 		vb_count(qp->port, VB_COUNT_RX_ERRORS, 1);
 	} else if (unlikely(header->key != qp->attr.qkey)) {
 		vb_count(qp->port, VB_COUNT_QKEY_VIOLATIONS, 1);

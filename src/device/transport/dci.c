@@ -27,8 +27,8 @@ static uint64_t lease(const struct vb_qp *qp)
 {
 	const uint64_t all_tries = (UINT64_C(4096) << qp->attr.timeout) * (qp->attr.retry_cnt + 1);
 
-	if (qp->req.route.channel->lossless)
-		return DC_LEAST_LEASE;
+	if (!retry_link_is_lossy(qp))
+		return vb_min(DC_LEAST_LEASE + 2 * qp_path_latency(&qp->path), DC_LONGEST_LEASE);
 	return qp->attr.timeout ? vb_min(vb_max(2 * all_tries, DC_LEAST_LEASE), DC_LONGEST_LEASE)
 				: DC_LONGEST_LEASE;
 }
@@ -81,6 +81,7 @@ bool dci_announce(struct vb_qp *qp, struct vb_header *header, uint32_t span)
 					   .flags = VB_FIRST | VB_LAST,
 					   .ends = header->ends,
 					   .psn = header->psn,
+					   .pkey = header->pkey,
 					   .va = dc->key,
 					   .total = dc->lease / VB_MSEC + 1,
 					   .connection = dc->number,
@@ -95,7 +96,7 @@ static bool oldest_is_undone(struct vb_qp *qp, uint32_t psn)
 	const struct vb_dc_connection *dc = &qp->req.dc;
 
 	/* Its answer would have come first. */
-	if (qp->req.route.channel->lossless && !dc->lost_answer)
+	if (!retry_link_is_lossy(qp) && !dc->lost_answer)
 		return true;
 	/* Had an earlier copy of a recent packet got through, the DCT would still know us. */
 	return (int32_t)(psn - oldest->end_psn) < 0 && (int32_t)(psn - dc->recent_psn) >= 0 &&

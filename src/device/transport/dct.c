@@ -128,10 +128,10 @@ static bool is_late(const struct dynamic_responder *responder, uint64_t connecti
 static void connect_responder(struct vb_qp *dct, struct vb_channel *channel,
 			      const struct vb_header *header)
 {
-	const struct vb_av back = { .dlid = vb_port_lid(header->src_port),
+	const struct vb_av back = { .dlid = vb_port_lid(vb_source(channel, header)),
 				    .reach = VB_IN_FABRIC,
 				    .src_port = dct->port,
-				    .dest_port = header->src_port };
+				    .dest_port = vb_source(channel, header) };
 	const uint64_t lease = vb_min(header->total * VB_MSEC, DC_LONGEST_LEASE);
 	struct dynamic_responder *responder = responders_find(key_of(channel, header), channel);
 
@@ -167,8 +167,8 @@ static void on_connect(struct vb_channel *channel, const struct vb_header *heade
 		return;
 	vb_lock(&dct->lock);
 	responders_lock();
-	if (qp_receiving(dct) && header->dest_port == dct->port &&
-	    !cabling_drops(header->src_port, dct->port, NULL))
+	if (qp_receiving(dct) && vb_destination(header) == dct->port &&
+	    !cabling_drops(vb_source(channel, header), dct->port, NULL))
 		connect_responder(dct, channel, header);
 	responders_unlock();
 	vb_unlock(&dct->lock);

@@ -43,11 +43,11 @@ static struct vb_qp *open_qp(struct vb_channel *channel, const struct vb_packet 
 
 	if (unlikely(header->service != VB_SERVICE_RC)) {
 		if (header->service == VB_SERVICE_RAW) {
-			frames_deliver(packet);
+			frames_deliver(channel, packet);
 			return NULL;
 		}
 		if (header->service == VB_SERVICE_UD && header->dest_qpn == VB_MULTICAST_QPN) {
-			multicast_deliver(packet);
+			multicast_deliver(channel, packet);
 			return NULL;
 		}
 		if (header->service == VB_SERVICE_XRC && !vb_is_response(header))
@@ -84,6 +84,16 @@ static bool is_answer(const struct vb_qp *qp, const struct vb_channel *channel,
 	       (qp->type != VB_QP_DCI || header->connection == qp->req.dc.number);
 }
 
+static VB_COLD void explain_drop(const struct vb_qp *qp, struct vb_channel *channel,
+				 const struct vb_header *header, const char *why)
+{
+	if (qp_rules[qp->type].reliable)
+		response_explain(channel, header, why);
+	else
+		vb_explain_refusal(NULL, "a message from QP %#x was dropped: %s", header->src_qpn,
+				   why);
+}
+
 static VB_COLD void on_wrong_port(const struct vb_qp *qp, struct vb_channel *channel,
 				  const struct vb_header *header)
 {
@@ -93,12 +103,37 @@ static VB_COLD void on_wrong_port(const struct vb_qp *qp, struct vb_channel *cha
 		av_explain_link_layers(header->src_port, qp->qpn, &why);
 	else
 		vb_reason_set(&why, "the address leads to %s, but QP %#x is on %s",
-			      vb_port_name(header->dest_port).text, qp->qpn,
+			      vb_port_name(vb_destination(header)).text, qp->qpn,
 			      vb_port_name(qp->port).text);
-	response_ignore(channel, header, "%s", why.text);
-	if (!qp_rules[qp->type].reliable)
-		vb_explain_refusal(NULL, "a message from QP %#x was dropped: %s", header->src_qpn,
-				   why.text);
+	vb_count(vb_destination(header), VB_COUNT_RX_ERRORS, 1);
+	explain_drop(qp, channel, header, why.text);
+}
+
+/* QP 1 takes any P_Key of its port's table (IBA 10.9.8). */
+static VB_COLD bool takes_other_pkey(const struct vb_qp *qp, vb_port_t port, uint16_t pkey)
+{
+	for (unsigned int i = 0; (qp->flags & VB_QP_GSI) && i < vb_pkey_table_length(port); i++)
+		if (vb_pkeys_match(pkey, vb_port_pkey(port, i)))
+			return true;
+	return false;
+}
+
+bool dispatch_admits_pkey(const struct vb_qp *qp, struct vb_channel *channel,
+			  const struct vb_header *header)
+{
+	const vb_port_t port = qp->flags & VB_QP_ALL_PORTS ? vb_destination(header) : qp->port;
+	const uint16_t own = port_pkey(port, qp->attr.pkey_index);
+	struct vb_reason why;
+
+	if (likely(vb_pkeys_match(header->pkey, own)) || takes_other_pkey(qp, port, header->pkey))
+		return true;
+	vb_count(port, VB_COUNT_PKEY_VIOLATIONS, 1);
+	vb_reason_set(&why, "it has P_Key 0x%04x, and QP %#x has 0x%04x at pkey_index %u of %s%s",
+		      header->pkey, qp->qpn, own, qp->attr.pkey_index, vb_port_name(port).text,
+		      own && header->pkey == own ? "; two limited members do not reach each other"
+						 : "");
+	explain_drop(qp, channel, header, why.text);
+	return false;
 }
 
 bool dispatch_reaches(const struct vb_qp *qp, struct vb_channel *channel,
@@ -106,15 +141,15 @@ bool dispatch_reaches(const struct vb_qp *qp, struct vb_channel *channel,
 {
 	struct vb_reason why;
 
-	if (cabling_drops(header->src_port, header->dest_port, &why)) {
+	if (cabling_drops(vb_source(channel, header), vb_destination(header), &why)) {
 		response_explain(channel, header, why.text);
 		return false;
 	}
-	if (likely(header->dest_port == qp->port) ||
+	if (likely(header->dest_port == (uint8_t)qp->port) ||
 	    ((qp->flags & VB_QP_ALL_PORTS) &&
 	     vb_ports_share_link_layer(header->dest_port, qp->port) &&
-	     vb_port_index(header->dest_port) < VB_FABRIC_PORTS))
-		return true;
+	     vb_port_end(vb_destination(header)) != VB_NONE))
+		return dispatch_admits_pkey(qp, channel, header);
 	on_wrong_port(qp, channel, header);
 	return false;
 }
@@ -127,7 +162,7 @@ static VB_COLD void on_wrong_way_back(const struct vb_qp *qp, struct vb_channel 
 		response_ignore(channel, header,
 				"QP %#x cannot answer: its own address leads to %s, not to %s",
 				qp->qpn, vb_port_name(qp->av.dest_port).text,
-				vb_port_name(header->src_port).text);
+				vb_port_name(vb_source(channel, header)).text);
 	else
 		response_ignore(channel, header,
 				"QP %#x cannot answer: the LID or GID in its own address is wrong",
@@ -160,7 +195,8 @@ static void take_request(struct vb_qp *qp, struct vb_channel *channel,
 		response_ignore(channel, header, "QP %#x is connected to QP %#x%s, not to this one",
 				qp->qpn, qp->attr.dest_qp_num,
 				qp->av.reach == VB_OTHER_HOST ? " of another host" : "");
-	} else if (unlikely(!av_leads_somewhere(&qp->av) || qp->av.dest_port != header->src_port) &&
+	} else if (unlikely(!av_leads_somewhere(&qp->av) ||
+			    qp->av.dest_port != vb_source(channel, header)) &&
 		   qp_rules[qp->type].reliable) {
 		on_wrong_way_back(qp, channel, header);
 	} else {

@@ -51,6 +51,7 @@ static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe
 		.ends = qp->ends,
 		.psn = psn,
 		.length = wqe->length,
+		.pkey = qp->pkey,
 		.imm = rule->last_flags ? wqe->imm : 0,
 		.va = write ? wqe->remote_addr : 0,
 		.key = write ? wqe->rkey : 0,
@@ -90,7 +91,7 @@ static bool is_expected(const struct vb_qp *qp, const struct vb_header *header)
 	       (header->flags & ~OPTIONAL_FLAGS) == WHOLE_MESSAGE &&
 	       header->mtu == qp->attr.path_mtu && header->ends == vb_ends_reversed(qp->ends) &&
 	       header->psn == qp->resp.psn && header->length == header->total &&
-	       header->length <= qp_mtu(qp);
+	       header->length <= qp_mtu(qp) && header->pkey == qp->pkey;
 }
 
 static bool takes_receive(const struct vb_header *header)

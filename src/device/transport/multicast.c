@@ -9,6 +9,7 @@
 #include "device/transport/transport.h"
 #include "fabric/counters.h"
 #include "fabric/fabric.h"
+#include "util/hash.h"
 #include "util/hash_table.h"
 
 struct group {
@@ -30,15 +31,16 @@ void multicast_reset(void)
 
 static uint64_t key_of(const union ibv_gid *gid)
 {
-	return vb_claim_key(gid, sizeof(*gid));
+	return vb_hash_bytes(gid, sizeof(*gid));
 }
 
 static struct group *find_group(const union ibv_gid *gid)
 {
 	struct group *group;
 
-	vb_hash_for_key(group, &groups.all, key_of(gid),
-			entry) if (!memcmp(&group->gid, gid, sizeof(*gid))) return group;
+	vb_hash_for_key(group, &groups.all, key_of(gid), entry)
+		if (!memcmp(&group->gid, gid, sizeof(*gid)))
+			return group;
 	return NULL;
 }
 
@@ -140,7 +142,7 @@ int vb_mcast_detach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid)
 	return change(detach, qp, gid, lid);
 }
 
-void multicast_deliver(const struct vb_packet *packet)
+void multicast_deliver(struct vb_channel *channel, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
 	const struct group *group;
@@ -148,7 +150,7 @@ void multicast_deliver(const struct vb_packet *packet)
 	union ibv_gid gid;
 
 	if (!(header->flags & VB_GRH) || header->length < VB_GRH_BYTES) {
-		vb_count(header->dest_port, VB_COUNT_RX_ERRORS, 1);
+		vb_count(vb_destination(header), VB_COUNT_RX_ERRORS, 1);
 		return;
 	}
 	gid = grh_destination(packet->payload);
@@ -160,7 +162,9 @@ void multicast_deliver(const struct vb_packet *packet)
 		if ((qp->flags & VB_QP_BLOCK_OWN_MULTICAST) && header->src_qpn == qp->qpn)
 			continue;
 		vb_lock(&qp->lock);
-		if (qp_receiving(qp) && datagram_comes_to(qp->port, header, &counted_ports))
+		if (qp_receiving(qp) &&
+		    datagram_comes_to(qp->port, channel, header, &counted_ports) &&
+		    dispatch_admits_pkey(qp, channel, header))
 			datagram_receive(qp, packet);
 		vb_unlock(&qp->lock);
 	}

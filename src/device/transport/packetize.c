@@ -77,7 +77,7 @@ static uint32_t describe(const struct vb_qp *qp, const struct vb_wqe *wqe, uint3
 	switch (header->op) {
 	case VB_OP_SEND:
 	case VB_OP_WRITE:
-		header->length = vb_min(wqe->length - offset, qp_max_payload(qp, channel));
+		header->length = vb_min(wqe->length - offset, qp_packet_bytes(qp, channel));
 		header->flags = (offset ? 0 : VB_FIRST) |
 				(offset + header->length == wqe->length ? VB_LAST : 0);
 		return header->length;
@@ -132,6 +132,7 @@ enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *w
 		.src_qpn = qp->qpn,
 		.src_port = qp->port,
 		.psn = req->send_psn,
+		.pkey = qp_pkey(qp),
 		.imm = rule->last_flags ? wqe->imm : 0,
 		.va = rule->op == VB_OP_SEND ? 0 : wqe->remote_addr,
 		.key = rule->op == VB_OP_SEND ? 0 : wqe->rkey,
@@ -163,6 +164,8 @@ enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *w
 		return STEP_FAILED;
 	}
 	vb_channel_commit(channel, &header);
+	if (unlikely(qp->path.is_impaired))
+		pace_note_sent(&req->pace, channel, header.length);
 
 	req->reads += rule->answered;
 	req->send_psn += span;

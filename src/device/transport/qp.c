@@ -21,6 +21,7 @@ static void work(struct vb_task *task)
 	struct vb_qp *qp = container_of(task, struct vb_qp, work);
 
 	vb_lock(&qp->lock);
+	qp->resumes = 0;
 	responses_send(qp);
 	requester_run(qp);
 	vb_unlock(&qp->lock);
@@ -45,6 +46,7 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 	qp->type = type;
 	qp->epoch = vb_epoch;
 	qp->slow = SLOW_ALL;
+	qp->path.from = VB_NO_PORT;
 	qp->resp.receive = (struct vb_rqe *)(qp + 1);
 	qp->adapter_index = VB_NO_ADAPTER;
 	qp_set_mtu(qp, IBV_MTU_4096);
@@ -204,6 +206,7 @@ void qp_reset(struct vb_qp *qp)
 	qp->resp.holding = false;
 	qp->rnr_origin.call = NULL;
 	faults_forget_qp(qp->qpn);
+	response_repeat_last(qp);
 	responder_start(qp, 0);
 	requester_disconnect(qp);
 	flush_sends(qp);

@@ -48,7 +48,7 @@ static int check_values(const struct vb_qp *qp, const struct ibv_qp_attr *attr, 
 		uint32_t value, min, max;
 	} ranges[] = {
 		RANGE(IBV_QP_PORT, port_num, 1, qp->adapter ? qp->adapter->port_count : 1),
-		RANGE(IBV_QP_PKEY_INDEX, pkey_index, 0, VB_PKEY_TABLE_LENGTH - 1),
+		RANGE(IBV_QP_PKEY_INDEX, pkey_index, 0, vb_pkey_table_length(qp->port) - 1),
 		RANGE(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
 		RANGE(IBV_QP_TIMEOUT, timeout, 0, 31),
 		RANGE(IBV_QP_RETRY_CNT, retry_cnt, 0, 7),
@@ -109,7 +109,6 @@ static void connect_to(struct vb_qp *qp, const struct vb_av *av)
 	qp->attr.port_num = vb_port_number(av->src_port);
 	qp_set_peer(qp, av);
 	qp->req.peer_qpn = qp->attr.dest_qp_num;
-	qp->req.peer_port = av->dest_port;
 	av_route(av, qp->attr.dest_qp_num, &qp->req.route, NULL);
 }
 
@@ -202,8 +201,8 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 	vb_lock(&qp->lock);
 	cma_withdraw(qp);
 	err = change(qp, from, attr, mask, addressed ? &av : NULL);
-	cma_publish(qp);
 	slow_review_setup(qp);
+	cma_publish(qp);
 	vb_unlock(&qp->lock);
 	return err;
 }

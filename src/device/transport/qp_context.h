@@ -5,7 +5,7 @@
  *
  *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
  *     the table of dynamic responders; one of them; a tag list; an SRQ; a CQ; a channel's tx_lock;
- * the keys; a host's window; a queue of tasks
+ * the keys; a host's window; the known paths; a queue of tasks
  */
 #ifndef VB_DEVICE_TRANSPORT_QP_CONTEXT_H
 #define VB_DEVICE_TRANSPORT_QP_CONTEXT_H
@@ -13,6 +13,7 @@
 #include "device/hca/adapter.h"
 #include "device/transport/host_window.h"
 #include "device/transport/qp.h"
+#include "device/transport/qp_path.h"
 #include "link/channel.h"
 
 /* What a DCI has with the DCT that it is sending to: see dci.c. */
@@ -54,6 +55,7 @@ struct vb_requester {
 	bool unheard; /* on a lossless link: we know that the responder has not taken a request */
 	uint8_t retries, rnr_retries, probes, extensions;
 	bool probing;	  /* one packet goes, and asks what the responder has */
+	bool was_lossy;	  /* its path, before it last changed */
 	bool has_lost;	  /* the responder has shown a gap */
 	uint8_t halvings; /* of the channel's window, after losses */
 	uint32_t timed_psn;
@@ -72,6 +74,7 @@ struct vb_requester {
 	uint8_t cma_run;
 
 	struct window_share share;
+	struct pace pace;
 };
 
 /* A READ, atomic or flush that was accepted. It is kept after its answer, for duplicates. */
@@ -129,6 +132,7 @@ struct vb_responder {
 	uint32_t ack_psn;
 	char *nak_reason;	       /* see reason_keep() */
 	struct vb_response *responses; /* RESPONSES of them, from the first need on */
+	struct pace pace;
 };
 
 /*
@@ -157,7 +161,8 @@ struct vb_qp {
 	unsigned int flags, epoch;
 	uint32_t qpn, pdn;
 	unsigned int mtu_shift;
-	uint8_t driver;				     /* enum vb_driver */
+	uint16_t pkey;	/* at attr.pkey_index, for the fast path: see slow.c */
+	uint8_t driver; /* enum vb_driver */
 	uint8_t scatter_responses, scatter_messages; /* see vb_qp_scatter_to_cqe() */
 	struct vb_cq *send_cq, *recv_cq;
 	struct vb_srq *srq;
@@ -174,7 +179,9 @@ struct vb_qp {
 	const struct vb_adapter *adapter; /* NULL for a dynamic responder, and for mad/'s QP 1 */
 	uint32_t adapter_index;
 	vb_port_t port;
+	struct qp_path path;
 	struct vb_task work, timer;
+	uint64_t resumes;	      /* the time that its work is set for by a pace, or 0 */
 	_Atomic uint32_t attachments; /* to multicast groups and flows */
 	struct rnr_origin rnr_origin;
 	uint64_t dc_key;

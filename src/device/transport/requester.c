@@ -45,6 +45,7 @@ void requester_disconnect(struct vb_qp *qp)
 		.src_qpn = qp->qpn,
 		.src_port = qp->port,
 		.psn = req->send_psn,
+		.pkey = qp_pkey(qp),
 		.connection = req->dc.number,
 	};
 
@@ -115,7 +116,7 @@ uint32_t requester_completions_coming(struct vb_qp *qp)
 	const uint32_t end = qp_state(qp) == IBV_QPS_RTS ? qp->sq.posted : req->started;
 	uint32_t count = 0;
 
-	if (req->one_at_a_time || req->unheard)
+	if (req->one_at_a_time || req->unheard || qp->path.is_impaired)
 		return 0;
 	for (uint32_t index = qp->sq.completed; index != end; index++) {
 		const struct vb_wqe *wqe = send_queue_at(&qp->sq, index);
@@ -308,15 +309,28 @@ static VB_COLD enum step no_route(struct vb_qp *qp, struct vb_wqe *wqe, struct t
 	return STEP_WAIT;
 }
 
+/* The MTU that the first of its packets, or of their responses, exceeds; or 0. */
+static uint32_t exceeded_mtu(const struct vb_qp *qp, const struct vb_wqe *wqe)
+{
+	const uint8_t mtu = (wqe->op == VB_WR_READ ? qp->path.back : qp->path.out).shape.mtu;
+
+	return mtu && vb_min(wqe->length, qp_mtu(qp)) > 128U << mtu ? 128U << mtu : 0;
+}
+
 /* Nothing is sent, and the QP's timeouts count as if it had been. */
 static VB_COLD enum step cut_off(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 {
 	if (!request_check_unsent(qp, wqe, &turn->why))
 		return STEP_FAILED;
+	if (!vb_explain_cut(qp->path.out.cut, qp->port, qp->req.peer_port, &turn->why)) {
+		vb_count(qp->port, VB_COUNT_LOST, 1);
+		vb_reason_set(&turn->why,
+			      "its path_mtu is %u, and a cable between %s and %s has an MTU of %u",
+			      qp_mtu(qp), vb_port_name(qp->port).text,
+			      vb_port_name(qp->req.peer_port).text, exceeded_mtu(qp, wqe));
+	}
 	if (!qp_rules[qp->type].reliable)
 		return discard(qp, wqe);
-	if (!vb_ports_explain_cut(qp->port, qp->req.peer_port, &turn->why))
-		return STEP_SENT;
 	retry_unheard(qp, turn->why.text);
 	return STEP_WAIT;
 }
@@ -325,13 +339,16 @@ static enum step take_connected(struct vb_qp *qp, struct vb_wqe *wqe, bool fresh
 {
 	struct vb_requester *req = &qp->req;
 	const uint32_t psn = req->send_psn;
+	const bool impaired = qp_path_is_impaired(qp);
 	enum step step;
 
-	if (qp_is_cut_off(qp))
+	if (impaired && (qp->path.out.cut || exceeded_mtu(qp, wqe)))
 		return cut_off(qp, wqe, turn);
+	if (impaired && !pace_admits(qp, &req->pace))
+		return STEP_WAIT;
 	if (!turn->open && unlikely(!(turn->open = vb_route_open(&req->route))))
 		return no_route(qp, wqe, turn);
-	if (fresh && cma_try(qp, wqe)) {
+	if (fresh && !impaired && cma_try(qp, wqe)) {
 		req->skipped += wqe->end_psn - wqe->first_psn;
 		return pass_over(qp, wqe);
 	}

@@ -12,6 +12,7 @@
  * Each loss halves the QP's window, and each such round trip doubles it: that leaves less to send
  * again. To another host, every retry begins as a probe does, with one packet.
  */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "device/transport/dc.h"
@@ -48,26 +49,39 @@ static bool peer_is_gone(const struct vb_qp *qp)
 	       !vb_qpn_member(qp->req.peer_qpn);
 }
 
-static bool link_is_lossy(const struct vb_qp *qp)
+static uint64_t asked_timeout(const struct vb_qp *qp)
 {
-	return qp->req.route.channel && !qp->req.route.channel->lossless;
+	return qp->attr.timeout ? UINT64_C(4096) << qp->attr.timeout : VB_NEVER;
+}
+
+/* A card takes an answer that its cables bring too late for lost. */
+bool retry_link_is_lossy(const struct vb_qp *qp)
+{
+	return qp->req.route.channel &&
+	       (!qp->req.route.channel->lossless || qp->req.was_lossy || qp_path_loses(&qp->path) ||
+		qp_path_round_trip(&qp->path) > asked_timeout(qp));
+}
+
+static bool is_cut_off(const struct vb_qp *qp)
+{
+	return qp->path.out.cut || qp->path.back.cut;
 }
 
 static bool silence_counts(const struct vb_qp *qp)
 {
-	return qp->req.unheard || peer_is_gone(qp) || link_is_lossy(qp) || qp_is_cut_off(qp);
+	return qp->req.unheard || peer_is_gone(qp) || retry_link_is_lossy(qp) || is_cut_off(qp);
 }
 
 static uint64_t timeout(const struct vb_qp *qp)
 {
-	const uint64_t asked = qp->attr.timeout ? UINT64_C(4096) << qp->attr.timeout : VB_NEVER;
+	const uint64_t asked = asked_timeout(qp);
 
 	if (peer_is_gone(qp))
 		return vb_min(asked, DEAD_PEER_TIMEOUT);
 	/* QPs that retried in step would find a full buffer each time, or none of them. */
 	if (qp->req.share.channel && qp->attr.timeout)
 		return asked + asked / 64 * (qp->qpn % 16);
-	return silence_counts(qp) ? asked : WATCH_PERIOD;
+	return silence_counts(qp) ? asked : WATCH_PERIOD + qp_path_latency(&qp->path);
 }
 
 static uint64_t next_probe(const struct vb_qp *qp)
@@ -76,9 +90,10 @@ static uint64_t next_probe(const struct vb_qp *qp)
 	/* Until a loss is seen, silence more likely means that other QPs keep the host busy. */
 	const uint64_t others = qp->req.has_lost ? 0 : host_window_round_trip(qp);
 
-	if (!link_is_lossy(qp) || !qp->attr.retry_cnt || !qp->attr.timeout || qp->req.retries)
+	if (!retry_link_is_lossy(qp) || !qp->attr.retry_cnt || !qp->attr.timeout || qp->req.retries)
 		return VB_NEVER;
-	return vb_max(least, 2 * vb_max(qp->req.round_trip, others)) << qp->req.probes;
+	return vb_max(least + qp_path_latency(&qp->path), 2 * vb_max(qp->req.round_trip, others))
+	       << qp->req.probes;
 }
 
 static void set_timer(struct vb_qp *qp, uint64_t now)
@@ -104,7 +119,7 @@ void retry_watch(struct vb_qp *qp)
 
 	req->watched_psn = req->acked_psn;
 	req->watched_since = vb_now();
-	if (link_is_lossy(qp) && !req->timed_since && !req->probing) {
+	if (retry_link_is_lossy(qp) && !req->timed_since && !req->probing) {
 		req->timed_psn = req->send_psn;
 		req->timed_since = req->watched_since;
 	}
@@ -174,7 +189,8 @@ static void explain_silence(const struct vb_qp *qp, struct vb_reason *why)
 {
 	const struct vb_requester *req = &qp->req;
 
-	if (vb_ports_explain_cut(qp->port, req->peer_port, why))
+	if (vb_explain_cut(qp->path.out.cut, qp->port, req->peer_port, why) ||
+	    vb_explain_cut(qp->path.back.cut, req->peer_port, qp->port, why))
 		return;
 	if (peer_is_gone(qp)) {
 		if (!shm_why_apart(req->peer_qpn >> VB_BLOCK_BITS, why))
@@ -190,10 +206,18 @@ static void explain_silence(const struct vb_qp *qp, struct vb_reason *why)
 			"QP %#x of host %s did not answer %u tries (timeout %u): does its program still run, with that --address, is UDP port 4791 open, and is its QP connected to this one?",
 			req->peer_qpn, vb_address_text(roce_channel_host(req->route.channel)).text,
 			qp->attr.retry_cnt + 1U, qp->attr.timeout);
+	else if (qp_path_round_trip(&qp->path) > asked_timeout(qp))
+		vb_reason_set(why,
+			      "the cables to %s and back take %" PRIu64
+			      " us, and each of %u tries waits %" PRIu64 " us (timeout %u)",
+			      vb_port_name(req->peer_port).text,
+			      qp_path_round_trip(&qp->path) / VB_USEC, qp->attr.retry_cnt + 1U,
+			      asked_timeout(qp) / VB_USEC, qp->attr.timeout);
 	else
-		vb_reason_set(why, "QP %#x did not answer %u tries (timeout %u, retry_cnt %u)",
+		vb_reason_set(why, "QP %#x did not answer %u tries (timeout %u, retry_cnt %u)%s",
 			      req->peer_qpn, qp->attr.retry_cnt + 1U, qp->attr.timeout,
-			      qp->attr.retry_cnt);
+			      qp->attr.retry_cnt,
+			      qp_path_loses(&qp->path) ? "; a cable on the way loses packets" : "");
 }
 
 static void give_up(struct vb_qp *qp)
@@ -338,7 +362,7 @@ static bool peer_is_behind(struct vb_qp *qp)
 	struct vb_channel *channel = route->channel;
 	bool behind;
 
-	if (qp_is_cut_off(qp) || !vb_route_open(route))
+	if (is_cut_off(qp) || !vb_route_open(route))
 		return false;
 	behind = qp->req.stalled || channel->ops->is_unread(channel, qp->req.last_queued);
 	if (behind)
@@ -350,9 +374,13 @@ static bool peer_is_behind(struct vb_qp *qp)
 static void on_silence(struct vb_qp *qp, uint64_t now)
 {
 	struct vb_requester *req = &qp->req;
-	const uint64_t waited = now - req->watched_since;
+	uint64_t waited;
 
 	note_stuck(req, req->watched_since);
+	/* On a card, packets would wait for a busy cable before they are sent. */
+	if (qp_path_is_impaired(qp) && !is_cut_off(qp))
+		req->watched_since = vb_max(req->watched_since, vb_min(req->pace.departs, now));
+	waited = now - req->watched_since;
 	if (waited < vb_min(timeout(qp), next_probe(qp))) {
 		set_timer(qp, now);
 	} else if (peer_is_behind(qp)) {

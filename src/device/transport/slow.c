@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* When a QP may take the fast path. */
-#include "device/hca/cabling.h"
 #include "device/transport/transport.h"
 #include "util/settings.h"
 
@@ -15,11 +14,14 @@ static bool device_is_watched(void)
 	       vb_settings()->no_fast_path;
 }
 
+/* The fast path takes only its own P_Key, which a limited member must not. */
 void slow_review_setup(struct vb_qp *qp)
 {
+	qp->pkey = qp_pkey(qp);
 	mark(qp, SLOW_SETUP,
 	     qp->type != VB_QP_RC || !qp_receiving(qp) || qp->av.reach != VB_IN_FABRIC ||
-		     cabling_suspects(qp->port, qp->av.dest_port) || device_is_watched());
+		     qp_path_is_impaired(qp) || !vb_pkeys_match(qp->pkey, qp->pkey) ||
+		     device_is_watched());
 }
 
 void slow_review_requester(struct vb_qp *qp)
@@ -44,9 +46,18 @@ void slow_review_responder(struct vb_qp *qp)
 
 static void review(struct vb_qp *qp, void *unused)
 {
+	bool rekeyed;
+
 	(void)unused;
 	vb_lock(&qp->lock);
+	rekeyed = qp->pkey != qp_pkey(qp);
+	if (rekeyed)
+		cma_withdraw(qp);
 	slow_review_setup(qp);
+	if (rekeyed)
+		cma_publish(qp);
+	if (qp->type == VB_QP_UD && !(qp->flags & VB_QP_ALL_PORTS))
+		qp_set_mtu(qp, vb_port_mtu(qp->port));
 	vb_unlock(&qp->lock);
 }
 

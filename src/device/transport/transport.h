@@ -7,6 +7,7 @@
 #define VB_DEVICE_TRANSPORT_TRANSPORT_H
 
 #include "device/hca/hooks.h"
+#include "device/hca/pkey.h"
 #include "device/transport/qp_context.h"
 
 /* What each type of QP is. */
@@ -44,9 +45,24 @@ static inline void qp_set_state(struct vb_qp *qp, enum ibv_qp_state state)
 	qp->slow = SLOW_ALL;
 }
 
-static inline bool qp_is_cut_off(const struct vb_qp *qp)
+/* Brings qp->path up to date, and returns whether anything impairs it. */
+static inline bool qp_follow_path(struct vb_qp *qp, vb_port_t from, vb_port_t to)
 {
-	return vb_ports_are_cut(qp->port, qp->req.peer_port);
+	const struct qp_path *path = &qp->path;
+
+	if (unlikely(path->version != conditions_version() || path->from != from || path->to != to))
+		qp_find_path(qp, from, to);
+	return unlikely(path->is_impaired);
+}
+
+static inline bool qp_path_is_impaired(struct vb_qp *qp)
+{
+	return qp_follow_path(qp, qp->port, qp->req.peer_port);
+}
+
+static inline uint16_t qp_pkey(const struct vb_qp *qp)
+{
+	return port_pkey(qp->port, qp->attr.pkey_index);
 }
 
 /* Gives a QP its one peer: attr.dest_qp_num, at @av. */
@@ -54,6 +70,7 @@ static inline void qp_set_peer(struct vb_qp *qp, const struct vb_av *av)
 {
 	qp->av = *av;
 	qp->port = av->src_port;
+	qp->req.peer_port = av->dest_port;
 	qp->ends = ((struct vb_header){ .dest_qpn = qp->attr.dest_qp_num,
 					.dest_port = av->dest_port,
 					.src_qpn = qp->qpn,
@@ -110,6 +127,14 @@ static inline uint32_t qp_psn_span(const struct vb_qp *qp, uint32_t bytes)
 static inline uint32_t qp_max_payload(const struct vb_qp *qp, const struct vb_channel *channel)
 {
 	return channel->max_payload ?: qp_mtu(qp);
+}
+
+/* What it puts into one of its own packets, as far as qp->path is up to date. */
+static inline uint32_t qp_packet_bytes(const struct vb_qp *qp, const struct vb_channel *channel)
+{
+	return unlikely(qp->path.is_impaired) && qp_path_is_fine_grained(&qp->path)
+		       ? qp_mtu(qp)
+		       : qp_max_payload(qp, channel);
 }
 
 /* Responses have no flow control of their own, so under a window a READ is asked for in parts. */
@@ -194,6 +219,8 @@ bool request_check_unsent(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason
 void completer_receive(struct vb_qp *qp, const struct vb_packet *packet);
 
 /* retry.c */
+/* Whether silence may mean a loss, and an answer may be to an earlier try. */
+bool retry_link_is_lossy(const struct vb_qp *qp);
 /* Has the timer watch the requests in flight. */
 void retry_watch(struct vb_qp *qp);
 /* For a QP that waits for a host's window, with nothing in flight. */
@@ -237,6 +264,8 @@ uint32_t response_psn_after(struct vb_qp *qp, uint32_t psn);
 /* Queues an ACK or a NAK, in place of one that is not yet sent. */
 void response_acknowledge(struct vb_qp *qp, uint8_t syndrome, uint32_t psn, const char *why);
 void responses_send(struct vb_qp *qp);
+/* As the QP ends. */
+void response_repeat_last(struct vb_qp *qp);
 /* For a receive that is posted after a NAK. */
 VB_COLD void response_invite(struct vb_qp *qp);
 /* Sends the acknowledgement, and shows the completions that waited for it. */
@@ -262,12 +291,16 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 /* For a full channel: whether it has been so for long enough to drop what is unreliable. */
 bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel);
 /* Whether a packet to a group, or a frame, comes to @port. If so, the first call counts it. */
-bool datagram_comes_to(vb_port_t port, const struct vb_header *header, uint64_t *counted_ports);
+bool datagram_comes_to(vb_port_t port, const struct vb_channel *channel,
+		       const struct vb_header *header, uint64_t *counted_ports);
 
 /* dispatch.c */
 /* Whether a request has come to the QP's port. If not, it is dealt with. */
 bool dispatch_reaches(const struct vb_qp *qp, struct vb_channel *channel,
 		      const struct vb_header *header);
+/* The same for its P_Key, which that checks too. */
+bool dispatch_admits_pkey(const struct vb_qp *qp, struct vb_channel *channel,
+			  const struct vb_header *header);
 /* Takes the lock itself. */
 void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsigned int count);
 
@@ -276,7 +309,7 @@ VB_COLD void cq_add_sender(struct vb_qp *qp);
 void cq_forget_sender(struct vb_qp *qp);
 
 /* multicast.c. No lock. */
-void multicast_deliver(const struct vb_packet *packet);
+void multicast_deliver(struct vb_channel *channel, const struct vb_packet *packet);
 void multicast_reset(void);
 
 #endif

@@ -298,7 +298,7 @@ struct vb_av xrc_target_av(struct xrc_target *target)
 	av = target->file->av;
 	vb_unlock(&opened.lock);
 	/* It is shared memory, and becomes an index. */
-	av.src_port &= ~VB_NO_PORT;
+	av.src_port = vb_own_port(vb_port_slot(av.src_port), vb_port_number(av.src_port));
 	return av;
 }
 
@@ -313,9 +313,8 @@ enum ibv_qp_state xrc_target_state(struct xrc_target *target)
 bool xrc_target_is_unplugged(const struct xrc_target *target)
 {
 	const uint32_t index = target->file->adapter_index;
-	struct vb_slot slot;
+	const struct vb_slot slot = vb_slot_of(vb_own_port(vb_index_slot(index), 1));
 
-	vb_slots_read(&slot, vb_index_slot(index), 1);
 	return vb_slot_is_unplugged(&slot) ||
 	       vb_adapter_index(vb_index_slot(index), &slot) != index;
 }

@@ -9,6 +9,7 @@
 #include "device/transport/xrc.h"
 #include "fabric/fabric.h"
 #include "util/descriptor.h"
+#include "util/hash.h"
 #include "util/random.h"
 
 /* This process's handles. A member's claim does not nest, so the last on a domain releases it. */
@@ -49,8 +50,9 @@ static int open_by_file(struct vb_xrcd *xrcd, int fd, int oflags)
 
 	if (fstat(fd, &status))
 		return vb_refuse(EBADF, "descriptor %d is not open", fd);
-	key = vb_claim_key((uint64_t[]){ status.st_dev, status.st_ino, xrcd->adapter_index },
-			   3 * sizeof(uint64_t));
+	key = vb_hash_bytes((uint64_t[]){ status.st_dev, status.st_ino, xrcd->adapter_index,
+					  vb_cluster()->host },
+			    4 * sizeof(uint64_t));
 	xrcd->fd = vb_fd_keep(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	if (xrcd->fd < 0)
 		return vb_refuse(EMFILE, "no descriptor to keep the domain's file open");

@@ -120,12 +120,6 @@ static void relay(const struct vb_route *route, const struct roce_flow *flow, co
 	vb_route_close(route);
 }
 
-static bool is_one_sided(const struct vb_header *header)
-{
-	return header->op != VB_OP_SEND && !vb_is_response(header) &&
-	       !(header->flags & VB_IMMEDIATE);
-}
-
 /* Returns as receive_gso_batch() does. */
 static bool receive_packet(struct batch *batch, const struct roce_flow *flow, uint16_t place,
 			   const uint8_t *bytes, size_t length)
@@ -150,7 +144,7 @@ static bool receive_packet(struct batch *batch, const struct roce_flow *flow, ui
 	}
 	if (unlikely(!taken))
 		drop();
-	return relayed || is_one_sided(&packet.header);
+	return relayed || vb_is_one_sided(&packet.header);
 }
 
 bool receive_gso_batch(const struct roce_flow *flow, const struct gso_batch *gso)

@@ -11,6 +11,7 @@
 #include "link/roce/roce.h"
 #include "link/roce/steering.h"
 #include "link/shm/shm.h"
+#include "util/hash.h"
 
 enum subject {
 	SOCKET,
@@ -27,7 +28,7 @@ static uint64_t key_of(enum subject subject, uint64_t number)
 		uint64_t subject, number;
 	} name = { *vb_address(), subject, number };
 
-	return vb_claim_key(&name, sizeof(name));
+	return vb_hash_bytes(&name, sizeof(name));
 }
 
 uint64_t socket_claim_key(uint64_t inode)

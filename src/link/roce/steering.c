@@ -15,11 +15,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "fabric/directory.h"
 #include "fabric/fabric_file.h"
 #include "link/roce/address.h"
 #include "link/roce/host.h"
 #include "util/descriptor.h"
-#include "util/fabric_dir.h"
 
 enum {
 	/* As many as fit net.core.optmem_max, which was 20 KiB until Linux 6.9. */

@@ -7,6 +7,7 @@
  * the manufacturers' range, and VB_SKIP takes reserved bits, which other adapters ignore.
  */
 #include "link/roce/wire.h"
+#include "fabric/conditions.h"
 
 #include <endian.h>
 #include <string.h>
@@ -24,8 +25,6 @@ enum {
 	BTH_VERSION = 0x0f,
 	BTH_ACK_REQUEST = 0x80,
 	BTH_SKIP = 0x01,
-	PKEY_DEFAULT = 0xffff,
-	PKEY_FULL_MEMBER = 0x8000,
 	FETH_FIELDS = 0x3f,
 	SYNDROME_FIELDS = 0x7f,
 	LOW_24 = 0xffffff,
@@ -315,7 +314,7 @@ static void put_bth(const struct vb_header *header, struct opcode code, unsigned
 	const bool asks = (header->flags & VB_ACK_REQUEST) && header->service != VB_SERVICE_UC;
 	const bool skips = (header->flags & VB_SKIP) && can_skip(parts_of(code));
 
-	put32(bth, PKEY_DEFAULT);
+	put32(bth, header->pkey);
 	put32(bth + 4, header->dest_qpn);
 	put32(bth + 8, header->psn & LOW_24);
 	bth[0] = opcode_byte(code);
@@ -335,6 +334,7 @@ static struct vb_header get_bth(const uint8_t *bth, struct opcode code)
 			 (bth[8] & BTH_ACK_REQUEST ? VB_ACK_REQUEST : 0) |
 			 ((bth[8] & BTH_SKIP) && can_skip(parts_of(code)) ? VB_SKIP : 0),
 		.syndrome = operation->op == VB_OP_READ_RESPONSE ? VB_SYNDROME_ACK : 0,
+		.pkey = (uint16_t)get32(bth),
 		.dest_qpn = get32(bth + 4) & LOW_24,
 		.psn = get32(bth + 8) & LOW_24,
 	};
@@ -379,7 +379,8 @@ bool roce_decode(const uint8_t *bytes, size_t length, struct vb_packet *packet,
 	size_t overhead;
 
 	if (length < ROCE_BTH_BYTES || length % 4 || !opcode_from_byte(bytes[0], &code) ||
-	    (bytes[1] & BTH_VERSION) || (uint16_t)(get32(bytes) | PKEY_FULL_MEMBER) != PKEY_DEFAULT)
+	    (bytes[1] & BTH_VERSION) ||
+	    (uint16_t)(get32(bytes) | VB_PKEY_FULL_MEMBER) != VB_DEFAULT_PKEY)
 		return false;
 	parts = parts_of(code);
 	overhead = header_bytes(parts) + (bytes[1] >> BTH_PAD_SHIFT) % 4 + ROCE_ICRC_BYTES;

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "fabric/directory.h"
 #include "fabric/fabric_file.h"
 #include "link/reactor.h"
 #include "link/shm/peer.h"
@@ -16,7 +17,6 @@
 #include "link/shm/shortage.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
-#include "util/fabric_dir.h"
 
 /* What all of a process's rings together may use for bulk data. */
 enum {
@@ -125,7 +125,7 @@ struct peer *peer_create(uint32_t member)
 	madvise(ring, sizeof(*ring), MADV_DONTFORK);
 	vb_lock(&peer->channel.tx_lock);
 	hold_back(peer, ring);
-	peer->channel.member = member;
+	channel_set_member(&peer->channel, member);
 	peer->created = vb_now();
 	peer->channel.full_since = peer->created + MEETING_TIME;
 	peer->channel.lossless = true;

@@ -12,7 +12,12 @@ static VB_NOINLINE bool receive_batch(struct peer *peer)
 	if (!count)
 		return false;
 	pace_note_heard(&peer->pace, packets[count - 1].header.op < VB_OP_READ, peer->in.caught_up);
-	channel_deliver(&peer->channel, packets, count);
+	if (likely(!peer->in.timed && !peer->channel.in_transit)) {
+		channel_deliver(&peer->channel, packets, count);
+	} else {
+		peer->in.timed = false;
+		link_client->transit(&peer->channel, packets, count);
+	}
 	if (unlikely(ring_consume(&peer->in))) {
 		vb_lock(&peer->channel.tx_lock);
 		peer_wake_if_asleep(peer);
@@ -118,6 +123,8 @@ void peer_drain_last(struct peer *peer)
 	vb_lock(&peer->channel.rx_lock);
 	for (int batches = 0; batches <= RING_SLOTS && receive_batch(peer); batches++)
 		;
+	if (peer->channel.in_transit)
+		link_client->transit(&peer->channel, NULL, 0);
 	vb_store(&peer->in.ring, NULL);
 	vb_unlock(&peer->channel.rx_lock);
 }

@@ -89,6 +89,7 @@ struct ring {
 	_Atomic uint32_t fate; /* changes once, by either side */
 
 	struct ring_slot slots[RING_SLOTS];
+	uint64_t arrivals[RING_SLOTS]; /* of timed packets, by their index */
 	_Alignas(4096) uint8_t data[RING_MAX_DATA];
 };
 
@@ -110,6 +111,7 @@ struct ring_reader {
 	_Atomic uint32_t consumed;
 	uint32_t peeked;		 /* slots */
 	bool caught_up;			 /* with a stream, by those */
+	bool timed;			 /* one of them is; the caller clears this */
 	_Atomic uint64_t last_piggyback; /* that was delivered, as in struct ring */
 };
 

@@ -104,6 +104,10 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 
 		count += peek_repeated(reader, slot, index, &packets[count]);
 		read_slot(ring, slot, &packets[count]);
+		if (unlikely(packets[count].header.service & VB_SERVICE_TIMED)) {
+			packets[count].arrives = ring->arrivals[index % RING_SLOTS];
+			reader->timed = true;
+		}
 		fetch_early(&packets[count]);
 		bytes += packets[count++].header.length;
 	}

@@ -137,6 +137,7 @@ static VB_INLINE void write_header(struct vb_header *to, const struct vb_header 
 	to->psn = from->psn;
 	to->ends = from->ends;
 	to->length = from->length;
+	to->pkey = from->pkey;
 	to->imm = from->imm;
 	if (compact)
 		return;

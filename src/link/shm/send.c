@@ -39,9 +39,35 @@ static VB_INLINE void commit_as(struct vb_channel *channel, const struct vb_head
 	pace_note_sent(&peer->pace);
 }
 
+/* The packet leaves at once, and says when it is to arrive. A notice crosses no cable. */
+static VB_NOINLINE void commit_shaped(struct vb_channel *channel, const struct vb_header *header)
+{
+	const vb_port_t from = vb_port_at(vb_cluster()->host, header->src_port);
+	struct ring_writer *out = &to_peer(channel)->out;
+	struct vb_header timed = *header;
+
+	channel->passage = (struct vb_passage){ 0 };
+	if (header->src_port != VB_NO_PORT && header->service != VB_SERVICE_RELAY)
+		channel->passage = vb_path_carry(
+			from, vb_port_towards(from, vb_load(&channel->host), header->dest_port),
+			header->length);
+	if (channel->passage.lost) {
+		vb_count(from, VB_COUNT_LOST, 1);
+		return;
+	}
+	if (channel->passage.arrives) {
+		out->ring->arrivals[out->produced % RING_SLOTS] = channel->passage.arrives;
+		timed.service |= VB_SERVICE_TIMED;
+	}
+	commit_as(channel, &timed, 0);
+}
+
 static void commit(struct vb_channel *channel, const struct vb_header *header)
 {
-	commit_as(channel, header, 0);
+	if (unlikely(conditions_version() & VB_SHAPED))
+		commit_shaped(channel, header);
+	else
+		commit_as(channel, header, 0);
 }
 
 static bool is_compact(enum vb_op op, uint32_t length)
@@ -59,7 +85,7 @@ VB_INLINE void *shm_reserve_message(struct vb_channel *channel, enum vb_op op, u
 VB_INLINE void shm_commit_message(struct vb_channel *channel, const struct vb_header *header)
 {
 	commit_as(channel, header, is_compact(header->op, header->length) ? SLOT_COMPACT : 0);
-	vb_channel_count_sent(channel, header->src_port, header->length);
+	vb_channel_count_sent(channel, header->ends, header->length);
 }
 
 VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32_t psn)
@@ -68,7 +94,7 @@ VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32
 
 	if (!peer_allows_short_cuts(peer) || !ring_leave_piggyback(&peer->out, ends, psn))
 		return false;
-	vb_channel_count_sent(channel, ((struct vb_header){ .ends = ends }).src_port, 0);
+	vb_channel_count_sent(channel, ends, 0);
 	peer->unflushed = true;
 	return true;
 }

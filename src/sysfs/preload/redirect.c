@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "sysfs/identity.h"
 #include "sysfs/live_files.h"
 #include "sysfs/tree.h"
 
@@ -39,6 +40,12 @@ static const struct {
 	{ "/sys/class/pci_bus/" VB_PCI_DOMAIN ":", PREFIX },
 };
 
+/* These are redirected only in a cluster. */
+static const char *const identities[] = {
+	"/proc/sys/kernel/hostname", "/proc/sys/kernel/random/boot_id", "/etc/hostname",
+	"/etc/machine-id",	     "/var/lib/dbus/machine-id",
+};
+
 /* Skips all that the kernel reads as one slash, such as "//" and "/./". */
 static const char *after_slashes(const char *path)
 {
@@ -64,6 +71,9 @@ bool paths_is_ours(const char *path)
 	for (size_t i = 0; path && i < ARRAY_SIZE(places); i++)
 		if (is_within(path, places[i].path, places[i].extent))
 			return true;
+	for (size_t i = 0; path && i < ARRAY_SIZE(identities); i++)
+		if (is_within(path, identities[i], ALONE))
+			return may_be_in_cluster() && vb_host_own_name();
 	return false;
 }
 

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* Safe in a signal handler and inside an allocator. @path may be NULL. */
+/* Safe in a signal handler and an allocator, but for a host's own files. @path may be NULL. */
 bool paths_is_ours(const char *path);
 
 /* Returns the stand-in, kept in @buffer of PATH_MAX bytes, or @path if there is none. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * MPI collectives, from one word to sizes that take the rendezvous protocol, with every word
- * checked.
+ * checked. With an argument, each rank also says where it runs.
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -60,6 +60,22 @@ static void all_to_all(int count)
 		expect("MPI_Alltoall", i, word(i / count, rank, i % count));
 }
 
+/* As MPI itself sees it. */
+static const char *place(void)
+{
+	static char text[MPI_MAX_PROCESSOR_NAME + 16];
+	char name[MPI_MAX_PROCESSOR_NAME];
+	int neighbours, length;
+	MPI_Comm node;
+
+	MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+	MPI_Comm_size(node, &neighbours);
+	MPI_Comm_free(&node);
+	MPI_Get_processor_name(name, &length);
+	snprintf(text, sizeof(text), ", %s on %s", neighbours == 1 ? "alone" : "with others", name);
+	return text;
+}
+
 int main(int argc, char **argv)
 {
 	MPI_Init(&argc, &argv);
@@ -74,6 +90,6 @@ int main(int argc, char **argv)
 		all_to_all(count);
 		MPI_Barrier(MPI_COMM_WORLD);
 	}
-	printf("rank %d of %d: correct\n", rank, ranks);
+	printf("rank %d of %d%s: correct\n", rank, ranks, argc > 1 ? place() : "");
 	return MPI_Finalize();
 }

@@ -8,8 +8,10 @@
 #include "cm/faults.h"
 #include "cm/service.h"
 #include "device/hca/adapter.h"
+#include "device/hca/pkey.h"
 #include "device/transport/qp.h"
 #include "fabric/fabric.h"
+#include "fabric/path.h"
 #include "mad/gsi.h"
 #include "util/clock.h"
 #include "util/random.h"
@@ -168,11 +170,15 @@ int vb_group_join(enum vb_claim_space space, uint64_t key) { return 0; }
 uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after) { return 0; }
 void vb_release(enum vb_claim_space space, uint64_t key) {}
 
-vb_port_t vb_first_port(void) { return vb_adapter_port(&adapter, 1); }
+vb_port_t vb_own_port(unsigned int slot, unsigned int number) { return vb_port_in(0, slot, number, adapter.ethernet); }
+uint32_t vb_member_host(uint32_t member) { return 0; }
+uint64_t vb_conditions_version(void) { return 0; }
+uint16_t vb_port_pkey(vb_port_t port, unsigned int index) { return 0xffff; }
+vb_port_t vb_port_facing(vb_port_t from, uint32_t host) { return from; }
 struct vb_adapter *vb_adapter_of(vb_port_t port) { return &adapter; }
 void vb_qp_note_rnr_origin(uint32_t qpn, const char *call, uint8_t count) {}
 bool vb_port_is_own(vb_port_t port) { return true; }
-bool vb_port_is_down(vb_port_t port) { return false; }
+struct vb_slot vb_slot_of(vb_port_t port) { return (struct vb_slot){ 0 }; }
 bool vb_ports_explain_cut(vb_port_t a, vb_port_t b, struct vb_reason *why) { return false; }
 bool vb_link_layers_differ(vb_port_t port, uint32_t number, struct vb_reason *why) { return false; }
 vb_port_t vb_port_of_gid(vb_port_t like, const union ibv_gid *gid) { return like; }

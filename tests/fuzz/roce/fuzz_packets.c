@@ -252,13 +252,12 @@ static void deliver(const uint8_t *bytes, size_t length, unsigned int copies)
 
 static void connect_to_dct(void)
 {
-	const struct vb_header header = { VB_OP_CONNECT,
-					  VB_SERVICE_DC,
-					  VB_FIRST | VB_LAST,
-					  .dest_qpn = vb_qp_number(qps[VB_SERVICE_DC]),
-					  .src_qpn = DCI,
-					  .psn = FIRST_PSN,
-					  .connection = ++connection };
+	const struct vb_header header = {
+		VB_OP_CONNECT,	    VB_SERVICE_DC,
+		VB_FIRST | VB_LAST, .dest_qpn = vb_qp_number(qps[VB_SERVICE_DC]),
+		.src_qpn = DCI,	    .psn = FIRST_PSN,
+		.pkey = 0xffff,	    .connection = ++connection
+	};
 	uint8_t bytes[ROCE_MAX_PACKET];
 	const size_t length = roce_encode(&header, NULL, bytes);
 

@@ -135,7 +135,7 @@ static int open_file(bool keep)
 	char interface[80];
 
 	snprintf(interface, sizeof(interface), "%s%s of %.32s (%d)",
-		 vb_models[vb_settings()->model].name, vb_settings()->devices > 1 ? "*" : "0",
+		 vb_models[vb_settings()->model].name, vb_cluster()->slots > 1 ? "*" : "0",
 		 program_invocation_short_name, getpid());
 	return pcapng_open(&capture.file, capture.path, keep, size_limit(),
 			   vb_min(vb_settings()->capture_snap, UINT16_MAX), interface);

@@ -40,9 +40,8 @@ static bool raise_everywhere(enum ibv_event_type type)
 
 static void count_loss(void)
 {
-	for (unsigned int slot = 0; slot < vb_settings()->devices; slot++)
-		for (unsigned int number = 1; number <= vb_settings()->ports; number++)
-			vb_count(vb_port_in(slot, number, true), VB_COUNT_LINK_DOWNED, 1);
+	vb_for_each_port(port, vb_cluster()->host)
+		vb_count(port, VB_COUNT_LINK_DOWNED, 1);
 }
 
 static void review(uint64_t now)

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Text that other processes chose, made safe for a terminal and for JSON. */
+/* Text that others chose, made safe for a terminal. */
+#include "util/printable.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/status.h"
-
-/* Returns the length of the UTF-8 sequence at @text and sets *@code, or 0 if it is malformed. */
-static int decode(const unsigned char *text, uint32_t *code)
+int vb_utf8_decode(const unsigned char *text, uint32_t *code)
 {
 	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	const int length = *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
@@ -27,22 +26,22 @@ static int decode(const unsigned char *text, uint32_t *code)
 	return length;
 }
 
-/* Also those that break the line or turn its direction. */
-static bool is_control(uint32_t code)
+/* Also those that break the line or turn its direction, and the two that XML forbids. */
+bool vb_is_unprintable(uint32_t code)
 {
 	return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-	       (code >= 0x2066 && code <= 0x2069);
+	       (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
-const char *printable(const char *text, char *to, size_t size)
+const char *vb_printable(const char *text, char *to, size_t size)
 {
 	size_t used = 0;
 
 	while (*text && size - used > 4) {
 		uint32_t code;
-		const int length = decode((const unsigned char *)text, &code);
+		const int length = vb_utf8_decode((const unsigned char *)text, &code);
 
-		if (length && !is_control(code)) {
+		if (length && !vb_is_unprintable(code)) {
 			memcpy(to + used, text, length);
 			used += length;
 			text += length;
@@ -52,22 +51,4 @@ const char *printable(const char *text, char *to, size_t size)
 	}
 	to[used] = '\0';
 	return to;
-}
-
-void print_json_string(const char *text)
-{
-	putchar('"');
-	while (*text) {
-		uint32_t code;
-		const int length = decode((const unsigned char *)text, &code);
-
-		if (!length)
-			fputs("\\ufffd", stdout);
-		else if (is_control(code))
-			printf("\\u%04x", code);
-		else
-			printf("%s%.*s", code == '"' || code == '\\' ? "\\" : "", length, text);
-		text += length ?: 1;
-	}
-	putchar('"');
 }

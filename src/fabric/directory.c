@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Chooses, makes and checks the fabric's directory. */
-#include "util/fabric_dir.h"
+#include "fabric/directory.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,10 +15,6 @@
 #include "util/settings.h"
 
 #define OR_ANOTHER "or name another directory with --fabric"
-
-/* Leaves room for the names of the files inside. */
-static char path[PATH_MAX - 256];
-static int path_error;
 
 /* No variable has a say, so that a login shell, cron and sudo all arrive at the same place. */
 static const char *default_parent(void)
@@ -58,33 +53,34 @@ static unsigned int outer_user(void)
 	return user;
 }
 
-static void choose_default(const char *address)
+static void choose_default(struct directory *directory, const char *suffix)
 {
 	char canonical[INET6_ADDRSTRLEN];
 	struct in6_addr v6;
 
 	/* An IPv6 address has many spellings. */
-	if (address && inet_pton(AF_INET6, address, &v6) == 1)
-		address = inet_ntop(AF_INET6, &v6, canonical, sizeof(canonical));
-	snprintf(path, sizeof(path), "%s/verbatim-%u-%lu%s%s", default_parent(), outer_user(),
-		 network_namespace(), address ? "-" : "", address ? address : "");
+	if (suffix && inet_pton(AF_INET6, suffix, &v6) == 1)
+		suffix = inet_ntop(AF_INET6, &v6, canonical, sizeof(canonical));
+	snprintf(directory->path, sizeof(directory->path), "%s/verbatim-%u-%lu%s%s",
+		 default_parent(), outer_user(), network_namespace(), suffix ? "-" : "",
+		 suffix ?: "");
 }
 
-static void choose_path(void)
+void directory_choose(struct directory *directory, const char *named, const char *suffix)
 {
-	const char *named = vb_settings()->fabric;
-	char cwd[PATH_MAX] = "";
+	char *path = directory->path, cwd[PATH_MAX] = "";
 	int length;
 
+	directory->error = 0;
 	if (!named) {
-		choose_default(vb_settings()->address);
+		choose_default(directory, suffix);
 		return;
 	}
 	if (*named != '/' && !getcwd(cwd, sizeof(cwd)))
-		path_error = errno;
-	length = snprintf(path, sizeof(path), "%s%s%s", cwd, *cwd ? "/" : "", named);
-	if (length >= (int)sizeof(path)) {
-		path_error = ENAMETOOLONG;
+		directory->error = errno;
+	length = snprintf(path, sizeof(directory->path), "%s%s%s", cwd, *cwd ? "/" : "", named);
+	if (length >= (int)sizeof(directory->path)) {
+		directory->error = ENAMETOOLONG;
 		return;
 	}
 	/* A final slash would make lstat follow a link. */
@@ -92,15 +88,8 @@ static void choose_path(void)
 		path[--length] = '\0';
 }
 
-const char *vb_fabric_dir_path(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, choose_path);
-	return path;
-}
-
-static int unusable(struct vb_reason *why, int error, const char *cause, const char *mend)
+static int unusable(const char *path, struct vb_reason *why, int error, const char *cause,
+		    const char *mend)
 {
 	int shown = 120;
 
@@ -109,18 +98,20 @@ static int unusable(struct vb_reason *why, int error, const char *cause, const c
 	return -error;
 }
 
-static int failed(struct vb_reason *why, int error)
+static int failed(const char *path, struct vb_reason *why, int error)
 {
 	switch (error) {
 	case ENOENT:
-		return unusable(why, error, "its parent does not exist", "make the parent");
+		return unusable(path, why, error, "its parent does not exist", "make the parent");
 	case ENOTDIR:
-		return unusable(why, error, "not a directory", "move the file that is in the way");
+		return unusable(path, why, error, "not a directory",
+				"move the file that is in the way");
 	case EACCES:
 	case EPERM:
-		return unusable(why, error, "permission denied", "get access to it and its parent");
+		return unusable(path, why, error, "permission denied",
+				"get access to it and its parent");
 	default:
-		return unusable(why, error, strerror(error), "mend that");
+		return unusable(path, why, error, strerror(error), "mend that");
 	}
 }
 
@@ -130,48 +121,48 @@ static bool may_follow(const struct stat *link)
 	return vb_settings()->fabric && (link->st_uid == geteuid() || link->st_uid == 0);
 }
 
-static int check_access(int fd, struct vb_reason *why)
+static int check_access(const char *path, int fd, struct vb_reason *why)
 {
 	struct stat status;
 
 	if (fstat(fd, &status))
-		return failed(why, errno);
+		return failed(path, why, errno);
 	if (status.st_uid != geteuid())
-		return unusable(why, EPERM, "another user owns it", "have it removed");
+		return unusable(path, why, EPERM, "another user owns it", "have it removed");
 	if (status.st_mode & (S_IWGRP | S_IWOTH))
-		return unusable(why, EPERM, "other users can write to it", "chmod it to 700");
+		return unusable(path, why, EPERM, "other users can write to it", "chmod it to 700");
 	if ((status.st_mode & S_IRWXU) != S_IRWXU)
-		return unusable(why, EACCES, "you cannot write to it", "chmod it to 700");
+		return unusable(path, why, EACCES, "you cannot write to it", "chmod it to 700");
 	if (faccessat(fd, ".", W_OK, AT_EACCESS) && errno == EROFS)
-		return failed(why, EROFS);
+		return failed(path, why, EROFS);
 	return 0;
 }
 
-int vb_fabric_dir_open(struct vb_reason *why)
+int directory_open(const struct directory *directory, struct vb_reason *why)
 {
+	const char *path = directory->path;
 	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 	struct stat status;
 	int error;
 	int fd;
 
-	vb_fabric_dir_path();
-	if (path_error)
-		return failed(why, path_error);
+	if (directory->error)
+		return failed(path, why, directory->error);
 	/* The umask may take too much. */
 	if ((mkdir(path, 0700) || chmod(path, 0700)) && errno != EEXIST)
-		return failed(why, errno);
+		return failed(path, why, errno);
 	if (lstat(path, &status))
-		return failed(why, errno);
+		return failed(path, why, errno);
 	if (!S_ISLNK(status.st_mode))
 		flags |= O_NOFOLLOW;
 	else if (!may_follow(&status))
-		return unusable(why, ELOOP, "a symbolic link stands in its place",
+		return unusable(path, why, ELOOP, "a symbolic link stands in its place",
 				"remove the link");
 
 	fd = open(path, flags);
 	if (fd < 0)
-		return failed(why, errno);
-	error = check_access(fd, why);
+		return failed(path, why, errno);
+	error = check_access(path, fd, why);
 	if (error) {
 		close(fd);
 		return error;
