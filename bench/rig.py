@@ -105,7 +105,8 @@ class Rig:
                         raise Failure(f"{server}: does not listen\n{log.read_text()}")
                     time.sleep(0.01)
             running = [stack.enter_context(self.started(each, self.cores[1:])) for each in clients]
-            return list(map(output_of, clients, running))
+            outputs = list(map(output_of, clients, running))
+        return outputs
 
 
 @dataclass(frozen=True)

@@ -123,8 +123,7 @@ bool conn_take_qp(struct cm_conn *conn, uint64_t guid)
 {
 	struct cm_conn *other;
 
-	vb_hash_for_key(other, &table.by_remote_qpn, conn->remote_qpn, by_remote_qpn)
-	{
+	vb_hash_for_key(other, &table.by_remote_qpn, conn->remote_qpn, by_remote_qpn) {
 		if (other->remote_guid == guid && same_peer(&other->peer, &conn->peer)) {
 			conn_disconnect(other);
 			return false;
@@ -147,8 +146,9 @@ struct cm_conn *conn_find_passive(uint32_t remote_id, const struct gsi_peer *pee
 {
 	struct cm_conn *conn;
 
-	vb_hash_for_key(conn, &table.passive, remote_id,
-			by_remote_id) if (same_peer(&conn->peer, peer)) return conn;
+	vb_hash_for_key(conn, &table.passive, remote_id, by_remote_id)
+		if (same_peer(&conn->peer, peer))
+			return conn;
 	return NULL;
 }
 

@@ -20,9 +20,10 @@ static struct membership *find_membership(struct core_qp *qp, const union ibv_gi
 	struct membership *group;
 
 	/* Ethernet has no LIDs. */
-	vb_hash_for_key(group, &qp->groups_by_gid, key_of(gid),
-			entry) if (!memcmp(&group->gid, gid, sizeof(*gid)) &&
-				   (group->lid == lid || qp->ib.device->hw->ethernet)) return group;
+	vb_hash_for_key(group, &qp->groups_by_gid, key_of(gid), entry)
+		if (!memcmp(&group->gid, gid, sizeof(*gid)) &&
+		    (group->lid == lid || qp->ib.device->hw->ethernet))
+			return group;
 	return NULL;
 }
 
@@ -54,8 +55,8 @@ static void drop_membership(struct core_qp *qp, struct membership *group)
 	vb_list_remove(&group->link);
 	vb_hash_remove(&qp->groups_by_gid, &group->entry);
 	/* The device knows a group by its GID alone. */
-	vb_hash_for_key(other, &qp->groups_by_gid, key_of(&group->gid), entry) still_wanted |=
-		!memcmp(&other->gid, &group->gid, sizeof(other->gid));
+	vb_hash_for_key(other, &qp->groups_by_gid, key_of(&group->gid), entry)
+		still_wanted |= !memcmp(&other->gid, &group->gid, sizeof(other->gid));
 	if (!still_wanted && !inherited(&qp->ib.res))
 		vb_mcast_detach(qp->ib.hw, &group->gid, group->lid);
 	atomic_dec(&qp->ib.usecnt);

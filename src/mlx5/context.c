@@ -240,9 +240,9 @@ struct object *object_find(struct direct_context *direct, enum kind kind, uint32
 {
 	struct object *object;
 
-	vb_hash_for_key(object, &direct->objects[kind], number,
-			entry) if (kind != KIND_PD || !object->verbs_pd ||
-				   object->verbs_pd->core) return object;
+	vb_hash_for_key(object, &direct->objects[kind], number, entry)
+		if (kind != KIND_PD || !object->verbs_pd || object->verbs_pd->core)
+			return object;
 	return NULL;
 }
 

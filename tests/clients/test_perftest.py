@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """perftest and qperf."""
+import itertools
 import re
 
 import pytest
@@ -10,9 +11,11 @@ from harness import free_port, listening
 either_path = pytest.mark.parametrize("denied", [False, True], ids=["direct", "denied"])
 
 
-@either_path
-@pytest.mark.parametrize("measure", ["lat", "bw"])
-@pytest.mark.parametrize("verb", ["send", "write", "read"])
+# Each size costs perftest a wait for its clock, and of the latencies only WRITE's has two paths.
+@pytest.mark.parametrize("verb, measure, denied", [
+    *itertools.product(["send", "write", "read"], ["lat"], [False]), ("write", "lat", True),
+    *itertools.product(["send", "write", "read"], ["bw"], [False, True]),
+])
 def test_every_size(host, verb, measure, denied):
     host.deny_process_vm = denied
     sizes = perftest(host, f"ib_{verb}_{measure} -a", iterations=10)

@@ -56,8 +56,9 @@ static void *find_node(const struct vb_hash_table *nodes, struct bits bits)
 {
 	struct node *node;
 
-	vb_hash_for_key(node, nodes, key_of(&bits),
-			entry) if (!memcmp(&node->bits, &bits, sizeof(bits))) return node;
+	vb_hash_for_key(node, nodes, key_of(&bits), entry)
+		if (!memcmp(&node->bits, &bits, sizeof(bits)))
+			return node;
 	return NULL;
 }
 

@@ -135,8 +135,9 @@ struct dynamic_responder *responders_find(uint64_t key, const struct vb_channel 
 {
 	struct dynamic_responder *responder;
 
-	vb_hash_for_key(responder, &responders.table, key,
-			entry) if (!channel || responder->from.channel == channel) return responder;
+	vb_hash_for_key(responder, &responders.table, key, entry)
+		if (!channel || responder->from.channel == channel)
+			return responder;
 	return NULL;
 }
 

@@ -76,9 +76,9 @@ static struct host *find(const struct in6_addr *address)
 {
 	struct host *host;
 
-	vb_hash_for_key(
-		host, &hosts.table, key_of(address),
-		entry) if (IN6_ARE_ADDR_EQUAL(&host->flow.destination, address)) return host;
+	vb_hash_for_key(host, &hosts.table, key_of(address), entry)
+		if (IN6_ARE_ADDR_EQUAL(&host->flow.destination, address))
+			return host;
 	return NULL;
 }
 
