@@ -80,11 +80,31 @@ static bool destroy_newest_first(struct ib_ucontext *context)
 	return any_gone;
 }
 
+/*
+ * A thread of the parent may have been halfway through making or destroying any of them. So they
+ * stay, as rdma-core's do, and within a leak checker's sight.
+ */
+static void set_inherited_objects_aside(struct ib_ucontext *context)
+{
+	static struct vb_list aside = VB_LIST_INIT(aside);
+	struct ib_uobject *uobject;
+
+	vb_objects_lock();
+	vb_list_for_each_safe(uobject, &context->uobjects, link) {
+		if (uobject->epoch != vb_epoch) {
+			uobject->context = NULL;
+			vb_list_remove(&uobject->link);
+			vb_list_append(&aside, &uobject->link);
+		}
+	}
+	vb_objects_unlock();
+}
+
 void vb_ucontext_close(struct ib_ucontext *context)
 {
 	vb_check_owner_ending(context);
-	if (context->closing)
-		context->closing(context);
+	if (vb_ucontext_inherited(context))
+		set_inherited_objects_aside(context);
 	while (destroy_newest_first(context))
 		;
 	if (vb_ucontext_inherited(context))
@@ -103,6 +123,7 @@ void vb_uobject_add(struct ib_ucontext *context, struct ib_uobject *uobject,
 {
 	uobject->context = context;
 	uobject->destroy = destroy;
+	uobject->epoch = vb_epoch;
 	if (!uobject->internal && !vb_ucontext_inherited(context))
 		vb_check_made(uobject, context, NULL, 0);
 	vb_objects_lock();

@@ -19,14 +19,13 @@ struct ib_ucontext {
 	bool devx;
 	unsigned int permissions; /* 1 << enum vb_token, for each token shown at opening */
 	void *driver;		  /* libmlx5's own state, which it frees through a uobject */
-	/* libmlx5's, called before any object is destroyed. */
-	void (*closing)(struct ib_ucontext *context);
 };
 
 /* The record of one handle. */
 struct ib_uobject {
 	struct ib_ucontext *context;
 	uint32_t handle;
+	unsigned int epoch;
 	struct vb_list link;
 	bool internal; /* the program never sees it, so it is no leak */
 	/*
@@ -85,7 +84,7 @@ int vb_ib_devices(struct ib_device *devices[VB_MAX_ADAPTERS]);
 int vb_ucontext_open(struct ib_ucontext *context, struct ib_device *device);
 /* vb_device_admit() for a call that makes something in @context, or asks its adapter. */
 int vb_ucontext_admit(const struct ib_ucontext *context);
-/* Destroys the objects that are left, newest first. */
+/* Destroys the objects that are left, newest first; in a forked child, those that it has made. */
 void vb_ucontext_close(struct ib_ucontext *context);
 bool vb_ucontext_inherited(const struct ib_ucontext *context);
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The form that ibnetdiscover prints and ibsim reads: a line for a node, and then one for each
- * port. */
+/* The form that ibnetdiscover prints and ibsim reads: a node's line, then one for each port. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>

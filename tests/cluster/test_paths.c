@@ -92,8 +92,7 @@ TEST(a_lid_means_the_port_of_the_senders_subnet)
 	exchange_checked_data(connected_endpoint(.device = 0));
 	exchange_checked_data(connected_endpoint(.device = 1));
 
-	/* North's QP number with north's LID, from the south: that LID is the sender's own there.
-	 */
+	/* In the south, the LID of the peer's northern port is the sender's own. */
 	struct endpoint *astray = connected_endpoint(.device = !my_rank(), HASTY);
 
 	expect_unreachable(astray, "");

@@ -107,8 +107,7 @@ enum {
 	FLOW_MS = FLOW_BYTES * 8 / 100000, /* at 100 Mb/s */
 };
 
-/* Rank 0 moves FLOW_BYTES through each at once, which may not be sooner done than one after
- * another. */
+/* Rank 0 moves FLOW_BYTES through both at once, which takes as long as one after the other. */
 static void expect_shared_rate(struct endpoint *a, struct endpoint *b, enum ibv_wr_opcode opcode)
 {
 	const bool is_source = is_peer() == (opcode == IBV_WR_RDMA_READ);

@@ -107,6 +107,33 @@ TEST(a_child_inherits_no_held_lock)
 	assert_ok(pthread_join(control, NULL));
 	finish(traffic);
 }
+
+static void *destroy_objects(void *argument)
+{
+	struct endpoint *ep = argument;
+
+	while (!peek_word(ep->buf)) {
+		assert_ok(ibv_dereg_mr(ibv_reg_mr(ep->pd, ep->buf, 8, 0)));
+		assert_ok(ibv_destroy_cq(ibv_create_cq(ep->context, 1, NULL, NULL, 0)));
+	}
+	return NULL;
+}
+
+TEST(a_child_closes_a_context_in_which_a_thread_was_destroying_something)
+{
+	struct endpoint *ep = open_endpoint();
+	pthread_t control = start_thread(destroy_objects, ep);
+
+	for (int round = 0; round < 300; round++) {
+		pid_t child = fork_bound();
+
+		if (!child)
+			_exit(ibv_close_device(ep->context));
+		await_child(child);
+	}
+	poke_word(ep->buf, 1);
+	assert_ok(pthread_join(control, NULL));
+}
 #endif
 
 static void *wait_for_cq_event(void *argument)

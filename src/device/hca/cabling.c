@@ -119,8 +119,7 @@ void cabling_review(void)
 	pthread_mutex_unlock(&reviewing);
 	if (likely(!changed))
 		return;
-	/* What was sent before the change has arrived. This may take an order, and come here again.
-	 */
+	/* What was sent before the change has arrived. This may take an order, and so recurse. */
 	vb_link_drain();
 	pthread_mutex_lock(&reviewing);
 	if (conditions_version() != vb_load(&reviewed_version)) {
