@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("clients", "harness", "suite")
+pytest.register_assert_rewrite("clients", "harness", "machine", "suite")
 
 import harness  # noqa: E402 (the rewriting must be asked for first)
 

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import SOURCE, free_port, listening, wait_until
+from machine import Machine
 
 link_layers = pytest.mark.parametrize("link_layer", ["infiniband", "ethernet"])
 
@@ -61,6 +62,16 @@ def test_a_host_outlasts_the_launchers_environment_but_not_the_option(host):
     assert ssh(host, "node2", script).stdout == "node1\n"
 
 
+@pytest.fixture
+def machine(product, isolated_host):
+    """Open MPI 5's launcher crashes on any list of hosts where loopback is the only interface."""
+    with Machine(product) as made:
+        made.ip("link add eth0 type veth peer name eth1", "address add 192.0.2.1/24 dev eth0",
+                "link set lo up", "link set eth0 up", "link set eth1 up")
+        wait_until(made.has_carrier, "the link")
+        yield made
+
+
 LAUNCHERS = {
     "openmpi": "mpirun.openmpi --mca plm_rsh_agent '{verbatim} ssh' --mca pml ucx "
                "--mca pml_ucx_tls any --mca pml_ucx_devices any --bind-to none --host {hosts}",
@@ -70,8 +81,8 @@ LAUNCHERS = {
 
 @pytest.mark.parametrize("mpi, link_layer", [("openmpi", "infiniband"), ("openmpi", "ethernet"),
                                              ("mpich", "infiniband")])
-def test_mpi_has_one_rank_on_each_of_eight_hosts(isolated_host, mpi, link_layer):
-    host, names = isolated_host, [f"node{number}" for number in range(1, 9)]
+def test_mpi_has_one_rank_on_each_of_eight_hosts(machine, mpi, link_layer):
+    host, names = machine, [f"node{number}" for number in range(1, 9)]
     host.options += ["--hosts", "8", "--link-layer", link_layer]
     program = host.compile("collectives.c", compiler=f"mpicc.{mpi}")
     launcher = LAUNCHERS[mpi].format(verbatim=host.product.verbatim, hosts=",".join(names))
