@@ -5,7 +5,6 @@ import shlex
 import shutil
 import time
 from pathlib import Path
-from statistics import median
 
 from figures import last_row, size_name
 from rig import Comparison, Failure, Figure, Rig, free_port
@@ -114,7 +113,8 @@ def start(adapters: int) -> Figure:
         command = verbatim(rig, "run", f"{options} -- ibv_devinfo", f"started-{adapters}")
         if "PORT_ACTIVE" not in rig.run(command):
             raise Failure(f"{command}: no active port")
-        return median(milliseconds(rig, command) for _ in range(21))
+        # A shell starts it sooner than Python does.
+        return milliseconds(rig, shlex.join(["sh", "-c", f"{command} >/dev/null;" * 100])) / 100
 
     return Figure(f"ibv_devinfo among {adapters or 2} adapters", "ms", measure)
 
