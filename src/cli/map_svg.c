@@ -44,14 +44,18 @@ static double larger(double a, double b)
 	return a > b ? a : b;
 }
 
+static bool goes_up(const struct tie *tie)
+{
+	return places[tie->other].row >= places[tie->box].row;
+}
+
 /* A box's lines in the order in which they fan out, those that go up apart from the others. */
 static int by_box(const void *left, const void *right)
 {
 	const struct tie *a = left, *b = right;
 
 	return compare(a->box, b->box)
-		       ?: compare(places[a->other].row >= places[a->box].row,
-				  places[b->other].row >= places[b->box].row)
+		       ?: compare(goes_up(a), goes_up(b))
 		       ?: compare(places[a->other].x, places[b->other].x)
 		       ?: compare(a->line_end, b->line_end);
 }
@@ -156,11 +160,6 @@ static double arrange(const struct graph *graph, const struct tie *ties, uint32_
 struct point {
 	double x, y;
 };
-
-static bool goes_up(const struct tie *tie)
-{
-	return places[tie->other].row >= places[tie->box].row;
-}
 
 /* By line_end: where each meets its box's upper or lower edge. */
 static struct point *find_points(const struct graph *graph, struct tie *ties)

@@ -131,7 +131,7 @@ char *describe_settings(uint32_t end)
 	if (shape->loss)
 		add_text(&text, " ", "loss=%.9g%%", 100.0 * shape->loss / VB_CERTAIN);
 	if (shape->mtu)
-		add_text(&text, " ", "mtu=%u", 128U << shape->mtu);
+		add_text(&text, " ", "mtu=%u", vb_mtu_bytes(shape->mtu));
 	if (end < vb_topology()->head->adapter_ends) {
 		add_pkeys(&text, ports.conditions.pkeys[end]);
 		add_amount(&text, "card-rate",

@@ -113,9 +113,14 @@ static uint64_t make_key(uint32_t host, uint64_t service_id, enum kind kind, enu
 	return vb_hash_bytes(&name, sizeof(name));
 }
 
+static uint64_t port_key_on(uint32_t host, uint64_t service_id, enum kind kind)
+{
+	return make_key(host, service_id, kind, IPV4, NULL, false);
+}
+
 static uint64_t port_key(uint64_t service_id, enum kind kind)
 {
-	return make_key(vb_cluster()->host, service_id, kind, IPV4, NULL, false);
+	return port_key_on(vb_cluster()->host, service_id, kind);
 }
 
 static bool covers(const struct cm_binding *binding, enum kind kind, enum family family)
@@ -537,10 +542,8 @@ uint32_t port_listening_member(uint32_t host, uint64_t service_id, const union c
 
 uint32_t port_holding_member(uint32_t host, uint64_t service_id)
 {
-	return vb_group_next(VB_CLAIM_PORT, make_key(host, service_id, IN_USE, IPV4, NULL, false),
-			     0)
-		       ?: vb_claim_owner(VB_CLAIM_PORT,
-					 make_key(host, service_id, GUARD, IPV4, NULL, false));
+	return vb_group_next(VB_CLAIM_PORT, port_key_on(host, service_id, IN_USE), 0)
+		       ?: vb_claim_owner(VB_CLAIM_PORT, port_key_on(host, service_id, GUARD));
 }
 
 struct cm_binding *port_find_holder(uint64_t service_id)

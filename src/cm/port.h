@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Ports, which the members on one host share. A service id is a
- * port space and a port: (space << 16) | port.
- */
+/* Ports, which the members on one host share. A service id is (port space << 16) | port. */
 #ifndef VB_CM_PORT_H
 #define VB_CM_PORT_H
 

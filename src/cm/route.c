@@ -276,9 +276,9 @@ static int check_destination(const union cm_address *destination)
 /* As in Linux, the route to an address of one's own leaves by the port that has it. */
 static vb_port_t port_towards(vb_port_t to)
 {
-	const vb_port_t facing = vb_port_facing(to, vb_cluster()->host);
+	const vb_port_t own = vb_port_is_own(to) ? to : vb_port_facing(to, vb_cluster()->host);
 
-	return vb_port_is_own(to) ? to : vb_port_is_own(facing) ? facing : default_port();
+	return vb_port_is_own(own) ? own : default_port();
 }
 
 /* For a host's own address: the first of our ports that reaches one of its, unless @port is set. */
@@ -331,9 +331,10 @@ int route_resolve(union cm_address *source, union cm_address *destination, uint6
 	}
 
 	vb_port_t to = port_with(destination);
+	const uint32_t host = to == VB_NO_PORT ? cluster_host_with(destination) : VB_NONE;
 
-	if (to == VB_NO_PORT && cluster_host_with(destination) != VB_NONE)
-		to = choose_ports(cluster_host_with(destination), port);
+	if (host != VB_NONE)
+		to = choose_ports(host, port);
 	if (*port == VB_NO_PORT)
 		*port = to == VB_NO_PORT ? default_port() : port_towards(to);
 	if (to == VB_NO_PORT)

@@ -51,6 +51,12 @@ bool vb_port_is_own(vb_port_t port);
 /* The one after @port; or VB_NO_PORT. */
 vb_port_t vb_next_port(vb_port_t port);
 
+/* This host's port that has the low byte @local. */
+static inline vb_port_t vb_port_here(uint8_t local)
+{
+	return vb_port_at(vb_cluster()->host, local);
+}
+
 static inline vb_port_t vb_first_port(void)
 {
 	return vb_own_port(0, 1);

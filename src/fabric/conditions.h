@@ -103,4 +103,10 @@ static inline uint16_t vb_default_pkey_at(unsigned int index)
 	return index ? 0 : VB_DEFAULT_PKEY;
 }
 
+/* Of an enum ibv_mtu. */
+static inline uint32_t vb_mtu_bytes(unsigned int mtu)
+{
+	return 128U << mtu;
+}
+
 #endif

@@ -150,7 +150,7 @@ static void count_received(unsigned int index)
 		more[1] += vb_load(&channels.all[i]->received[index].bytes);
 	}
 	if (take_news(more, channels.counted[index]))
-		count(vb_port_at(vb_cluster()->host, index), VB_COUNT_RX_PACKETS, more);
+		count(vb_port_here(index), VB_COUNT_RX_PACKETS, more);
 }
 
 /* A WRITE by CMA is counted at both of its ports. */
@@ -164,7 +164,7 @@ static void count_pair(struct vb_port_pair *pair)
 
 	if (!take_news(cma, pair->counted + 2) && !has_sent)
 		return;
-	from = vb_port_at(vb_cluster()->host, header.src_port);
+	from = vb_port_here(header.src_port);
 	to = vb_port_towards(from, pair->host, header.dest_port);
 	count(from, VB_COUNT_TX_PACKETS, sent);
 	count(from, VB_COUNT_DIRECT, cma);

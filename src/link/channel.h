@@ -199,7 +199,7 @@ static inline vb_port_t vb_source(const struct vb_channel *channel, const struct
 
 static inline vb_port_t vb_destination(const struct vb_header *header)
 {
-	return vb_port_at(vb_cluster()->host, header->dest_port);
+	return vb_port_here(header->dest_port);
 }
 
 static inline void vb_channel_commit(struct vb_channel *channel, const struct vb_header *header)

@@ -205,7 +205,7 @@ int query_nic_vport_context(struct command *command)
 		return err;
 	vb_query_port(id, &port);
 	set(vport, nic_vport_roce_en, command_adapter(command)->ethernet);
-	set(vport, nic_vport_mtu, 128 << port.active_mtu);
+	set(vport, nic_vport_mtu, vb_mtu_bytes(port.active_mtu));
 	set(vport, nic_vport_system_image_guid, be64toh(vb_system_guid(id)));
 	set(vport, nic_vport_port_guid, be64toh(vb_port_guid(id)));
 	set(vport, nic_vport_node_guid, be64toh(vb_node_guid(id)));

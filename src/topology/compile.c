@@ -226,10 +226,9 @@ static int by_key(const void *left, const void *right, void *context)
 {
 	const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
 	const struct order *order = context;
-	const uint64_t key_a = order->key(order->topology, a),
-		       key_b = order->key(order->topology, b);
 
-	return (key_a > key_b) - (key_a < key_b) ?: (a > b) - (a < b);
+	return vb_compare(order->key(order->topology, a), order->key(order->topology, b))
+		       ?: vb_compare(a, b);
 }
 
 static void sort(uint32_t *index, uint32_t count, struct order order)

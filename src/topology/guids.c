@@ -69,7 +69,7 @@ static int by_guid(const void *left, const void *right)
 {
 	const struct draft_node *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return (a->guid.value > b->guid.value) - (a->guid.value < b->guid.value);
+	return vb_compare(a->guid.value, b->guid.value);
 }
 
 /* A node's follows from its name, and a port's from its node's: neither from the order of lines. */

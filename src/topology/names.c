@@ -106,25 +106,20 @@ static bool name_node(struct draft *draft, struct draft_node *node)
 	return node->type.value != VB_NODE_SWITCH || name_switch(draft, node);
 }
 
-static int compare(uint64_t a, uint64_t b)
-{
-	return (a > b) - (a < b);
-}
-
 /* node2 comes before node10. */
 static int compare_names(const struct draft_node *a, const struct draft_node *b)
 {
-	return compare(a->type.value, b->type.value)
-		       ?: compare(a->host_is_its_own, b->host_is_its_own)
+	return vb_compare(a->type.value, b->type.value)
+		       ?: vb_compare(a->host_is_its_own, b->host_is_its_own)
 		       ?: strverscmp(a->host, b->host)
-		       ?: compare(!a->name, !b->name) ?: strverscmp(a->name ?: "", b->name ?: "");
+		       ?: vb_compare(!a->name, !b->name) ?: strverscmp(a->name ?: "", b->name ?: "");
 }
 
 static int in_order(const void *left, const void *right)
 {
 	const struct draft_node *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return compare_names(a, b) ?: compare(a->guid.value, b->guid.value);
+	return compare_names(a, b) ?: vb_compare(a->guid.value, b->guid.value);
 }
 
 static void sort(struct draft *draft)

@@ -101,8 +101,7 @@ static int by_description(const void *left, const void *right)
 
 	if (!a->is_lone_port || !b->is_lone_port)
 		return b->is_lone_port - a->is_lone_port;
-	return strcmp(a->description, b->description)
-		       ?: (a->guid.value > b->guid.value) - (a->guid.value < b->guid.value);
+	return strcmp(a->description, b->description) ?: vb_compare(a->guid.value, b->guid.value);
 }
 
 static bool is_described_alike(const struct draft *draft, const struct draft_node *node, size_t i)

@@ -80,7 +80,7 @@ static uint64_t key_of(const struct holder *holder)
 
 static int by_lid(const void *a, const void *b)
 {
-	return (key_of(a) > key_of(b)) - (key_of(a) < key_of(b));
+	return vb_compare(key_of(a), key_of(b));
 }
 
 static uint32_t after(const struct holder *holder)

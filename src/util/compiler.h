@@ -52,6 +52,12 @@ static inline uint64_t vb_max(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
+/* As qsort() wants it. */
+static inline int vb_compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
 /* @alignment is a power of two. */
 static inline uint64_t vb_align(uint64_t value, uint64_t alignment)
 {

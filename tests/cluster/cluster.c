@@ -1,18 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Puts a test's processes on hosts, and checks who reaches whom. */
+/* Checks who reaches whom. */
 #include "cluster.h"
-
-void start_hosts(int count)
-{
-	start_peers(count - 1);
-	use_host(my_rank() + 1);
-}
-
-void start_two_hosts(int devices)
-{
-	use_cluster(2, devices);
-	start_hosts(2);
-}
 
 void check_unreachable(struct endpoint *ep, const char *reason)
 {

@@ -9,11 +9,6 @@
 #define HASTY .timeout = 10, .retry_cnt = 2
 #define PATIENT .timeout = 18
 
-/* Starts peers, and puts rank N on node N + 1. */
-void start_hosts(int count);
-/* The same for two, in a new cluster of two that have a leaf each. */
-void start_two_hosts(int devices);
-
 /* Rank 0 runs the verbatim command, between two barriers. */
 #define verbatim_by_first(...) \
 	(barrier_of_all(), is_peer() ? (void)0 : verbatim(__VA_ARGS__), barrier_of_all())

@@ -150,10 +150,8 @@ struct rdma_cm_id *listener_and_client(const char *host, enum rdma_port_space ps
 	return id;
 }
 
-struct rdma_cm_id *connected_ids(void)
+struct rdma_cm_id *establish(struct rdma_cm_id *id)
 {
-	struct rdma_cm_id *id = listener_and_client("127.0.0.1", RDMA_PS_TCP);
-
 	if (is_peer())
 		id = await_cm_event(id->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0).event.id;
 	add_qp(id);
@@ -161,6 +159,11 @@ struct rdma_cm_id *connected_ids(void)
 	await_cm_event(id->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
 	meet_partner();
 	return id;
+}
+
+struct rdma_cm_id *connected_ids(void)
+{
+	return establish(listener_and_client("127.0.0.1", RDMA_PS_TCP));
 }
 
 void deny_descriptors(bool denied)

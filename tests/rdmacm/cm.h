@@ -65,7 +65,9 @@ struct rdma_cm_id *route_to(const char *host, uint16_t port, enum rdma_port_spac
 void add_qp(struct rdma_cm_id *id);
 /* Starts a peer that listens on SERVICE, and returns its listener there, and a routed id here. */
 struct rdma_cm_id *listener_and_client(const char *host, enum rdma_port_space ps);
-/* The same, and connects them with QPs. */
+/* Connects those two with QPs. The peer gets the id of the request. */
+struct rdma_cm_id *establish(struct rdma_cm_id *id);
+/* Both steps, on loopback. */
 struct rdma_cm_id *connected_ids(void);
 
 /* While @denied, opening a descriptor gives EMFILE. */

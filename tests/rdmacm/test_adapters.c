@@ -32,12 +32,7 @@ static struct rdma_cm_id *connect_between(const char *source, const char *destin
 	struct rdma_cm_id *id = is_peer() ? listen_on("0.0.0.0", SERVICE, RDMA_PS_TCP) : NULL;
 
 	barrier();
-	id = id ? expect_cm(id->channel, CONNECT_REQUEST, 0).event.id
-		: route_between(source, destination);
-	add_qp(id);
-	assert_ok(is_peer() ? rdma_accept(id, NULL) : rdma_connect(id, NULL));
-	expect_cm(id->channel, ESTABLISHED, 0);
-	return id;
+	return establish(id ?: route_between(source, destination));
 }
 
 static const struct choice {

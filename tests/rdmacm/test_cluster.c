@@ -5,24 +5,6 @@
 #define NODE1 "127.3.0.1"
 #define NODE2 "127.3.0.2"
 
-static void start_two_hosts(int devices)
-{
-	use_cluster(2, devices);
-	start_peer();
-	use_host(my_rank() + 1);
-}
-
-/* The peer takes the request at @id, and rank 0 connects @id. */
-static struct rdma_cm_id *establish(struct rdma_cm_id *id)
-{
-	if (is_peer())
-		id = expect_cm(id->channel, CONNECT_REQUEST, 0).event.id;
-	add_qp(id);
-	assert_ok(is_peer() ? rdma_accept(id, NULL) : rdma_connect(id, NULL));
-	expect_cm(id->channel, ESTABLISHED, 0);
-	return id;
-}
-
 static const struct destination {
 	const char *name, *address;
 	int device;

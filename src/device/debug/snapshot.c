@@ -110,10 +110,10 @@ static int by_host_and_pid(const void *left, const void *right)
 	const struct vb_shot_process *a = left, *b = right;
 
 	if (a->host != b->host)
-		return a->host < b->host ? -1 : 1;
+		return vb_compare(a->host, b->host);
 	if (a->pid != b->pid)
 		return a->pid < b->pid ? -1 : 1;
-	return (a->member > b->member) - (a->member < b->member);
+	return vb_compare(a->member, b->member);
 }
 
 int vb_snapshot_take(struct vb_snapshot *snapshot, struct vb_reason *why)

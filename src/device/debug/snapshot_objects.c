@@ -217,14 +217,14 @@ static int by_number(const void *left, const void *right)
 {
 	const struct vb_shot_id *a = left, *b = right;
 
-	return (a->number > b->number) - (a->number < b->number);
+	return vb_compare(a->number, b->number);
 }
 
 static int by_address(const void *left, const void *right)
 {
 	const struct vb_shot_id *a = left, *b = right;
 
-	return (a->address > b->address) - (a->address < b->address);
+	return vb_compare(a->address, b->address);
 }
 
 static void sort(struct vb_shot_list *list, int (*order)(const void *, const void *))

@@ -241,8 +241,8 @@ void frames_deliver(const struct vb_channel *channel, const struct vb_packet *pa
 	for (uint64_t ports = flows.ports; ports; ports &= ports - 1) {
 		const unsigned int port = __builtin_ctzll(ports);
 
-		if (!datagram_comes_to(vb_port_at(vb_cluster()->host, port), channel,
-				       &packet->header, &counted_ports))
+		if (!datagram_comes_to(vb_port_here(port), channel, &packet->header,
+				       &counted_ports))
 			continue;
 		for (const struct flow_rule *rule = flow_table_match(&flows.tables[port], &fields);
 		     rule; rule = rule->next_taker)

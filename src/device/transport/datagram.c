@@ -33,11 +33,6 @@ bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel)
 	return false;
 }
 
-static vb_port_t source_of(const struct vb_header *header)
-{
-	return vb_port_at(vb_cluster()->host, header->src_port);
-}
-
 static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
 			      struct vb_channel *channel, struct vb_reason *why)
 {
@@ -45,7 +40,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 
 	if (unlikely(!payload)) {
 		if (datagram_stall_is_over(qp, channel)) {
-			vb_count(source_of(header), VB_COUNT_TX_DISCARDS, 1);
+			vb_count(vb_port_here(header->src_port), VB_COUNT_TX_DISCARDS, 1);
 			return STEP_SENT;
 		}
 		vb_task_park(&qp->work);
@@ -53,7 +48,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 	}
 	channel->full_since = 0;
 	if (header->flags & VB_GRH)
-		av_write_grh(&wqe->av, source_of(header), wqe->length, payload);
+		av_write_grh(&wqe->av, vb_port_here(header->src_port), wqe->length, payload);
 	if (unlikely(!request_gather(qp, wqe, 0, payload + header->length - wqe->length,
 				     wqe->length, why))) {
 		wqe->status = IBV_WC_LOC_PROT_ERR;
@@ -71,7 +66,7 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 static VB_COLD enum step discard(struct vb_qp *qp, struct vb_wqe *wqe,
 				 const struct vb_header *header, struct vb_reason *why)
 {
-	vb_count(source_of(header), VB_COUNT_TX_DISCARDS, 1);
+	vb_count(vb_port_here(header->src_port), VB_COUNT_TX_DISCARDS, 1);
 	return request_check_unsent(qp, wqe, why) ? STEP_SENT : STEP_FAILED;
 }
 
@@ -89,7 +84,7 @@ static enum step send_on(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_h
 
 static bool may_send_to(struct vb_qp *qp, const struct vb_header *header, uint32_t member)
 {
-	const vb_port_t from = source_of(header);
+	const vb_port_t from = vb_port_here(header->src_port);
 
 	return !qp_follow_path(qp, from, vb_port_facing(from, vb_member_host(member))) ||
 	       pace_admits(qp, &qp->req.pace);
@@ -101,7 +96,7 @@ static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_h
 {
 	uint32_t member;
 
-	if (unlikely(vb_port_is_down(source_of(header)))) {
+	if (unlikely(vb_port_is_down(vb_port_here(header->src_port)))) {
 		qp->req.last_member = 0;
 		return discard(qp, wqe, header, why);
 	}
@@ -179,7 +174,8 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 		return discard(qp, wqe, &header, why);
 	if (qp_follow_path(qp, from, av->dest_port)) {
 		const struct vb_path *path = &qp->path.out;
-		const bool too_long = path->shape.mtu && wqe->length > 128U << path->shape.mtu;
+		const bool too_long =
+			path->shape.mtu && wqe->length > vb_mtu_bytes(path->shape.mtu);
 
 		vb_count(from, VB_COUNT_LOST, too_long);
 		if (path->cut || too_long)

@@ -314,7 +314,7 @@ static uint32_t exceeded_mtu(const struct vb_qp *qp, const struct vb_wqe *wqe)
 {
 	const uint8_t mtu = (wqe->op == VB_WR_READ ? qp->path.back : qp->path.out).shape.mtu;
 
-	return mtu && vb_min(wqe->length, qp_mtu(qp)) > 128U << mtu ? 128U << mtu : 0;
+	return mtu && vb_min(wqe->length, qp_mtu(qp)) > vb_mtu_bytes(mtu) ? vb_mtu_bytes(mtu) : 0;
 }
 
 /* Nothing is sent, and the QP's timeouts count as if it had been. */

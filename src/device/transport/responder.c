@@ -56,10 +56,10 @@ static enum verdict check_length(const struct vb_qp *qp, const struct vb_header 
 	const uint32_t bytes = message_bytes(header);
 
 	if (unlikely(header->mtu != qp->attr.path_mtu) && header->mtu &&
-	    header->mtu <= IBV_MTU_4096 && bytes > vb_min(128U << header->mtu, qp_mtu(qp)))
+	    header->mtu <= IBV_MTU_4096 && bytes > vb_min(vb_mtu_bytes(header->mtu), qp_mtu(qp)))
 		return fail(INVALID, why,
 			    "the path MTUs differ: the requester has %u, QP %#x has %u",
-			    128U << header->mtu, qp->qpn, qp_mtu(qp));
+			    vb_mtu_bytes(header->mtu), qp->qpn, qp_mtu(qp));
 	if (header->op < VB_OP_READ &&
 	    unlikely(bytes > qp_max_payload(qp, qp->resp.route.channel) ||
 		     (!(header->flags & VB_LAST) && (!bytes || bytes % qp_mtu(qp)))))

@@ -42,7 +42,7 @@ static VB_INLINE void commit_as(struct vb_channel *channel, const struct vb_head
 /* The packet leaves at once, and says when it is to arrive. A notice crosses no cable. */
 static VB_NOINLINE void commit_shaped(struct vb_channel *channel, const struct vb_header *header)
 {
-	const vb_port_t from = vb_port_at(vb_cluster()->host, header->src_port);
+	const vb_port_t from = vb_port_here(header->src_port);
 	struct ring_writer *out = &to_peer(channel)->out;
 	struct vb_header timed = *header;
 

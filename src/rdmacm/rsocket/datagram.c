@@ -373,7 +373,7 @@ static int post_datagram(struct rsocket *socket, const struct route *route, stru
 static int check_sending(struct rsocket *socket, const union cm_address *address, size_t length)
 {
 	/* A longer one would fail the QP. */
-	const size_t most = ((size_t)128 << vb_port_mtu(vb_first_port())) - sizeof(struct header);
+	const size_t most = vb_mtu_bytes(vb_port_mtu(vb_first_port())) - sizeof(struct header);
 
 	if (!address->family)
 		return vb_refuse(EDESTADDRREQ,

@@ -298,7 +298,7 @@ static uint32_t mtu_of(const struct vb_header *header)
 	if (header->service == VB_SERVICE_UD ||
 	    (header->op > VB_OP_WRITE && header->op != VB_OP_READ_RESPONSE))
 		return 0;
-	return code >= IBV_MTU_256 && code <= IBV_MTU_4096 ? 128U << code : ROCE_MAX_PAYLOAD;
+	return code >= IBV_MTU_256 && code <= IBV_MTU_4096 ? vb_mtu_bytes(code) : ROCE_MAX_PAYLOAD;
 }
 
 static void write_roce(const struct pcapng_frame *model, const struct vb_channel *channel,
