@@ -4,7 +4,7 @@
 
 TEST(hosts_have_addresses_of_their_own, ALSO_ETHERNET | ALSO_GENERIC)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint();
 
@@ -15,7 +15,7 @@ TEST(hosts_have_addresses_of_their_own, ALSO_ETHERNET | ALSO_GENERIC)
 TEST(a_rail_flaps_and_the_other_goes_on, ALSO_ETHERNET)
 {
 	setenv("VERBATIM_RAILS", "1", 1);
-	start_two_hosts(2);
+	start_two_nodes(2);
 
 	struct endpoint *other = connected_endpoint();
 
@@ -44,7 +44,7 @@ TEST(a_rail_flaps_and_the_other_goes_on, ALSO_ETHERNET)
 TEST(rails_do_not_meet, ALSO_ETHERNET)
 {
 	setenv("VERBATIM_RAILS", "1", 1);
-	start_two_hosts(2);
+	start_two_nodes(2);
 	exchange_checked_data(connected_endpoint(.device = 0));
 	exchange_checked_data(connected_endpoint(.device = 1));
 	expect_unreachable(connected_endpoint(.device = my_rank(), .global = true, HASTY), "");
@@ -66,7 +66,7 @@ TEST(rails_do_not_meet_within_a_process_either, ALSO_ETHERNET)
 
 TEST(without_rails_any_adapter_reaches_any, ALSO_ETHERNET)
 {
-	start_two_hosts(2);
+	start_two_nodes(2);
 	exchange_checked_data(connected_endpoint(.device = my_rank()));
 }
 
@@ -80,7 +80,7 @@ static const char twin_subnets[] =
 TEST(a_lid_means_the_port_of_the_senders_subnet)
 {
 	use_topology(twin_subnets);
-	start_hosts(2);
+	start_nodes(2);
 
 	struct endpoint *north = connected_endpoint(.type = IBV_QPT_UD);
 	struct endpoint *south = connected_endpoint(.type = IBV_QPT_UD, .device = 1);
@@ -101,7 +101,7 @@ TEST(a_lid_means_the_port_of_the_senders_subnet)
 TEST(adapters_may_be_cabled_back_to_back, ALSO_ETHERNET)
 {
 	use_topology("Hca 1 \"node1\"\n[1] \"node2\"[1]\n\nHca 1 \"node2\"\n[1] \"node1\"[1]\n");
-	start_hosts(2);
+	start_nodes(2);
 
 	struct endpoint *ep = connected_endpoint();
 
@@ -119,7 +119,7 @@ TEST(a_spine_fails_under_traffic, ALSO_ETHERNET)
 {
 	static const char *const spines[] = { "spine1", "spine2" };
 
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint(.size = (size_t)MESSAGES * LENGTH, .timeout = 16);
 
@@ -151,7 +151,7 @@ static const struct cut {
 
 TEST_EACH(the_last_path_goes_and_the_ports_stay_up, cuts)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint(.timeout = 12, .retry_cnt = 7);
 
@@ -165,7 +165,7 @@ TEST_EACH(the_last_path_goes_and_the_ports_stay_up, cuts)
 
 TEST(a_leaf_takes_its_ports_with_it, ALSO_ETHERNET)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct ibv_context *context = open_context();
 
@@ -183,7 +183,7 @@ TEST(a_partition_parts_the_hosts_until_it_heals, ALSO_ETHERNET)
 	struct endpoint *hasty = NULL, *patient = NULL, *within = NULL;
 
 	use_cluster(4, 1);
-	start_hosts(3);
+	start_nodes(3);
 	if (my_rank() != 2) {
 		hasty = connected_endpoint(HASTY);
 		patient = connected_endpoint(PATIENT);
@@ -213,7 +213,7 @@ TEST(a_partition_parts_the_hosts_until_it_heals, ALSO_ETHERNET)
 
 TEST(a_one_way_partition_loses_what_its_hosts_send, ALSO_ETHERNET)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ud = connected_endpoint(.type = IBV_QPT_UD);
 	struct endpoint *rc = connected_endpoint(HASTY);
@@ -244,7 +244,7 @@ TEST(a_group_has_members_on_many_hosts_but_in_one_subnet)
 
 	setenv("VERBATIM_RAILS", "1", 1);
 	use_cluster(3, 2);
-	start_hosts(3);
+	start_nodes(3);
 
 	struct endpoint *same = open_endpoint(.type = IBV_QPT_UD, .global = true);
 	struct endpoint *other = open_endpoint(.type = IBV_QPT_UD, .global = true, .device = 1);

@@ -12,7 +12,7 @@ static uint16_t pkey_at(struct ibv_context *context, int index)
 
 TEST(a_table_changes_under_a_program_with_an_event)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct ibv_context *context = open_context();
 
@@ -34,7 +34,7 @@ TEST(a_table_changes_under_a_program_with_an_event)
 
 static void give_keys(void)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 	verbatim_by_first("link", "set", "node1", "pkeys=0xffff,0x8001,0x0002,0x0003");
 	verbatim_by_first("link", "set", "node2", "pkeys=0xffff,0x8002,0x8001,0x0003");
 }
@@ -84,7 +84,7 @@ TEST_EACH(a_datagram_needs_keys_that_match, pairings)
 
 TEST(a_key_that_is_taken_away_ends_a_connection)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint(.timeout = 12);
 

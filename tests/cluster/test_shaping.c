@@ -29,7 +29,7 @@ static int64_t time_one(struct endpoint *ep, const struct operation *operation)
 
 TEST_EACH(delays_add_up_along_the_path_and_back, operations)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint(PATIENT);
 
@@ -48,7 +48,7 @@ TEST_EACH(delays_add_up_along_the_path_and_back, operations)
 
 TEST(a_write_is_not_seen_before_its_time, ALSO_ETHERNET)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint(PATIENT);
 	int64_t sent = 0;
@@ -71,7 +71,7 @@ TEST(a_write_is_not_seen_before_its_time, ALSO_ETHERNET)
 
 TEST(what_is_under_way_is_not_overtaken_when_the_delay_goes)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint(.type = IBV_QPT_UC);
 
@@ -90,7 +90,7 @@ TEST(what_is_under_way_is_not_overtaken_when_the_delay_goes)
 
 TEST(a_round_trip_longer_than_all_retries_fails)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *ep = connected_endpoint(HASTY);
 
@@ -143,7 +143,7 @@ static const struct bottleneck {
 
 TEST_EACH(flows_share_a_cables_rate, bottlenecks)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 	verbatim_by_first("link", "down", "spine2");
 	verbatim_by_first("link", "set", row->target, "rate=100Mb/s");
 
@@ -156,7 +156,7 @@ TEST(two_ports_share_their_adapters_rate, ALSO_ETHERNET)
 {
 	use_cluster(2, 1);
 	setenv("VERBATIM_PORTS", "2", 1);
-	start_hosts(2);
+	start_nodes(2);
 	verbatim_by_first("link", "set", "node1/mlx5_0", "rate=100Mb/s");
 
 	struct endpoint *a = connected_endpoint(.size = FLOW_BYTES, .port = 1);
@@ -171,7 +171,7 @@ TEST(adapters_with_one_system_guid_share_their_cards_rate)
 		"sysimgguid=0x10\ncaguid=0x18\nCa 1 \"H-18\" # \"node1 mlx5_1\"\n[1] \"H-28\"[1]\n\n"
 		"caguid=0x20\nCa 1 \"H-20\" # \"node2 mlx5_0\"\n[1] \"H-10\"[1]\n\n"
 		"caguid=0x28\nCa 1 \"H-28\" # \"node2 mlx5_1\"\n[1] \"H-18\"[1]\n");
-	start_hosts(2);
+	start_nodes(2);
 	verbatim_by_first("link", "set", "node1/mlx5_1", "rate=100Mb/s");
 
 	struct endpoint *a = connected_endpoint(.size = FLOW_BYTES);
@@ -198,7 +198,7 @@ TEST(rc_hides_the_losses_and_ud_shows_them, ALSO_ETHERNET)
 	};
 	int arrived = 0;
 
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct endpoint *rc = connected_endpoint(.timeout = 11);
 	struct endpoint *ud = connected_endpoint(.type = IBV_QPT_UD, .depth = 2 * DATAGRAMS);
@@ -223,7 +223,7 @@ TEST(rc_hides_the_losses_and_ud_shows_them, ALSO_ETHERNET)
 
 TEST(a_port_reports_its_mtu, ALSO_ETHERNET)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 
 	struct ibv_context *context = open_context();
 	const enum ibv_mtu usual = port_attributes(context, PORT).active_mtu;
@@ -238,7 +238,7 @@ TEST(a_port_reports_its_mtu, ALSO_ETHERNET)
 
 TEST(packets_longer_than_a_cables_mtu_are_lost)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 	verbatim_by_first("link", "set", "spine1", "spine2", "mtu=512");
 	exchange_checked_data(connected_endpoint(.mtu = IBV_MTU_512));
 

@@ -17,7 +17,7 @@ static const struct destination {
 TEST_EACH(an_address_leads_to_its_host_by_its_rail, destinations, ALSO_ETHERNET)
 {
 	setenv("VERBATIM_RAILS", "1", 1);
-	start_two_hosts(2);
+	start_two_nodes(2);
 
 	/* Each host has its own ports. */
 	struct rdma_cm_id *listener = listen_on("0.0.0.0", SERVICE, RDMA_PS_TCP);
@@ -38,7 +38,7 @@ TEST_EACH(an_address_leads_to_its_host_by_its_rail, destinations, ALSO_ETHERNET)
 
 TEST(loopback_stays_on_the_host, ALSO_ETHERNET)
 {
-	start_two_hosts(1);
+	start_two_nodes(1);
 	if (is_peer())
 		listen_on("0.0.0.0", SERVICE, RDMA_PS_TCP);
 	barrier();

@@ -69,16 +69,16 @@ void start_peers(int count)
 		use_host(2 + own_rank);
 }
 
-void start_hosts(int count)
+void start_nodes(int count)
 {
 	start_peers(count - 1);
 	use_host(my_rank() + 1);
 }
 
-void start_two_hosts(int devices)
+void start_two_nodes(int devices)
 {
 	use_cluster(2, devices);
-	start_hosts(2);
+	start_nodes(2);
 }
 
 int my_rank(void)

@@ -17,9 +17,9 @@ void start_peers(int count);
 #define start_peer() start_peers(1)
 
 /* Starts peers, and puts rank N on node N + 1. */
-void start_hosts(int count);
+void start_nodes(int count);
 /* The same for two, in a new cluster of two that have a leaf each. */
-void start_two_hosts(int devices);
+void start_two_nodes(int devices);
 
 /*
  * The address of host 0 or 1 of a test. With TEST_APART in the environment, start_peers() makes
