@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Once a key or a QP is gone, nothing more lands, whatever the requester was doing. */
+#include <pthread.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "fabric/counters.h"
@@ -240,4 +242,40 @@ TEST(a_process_with_no_descriptor_left_outwaits_a_stopped_visitor)
 		continue_peer();
 	}
 	tell_writer(ep);
+}
+
+static void *unmap_regions(void *argument)
+{
+	struct endpoint *ep = argument;
+
+	while (!peek_word(ep->buf + 8)) {
+		void *page = mmap(NULL, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		struct ibv_mr *mr = ibv_reg_mr(ep->pd, page, 1, ACCESS_ALL);
+
+		assert_non_null(mr);
+		assert_ok(munmap(page, 1));
+		assert_ok(ibv_dereg_mr(mr));
+	}
+	return NULL;
+}
+
+/* Unmapping revokes with none of the locks under which a peer gets its ring. */
+TEST(peers_can_be_met_during_revocations)
+{
+	struct endpoint *own;
+	pthread_t thread;
+
+	start_peers(MAX_RANKS - 1);
+	if (is_peer()) {
+		complete_send(connected_endpoint(), IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE, .length = 8);
+		return;
+	}
+	own = open_endpoint();
+	assert_ok(pthread_create(&thread, NULL, unmap_regions, own));
+	for (int rank = 1; rank < MAX_RANKS; rank++) {
+		talk_to(rank);
+		connected_endpoint(.pd = own->pd);
+	}
+	poke_word(own->buf + 8, 1);
+	assert_ok(pthread_join(thread, NULL));
 }

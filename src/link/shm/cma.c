@@ -14,6 +14,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -147,20 +148,22 @@ void vb_cma_leave(struct vb_channel *channel)
 	vb_store_release(&to_peer(channel)->in_mapping->visitor, 0);
 }
 
-/* A thread that is stopped, dead or in an ordinary sleep is not inside the copy. */
-static bool may_be_copying(pid_t pid, uint32_t tid, uint64_t waited)
+/*
+ * A thread that is stopped, dead or in an ordinary sleep is not inside the copy. Its id stands for
+ * its process too, whose hello we may not have read yet.
+ */
+static bool may_be_copying(pid_t tid, uint64_t waited)
 {
 	char text[128];
 	const char *name_end;
 	ssize_t length;
 	long fd;
 
-	snprintf(text, sizeof(text), "/proc/%d/task/%u/stat", pid, tid);
+	snprintf(text, sizeof(text), "/proc/%d/task/%d/stat", tid, tid);
 	fd = unhooked(SYS_openat, AT_FDCWD, (uintptr_t)text, O_RDONLY | O_CLOEXEC);
 	/* After chroot(), or with no descriptor to spare, only the thread's end or time tells. */
 	if (fd < 0)
-		return waited < LONGEST_COPY &&
-		       (!syscall(SYS_tgkill, pid, tid, 0) || errno == EPERM);
+		return waited < LONGEST_COPY && (!kill(tid, 0) || errno == EPERM);
 	length = unhooked(SYS_read, fd, (uintptr_t)text, sizeof(text) - 1);
 	unhooked(SYS_close, fd);
 	text[length > 0 ? length : 0] = '\0';
@@ -191,7 +194,7 @@ static void await_visitor(struct peer *peer)
 			peer->barred_visitor = visit;
 			barred_at = vb_now();
 		}
-		if (barred_at && !may_be_copying(peer->pid, (uint32_t)visit, vb_now() - barred_at))
+		if (barred_at && !may_be_copying((pid_t)visit, vb_now() - barred_at))
 			return;
 		vb_back_off(&steps);
 	}

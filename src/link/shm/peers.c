@@ -135,7 +135,6 @@ struct peer *peer_create(uint32_t member)
 
 	shortage_blame(member, false, 0);
 	peer->in_use = true;
-	guard_create(peer);
 	peers_in_use++;
 	share_budget();
 	return peer;
@@ -144,15 +143,16 @@ struct peer *peer_create(uint32_t member)
 int peer_renew_ring(struct peer *peer)
 {
 	struct ring *ring = peer->out.ring;
-	const uint64_t guard = ring->guard;
 	int fd = vb_shared_create("verbatim-ring", sizeof(*ring)), err = 0;
 
 	if (fd < 0)
 		return fd;
+	/* A revocation looks at the ring of each peer that has a guard, and takes no tx_lock. */
+	guard_destroy(peer);
 	vb_lock(&peer->channel.tx_lock);
 	if (vb_shared_map(fd, sizeof(*ring), PROT_READ | PROT_WRITE, ring)) {
 		hold_back(peer, ring);
-		ring->guard = guard;
+		guard_create(peer);
 	} else {
 		err = -errno;
 		vb_fd_close(&fd);
