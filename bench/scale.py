@@ -42,5 +42,5 @@ COMPARISONS = [
                own_program("scale_idle", "alone", "us"), at_most=1.2),
     Comparison("scale-mesh",
                replace(own_program("scale_mesh", "rings_of_64_processes", "MiB"), rounds=1),
-               at_most=1024),
+               at_most=256),
 ]
