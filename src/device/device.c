@@ -18,6 +18,7 @@
 #include "device/mem/published.h"
 #include "device/sched/counter_flush.h"
 #include "device/sched/progress.h"
+#include "device/sched/sleeper.h"
 #include "device/transport/dynamic_responder.h"
 #include "device/transport/transit.h"
 #include "device/transport/transport.h"
@@ -108,6 +109,7 @@ static void after_fork_in_child(void)
 		reset_tables();
 	pool_forget();
 	references = 0;
+	sleeper_forget();
 	transit_reset(true);
 	faults_forget();
 	capture_forget();
@@ -138,12 +140,15 @@ static int start(void)
 		reset_tables();
 		pool_stop();
 		vb_link_stop();
+		return err;
 	}
-	return err;
+	sleeper_start();
+	return 0;
 }
 
 static void stop(void)
 {
+	sleeper_stop();
 	progress_stop();
 	responders_stop();
 	faults_say_last_words();

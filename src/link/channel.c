@@ -9,7 +9,7 @@
 #include "fabric/fabric.h"
 
 const struct vb_link_client *link_client;
-_Atomic bool channels_tapped;
+_Atomic bool channels_tapped, channels_await_message;
 
 static struct {
 	struct vb_lock lock; /* for adding and for counting */
@@ -83,18 +83,26 @@ void channels_reset(void)
 	memset(channels.counted, 0, sizeof(channels.counted));
 }
 
+static VB_NOINLINE void look_for_message(const struct vb_packet *packets, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (packets[i].header.op < VB_OP_ACK && (packets[i].header.flags & VB_LAST))
+			vb_store(&channels_await_message, false);
+}
+
 void channel_deliver(struct vb_channel *channel, const struct vb_packet *packets,
 		     unsigned int count)
 {
 	for (unsigned int i = 0; i < count; i++)
 		vb_traffic_add(&channel->received[vb_port_index(packets[i].header.dest_port)], 1,
 			       packets[i].header.length);
-	if (likely(!vb_load(&channels_tapped))) {
+	if (likely(!vb_load(&channels_tapped)))
 		link_client->deliver(channel, packets, count);
-		return;
-	}
-	for (unsigned int i = 0; i < count; i++)
-		link_client->tap_receive(channel, &packets[i]);
+	else
+		for (unsigned int i = 0; i < count; i++)
+			link_client->tap_receive(channel, &packets[i]);
+	if (unlikely(vb_load(&channels_await_message)))
+		look_for_message(packets, count);
 }
 
 void vb_channels_quiesce(void)

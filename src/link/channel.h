@@ -119,6 +119,8 @@ struct vb_link_client {
 
 extern const struct vb_link_client *link_client;
 extern _Atomic bool channels_tapped;
+/* Set it, and the delivery of the next message or response clears it. A hint. */
+extern _Atomic bool channels_await_message;
 
 /* For links: lists a zeroed channel, which the link frees after channels_reset(). */
 bool channel_register(struct vb_channel *channel);

@@ -8,7 +8,6 @@
 #include "link/reactor.h"
 #include "link/roce/roce.h"
 #include "link/shm/shm.h"
-#include "util/descriptor.h"
 
 static bool networked; /* the RoCE link runs */
 
@@ -146,11 +145,11 @@ void vb_link_nudge(uint64_t now)
 	shm_nudge(now);
 }
 
-void vb_link_want_wakeups(bool wanted)
+bool vb_link_want_wakeups(bool wanted)
 {
 	if (networked)
 		roce_want_wakeups(wanted);
-	shm_want_wakeups(wanted);
+	return shm_want_wakeups(wanted);
 }
 
 void vb_link_set_spinning(bool spinning)
@@ -167,7 +166,7 @@ bool vb_link_sleep(uint64_t timeout)
 
 void vb_link_wake(void)
 {
-	vb_fd_signal(reactor_doorbell());
+	reactor_wake();
 }
 
 void vb_link_wake_if_wanted(void)

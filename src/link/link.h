@@ -33,9 +33,9 @@ void vb_link_nudge(uint64_t now);
 
 /*
  * Whether peers wake the service thread for each burst. After turning it on, poll once more:
- * this ends with a full fence.
+ * this ends with a full fence. Returns whether they did before.
  */
-void vb_link_want_wakeups(bool wanted);
+bool vb_link_want_wakeups(bool wanted);
 /* Tells peers that the service thread answers at once. */
 void vb_link_set_spinning(bool spinning);
 /* The service thread's sleep. @timeout and the result are as for reactor_wait(). */

@@ -47,6 +47,7 @@ enum vb_packet_flags {
 	VB_IMMEDIATE = 1 << 2,
 	VB_INVALIDATE = 1 << 3,
 	VB_SOLICITED = 1 << 4,
+	/* A member acknowledges every message, and this only has it wake the requester for that. */
 	VB_ACK_REQUEST = 1 << 5,
 	/* All earlier PSNs are complete, though this responder may not have seen them. */
 	VB_SKIP = 1 << 6,

@@ -3,6 +3,7 @@
 #include "link/reactor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -16,28 +17,55 @@ enum {
 };
 
 static struct {
-	int epoll, doorbell;
-} reactor = { -1, -1 };
+	int epoll, doorbell, alarm;
+} reactor = { -1, -1, -1 };
+
+/* Edge-triggered, so that it never needs reading. */
+static int listen_to(int epoll, int bell, uint32_t flags)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET | flags };
+
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, bell, &event) ? -errno : 0;
+}
+
+static int open_bell(int *bell, uint32_t flags)
+{
+	*bell = vb_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	return *bell < 0 ? -errno : listen_to(reactor.epoll, *bell, flags);
+}
 
 int reactor_open(void)
 {
-	/* Edge-triggered, so that the doorbell never needs reading. */
-	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-
 	reactor.epoll = vb_fd_keep(epoll_create1(EPOLL_CLOEXEC));
 	if (reactor.epoll < 0)
 		return -errno;
-	reactor.doorbell = vb_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	if (reactor.doorbell < 0 ||
-	    epoll_ctl(reactor.epoll, EPOLL_CTL_ADD, reactor.doorbell, &event))
-		return -errno;
-	return 0;
+	return open_bell(&reactor.doorbell, EPOLLEXCLUSIVE) ?: open_bell(&reactor.alarm, 0);
 }
 
 void reactor_close(void)
 {
 	vb_fd_close(&reactor.doorbell);
+	vb_fd_close(&reactor.alarm);
 	vb_fd_close(&reactor.epoll);
+}
+
+/*
+ * Linux offers an event to exclusive sets in the order in which they came, until one has a thread
+ * that waits. So ours goes behind the new one, under a second number lest it be deaf for a moment.
+ */
+int reactor_open_rival(void)
+{
+	int rival = vb_fd_keep(epoll_create1(EPOLL_CLOEXEC));
+	int second = vb_fd_keep(fcntl(reactor.doorbell, F_DUPFD_CLOEXEC, 0));
+
+	if (listen_to(rival, reactor.doorbell, EPOLLEXCLUSIVE) ||
+	    listen_to(reactor.epoll, second, EPOLLEXCLUSIVE))
+		vb_fd_close(&rival);
+	else
+		epoll_ctl(reactor.epoll, EPOLL_CTL_DEL, reactor.doorbell, NULL);
+	/* The set keeps it for as long as the file is open. */
+	vb_fd_close(&second);
+	return rival;
 }
 
 int reactor_add(struct reactor_watch *watch)
@@ -57,16 +85,16 @@ int reactor_doorbell(void)
 	return reactor.doorbell;
 }
 
-static struct timespec to_timespec(uint64_t ns)
+void reactor_wake(void)
 {
-	return (struct timespec){ .tv_sec = (time_t)(ns / VB_SEC), .tv_nsec = (long)(ns % VB_SEC) };
+	vb_fd_signal(reactor.alarm);
 }
 
 /* One at a time, so that no event is in hand for a watch that a callback has freed. */
 static int next_event(struct epoll_event *event, uint64_t timeout)
 {
 	struct pollfd any = { .fd = reactor.epoll, .events = POLLIN };
-	const struct timespec fine = to_timespec(timeout);
+	const struct timespec fine = vb_timespec(timeout);
 
 	if (timeout == VB_NEVER)
 		return epoll_wait(reactor.epoll, event, 1, -1);
@@ -87,7 +115,7 @@ static int await_event(struct epoll_event *event, uint64_t timeout)
 		if (found >= 0 || errno == EINTR)
 			return found;
 	}
-	nanosleep((struct timespec[]){ to_timespec(vb_min(timeout, 10 * VB_MSEC)) }, NULL);
+	nanosleep((struct timespec[]){ vb_timespec(vb_min(timeout, 10 * VB_MSEC)) }, NULL);
 	return found;
 }
 

@@ -18,8 +18,15 @@ void reactor_close(void);
 int reactor_add(struct reactor_watch *watch);
 void reactor_remove(struct reactor_watch *watch);
 
-/* An eventfd, which peers get too. */
+/* An eventfd that says that packets wait. Peers get it too. */
 int reactor_doorbell(void);
+/*
+ * Makes an epoll set, once. While a thread waits in that, the doorbell wakes it and not the service
+ * thread. Returns -1 if it fails.
+ */
+int reactor_open_rival(void);
+/* Wakes the service thread itself. */
+void reactor_wake(void);
 
 /* Sleeps for up to @timeout ns, which may be 0 or VB_NEVER. Returns whether something woke it. */
 bool reactor_wait(uint64_t timeout);

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "mlx5/context.h"
-#include "mlx5/move.h"
 #include "util/guarded_copy.h"
+#include "util/move.h"
 
 enum {
 	MAX_WINDOWS = 1024
@@ -63,10 +63,11 @@ static bool handle_fault(const siginfo_t *info, void *context)
 
 		if (!start || offset >= window->length)
 			continue;
-		if (!move_decode(context, &move) || offset % move.size ||
+		if (!vb_move_decode(context, &move) || move.is_vector || offset % move.size ||
 		    move.size > window->length - offset)
 			return false;
-		move_finish(context, &move, operate(window, window->memory + offset, &move));
+		vb_move_finish(context, &move,
+			       &(uint64_t){ operate(window, window->memory + offset, &move) });
 		return true;
 	}
 	return false;
@@ -132,7 +133,7 @@ void *mlx5dv_dm_map_op_addr(struct ibv_dm *dm, uint8_t op)
 	start = mmap(NULL, memory->block->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (start == MAP_FAILED)
 		return return_null(vb_refuse(ENOMEM, "no room for the mapping"));
-	vb_guarded_set_emulator(handle_fault);
+	vb_guarded_set_emulator(VB_EMULATE_MEMIC, handle_fault);
 	vb_objects_lock();
 	err = add_window(memory, start, op);
 	vb_objects_unlock();

@@ -25,6 +25,19 @@ static inline uint64_t vb_now(void)
 	return vb_clock(CLOCK_MONOTONIC);
 }
 
+static inline struct timespec vb_timespec(uint64_t time)
+{
+	return (struct timespec){ (time_t)(time / VB_SEC), (long)(time % VB_SEC) };
+}
+
+/* How long it is until @deadline: 0 once it has passed, and VB_NEVER for that. */
+static inline uint64_t vb_time_left(uint64_t deadline)
+{
+	const uint64_t now = deadline == VB_NEVER ? 0 : vb_now();
+
+	return deadline > now ? deadline - now : 0;
+}
+
 /* Cheaper, and good only for rough intervals: a tick is 0.2 to 1 ns. */
 static inline uint64_t vb_ticks(void)
 {

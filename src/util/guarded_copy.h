@@ -13,8 +13,17 @@
 /* Sees that the handlers for SIGSEGV and SIGBUS are in place. They pass every other fault on. */
 void vb_guarded_copy_init(void);
 
-/* Offers those faults to @emulate first, which returns whether it has done what faulted. */
-void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *context));
+enum vb_emulated {
+	VB_EMULATE_UAR,
+	VB_EMULATE_MEMIC,
+	VB_EMULATORS
+};
+
+/* Returns whether it has dealt with the fault. */
+typedef bool vb_emulator_fn(const siginfo_t *info, void *context);
+
+/* Offers those faults to @emulate first. From then on no thread really blocks the two signals. */
+void vb_guarded_set_emulator(enum vb_emulated what, vb_emulator_fn *emulate);
 
 /* Runs @work, which must take no lock. Returns false if it faulted. */
 bool vb_guarded(void (*work)(void *argument), void *argument);

@@ -8,15 +8,14 @@
 #include "util/process.h"
 #include "util/sigset.h"
 
-#define FAULT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS))
-
 VB_THREAD_LOCAL struct segv_thread segv_thread;
 
 static VB_THREAD_LOCAL bool is_our_thread;
 /* A child of vfork() that has blocked the borrowed signals: it shares these variables. */
 static VB_THREAD_LOCAL pid_t reblocked_in;
 
-static bool (*_Atomic emulator)(const siginfo_t *info, void *context);
+static vb_emulator_fn *_Atomic emulators[VB_EMULATORS];
+static _Atomic bool emulating;
 
 void segv_unblock(void)
 {
@@ -73,7 +72,7 @@ void vb_mask_will_be_used(void)
 void vb_mask_was_changed(void)
 {
 	/* What is emulated faults in the program's own code, where no guard comes first. */
-	if (emulator && !process_is_vforked())
+	if (emulating && !process_is_vforked())
 		segv_unblock();
 }
 
@@ -83,9 +82,10 @@ void vb_mask_will_be_replaced(void)
 	segv_thread.borrowed = 0;
 }
 
-void vb_guarded_set_emulator(bool (*emulate)(const siginfo_t *info, void *context))
+void vb_guarded_set_emulator(enum vb_emulated what, vb_emulator_fn *emulate)
 {
-	emulator = emulate;
+	emulators[what] = emulate;
+	emulating = true;
 	if (process_is_preloaded())
 		segv_unblock();
 }
@@ -156,7 +156,6 @@ void segv_take_default(const siginfo_t *info)
 
 bool segv_absorb(const siginfo_t *info, ucontext_t *context)
 {
-	bool (*const emulate)(const siginfo_t *, void *) = emulator;
 	const bool blocked = segv_thread.borrowed & SIGNAL_BIT(info->si_signo);
 
 	if (!segv_is_fault(info)) {
@@ -168,12 +167,24 @@ bool segv_absorb(const siginfo_t *info, ucontext_t *context)
 		escape(segv_thread.guard, context);
 		return true;
 	}
-	if (emulate && emulate(info, context))
-		return true;
+	for (int what = 0; what < VB_EMULATORS; what++)
+		if (emulators[what] && emulators[what](info, context))
+			return true;
 	if (!blocked || is_our_thread)
 		return false;
 	segv_take_default(info);
 	return true;
+}
+
+void segv_run_in_emulator(void (*work)(void *argument), void *argument)
+{
+	const bool was_unblocked = segv_thread.unblocked;
+
+	/* The handler's return restores the mask. */
+	mask_change(SIG_SETMASK, ~FAULT_SIGNALS);
+	segv_thread.unblocked = true;
+	work(argument);
+	segv_thread.unblocked &= was_unblocked;
 }
 
 void segv_call_handler(void (*handler)(int, siginfo_t *, void *), int number, siginfo_t *info,
@@ -185,8 +196,9 @@ void segv_call_handler(void (*handler)(int, siginfo_t *, void *), int number, si
 
 	segv_thread.guard = NULL;
 	reblock();
-	segv_thread = (struct segv_thread){ 0 };
+	segv_thread = (struct segv_thread){ .in_handler = true };
 	*mask_of(context) |= shown;
+	vb_mask_was_changed();
 	handler(number, info, context);
 	segv_thread = interrupted;
 	/* The return restores the mask of @context, which the handler may have changed. */

@@ -36,6 +36,7 @@ struct segv_thread {
 	struct segv_guard *volatile guard;
 	volatile bool unblocked;    /* both signals are known to be */
 	volatile bool must_reblock; /* at the guard's end */
+	volatile bool in_handler;   /* of the program, unless it has jumped out */
 	volatile uint16_t borrowed; /* unblocked by us, and blocked as far as the program knows */
 	volatile uint16_t deferred;
 };
@@ -82,6 +83,9 @@ bool segv_is_fault(const siginfo_t *info);
 
 /* Ends the process as SIG_DFL does, once the handler returns. */
 void segv_take_default(const siginfo_t *info);
+
+/* For an emulator: runs @work so that it can use guards, and no other signal can come. */
+void segv_run_in_emulator(void (*work)(void *argument), void *argument);
 
 /* Calls a handler of the program, for any signal, outside the guard and with its own mask. */
 void segv_call_handler(void (*handler)(int, siginfo_t *, void *), int number, siginfo_t *info,

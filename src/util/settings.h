@@ -40,6 +40,7 @@ struct vb_settings {
 	bool no_direct;
 	bool no_fast_path;
 	bool no_pinning;
+	bool no_traps;
 	bool ucx_direct;
 	const char *faults; /* NULL, or text that vb_faults_parse() takes */
 	uint64_t seed;

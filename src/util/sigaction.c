@@ -10,6 +10,7 @@
 #include "util/process.h"
 #include "util/segv.h"
 #include "util/sigset.h"
+#include "util/sleep_hook.h"
 
 #pragma weak vb_hidden_sigaction
 
@@ -41,6 +42,7 @@ static _Atomic unsigned int entries_used[NSIG];
 static struct vb_lock lock; /* for changes to SIGSEGV and SIGBUS; held with all signals blocked */
 
 _Atomic bool vb_signals_taken;
+VB_THREAD_LOCAL volatile sig_atomic_t signal_last_handled;
 
 static bool is_function(handler_fn *handler)
 {
@@ -71,10 +73,23 @@ static void dispatch(struct action *action, int number, siginfo_t *info, void *c
 	handler_fn *const handler = is_fault_signal(number)
 					    ? choose_fault_handler(action, info, context)
 					    : action->handler;
+	vb_sleep_hook_fn *const hook = sleep_hook;
 
 	errno = saved_errno;
-	if (is_function(handler))
-		segv_call_handler(handler, number, info, context);
+	if (!is_function(handler))
+		return;
+	/* The signal may have found the thread inside the device. */
+	sleep_hook = NULL;
+	segv_call_handler(handler, number, info, context);
+	sleep_hook = hook;
+	signal_last_handled = number;
+}
+
+bool signal_restarts_calls(int number)
+{
+	struct sigaction action;
+
+	return !number || __sigaction(number, NULL, &action) || (action.sa_flags & SA_RESTART);
 }
 
 #define DEFINE_ENTRY(entry)                                                       \

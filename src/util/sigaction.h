@@ -10,8 +10,16 @@
 #include <signal.h>
 #include <stdbool.h>
 
+#include "util/compiler.h"
+
 /* Takes SIGSEGV and SIGBUS, or takes them back from a handler that was installed unseen. */
 void signals_take(void);
+
+/* The last signal for which a handler of the program has returned in this thread. Clear it first.
+ */
+extern VB_THREAD_LOCAL volatile sig_atomic_t signal_last_handled;
+/* Whether its action has SA_RESTART. True for 0. */
+bool signal_restarts_calls(int number);
 
 /* The rest is for the preloaded library. It has nothing to do while this is false. */
 extern _Atomic bool vb_signals_taken;

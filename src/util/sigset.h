@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+#define FAULT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS))
+/* The first two real-time signals, which glibc keeps for cancellation and setuid(). */
+#define LIBC_SIGNALS (SIGNAL_BIT(__SIGRTMIN) | SIGNAL_BIT(__SIGRTMIN + 1))
 
 /* glibc's second name for sigaction(), which neither the sanitizers nor UCX take over. */
 int __sigaction(int number, const struct sigaction *action, struct sigaction *old);

@@ -97,6 +97,16 @@ static struct event *pop(struct event_queue *queue, void **element, const void *
 	return event;
 }
 
+bool event_queue_is_empty(struct event_queue *queue)
+{
+	bool empty;
+
+	vb_lock(&queue->lock);
+	empty = vb_list_empty(&queue->events);
+	vb_unlock(&queue->lock);
+	return empty;
+}
+
 int event_queue_take(struct event_queue *queue, void **element, int *type, const void *caller)
 {
 	struct event *event;

@@ -32,6 +32,8 @@ void event_raise(struct event_source *source, int type);
 
 /* Waits as read(2) would on the descriptor. */
 int event_queue_take(struct event_queue *queue, void **element, int *type, const void *caller);
+/* Not for one that was inherited. */
+bool event_queue_is_empty(struct event_queue *queue);
 
 /* Drops the events that were not delivered, and any to come. Returns how many were delivered. */
 uint32_t event_source_mute(struct event_source *source);

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Completion channels, asynchronous events, and their acknowledgement. */
 #include "device/hca/pool.h"
+#include "util/sleep_hook.h"
 #include "verbs/edge.h"
+
+#include <unistd.h>
 
 struct event_source async_source(struct ibv_context *context, void *element)
 {
@@ -157,6 +160,14 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 		acknowledge_async(event, THIS_SITE());
 }
 
+static void put_channel(void *argument)
+{
+	struct user_channel *channel = argument;
+
+	if (!--channel->references)
+		free(channel);
+}
+
 static int destroy_channel(struct ib_uobject *uobject)
 {
 	struct user_channel *channel = container_of(uobject, struct user_channel, uobject);
@@ -166,8 +177,9 @@ static int destroy_channel(struct ib_uobject *uobject)
 		return vb_refuse(EBUSY, "the channel is still used by %d CQ%s", users,
 				 users == 1 ? "" : "s");
 	vb_uobject_remove(uobject);
+	channel->destroyed = true;
 	event_queue_destroy(&channel->events);
-	free(channel);
+	put_channel(channel);
 	return 0;
 }
 
@@ -183,6 +195,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 	if (error)
 		return abandon(channel, error);
 	channel->ibv = (struct ibv_comp_channel){ .context = context, .fd = channel->events.fd };
+	channel->references = 1;
 	vb_uobject_add(to_ucontext(context), &channel->uobject, destroy_channel);
 	return &channel->ibv;
 }
@@ -195,12 +208,29 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 	return return_errno(error ?: destroy_channel(&to_user_channel(channel)->uobject));
 }
 
+/* Has the thread do the device's work until an event comes. */
+static int await_completion(struct user_channel *channel)
+{
+	volatile int error;
+
+	if (channel->events.epoch != vb_epoch || !event_queue_is_empty(&channel->events))
+		return 0;
+	channel->references++;
+	pthread_cleanup_push(put_channel, channel);
+	error = vb_sleep_before_read(channel->ibv.fd);
+	/* As in read(), a thread whose descriptor another has closed goes on waiting. */
+	if (!error && channel->destroyed && pause())
+		error = -errno;
+	pthread_cleanup_pop(true);
+	return error;
+}
+
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
 	VB_CALL();
 	void *element;
 	int type;
-	int error = require(channel, cq, cq_context);
+	int error = require(channel, cq, cq_context) ?: await_completion(to_user_channel(channel));
 
 	if (!error)
 		error = event_queue_take(&to_user_channel(channel)->events, &element, &type,

@@ -112,6 +112,8 @@ struct user_channel {
 	struct ibv_comp_channel ibv;
 	struct ib_uobject uobject;
 	struct event_queue events;
+	_Atomic unsigned int references; /* the program's, and those of threads that wait */
+	_Atomic bool destroyed;
 };
 
 struct user_cq {

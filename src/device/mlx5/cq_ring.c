@@ -15,6 +15,7 @@
 #include "device/mlx5/rings.h"
 #include "device/mlx5/uar.h"
 #include "device/queue/cq.h"
+#include "device/sched/progress.h"
 
 enum {
 	CONSUMER_RECORD,
@@ -164,7 +165,8 @@ bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry)
 	if (!has_room(ring, entry))
 		return due;
 	add_entry(ring, entry);
-	doorbell_poller_kick();
+	progress_note_delivery();
+	uar_expect_answer();
 	return cq_fires(cq, entry) || due;
 }
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A UAR is plain memory, so of several stores between two looks only the last is seen. The queue
- * that it names is served at once, as are those that were busy lately. The others' records are
- * then swept at a bounded rate, so a doorbell costs the same beside any number of idle queues.
+ * An open UAR is plain memory, so of several stores between two looks only the last is seen. The
+ * queue that it names is served at once, as are those that were busy lately. The others' records
+ * are then swept at a bounded rate, so a doorbell costs the same beside any number of idle queues.
+ * A store that traps does the same, so that programs behave alike under a debugger.
  */
 #include "device/mlx5/uar.h"
 
@@ -10,6 +11,9 @@
 #include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 
+#include "device/mlx5/uar_trap.h"
+#include "device/sched/linger.h"
+#include "device/sched/tuning.h"
 #include "util/clock.h"
 #include "util/fork.h"
 #include "util/guarded_copy.h"
@@ -55,7 +59,11 @@ struct clients {
 
 /* Under the doorbell poller's lock. */
 struct vb_mlx5_uar {
-	struct vb_buffer page;
+	void *page;
+	unsigned int epoch;
+	uint64_t open_until; /* 0 while it is closed */
+	uint64_t last_trap;
+	unsigned int streak; /* of doorbells in quick succession, with no message coming back */
 	struct watch watch;
 	unsigned int users;
 	struct vb_mlx5_uar **shared_at; /* or NULL */
@@ -67,10 +75,11 @@ static struct {
 	struct vb_mlx5_uar *uars[SHARED_UARS];
 } shared;
 
+static _Atomic uint64_t polled_until; /* the latest open_until */
+
 static _Atomic uint64_t *word_of(const struct vb_mlx5_uar *uar, enum uar_register reg, size_t half)
 {
-	return (void *)((char *)uar->page.memory + layouts[reg].offset +
-			half * VB_MLX5_BLUEFLAME_BYTES);
+	return (void *)((char *)uar->page + layouts[reg].offset + half * VB_MLX5_BLUEFLAME_BYTES);
 }
 
 static VB_DMA bool holds_store(_Atomic uint64_t *word)
@@ -192,6 +201,22 @@ static bool sweep(struct clients *clients)
 	return found;
 }
 
+static void open_for_a_while(struct vb_mlx5_uar *uar)
+{
+	uar_page_open(uar->page);
+	uar->open_until = vb_now() + STREAM_LEASE;
+	vb_store(&polled_until, uar->open_until);
+	doorbell_poller_kick();
+}
+
+/* A store that has come just before could not be taken from a closed page. */
+static void close_again(struct vb_mlx5_uar *uar)
+{
+	uar->open_until = 0;
+	if (uar_page_close(uar->page) && (has_store(uar, UAR_SEND) || has_store(uar, UAR_ARM)))
+		open_for_a_while(uar);
+}
+
 static bool look(struct watch *watch)
 {
 	struct vb_mlx5_uar *uar = container_of(watch, struct vb_mlx5_uar, watch);
@@ -213,7 +238,64 @@ static bool look(struct watch *watch)
 		if (clients->unswept)
 			found |= sweep(clients);
 	}
+	if (uar->open_until && vb_now() > uar->open_until)
+		close_again(uar);
 	return found;
+}
+
+bool uar_is_inherited(const struct vb_mlx5_uar *uar)
+{
+	return uar->epoch != vb_epoch;
+}
+
+bool uar_is_doorbell(size_t offset, const struct move *store, struct uar_doorbell *doorbell)
+{
+	for (enum uar_register reg = 0; reg < UAR_REGISTERS; reg++) {
+		const struct layout *layout = &layouts[reg];
+
+		for (size_t half = 0; half < layout->halves; half++) {
+			/* How far into the store the register's second 32 bits are. */
+			const size_t at = layout->offset + half * VB_MLX5_BLUEFLAME_BYTES +
+					  sizeof(uint32_t) - offset;
+
+			if (at >= store->size)
+				continue;
+			*doorbell = (struct uar_doorbell){ reg, NUMBER_MASK };
+			if (store->has_value && at <= sizeof(uint32_t))
+				doorbell->number &=
+					be32toh(store->value >> 8 * at) >> layout->number_shift;
+			return true;
+		}
+	}
+	return false;
+}
+
+void uar_ring(struct vb_mlx5_uar *uar, const struct uar_doorbell *doorbell)
+{
+	struct clients *clients = &uar->clients[doorbell->reg];
+	const uint64_t now = vb_now();
+
+	doorbell_poller_lock();
+	vb_store(&clients->rung, true);
+	/* The queue is yet to be found, which must not wait for a poller that dozes. */
+	if (!serve_store(clients, doorbell->number) && clients->unswept && !sweep(clients))
+		doorbell_poller_kick();
+	/* The poller takes many WQEs at each look, which beats a trap for each. */
+	uar->streak = now - uar->last_trap < STREAM_GAP && !linger_pays() ? uar->streak + 1 : 0;
+	uar->last_trap = now;
+	if (uar->streak == STREAM_DOORBELLS)
+		open_for_a_while(uar);
+	doorbell_poller_unlock();
+}
+
+void uar_expect_answer(void)
+{
+	uint64_t until = vb_load(&polled_until);
+
+	if (until && vb_now() > until)
+		atomic_compare_exchange_strong(&polled_until, &until, 0);
+	if (until || uar_traps_are_off())
+		doorbell_poller_kick();
 }
 
 static bool make_room(struct clients *clients)
@@ -274,14 +356,14 @@ void uar_disconnect(struct uar_client *client)
 	doorbell_poller_unlock();
 }
 
-int vb_mlx5_uar_create(struct vb_mlx5_uar **created)
+static int create(struct vb_mlx5_uar **created)
 {
 	struct vb_mlx5_uar *uar = calloc(1, sizeof(*uar));
 	int err;
 
 	if (!uar)
 		return vb_refuse(ENOMEM, "no memory for a UAR");
-	err = vb_buffer_alloc_pages(&uar->page, VB_MLX5_UAR_BYTES, NULL, VB_BUFFER_QP);
+	err = uar_page_alloc(uar, &uar->page);
 	if (err) {
 		free(uar);
 		return err;
@@ -292,13 +374,25 @@ int vb_mlx5_uar_create(struct vb_mlx5_uar **created)
 			vb_store(word_of(uar, reg, half), NO_STORE);
 	}
 	uar->users = 1;
+	uar->epoch = vb_epoch;
+	uar_page_close(uar->page);
 	*created = uar;
 	return 0;
 }
 
+int vb_mlx5_uar_create(struct vb_mlx5_uar **uar)
+{
+	int err;
+
+	doorbell_poller_lock();
+	err = create(uar);
+	doorbell_poller_unlock();
+	return err;
+}
+
 void *vb_mlx5_uar_page(const struct vb_mlx5_uar *uar)
 {
-	return uar->page.memory;
+	return uar->page;
 }
 
 void vb_mlx5_uar_put(struct vb_mlx5_uar *uar)
@@ -309,12 +403,13 @@ void vb_mlx5_uar_put(struct vb_mlx5_uar *uar)
 	last = !--uar->users;
 	if (last && uar->shared_at)
 		*uar->shared_at = NULL;
+	if (last)
+		uar_page_free(uar->page);
 	doorbell_poller_unlock();
 	if (!last)
 		return;
 	for (enum uar_register reg = 0; reg < UAR_REGISTERS; reg++)
 		free(uar->clients[reg].slots);
-	vb_buffer_free(&uar->page);
 	free(uar);
 }
 
@@ -336,7 +431,7 @@ int uar_get_shared(struct vb_mlx5_uar **uar)
 			least = &shared.uars[i];
 	if (*least)
 		(*least)->users++;
-	else if (!(err = vb_mlx5_uar_create(least)))
+	else if (!(err = create(least)))
 		(*least)->shared_at = least;
 	*uar = *least;
 	doorbell_poller_unlock();

@@ -6,6 +6,7 @@
 #include "device/mlx5/rings.h"
 #include "device/sched/doorbell_poller.h"
 #include "util/hash_table.h"
+#include "util/move.h"
 
 enum uar_register {
 	UAR_SEND,
@@ -40,5 +41,19 @@ void uar_disconnect(struct uar_client *client);
 bool uar_is_busy(const struct vb_mlx5_uar *uar, enum uar_register reg);
 /* Whether there has ever been such a store. May be called under any lock. */
 bool uar_was_rung(const struct vb_mlx5_uar *uar, enum uar_register reg);
+
+/* A program has been given a CQE, and may soon ring. May be called under any lock. */
+void uar_expect_answer(void);
+
+/* For a store that has trapped. */
+struct uar_doorbell {
+	enum uar_register reg;
+	uint32_t number; /* of the queue, if that could be read */
+};
+
+bool uar_is_inherited(const struct vb_mlx5_uar *uar);
+/* Whether @store, at @offset of a page, completes a doorbell. */
+bool uar_is_doorbell(size_t offset, const struct move *store, struct uar_doorbell *doorbell);
+void uar_ring(struct vb_mlx5_uar *uar, const struct uar_doorbell *doorbell);
 
 #endif

@@ -12,6 +12,7 @@
 #include "device/queue/huge_pages.h"
 #include "device/queue/tag_list.h"
 #include "device/sched/progress.h"
+#include "device/sched/sleeper.h"
 #include "fabric/counters.h"
 #include "util/clock.h"
 #include "util/fork.h"
@@ -237,6 +238,7 @@ bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry)
 
 void cq_notify(struct vb_cq *cq)
 {
+	progress_note_delivery();
 	if (cq->notify)
 		cq->notify(cq->owner.object);
 }
@@ -383,6 +385,6 @@ int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming)
 	vb_unlock(&cq->lock);
 	if (unlikely(due))
 		cq_notify(cq);
-	progress_expect_sleep();
+	sleeper_expect();
 	return any;
 }

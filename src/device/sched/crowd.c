@@ -33,7 +33,7 @@ static void sleep_among(struct sleepers *sleepers, uint64_t now)
 	do
 		waking = vb_max(now + SHORTEST_SLEEP, last + WAKING_INTERVAL);
 	while (!atomic_compare_exchange_weak(&sleepers->last_waking, &last, waking));
-	until = (struct timespec){ (time_t)(waking / VB_SEC), (long)(waking % VB_SEC) };
+	until = vb_timespec(waking);
 	syscall(SYS_futex, &sleepers->calls, FUTEX_WAIT_BITSET_PRIVATE, calls, &until, NULL,
 		FUTEX_BITSET_MATCH_ANY);
 }

@@ -53,11 +53,6 @@ static void run(struct vb_task *task)
 	vb_unlock(&poller.lock);
 }
 
-bool doorbell_poller_is_kicked(void)
-{
-	return vb_load(&poller.kicked);
-}
-
 void doorbell_poller_kick(void)
 {
 	if (vb_load(&poller.kicked))

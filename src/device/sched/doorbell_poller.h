@@ -22,7 +22,5 @@ void watch_stop(struct watch *watch);
 
 /* A program has been shown something that it may soon answer. May be called under any lock. */
 void doorbell_poller_kick(void);
-/* Whether that has happened since the last look. */
-bool doorbell_poller_is_kicked(void);
 
 #endif

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "device/sched/crowd.h"
-#include "device/sched/doorbell_poller.h"
+#include "device/sched/spin_record.h"
 #include "device/sched/tuning.h"
 #include "link/link.h"
 #include "util/descriptor.h"
@@ -30,6 +30,7 @@ static struct {
 	pthread_t thread;
 	void (*after_turn)(void);
 	uint64_t spin;
+	struct spin_record spins;
 } engine;
 
 static VB_THREAD_LOCAL struct {
@@ -40,7 +41,7 @@ static VB_THREAD_LOCAL struct {
 	bool in_crowd;	     /* and others of this process offered theirs meanwhile */
 } poller;
 
-static VB_THREAD_LOCAL bool is_service_thread;
+static VB_THREAD_LOCAL bool is_service_thread, has_delivered;
 
 static VB_INLINE bool move_data(void)
 {
@@ -96,16 +97,38 @@ static VB_NOINLINE void glance(void)
 		poller.polls += POLLS_PER_GLANCE - POLLS_PER_GLANCE_IN_CROWD;
 }
 
-void progress_poll(void)
+bool progress_is_service_thread(void)
+{
+	return is_service_thread;
+}
+
+VB_INLINE bool progress_step(void)
+{
+	if (move_data()) {
+		poller.idle_since = 0;
+		return true;
+	}
+	if (unlikely(++poller.polls % POLLS_PER_GLANCE == 0))
+		glance();
+	return false;
+}
+
+bool progress_poll(void)
 {
 	const unsigned int polls = vb_load(&engine.polls);
 
 	if (unlikely(polls < MAX_POLLS) && !is_service_thread)
 		vb_store(&engine.polls, polls + 1);
-	if (move_data())
-		poller.idle_since = 0;
-	else if (unlikely(++poller.polls % POLLS_PER_GLANCE == 0))
-		glance();
+	return progress_step();
+}
+
+void progress_want_wakeups(void)
+{
+	vb_link_want_wakeups(true);
+	/* What came before this woke nobody. */
+	move_data();
+	if (vb_link_pending() || vb_tasks_ready(VB_DATA_TASKS))
+		vb_link_wake_if_wanted();
 }
 
 void progress_expect_sleep(void)
@@ -114,13 +137,28 @@ void progress_expect_sleep(void)
 	if (is_service_thread)
 		return;
 	vb_store(&engine.polls, 0);
-	vb_link_want_wakeups(true);
-	/* What came before this woke nobody. */
-	move_data();
-	if (vb_link_pending() || vb_tasks_ready(VB_DATA_TASKS))
-		vb_link_wake_if_wanted();
+	progress_want_wakeups();
 	if (vb_load(&engine.ticking))
 		progress_timer_set(VB_DATA_TASKS, vb_tasks_next_due(VB_DATA_TASKS));
+}
+
+bool progress_take_wakeup(void)
+{
+	if (vb_load(&engine.polls) >= UNARMED_POLLS) {
+		vb_link_wake();
+		return false;
+	}
+	/* A peer rings once for each time that we ask. */
+	vb_link_want_wakeups(false);
+	for (int turns = 0; turns < TURNS_PER_WAKEUP && move_data(); turns++)
+		;
+	progress_want_wakeups();
+	return true;
+}
+
+void progress_note_delivery(void)
+{
+	has_delivered = true;
 }
 
 void progress_catch_up(void)
@@ -209,10 +247,10 @@ static bool spin(void)
 	const uint64_t start = vb_now();
 	uint64_t now = start, last_work = start;
 
+	if (has_delivered || !spin_is_worth_trying(&engine.spins))
+		return false;
 	vb_link_set_spinning(true);
-	/* A program that has been given an mlx5 CQE may need this core to answer it. */
-	while (now - last_work < engine.spin && !program_is_at_work() &&
-	       !doorbell_poller_is_kicked()) {
+	while (now - last_work < engine.spin && !program_is_at_work() && !has_delivered) {
 		const bool worked = serve(now);
 
 		if (worked)
@@ -223,8 +261,11 @@ static bool spin(void)
 		if (worked)
 			last_work = now;
 		if (now - start >= SHORT_TICK)
-			return true;
+			break;
 	}
+	spin_note_outcome(&engine.spins, last_work != start);
+	if (now - start >= SHORT_TICK)
+		return true;
 	engine.spin = vb_max(engine.spin / 2, MIN_SPIN);
 	return false;
 }
@@ -309,6 +350,7 @@ static void service_thread(void *unused)
 	ask_for_low_latency();
 	while (!vb_load(&engine.stopping)) {
 		vb_link_want_wakeups(false);
+		has_delivered = false;
 		state = take_turn(state, slept);
 		/* Packets wait, so it will not sleep; their lock's holder may need this core. */
 		if (state != TICKING && vb_lock_blocked_for(vb_now()))

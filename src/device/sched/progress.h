@@ -9,10 +9,23 @@
 int progress_start(void (*after_turn)(void));
 void progress_stop(void);
 
-/* For a poll that has found its CQ empty. */
-void progress_poll(void);
+bool progress_is_service_thread(void);
+
+/* For a poll that has found its CQ empty. Returns whether there was work. */
+bool progress_poll(void);
+/* The same for a program that cannot be counted on to come again. */
+bool progress_step(void);
 /* For a program that is about to wait for an event, and so will not poll. */
 void progress_expect_sleep(void);
+/* For a thread that has turned them off for a while. */
+void progress_want_wakeups(void);
+/*
+ * For one that the doorbell has woken in the service thread's place. If other threads poll, it
+ * passes the wakeup on, so that the service thread can ask for no more, and returns false.
+ */
+bool progress_take_wakeup(void);
+/* A program has been given something to act on, and may need the service thread's core for that. */
+void progress_note_delivery(void);
 /* Acts on all that has arrived, as a card would have done by now. Hold no lock. */
 void progress_catch_up(void);
 

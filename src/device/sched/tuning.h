@@ -14,7 +14,8 @@ enum {
 	POLLS_PER_GLANCE_IN_CROWD = 4,
 	OFFERS_PER_NAP = 8,
 	SHORT_TICKS = 16,
-	CATCH_UP_ROUNDS = 3, /* a request, its response, and what that lets follow */
+	TURNS_PER_WAKEUP = 4, /* of a program's thread; the service thread does the rest */
+	CATCH_UP_ROUNDS = 3,  /* a request, its response, and what that lets follow */
 };
 
 #define SHORT_TICK VB_MSEC
@@ -28,6 +29,22 @@ enum {
 #define YIELD_CROWDED (3 * VB_USEC)
 #define YIELD_WAS_TAKEN (5 * VB_USEC)
 #define REAL_TIME_NAP (50 * VB_USEC)
+
+/* spin_record.h. The time is enough for the peer to be woken, and to answer. */
+#define ANSWER_SPIN (50 * VB_USEC)
+enum {
+	MOST_SKIPS = 1023
+};
+
+/* sleeper.c */
+enum {
+	MOST_SLEEPER_FDS = 16,
+	ARMINGS_PER_SPIN = 8,
+	POLLS_PER_PROBE = 8 /* of the descriptors */
+};
+
+/* Of the order of the kernel's own timer slack. */
+#define TOLERATED_OVERSLEEP (100 * VB_USEC)
 
 /* crowd.c */
 enum {
@@ -55,6 +72,13 @@ enum {
 	/* Beyond the recent ones, a look takes in so many, however many there are. */
 	UARS_PER_LOOK = 32,
 	RECORDS_PER_LOOK = 8
+};
+
+/* mlx5/uar.c: so many doorbells, each within the gap, open a UAR for the time of the lease. */
+#define STREAM_GAP (30 * VB_USEC)
+#define STREAM_LEASE (4 * VB_MSEC)
+enum {
+	STREAM_DOORBELLS = 32
 };
 
 /* counter_flush.c */

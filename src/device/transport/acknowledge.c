@@ -82,7 +82,7 @@ void response_acknowledge(struct vb_qp *qp, uint8_t syndrome, uint32_t psn, cons
 	struct vb_responder *resp = &qp->resp;
 
 	qp->slow |= SLOW_RESPONDER;
-	resp->ack_due = true;
+	resp->ack_due = resp->ack_is_awaited = true;
 	resp->syndrome = syndrome;
 	resp->ack_psn = psn;
 	if (unlikely(why || resp->nak_reason))
@@ -226,7 +226,7 @@ static bool leave_piggyback(struct vb_qp *qp)
 	if (qp->type != VB_QP_RC || resp->syndrome != VB_SYNDROME_ACK || !channel ||
 	    !channel->member || !vb_route_open(&resp->route))
 		return false;
-	resp->ack_due = !shm_acknowledge(channel, qp->ends, resp->ack_psn);
+	resp->ack_due = !shm_acknowledge(channel, qp->ends, resp->ack_psn, resp->ack_is_awaited);
 	shm_close(channel);
 	return !resp->ack_due;
 }

@@ -156,6 +156,7 @@ static enum verdict execute_write(struct vb_qp *qp, const struct vb_packet *pack
 	if (unlikely(!place_write(resp, access, packet->payload, why)))
 		return DENIED;
 	resp->offset += header->length;
+	resp->was_written = last && !(header->flags & VB_IMMEDIATE);
 	if (unlikely(header->flags & VB_IMMEDIATE))
 		complete_message(qp, header, resp->total);
 	return ACCEPTED;

@@ -10,8 +10,8 @@
 
 enum {
 	FAST_OPS = 1 << VB_WR_SEND | 1 << VB_WR_SEND_IMM | 1 << VB_WR_WRITE | 1 << VB_WR_WRITE_IMM,
-	WHOLE_MESSAGE = VB_FIRST | VB_LAST | VB_ACK_REQUEST,
-	OPTIONAL_FLAGS = VB_IMMEDIATE | VB_SOLICITED,
+	WHOLE_MESSAGE = VB_FIRST | VB_LAST,
+	OPTIONAL_FLAGS = VB_ACK_REQUEST | VB_IMMEDIATE | VB_SOLICITED,
 };
 
 static bool gather(const struct vb_qp *qp, const struct vb_wqe *wqe, void *to)
@@ -46,7 +46,8 @@ static bool send_one(struct vb_qp *qp, struct vb_channel *channel, struct vb_wqe
 	header = (struct vb_header){
 		.op = rule->op,
 		.service = VB_SERVICE_RC,
-		.flags = WHOLE_MESSAGE | wqe_last_flags(wqe),
+		.flags = WHOLE_MESSAGE | wqe_last_flags(wqe) |
+			 (wqe_awaits_ack(wqe) ? VB_ACK_REQUEST : 0),
 		.mtu = qp->attr.path_mtu,
 		.ends = qp->ends,
 		.psn = psn,
@@ -157,14 +158,14 @@ static void advance(struct vb_qp *qp)
 	qp->resp.msn++;
 }
 
-static VB_INLINE void acknowledge(struct vb_qp *qp, struct vb_channel *channel)
+static VB_INLINE void acknowledge(struct vb_qp *qp, struct vb_channel *channel, bool awaited)
 {
 	const uint32_t psn = qp->resp.psn - 1;
 	bool left;
 
 	/* The peer cannot be retired while its packets are being delivered. */
 	vb_lock(&channel->tx_lock);
-	left = shm_acknowledge(channel, qp->ends, psn);
+	left = shm_acknowledge(channel, qp->ends, psn, awaited);
 	shm_close(channel);
 	if (likely(left))
 		return;
@@ -185,8 +186,9 @@ static const struct vb_packet *take_writes(struct vb_qp *qp, struct vb_channel *
 		    takes_receive(&packet->header))
 			break;
 	}
+	qp->resp.was_written = true;
 	if (likely(packet != first))
-		acknowledge(qp, channel);
+		acknowledge(qp, channel, true);
 	return packet;
 }
 
@@ -196,19 +198,21 @@ static const struct vb_packet *take_messages(struct vb_qp *qp, struct vb_channel
 					     const struct vb_packet *end)
 {
 	const struct vb_packet *packet = first;
+	unsigned int flags = 0;
 	bool notify = false;
 
 	if (qp->srq)
 		vb_lock(&qp->srq->lock);
 	vb_lock(&qp->recv_cq->lock);
 	while (take_message(qp, packet, &notify)) {
+		flags |= packet->header.flags;
 		advance(qp);
 		if (++packet == end || !is_expected(qp, &packet->header) ||
 		    !takes_receive(&packet->header))
 			break;
 	}
 	if (likely(packet != first))
-		acknowledge(qp, channel);
+		acknowledge(qp, channel, flags & VB_ACK_REQUEST);
 	vb_unlock(&qp->recv_cq->lock);
 	if (qp->srq)
 		vb_unlock(&qp->srq->lock);

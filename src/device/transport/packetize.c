@@ -106,7 +106,8 @@ static uint8_t extra_flags(const struct vb_qp *qp, const struct vb_wqe *wqe,
 	uint8_t flags = header->psn == wqe->first_psn && wqe->after_skip ? VB_SKIP : 0;
 
 	if (header->flags & VB_LAST)
-		return flags | VB_ACK_REQUEST | wqe_last_flags(wqe);
+		return flags | wqe_last_flags(wqe) |
+		       (wqe_awaits_ack(wqe) || (qp->slow & SLOW_SETUP) ? VB_ACK_REQUEST : 0);
 	/* Within a long message, often enough to keep the window open. */
 	if (!quarter_window || qp->req.probing || header->psn % quarter_window < span)
 		return flags | VB_ACK_REQUEST;

@@ -56,6 +56,12 @@ struct vb_qp *qp_alloc(enum vb_qp_type type)
 	return qp;
 }
 
+void qp_resume_at(struct vb_qp *qp, uint64_t time)
+{
+	if (!qp->resumes || time < qp->resumes)
+		vb_task_schedule_at(&qp->work, qp->resumes = time);
+}
+
 void qp_free(struct vb_qp *qp)
 {
 	if (qp->sq.mlx5)

@@ -48,6 +48,8 @@ struct vb_requester {
 	uint32_t last_queued; /* the channel's count, after our last packet */
 	bool stalled;	      /* for room in the channel */
 	bool draining;	      /* in SQD */
+	uint32_t held_up_at;  /* send_psn has been this since that time, for want of an ACK */
+	uint64_t held_up_since;
 
 	/* Recovery: see retry.c. */
 	bool timer_set, rnr_waiting, went_back;
@@ -107,6 +109,8 @@ struct vb_responder {
 	uint32_t psn; /* expected next */
 	uint32_t msn;
 	bool established;
+	bool was_written; /* by a WRITE with no completion, since the QP last posted a lone request
+			   */
 	bool nak_sent; /* so later packets are dropped in silence, until the expected one comes */
 
 	/* The message in progress. */
@@ -127,7 +131,7 @@ struct vb_responder {
 	uint64_t connection; /* of DC */
 	uint32_t accepted, answered;
 	uint32_t answered_once; /* where @answered was when a duplicate last moved it back */
-	bool ack_due;
+	bool ack_due, ack_is_awaited;
 	uint8_t syndrome;
 	uint32_t ack_psn;
 	char *nak_reason;	       /* see reason_keep() */
@@ -181,7 +185,7 @@ struct vb_qp {
 	vb_port_t port;
 	struct qp_path path;
 	struct vb_task work, timer;
-	uint64_t resumes;	      /* the time that its work is set for by a pace, or 0 */
+	uint64_t resumes;	      /* the time that its work is set for, or 0 */
 	_Atomic uint32_t attachments; /* to multicast groups and flows */
 	struct rnr_origin rnr_origin;
 	uint64_t dc_key;

@@ -55,13 +55,6 @@ uint64_t qp_path_latency(const struct qp_path *path)
 	return qp_path_round_trip(path) + (rate ? 2 * vb_time_for(LONGEST_WIRE_PACKET, rate) : 0);
 }
 
-/* Its requester and its responder share one task. That runs both, and each asks again. */
-static void resume_at(struct vb_qp *qp, uint64_t time)
-{
-	if (!qp->resumes || time < qp->resumes)
-		vb_task_schedule_at(&qp->work, qp->resumes = time);
-}
-
 bool pace_admits(struct vb_qp *qp, struct pace *pace)
 {
 	const struct vb_shape *shape = &qp->path.out.shape;
@@ -75,7 +68,7 @@ bool pace_admits(struct vb_qp *qp, struct pace *pace)
 	resumes = vb_max(pace->departs - vb_min(pace->departs, turn),
 			 pace->flight_bytes >= MOST_IN_FLIGHT ? landing : 0);
 	if (now < resumes) {
-		resume_at(qp, resumes);
+		qp_resume_at(qp, resumes);
 		return false;
 	}
 	if (now >= landing) {

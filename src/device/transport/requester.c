@@ -9,11 +9,15 @@
 #include "device/transport/transport.h"
 #include "fabric/counters.h"
 #include "fabric/fabric.h"
+#include "util/clock.h"
 
 enum {
 	BYTES_PER_TURN = 128 << 10,
 	PACKET_COST = 512, /* in bytes, so that small packets end a turn too */
 };
+
+#define FIRST_LOOK (10 * VB_USEC)
+#define LATEST_LOOK (100 * VB_MSEC)
 
 /* The route stays open across packets, but not while a CQ is written. */
 struct turn {
@@ -394,6 +398,22 @@ static enum step take_step(struct vb_qp *qp, struct turn *turn)
 	return step == STEP_SENT ? pass_over(qp, wqe) : step;
 }
 
+/* For a queue that is held up until its requests are complete: their ACK may wake nobody. */
+static VB_COLD void look_for_ack(struct vb_qp *qp)
+{
+	const struct vb_wqe *last = send_queue_at(&qp->sq, qp->req.next - 1);
+	const uint64_t now = vb_now();
+
+	if (qp->sq.completed == qp->req.next || wqe_awaits_ack(last) || qp->type != VB_QP_RC ||
+	    qp->av.reach != VB_IN_FABRIC)
+		return;
+	if (qp->req.held_up_at != qp->req.send_psn || !qp->req.held_up_since) {
+		qp->req.held_up_at = qp->req.send_psn;
+		qp->req.held_up_since = now;
+	}
+	qp_resume_at(qp, now + FIRST_LOOK + vb_min((now - qp->req.held_up_since) / 2, LATEST_LOOK));
+}
+
 void requester_run(struct vb_qp *qp)
 {
 	struct vb_requester *req = &qp->req;
@@ -429,6 +449,8 @@ void requester_run(struct vb_qp *qp)
 		vb_task_park(&qp->work);
 	close_route(qp, &turn);
 	requester_retire(qp);
+	if (unlikely(step == STEP_WAIT || req->draining))
+		look_for_ack(qp);
 	slow_review_requester(qp);
 	counter_flush_soon();
 	if (unlikely(req->share.channel) && host_window_end_run(qp, goes_on))

@@ -237,6 +237,18 @@ static VB_COLD void establish(struct vb_qp *qp)
 	cma_publish(qp);
 }
 
+static void acknowledge(struct vb_qp *qp, const struct vb_header *header)
+{
+	struct vb_responder *resp = &qp->resp;
+	const bool awaited =
+		(header->flags & VB_ACK_REQUEST) || (resp->ack_due && resp->ack_is_awaited);
+
+	if (!awaited && !resp->ack_due && (resp->in_message || !resp->route.channel->member))
+		return;
+	response_acknowledge(qp, VB_SYNDROME_ACK, resp->psn - 1, NULL);
+	resp->ack_is_awaited = awaited;
+}
+
 void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
@@ -269,8 +281,7 @@ void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 		/* The response acknowledges all before it, and goes before its data can change. */
 		resp->ack_due = false;
 		responses_send(qp);
-	} else if (qp_rules[qp->type].reliable &&
-		   ((header->flags & VB_ACK_REQUEST) || resp->ack_due)) {
-		response_acknowledge(qp, VB_SYNDROME_ACK, resp->psn - 1, NULL);
+	} else if (qp_rules[qp->type].reliable) {
+		acknowledge(qp, header);
 	}
 }

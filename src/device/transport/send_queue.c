@@ -8,6 +8,7 @@
 
 #include "device/hca/adapter.h"
 #include "device/queue/huge_pages.h"
+#include "device/sched/linger.h"
 #include "device/transport/fast_path.h"
 #include "device/transport/posting.h"
 #include "device/transport/transport.h"
@@ -196,6 +197,29 @@ void vb_sq_abort(struct vb_qp *qp)
 	vb_unlock(&qp->sq.poster);
 }
 
+/* Whether the program takes turns at writing with its peer, and so spins on its memory next. */
+static bool answers_a_write(struct vb_qp *qp, uint32_t first)
+{
+	const bool answers = qp->resp.was_written && first == qp->sq.completed &&
+			     send_queue_at(&qp->sq, qp->sq.posted - 1)->op == VB_WR_WRITE;
+
+	qp->resp.was_written = false;
+	return answers;
+}
+
+/* Gives up the QP's lock. */
+static VB_NOINLINE void run_requester(struct vb_qp *qp, uint32_t first)
+{
+	struct lingering linger = { 0 };
+
+	if (answers_a_write(qp, first))
+		linger_begin(&linger);
+	if (!(vb_check_hooks && vb_check_hooks->posted(qp, first)))
+		requester_run(qp);
+	vb_unlock(&qp->lock);
+	linger_end(&linger);
+}
+
 void vb_sq_commit(struct vb_qp *qp)
 {
 	uint32_t first;
@@ -210,7 +234,8 @@ void vb_sq_commit(struct vb_qp *qp)
 	first = qp->sq.posted;
 	send_queue_publish(qp);
 	vb_unlock(&qp->sq.poster);
-	if (unlikely(!fast_path_send(qp)) && !(vb_check_hooks && vb_check_hooks->posted(qp, first)))
-		requester_run(qp);
-	vb_unlock(&qp->lock);
+	if (likely(fast_path_send(qp)))
+		vb_unlock(&qp->lock);
+	else
+		run_requester(qp, first);
 }

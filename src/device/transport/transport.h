@@ -148,12 +148,20 @@ static inline uint8_t wqe_last_flags(const struct vb_wqe *wqe)
 	return wr_rules[wqe->op].last_flags | (wqe->flags & IBV_SEND_SOLICITED ? VB_SOLICITED : 0);
 }
 
+/* Nobody waits for the ACK of a SEND that is not signaled, so it can lie until the next wakeup. */
+static inline bool wqe_awaits_ack(const struct vb_wqe *wqe)
+{
+	return (wqe->flags & IBV_SEND_SIGNALED) || wr_rules[wqe->op].op != VB_OP_SEND;
+}
+
 /* qp.c */
 /* A QP in RESET with no queues and no number, or NULL; and the inverse. No lock. */
 struct vb_qp *qp_alloc(enum vb_qp_type type);
 void qp_free(struct vb_qp *qp);
 /* Moves it to a port of its adapter, whose MTU it takes. */
 void qp_set_port(struct vb_qp *qp, unsigned int number);
+/* Has its requester and its responder run by @time. Each then asks again if it must. */
+void qp_resume_at(struct vb_qp *qp, uint64_t time);
 /* Moves it to ERR, and flushes both queues. */
 void qp_fail(struct vb_qp *qp);
 /* The same in two steps, for an error completion or an event to come between. */

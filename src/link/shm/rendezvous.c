@@ -363,7 +363,7 @@ void rendezvous_catch_up(void)
 	/* What we took may have been meant to wake the service thread. */
 	if (vb_load(&fabric_page->hellos) != vb_load_acquire(&hellos_seen) && !is_attending &&
 	    vb_fds_intact() && attend())
-		vb_fd_signal(reactor_doorbell());
+		reactor_wake();
 }
 
 static int dial(struct connection *connection, uint32_t member)

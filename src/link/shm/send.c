@@ -88,14 +88,15 @@ VB_INLINE void shm_commit_message(struct vb_channel *channel, const struct vb_he
 	vb_channel_count_sent(channel, header->ends, header->length);
 }
 
-VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32_t psn)
+VB_INLINE bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32_t psn,
+			       bool awaited)
 {
 	struct peer *peer = to_peer(channel);
 
 	if (!peer_allows_short_cuts(peer) || !ring_leave_piggyback(&peer->out, ends, psn))
 		return false;
 	vb_channel_count_sent(channel, ends, 0);
-	peer->unflushed = true;
+	peer->unflushed |= awaited;
 	return true;
 }
 

@@ -22,15 +22,18 @@ void *shm_reserve_message(struct vb_channel *channel, enum vb_op op, uint32_t le
 void shm_commit_message(struct vb_channel *channel, const struct vb_header *header);
 /* vb_route_close() for a channel that has a member. */
 void shm_close(struct vb_channel *channel);
-/* Sends a plain ACK of RC as a piggybacked ACK (see ring.h). If that fails, send it as a packet. */
-bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32_t psn);
+/*
+ * Sends a plain ACK of RC as a piggybacked ACK (see ring.h), which wakes the peer only if it is
+ * @awaited. If that fails, send it as a packet.
+ */
+bool shm_acknowledge(struct vb_channel *channel, uint64_t ends, uint32_t psn, bool awaited);
 
 bool shm_poll(void);
 bool shm_pending(void);
 void shm_drain(void);
 void shm_nudge(uint64_t now);
 
-void shm_want_wakeups(bool wanted);
+bool shm_want_wakeups(bool wanted);
 void shm_set_spinning(bool spinning);
 void shm_show_tapped(void);
 void shm_wake_self(void);

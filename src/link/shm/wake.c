@@ -80,7 +80,7 @@ void shm_nudge(uint64_t now)
 	}
 }
 
-void shm_want_wakeups(bool wanted)
+bool shm_want_wakeups(bool wanted)
 {
 	uint32_t sleep = vb_load(&shm.status->sleep);
 
@@ -89,6 +89,7 @@ void shm_want_wakeups(bool wanted)
 		;
 	/* The status page, before the caller's next look at rings and tasks. */
 	vb_full_fence();
+	return sleep & 1;
 }
 
 void shm_set_spinning(bool spinning)
@@ -104,5 +105,5 @@ void shm_wake_self(void)
 	vb_full_fence();
 	sleep = vb_load(&shm.status->sleep);
 	if ((sleep & 1) && atomic_exchange(&shm.sleep_woken, sleep) != sleep)
-		vb_fd_signal(reactor_doorbell());
+		reactor_wake();
 }

@@ -125,7 +125,7 @@ static int ask_kernel(struct vigil *vigil, uint64_t until)
 	const bool has_alarm = vigil->alarm >= 0;
 	const uint64_t now = vb_now(), end = has_alarm ? until : vb_min(until, now + NAP_TIME);
 	const uint64_t left = end < now ? 0 : end - now;
-	const struct timespec timeout = { (time_t)(left / VB_SEC), (long)(left % VB_SEC) };
+	const struct timespec timeout = vb_timespec(left);
 
 	vigil->watched[vigil->count] = (struct pollfd){ vigil->alarm, POLLIN, 0 };
 

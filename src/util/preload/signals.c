@@ -6,6 +6,8 @@
 #include <alloca.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdlib.h>
+#include <threads.h>
 
 #include "util/preload/wrap.h"
 #include "util/process.h"
@@ -123,10 +125,6 @@ USE_MASK(int, sigrelse, (int number), (number))
 USE_MASK(int, sigsuspend, (const void *set), (set))
 USE_MASK(int, setcontext, (const void *context), (context))
 USE_MASK(int, swapcontext, (void *old, const void *context), (old, context))
-USE_MASK(int, pthread_create, (void *thread, const void *attr, void *(*run)(void *), void *argument),
-	 (thread, attr, run, argument))
-USE_MASK(int, thrd_create, (void *thread, int (*run)(void *), void *argument),
-	 (thread, run, argument))
 USE_MASK(int, system, (text command), (command))
 USE_MASK(void *, popen, (text command, text mode), (command, mode))
 USE_MASK_AT(SPAWN_VERSION, int, posix_spawn,
@@ -135,6 +133,47 @@ USE_MASK_AT(SPAWN_VERSION, int, posix_spawn,
 USE_MASK_AT(SPAWN_VERSION, int, posix_spawnp,
 	    (void *pid, text file, void *files, void *attr, text *argv, text *envp),
 	    (pid, file, files, attr, argv, envp))
+/* clang-format on */
+
+/* A new thread inherits its creator's mask, or takes one from its attributes. */
+#define START_THREAD(name, result_type, no_memory, parameters, ...)           \
+	struct name##_launch {                                                \
+		result_type (*run)(void *argument);                           \
+		void *argument;                                               \
+	};                                                                    \
+                                                                              \
+	static result_type name##_begin(void *given)                          \
+	{                                                                     \
+		struct name##_launch launch = *(struct name##_launch *)given; \
+                                                                              \
+		free(given);                                                  \
+		vb_mask_was_changed();                                        \
+		return launch.run(launch.argument);                           \
+	}                                                                     \
+                                                                              \
+	WRAP(int, name, parameters)                                           \
+	{                                                                     \
+		struct name##_launch *launch;                                 \
+		int result;                                                   \
+                                                                              \
+		if (!vb_signals_taken)                                        \
+			return next_##name()(__VA_ARGS__, run, argument);     \
+		launch = malloc(sizeof(*launch));                             \
+		if (!launch)                                                  \
+			return no_memory;                                     \
+		*launch = (struct name##_launch){ run, argument };            \
+		vb_mask_will_be_used();                                       \
+		result = next_##name()(__VA_ARGS__, name##_begin, launch);    \
+		vb_mask_was_changed();                                        \
+		if (result)                                                   \
+			free(launch);                                         \
+		return result;                                                \
+	}
+
+/* clang-format off */
+START_THREAD(pthread_create, void *, EAGAIN,
+	     (void *thread, const void *attr, void *(*run)(void *), void *argument), thread, attr)
+START_THREAD(thrd_create, int, thrd_nomem, (void *thread, int (*run)(void *), void *argument), thread)
 /* clang-format on */
 
 /* By a call that nobody else stands in for. */
