@@ -70,6 +70,7 @@ struct vb_channel {
 
 	VB_CACHE_ALIGNED struct vb_lock tx_lock;
 	void *reserved;
+	uint32_t packet_bytes;	   /* up to max_payload, and like it: what suits the link now */
 	uint32_t queued;	   /* packets, on a link that can tell when they are read */
 	uint64_t full_since;	   /* for senders that drop rather than wait; 0 if it is not */
 	struct vb_port_pair *pair; /* that was used last */

@@ -26,11 +26,11 @@ static size_t resident_data(void)
 	return bytes;
 }
 
-static unsigned int fill(uint32_t limit)
+static unsigned int fill(void)
 {
 	unsigned int count = 0;
 
-	for (void *room; (room = ring_reserve(&writer, RING_MAX_PAYLOAD, false, limit)); count++) {
+	for (void *room; (room = ring_reserve(&writer, RING_MAX_PAYLOAD, false)); count++) {
 		fill_pattern(room, RING_MAX_PAYLOAD, count);
 		ring_commit(&writer, &(struct vb_header){ .length = RING_MAX_PAYLOAD }, 0);
 	}
@@ -54,23 +54,25 @@ static void open_ring(void)
 	reader.ring = mmap(NULL, sizeof(struct ring), PROT_READ | PROT_WRITE,
 			   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	assert_true(reader.ring != MAP_FAILED);
-	ring_writer_init(&writer, reader.ring);
+	ring_writer_init(&writer, reader.ring, RING_SLOTS, RING_MIN_DATA);
 }
 
-TEST(only_an_empty_ring_shrinks)
+TEST(a_data_area_that_shrinks_gives_its_pages_back)
 {
 	unsigned int count;
 
 	if (getpagesize() != 4096)
 		skip_test("the data area is aligned for pages of 4 KiB");
 	open_ring();
-	count = fill(RING_MAX_DATA);
-	ring_trim(&writer, 0);
+	ring_resize_data(&writer, RING_MAX_DATA);
+	count = fill();
+	assert_false(ring_is_empty(&writer));
 	assert_int_equal(resident_data(), RING_MAX_DATA);
 	drain(count);
-	ring_trim(&writer, 0);
-	drain(fill(0));
-	assert_int_equal(resident_data(), RING_MIN_DATA);
+	assert_true(ring_is_empty(&writer));
+	ring_resize_data(&writer, 128 * KIB);
+	drain(fill());
+	assert_int_equal(resident_data(), 128 * KIB);
 }
 
 TEST(every_slot_has_its_turn_in_each_lap)
@@ -95,7 +97,7 @@ static void write_one(struct random *random, uint32_t psn)
 					   .src_qpn = qpn + 10, .psn = psn };
 	if (ack && ring_leave_piggyback(&writer, written[psn].ends, psn))
 		return;
-	assert_non_null(ring_reserve(&writer, 0, ack, 0));
+	assert_non_null(ring_reserve(&writer, 0, ack));
 	ring_commit(&writer, &written[psn], random_between(random, 0, 1) ? SLOT_IN_STREAM : 0);
 }
 
@@ -129,6 +131,8 @@ TEST(piggybacks_come_once_and_in_order_unless_the_next_supersedes_them)
 
 	open_ring();
 	for (uint32_t psn = 0; psn < ARRAY_SIZE(written); psn++) {
+		if (!random_between(&random, 0, 50) && ring_is_empty(&writer))
+			ring_resize_slots(&writer, RING_SLOTS >> random_between(&random, 0, 2));
 		write_one(&random, psn);
 		while (random_between(&random, 0, 1))
 			next = read_batch(next);

@@ -129,12 +129,13 @@ static inline uint32_t qp_max_payload(const struct vb_qp *qp, const struct vb_ch
 	return channel->max_payload ?: qp_mtu(qp);
 }
 
-/* What it puts into one of its own packets, as far as qp->path is up to date. */
+/* What it puts into one of its own packets, as far as qp->path is up to date. Needs the route open.
+ */
 static inline uint32_t qp_packet_bytes(const struct vb_qp *qp, const struct vb_channel *channel)
 {
 	return unlikely(qp->path.is_impaired) && qp_path_is_fine_grained(&qp->path)
 		       ? qp_mtu(qp)
-		       : qp_max_payload(qp, channel);
+		       : channel->packet_bytes ?: qp_mtu(qp);
 }
 
 /* Responses have no flow control of their own, so under a window a READ is asked for in parts. */

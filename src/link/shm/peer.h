@@ -48,6 +48,7 @@ struct peer {
 	bool cma_denied;
 	bool guard_page; /* which of its two we use */
 	uint32_t visits;
+	uint32_t charged, produced_at_sweep; /* see budget.c */
 	struct ring_writer out;
 
 	/* Under the peers' mutex. */
@@ -67,7 +68,6 @@ struct shm_state {
 	int status_fd;
 	struct vb_lock guards_lock;
 	_Atomic uint32_t sleep_woken;	 /* as in struct peer, for our own service thread */
-	_Atomic uint32_t data_limit;	 /* for each ring; smaller the more peers there are */
 	_Atomic unsigned int peer_count; /* of entries below, in use or not */
 	struct peer *peers[VB_MAX_CHANNELS];
 };

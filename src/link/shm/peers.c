@@ -12,16 +12,12 @@
 #include "fabric/directory.h"
 #include "fabric/fabric_file.h"
 #include "link/reactor.h"
+#include "link/shm/budget.h"
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
 #include "link/shm/shortage.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
-
-/* What all of a process's rings together may use for bulk data. */
-enum {
-	DATA_BUDGET = 8 << 20
-};
 
 /* Datagrams wait so much longer for a peer's answer than for room in a ring. */
 #define MEETING_TIME VB_SEC
@@ -44,25 +40,6 @@ void shm_lock_peers(void)
 void shm_unlock_peers(void)
 {
 	pthread_mutex_unlock(&peers_mutex);
-}
-
-/*
- * Rings that grew while peers were few shrink again. A busy one gets its turn with the next
- * peer.
- */
-static void share_budget(void)
-{
-	const uint32_t limit = vb_min(RING_MAX_DATA, DATA_BUDGET / vb_max(peers_in_use, 1));
-
-	vb_store(&shm.data_limit, limit);
-	for (unsigned int i = vb_load(&shm.peer_count); limit < RING_MAX_DATA && i--;) {
-		struct peer *peer = shm.peers[i];
-
-		vb_lock(&peer->channel.tx_lock);
-		if (peer->in_use)
-			ring_trim(&peer->out, limit);
-		vb_unlock(&peer->channel.tx_lock);
-	}
 }
 
 struct peer *peer_find(uint32_t member)
@@ -105,7 +82,7 @@ static struct peer *unused_peer(void)
 /* A ring that nobody could read yet is made to look full. Needs the tx_lock. */
 static void hold_back(struct peer *peer, struct ring *ring)
 {
-	ring_writer_init(&peer->out, ring);
+	budget_init_ring(peer, ring);
 	peer->stalled_at = peer->out.consumed = -RING_SLOTS;
 	vb_store(&ring->consumed, peer->out.consumed);
 }
@@ -123,6 +100,7 @@ struct peer *peer_create(uint32_t member)
 	if (ring == MAP_FAILED)
 		return NULL;
 	madvise(ring, sizeof(*ring), MADV_DONTFORK);
+	budget_set_peers(++peers_in_use);
 	vb_lock(&peer->channel.tx_lock);
 	hold_back(peer, ring);
 	channel_set_member(&peer->channel, member);
@@ -135,8 +113,6 @@ struct peer *peer_create(uint32_t member)
 
 	shortage_blame(member, false, 0);
 	peer->in_use = true;
-	peers_in_use++;
-	share_budget();
 	return peer;
 }
 
@@ -317,6 +293,7 @@ void peer_retire(struct peer *peer)
 	atomic_fetch_add(&peer->channel.generation, 1);
 	vb_store(&peer->stalled, false);
 	decide_fate(peer->out.ring, RING_WITHDRAWN);
+	budget_release_ring(peer);
 	release_resources(peer, false);
 	vb_unlock(&peer->channel.tx_lock);
 
@@ -324,8 +301,7 @@ void peer_retire(struct peer *peer)
 	if (peer->in_mapping)
 		syscall(SYS_mmap, peer->in_mapping, sizeof(struct ring), PROT_READ,
 			MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	peers_in_use--;
-	share_budget();
+	budget_set_peers(--peers_in_use);
 }
 
 bool shm_why_apart(uint32_t block, struct vb_reason *why)
@@ -444,6 +420,7 @@ void shm_stop(bool forked)
 	vb_store(&shm.sleep_woken, 0);
 	shm.guards_lock = (struct vb_lock){ 0 };
 	peers_in_use = 0;
+	budget_reset();
 	if (shm.status && !forked)
 		munmap(shm.status, shm.status_bytes);
 	shm.status = NULL;

@@ -17,11 +17,11 @@
 #include "util/compiler.h"
 
 enum {
-	RING_SLOTS = 512,
+	RING_SLOTS = 512, /* at most */
 	RING_SLOT_DATA = 64,
 	RING_DATA_ALIGNMENT = 128,
 	RING_MAX_PAYLOAD = 32 << 10,
-	RING_MIN_DATA = 128 << 10,
+	RING_MIN_DATA = 16 << 10,
 	/*
 	 * Larger than a core's own cache. Data then passes through the cache that cores share,
 	 * which is twice as fast as taking each line away from the other core.
@@ -73,7 +73,7 @@ enum ring_fate {
 	RING_WITHDRAWN
 };
 
-/* The shared memory. Its geometry is constant, so that neither side can misstate it. */
+/* The shared memory. Its layout is constant; the writer chooses how much of it takes pages. */
 struct ring {
 	/* Written by the reader. */
 	VB_CACHE_ALIGNED _Atomic uint32_t consumed;
@@ -84,6 +84,7 @@ struct ring {
 	VB_CACHE_ALIGNED _Atomic uint64_t piggyback; /* with the next slot's index above it */
 	_Atomic uint64_t piggyback_ends;	     /* the same for as long as that index is */
 	VB_CACHE_ALIGNED _Atomic bool stalled;	     /* it waits for room */
+	VB_CACHE_ALIGNED _Atomic uint32_t slot_mask; /* changes only while the ring is empty */
 	uint64_t guard;				     /* see shm/cma.c */
 
 	_Atomic uint32_t fate; /* changes once, by either side */
@@ -96,12 +97,13 @@ struct ring {
 struct ring_writer {
 	struct ring *ring;
 	uint32_t produced;
-	uint32_t consumed;  /* as last read */
+	uint32_t consumed; /* as last read */
+	uint32_t slot_mask;
 	uint32_t piggyback; /* that the next slot must repeat; or 0 */
 	uint32_t piggyback_serial;
 	uint64_t piggyback_ends;
 	uint32_t data_head, data_reserved;
-	uint32_t data_size; /* the part in use: it grows with traffic, and only then takes pages */
+	uint32_t data_size; /* the part in use */
 	struct store_choice stores;
 	uint32_t data_before[RING_SLOTS]; /* data_head before each packet in the ring */
 };
@@ -116,12 +118,15 @@ struct ring_reader {
 };
 
 /* The writer's functions need the channel's tx_lock. */
-void ring_writer_init(struct ring_writer *writer, struct ring *ring);
-/* Gives back the pages of the data area that lie beyond @data_limit, if the ring is empty. */
-void ring_trim(struct ring_writer *writer, uint32_t data_limit);
-/* The data area grows no further than @data_limit. */
-void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
-		   uint32_t data_limit);
+void ring_writer_init(struct ring_writer *writer, struct ring *ring, uint32_t slots,
+		      uint32_t data_size);
+bool ring_is_empty(struct ring_writer *writer);
+/* Only an empty ring can have its data area shrink, or its slots change. Those are a power of two.
+ */
+void ring_resize_data(struct ring_writer *writer, uint32_t size);
+void ring_resize_slots(struct ring_writer *writer, uint32_t slots);
+/* The data area must be more than twice @length. */
+void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement);
 /* With SLOT_COMPACT among the @flags, the payload is at ring_compact_data(). */
 void ring_commit(struct ring_writer *writer, const struct vb_header *header, unsigned int flags);
 /* False if the place is taken by a piggybacked ACK between other QPs. */
@@ -133,15 +138,33 @@ bool ring_refresh(struct ring_writer *writer);
  * Slots are used in a scattered order. A processor that could guess the next would fetch it early,
  * and so take it from the other side just before that needs it.
  */
-static inline struct ring_slot *ring_slot(struct ring *ring, uint32_t index)
+static inline struct ring_slot *ring_slot_under(struct ring *ring, uint32_t index, uint32_t mask)
 {
 	/* With one even and one odd factor, this is a permutation modulo any power of two. */
-	return &ring->slots[index * (74 * index + 101) % RING_SLOTS];
+	return &ring->slots[index * (74 * index + 101) & mask];
+}
+
+static inline struct ring_slot *ring_slot_ahead(struct ring_writer *writer, uint32_t ahead)
+{
+	return ring_slot_under(writer->ring, writer->produced + ahead, writer->slot_mask);
+}
+
+/* For the reader. Under a mask that is out of date it finds no packet, or the right one. */
+static inline struct ring_slot *ring_slot(struct ring *ring, uint32_t index)
+{
+	return ring_slot_under(ring, index, vb_load(&ring->slot_mask) % RING_SLOTS);
 }
 
 static inline void *ring_compact_data(struct ring_writer *writer)
 {
-	return ring_slot(writer->ring, writer->produced)->compact_data;
+	return ring_slot_ahead(writer, 0)->compact_data;
+}
+
+/* Whether a payload of @length would begin a new lap of the data area, or is too long for it. */
+static inline bool ring_is_tight_for(const struct ring_writer *writer, uint32_t length)
+{
+	return length > RING_SLOT_DATA &&
+	       vb_max(writer->data_head, 2UL * length) + length > writer->data_size;
 }
 
 /* Whether packet @index is there. Needs no lock. */

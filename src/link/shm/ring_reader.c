@@ -95,6 +95,7 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 	uint32_t index = first;
 	unsigned int count = 0;
 	uint64_t bytes = 0;
+	uint32_t marks = 0;
 
 	if (unlikely(!ring))
 		return 0;
@@ -102,6 +103,7 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 	for (; count + 2 <= max && bytes < BATCH_BYTES && ring_has(ring, index); index++) {
 		const struct ring_slot *slot = ring_slot(ring, index);
 
+		marks = slot->marks;
 		count += peek_repeated(reader, slot, index, &packets[count]);
 		read_slot(ring, slot, &packets[count]);
 		if (unlikely(packets[count].header.service & VB_SERVICE_TIMED)) {
@@ -112,8 +114,7 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 		bytes += packets[count++].header.length;
 	}
 	reader->peeked = index - first;
-	reader->caught_up = count && count + 2 <= max && bytes < BATCH_BYTES &&
-			    (ring_slot(ring, index - 1)->marks & SLOT_IN_STREAM);
+	reader->caught_up = count + 2 <= max && bytes < BATCH_BYTES && (marks & SLOT_IN_STREAM);
 	return count ?: peek_piggyback(reader, ring, index, packets);
 }
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "util/bulk_copy.h"
 
@@ -15,9 +16,13 @@ enum {
 
 _Static_assert(sizeof(struct vb_header) == 48, "write_header() has every field");
 
-void ring_writer_init(struct ring_writer *writer, struct ring *ring)
+void ring_writer_init(struct ring_writer *writer, struct ring *ring, uint32_t slots,
+		      uint32_t data_size)
 {
-	*writer = (struct ring_writer){ .ring = ring, .data_size = RING_MIN_DATA };
+	*writer = (struct ring_writer){ .ring = ring,
+					.slot_mask = slots - 1,
+					.data_size = data_size };
+	vb_store(&ring->slot_mask, writer->slot_mask);
 }
 
 bool ring_refresh(struct ring_writer *writer)
@@ -31,38 +36,43 @@ bool ring_refresh(struct ring_writer *writer)
 	return true;
 }
 
-/* A data area is a multiple of the smallest. */
-static uint32_t size_within(uint32_t limit)
+bool ring_is_empty(struct ring_writer *writer)
 {
-	return vb_max(limit - limit % RING_MIN_DATA, RING_MIN_DATA);
-}
-
-void ring_trim(struct ring_writer *writer, uint32_t data_limit)
-{
-	const uint32_t size = size_within(data_limit);
-
-	if (size >= writer->data_size)
-		return;
 	ring_refresh(writer);
-	if (writer->consumed != writer->produced)
-		return;
-	madvise(writer->ring->data + size, writer->data_size - size, MADV_REMOVE);
-	writer->data_size = size;
-	writer->data_head = 0;
+	return writer->consumed == writer->produced;
 }
 
-static VB_COLD void grow(struct ring_writer *writer, uint32_t data_limit)
+/* Only whole pages. Older kernels refuse to populate, to no harm. */
+static void advise(void *start, void *end, int advice)
 {
-	const uint32_t size = vb_min(2 * writer->data_size, size_within(data_limit));
+	const uintptr_t page = getpagesize(), first = vb_align((uintptr_t)start, page);
 	const int errno_before = errno;
 
-	if (size <= writer->data_size)
-		return;
-	/* One call in place of a fault for each page. Older kernels refuse it, to no harm. */
-	madvise(writer->ring->data + writer->data_size, size - writer->data_size,
-		MADV_POPULATE_WRITE);
+	if (first + page <= (uintptr_t)end)
+		madvise(vb_pointer(first), ((uintptr_t)end - first) & -page, advice);
 	errno = errno_before;
+}
+
+void ring_resize_data(struct ring_writer *writer, uint32_t size)
+{
+	uint8_t *const data = writer->ring->data;
+
+	/* One call in place of a fault for each page. */
+	advise(data + writer->data_size, data + size, MADV_POPULATE_WRITE);
+	advise(data + size, data + writer->data_size, MADV_REMOVE);
+	if (size < writer->data_size)
+		writer->data_head = 0;
 	writer->data_size = size;
+}
+
+void ring_resize_slots(struct ring_writer *writer, uint32_t slots)
+{
+	struct ring *ring = writer->ring;
+
+	writer->slot_mask = slots - 1;
+	/* The next packet's sequence word has it released. */
+	vb_store(&ring->slot_mask, writer->slot_mask);
+	advise(ring->slots + slots, ring->slots + RING_SLOTS, MADV_REMOVE);
 }
 
 /* The head never catches up with the tail from behind, so that equal means empty. */
@@ -80,16 +90,12 @@ static int32_t find_data(struct ring_writer *writer, uint32_t size)
 	return size < tail ? 0 : NO_ROOM;
 }
 
-static VB_NOINLINE void *reserve_data(struct ring_writer *writer, uint32_t length,
-				      uint32_t data_limit)
+static VB_NOINLINE void *reserve_data(struct ring_writer *writer, uint32_t length)
 {
 	const uint32_t size = vb_align(length, RING_DATA_ALIGNMENT);
 	int32_t offset;
 	bool streams;
 
-	/* A larger area is faster, so a lap is a reason to grow even if the reader keeps up. */
-	if (writer->data_head + size > writer->data_size && writer->data_size < data_limit)
-		grow(writer, data_limit);
 	offset = find_data(writer, size);
 	if (offset == NO_ROOM && ring_refresh(writer))
 		offset = find_data(writer, size);
@@ -101,10 +107,9 @@ static VB_NOINLINE void *reserve_data(struct ring_writer *writer, uint32_t lengt
 	return writer->ring->data + offset;
 }
 
-VB_INLINE void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement,
-			     uint32_t data_limit)
+VB_INLINE void *ring_reserve(struct ring_writer *writer, uint32_t length, bool acknowledgement)
 {
-	const uint32_t slots = RING_SLOTS - (acknowledgement ? 0 : ACK_SLOTS);
+	const uint32_t slots = writer->slot_mask + 1 - (acknowledgement ? 0 : ACK_SLOTS);
 
 	if (unlikely(writer->produced - writer->consumed >= slots)) {
 		ring_refresh(writer);
@@ -112,8 +117,8 @@ VB_INLINE void *ring_reserve(struct ring_writer *writer, uint32_t length, bool a
 			return NULL;
 	}
 	if (length <= RING_SLOT_DATA)
-		return ring_slot(writer->ring, writer->produced)->data;
-	return reserve_data(writer, length, data_limit);
+		return ring_slot_ahead(writer, 0)->data;
+	return reserve_data(writer, length);
 }
 
 static VB_NOINLINE void commit_data(struct ring_writer *writer, struct ring_slot *slot,
@@ -150,7 +155,7 @@ static VB_INLINE void write_header(struct vb_header *to, const struct vb_header 
 VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *header,
 			   unsigned int flags)
 {
-	struct ring_slot *slot = ring_slot(writer->ring, writer->produced);
+	struct ring_slot *slot = ring_slot_ahead(writer, 0);
 	uint32_t piggyback = writer->piggyback;
 
 	writer->data_before[writer->produced % RING_SLOTS] = writer->data_head;
@@ -167,7 +172,7 @@ VB_INLINE void ring_commit(struct ring_writer *writer, const struct vb_header *h
 	vb_store_release(&slot->sequence, ++writer->produced);
 	/* Not for a reply: its reader looks at the next slot, and would have to fetch it. */
 	if (flags & SLOT_IN_STREAM)
-		vb_prefetch_for_write(ring_slot(writer->ring, writer->produced + SLOTS_AHEAD));
+		vb_prefetch_for_write(ring_slot_ahead(writer, SLOTS_AHEAD));
 }
 
 VB_INLINE bool ring_leave_piggyback(struct ring_writer *writer, uint64_t ends, uint32_t psn)

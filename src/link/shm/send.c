@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Putting packets and piggybacked ACKs into a peer's ring. */
+#include "link/shm/budget.h"
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
 #include "util/descriptor.h"
@@ -13,14 +14,17 @@ static VB_NOINLINE void *stall(struct peer *peer, uint32_t length, bool acknowle
 	/* The flag, before the reader's position: see ring_consume(). */
 	vb_full_fence();
 	peer->stalled_at = peer->out.consumed;
-	return ring_reserve(&peer->out, length, acknowledgement, 0);
+	return ring_reserve(&peer->out, length, acknowledgement);
 }
 
 static VB_INLINE void *reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)
 {
 	struct peer *peer = to_peer(channel);
-	void *room = ring_reserve(&peer->out, length, acknowledgement, vb_load(&shm.data_limit));
+	void *room;
 
+	if (unlikely(ring_is_tight_for(&peer->out, length)))
+		budget_grow(peer, length);
+	room = ring_reserve(&peer->out, length, acknowledgement);
 	return likely(room) ? room : stall(peer, length, acknowledgement);
 }
 
