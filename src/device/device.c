@@ -20,6 +20,7 @@
 #include "device/sched/progress.h"
 #include "device/sched/sleeper.h"
 #include "device/transport/dynamic_responder.h"
+#include "device/transport/loan.h"
 #include "device/transport/transit.h"
 #include "device/transport/transport.h"
 #include "device/transport/xrc.h"
@@ -68,6 +69,7 @@ static void keep_house(void)
 static const struct vb_link_client link_callbacks = {
 	.deliver = dispatch,
 	.transit = transit_take,
+	.find_loan = loan_find,
 	.room = vb_tasks_unpark,
 	.member_gone = member_gone,
 	.tap_send = tap_send,

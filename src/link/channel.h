@@ -28,6 +28,7 @@ enum {
 #define VB_ORDER_REVIEW "review"
 
 struct vb_channel;
+struct vb_loan;
 struct vb_reason;
 
 struct vb_channel_ops {
@@ -106,6 +107,8 @@ struct vb_link_client {
 	 */
 	void (*transit)(struct vb_channel *channel, const struct vb_packet *packets,
 			unsigned int count);
+	/* Where a loan's bytes are, by its lender's published @table; or 0 if it is revoked. */
+	uint64_t (*find_loan)(const void *table, const struct vb_loan *loan);
 	/* A channel that refused a reservation has room again, or has lost its peer. */
 	void (*room)(void);
 	/* On the service thread, after the member's last packet. */

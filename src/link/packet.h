@@ -32,8 +32,10 @@ enum vb_op {
 	VB_OP_FLUSH,	  /* imm has the placement types, and the selectivity above them */
 	VB_OP_CONNECT,	  /* of DC: va has the access key, and total the lease in ms */
 	VB_OP_DISCONNECT, /* of DC or XRC: the initiator will send no more. Neither takes a PSN. */
+	VB_OP_LOAN,	  /* stands for packets in the middle of a SEND or WRITE: see link/loan.h */
 	VB_OP_READ_RESPONSE, /* answers a flush too, with no bytes */
 	VB_OP_ATOMIC_ACK,    /* va has the original value */
+	VB_OP_LOAN_RESPONSE, /* the same for a READ */
 	VB_OP_ACK,	     /* a NAK may carry its reason as text */
 	/* Not of InfiniBand: on a link that loses nothing, says why a request was ignored. */
 	VB_OP_IGNORED,
@@ -65,6 +67,7 @@ enum {
 	VB_NAK_ACCESS,
 	VB_NAK_OPERATION,
 	VB_NAK_NOT_CONNECTED, /* of DC. It alone does not acknowledge the PSNs before it. */
+	VB_NAK_LOAN,	      /* between members: send the bytes themselves */
 };
 
 enum {
@@ -97,7 +100,11 @@ struct vb_header {
 	};
 	uint16_t length; /* of the payload */
 	uint16_t pkey;
-	uint32_t imm; /* in network order; or a key to invalidate; or a response's MSN */
+	/*
+	 * In network order; or a key to invalidate; or a response's MSN. A member's READ that takes
+	 * loans has its max_rd_atomic here.
+	 */
+	uint32_t imm;
 	uint64_t va; /* of a datagram: its source LID, and above that its destination's path bits */
 	uint32_t key; /* R_Key or Q_Key; in a response, the enum ibv_mtu or 0 */
 	/* Of the message, in its first packet; may be 0 for a SEND. A member's response has its

@@ -79,8 +79,7 @@ VB_INLINE const struct vb_mkey *access_find_region(const struct access *access)
 											     : NULL;
 }
 
-/* Under RCU: where the bytes of such a region are. Or NULL, which decides nothing. */
-static VB_INLINE void *locate(const struct access *access)
+VB_INLINE void *access_locate(const struct access *access)
 {
 	const struct vb_mkey *region = access_find_region(access);
 
@@ -96,7 +95,7 @@ VB_INLINE bool access_try_transfer(const struct access *access, void *bytes,
 
 	if (unlikely(!reader))
 		return false;
-	memory = locate(access);
+	memory = access_locate(access);
 	done = memory &&
 	       (direction == VB_TO_MEMORY ? vb_guarded_place(memory, bytes, access->length)
 					  : vb_guarded_fetch(bytes, memory, access->length));
@@ -112,7 +111,7 @@ static bool try_update(const struct access *access, const struct vb_update *upda
 
 	if (unlikely(!reader))
 		return false;
-	word = locate(access);
+	word = access_locate(access);
 	done = word && !((uintptr_t)word % update->length) &&
 	       vb_guarded_update(word, update->length, update->run, update->argument);
 	rcu_read_end(reader);
@@ -357,7 +356,7 @@ bool scatter_resolve(const struct scatter *list, struct iovec *pieces)
 		const struct access access =
 			entry_access(list, &list->sg[i], 0, UINT64_MAX, VB_FROM_MEMORY);
 
-		pieces[i] = (struct iovec){ locate(&access), access.length };
+		pieces[i] = (struct iovec){ access_locate(&access), access.length };
 		if (!pieces[i].iov_base)
 			return false;
 	}

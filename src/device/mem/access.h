@@ -57,6 +57,8 @@ static inline uint64_t mkey_address(const struct vb_mkey_attr *attr, uint64_t io
 
 /* A region that allows the access and has its pages in place. Or NULL, which decides nothing. */
 const struct vb_mkey *access_find_region(const struct access *access);
+/* Under RCU: where the bytes of such a region are. Or NULL, which decides nothing. */
+void *access_locate(const struct access *access);
 /* access_transfer() for such a region, if all goes well. Otherwise it says nothing. */
 bool access_try_transfer(const struct access *access, void *bytes, enum vb_direction direction);
 bool access_check(const struct access *access, struct vb_reason *why);

@@ -135,8 +135,7 @@ static struct published_key *published_entry(const struct vb_mkey *key)
 {
 	struct published *published = vb_published();
 
-	if (key->kind != VB_MKEY_REGION || key->slot >= PUBLISHED_KEYS ||
-	    !(key->attr.access & IBV_ACCESS_REMOTE_WRITE))
+	if (key->kind != VB_MKEY_REGION || key->slot >= PUBLISHED_KEYS)
 		return NULL;
 	return &published->keys[key->slot];
 }

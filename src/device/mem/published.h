@@ -7,7 +7,7 @@
 #ifndef VB_DEVICE_MEM_PUBLISHED_H
 #define VB_DEVICE_MEM_PUBLISHED_H
 
-#include "device/mem/mkey.h"
+#include "device/mem/access.h"
 #include "link/cma.h"
 
 enum {
@@ -28,6 +28,9 @@ struct published_qp {
 	uint64_t ends; /* of the requests that it takes */
 	uint32_t first_psn, pdn;
 	uint16_t path_mtu, pkey;
+	uint32_t life; /* differs each time that the entry is published */
+	bool takes_writes;
+	_Atomic bool failed;
 };
 
 struct published_key {
@@ -56,6 +59,28 @@ static inline uint32_t key_slot(const struct key_cipher *cipher, uint32_t key)
 	for (int round = 0; round < KEY_CIPHER_ROUNDS; round++)
 		index = key_fold(index * cipher->factor[round] + cipher->offset[round]);
 	return index;
+}
+
+/* Where the bytes are in the owner's memory, if a region in place allows the access; or 0. */
+static inline uint64_t published_address(const struct published *table, const struct access *access)
+{
+	const uint32_t slot = key_slot(&table->cipher, access->key);
+	struct vb_mkey_attr attr;
+
+	/* The entry's first word, before the rest of it. */
+	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&table->keys[slot].key) != access->key ||
+	    !vb_load(&table->keys[slot].in_place))
+		return 0;
+	attr = table->keys[slot].attr;
+	return mkey_allows(&attr, access) ? mkey_address(&attr, access->iova) : 0;
+}
+
+static inline const struct published_qp *published_qp(const struct published *table, uint32_t qpn)
+{
+	const struct published_qp *entry = &table->qps[qpn % PUBLISHED_QPS];
+
+	/* The entry's first word, before the rest of it. */
+	return vb_load_acquire(&entry->qpn) == qpn ? entry : NULL;
 }
 
 #endif

@@ -3,15 +3,15 @@
 #include "device/sched/linger.h"
 
 #include "device/sched/progress.h"
-#include "device/sched/spin_record.h"
+#include "device/sched/track_record.h"
 #include "link/link.h"
 
-static VB_THREAD_LOCAL struct spin_record record;
+static VB_THREAD_LOCAL struct track_record record;
 static VB_THREAD_LOCAL bool was_answered;
 
 void linger_begin(struct lingering *linger)
 {
-	linger->stays = spin_is_worth_trying(&record);
+	linger->stays = record_allows_try(&record);
 	if (!linger->stays)
 		return;
 	vb_store(&channels_await_message, true);
@@ -29,7 +29,7 @@ void linger_end(const struct lingering *linger)
 	while (vb_load(&channels_await_message) && vb_now() < until)
 		progress_step();
 	was_answered = !atomic_exchange(&channels_await_message, false);
-	spin_note_outcome(&record, was_answered);
+	record_note_outcome(&record, was_answered);
 	if (linger->wanted_wakeups)
 		progress_want_wakeups();
 }

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "device/sched/crowd.h"
-#include "device/sched/spin_record.h"
+#include "device/sched/track_record.h"
 #include "device/sched/tuning.h"
 #include "link/link.h"
 #include "util/descriptor.h"
@@ -30,7 +30,7 @@ static struct {
 	pthread_t thread;
 	void (*after_turn)(void);
 	uint64_t spin;
-	struct spin_record spins;
+	struct track_record spins;
 } engine;
 
 static VB_THREAD_LOCAL struct {
@@ -247,7 +247,7 @@ static bool spin(void)
 	const uint64_t start = vb_now();
 	uint64_t now = start, last_work = start;
 
-	if (has_delivered || !spin_is_worth_trying(&engine.spins))
+	if (has_delivered || !record_allows_try(&engine.spins))
 		return false;
 	vb_link_set_spinning(true);
 	while (now - last_work < engine.spin && !program_is_at_work() && !has_delivered) {
@@ -263,7 +263,7 @@ static bool spin(void)
 		if (now - start >= SHORT_TICK)
 			break;
 	}
-	spin_note_outcome(&engine.spins, last_work != start);
+	record_note_outcome(&engine.spins, last_work != start);
 	if (now - start >= SHORT_TICK)
 		return true;
 	engine.spin = vb_max(engine.spin / 2, MIN_SPIN);

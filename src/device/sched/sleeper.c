@@ -17,7 +17,7 @@
 #include <sys/epoll.h>
 
 #include "device/sched/progress.h"
-#include "device/sched/spin_record.h"
+#include "device/sched/track_record.h"
 #include "link/reactor.h"
 #include "util/descriptor.h"
 #include "util/lock.h"
@@ -35,7 +35,7 @@ static struct {
 } role = { .epoll = -1 };
 
 static VB_THREAD_LOCAL struct {
-	struct spin_record spins;
+	struct track_record spins;
 	unsigned int quiet_armings; /* that may yet count on its polling */
 	bool has_armed;		    /* since it last slept */
 } habit;
@@ -99,7 +99,7 @@ static int spin(struct sleep *sleep)
 		worked |= found;
 		ready = wait_plainly(sleep, 0);
 	}
-	spin_note_outcome(&habit.spins, ready > 0 && worked);
+	record_note_outcome(&habit.spins, ready > 0 && worked);
 	habit.quiet_armings = ready > 0 && worked ? ARMINGS_PER_SPIN : 0;
 	return ready;
 }
@@ -203,7 +203,7 @@ static int sleep_in_role(struct sleep *sleep)
 {
 	int ready = 0;
 
-	if (habit.has_armed && spin_is_worth_trying(&habit.spins))
+	if (habit.has_armed && record_allows_try(&habit.spins))
 		ready = spin(sleep);
 	if (!ready && lie_down(sleep))
 		ready = wait_for_doorbell(sleep);

@@ -30,7 +30,7 @@ enum {
 #define YIELD_WAS_TAKEN (5 * VB_USEC)
 #define REAL_TIME_NAP (50 * VB_USEC)
 
-/* spin_record.h. The time is enough for the peer to be woken, and to answer. */
+/* track_record.h. The time is enough for the peer to be woken, and to answer. */
 #define ANSWER_SPIN (50 * VB_USEC)
 enum {
 	MOST_SKIPS = 1023

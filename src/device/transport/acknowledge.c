@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "device/mem/access.h"
+#include "device/transport/loan.h"
 #include "device/transport/transport.h"
 #include "fabric/counters.h"
 #include "link/shm/shm.h"
@@ -52,6 +53,7 @@ bool response_replay(struct vb_qp *qp, const struct vb_header *duplicate)
 		response->start = response->sent = (uint32_t)into << qp->mtu_shift;
 		left = response->length - response->start;
 		response->unasked = left - vb_min(left, duplicate->total);
+		response->takes_loans &= duplicate->imm != 0;
 		response->done = false;
 		resp->answered_once = resp->accepted - responses_owed(qp);
 		if (age > resp->accepted - resp->answered)
@@ -146,32 +148,41 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 	const uint32_t end = response->length - response->unasked;
 	struct vb_header header =
 		header_for(qp, response->op, response->psn + (response->sent >> qp->mtu_shift));
-	const struct access access = {
+	struct access access = {
 		.key = response->key,
 		.pdn = response->pdn,
 		.qpn = qp->qpn,
 		.rights = IBV_ACCESS_REMOTE_READ,
 		.iova = response->va + response->sent,
-		.length = vb_min(end - response->sent, qp_packet_bytes(qp, channel)),
+		.length = end - response->sent,
 	};
-	void *payload = vb_channel_reserve(channel, access.length, false);
+	struct vb_loan loan;
+	const bool lends = unlikely(response->takes_loans) && loan_of_response(qp, &access, &loan);
+	void *payload;
 
-	if (unlikely(!payload))
-		return STEP_NO_ROOM;
-	if (access.length && unlikely(!access_transfer(&access, payload, VB_FROM_MEMORY, why)))
-		return STEP_FAILED;
-	header.length = access.length;
-	header.total = qp->attr.max_dest_rd_atomic;
-	header.va = response->op == VB_OP_ATOMIC_ACK ? response->va : 0;
-	header.flags = response->sent == response->start ? VB_FIRST : 0;
-	response->sent += header.length;
-	if (response->sent == end) {
-		header.flags |= VB_LAST;
-		response->done = true;
+	access.length = lends ? loan.length : vb_min(access.length, qp_packet_bytes(qp, channel));
+	header.flags = (response->sent == response->start ? VB_FIRST : 0) |
+		       (response->sent + access.length == end ? VB_LAST : 0);
+	if (lends) {
+		header.op = VB_OP_LOAN_RESPONSE;
+		if (!vb_loan_send(channel, &header, &loan))
+			return STEP_NO_ROOM;
+	} else {
+		payload = vb_channel_reserve(channel, access.length, false);
+		if (unlikely(!payload))
+			return STEP_NO_ROOM;
+		if (access.length &&
+		    unlikely(!access_transfer(&access, payload, VB_FROM_MEMORY, why)))
+			return STEP_FAILED;
+		header.length = access.length;
+		header.total = qp->attr.max_dest_rd_atomic;
+		header.va = response->op == VB_OP_ATOMIC_ACK ? response->va : 0;
+		vb_channel_commit(channel, &header);
 	}
+	response->sent += access.length;
+	response->done = response->sent == end;
 	while (resp->answered != resp->accepted && response_at(resp, resp->answered)->done)
 		resp->answered++;
-	vb_channel_commit(channel, &header);
 	if (unlikely(qp->path.is_impaired))
 		pace_note_sent(&resp->pace, channel, header.length);
 	*budget -= header.length;

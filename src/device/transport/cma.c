@@ -22,6 +22,11 @@ static struct published_qp *entry_of(const struct vb_qp *qp)
 	return &((struct published *)vb_published())->qps[qp->qpn % PUBLISHED_QPS];
 }
 
+static bool has_entry(const struct vb_qp *qp)
+{
+	return qp->type == VB_QP_RC && vb_load(&entry_of(qp)->reserved_by) == qp->qpn;
+}
+
 /* The entry names ports only within their hosts. */
 static bool leads_to_its_peer(const struct vb_qp *qp)
 {
@@ -35,14 +40,16 @@ void cma_publish(struct vb_qp *qp)
 
 	/* In RTR the first packet must come through the responder, which raises COMM_EST. */
 	if (qp->type != VB_QP_RC || qp->av.reach != VB_IN_FABRIC || !qp_receiving(qp) ||
-	    (qp_state(qp) == IBV_QPS_RTR && !qp->resp.established) ||
-	    !(qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) || !leads_to_its_peer(qp) ||
+	    (qp_state(qp) == IBV_QPS_RTR && !qp->resp.established) || !leads_to_its_peer(qp) ||
 	    !atomic_compare_exchange_strong(&entry->reserved_by, &nobody, qp->qpn))
 		return;
 	entry->ends = vb_ends_reversed(qp->ends);
 	entry->first_psn = qp->attr.rq_psn;
 	entry->pdn = qp->pdn;
 	entry->pkey = qp->pkey;
+	entry->life++;
+	vb_store(&entry->failed, false);
+	entry->takes_writes = qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE;
 	entry->path_mtu = qp->attr.path_mtu;
 	/* The entry, before the word that shows it. */
 	vb_store_release(&entry->qpn, qp->qpn);
@@ -52,7 +59,7 @@ void cma_withdraw(struct vb_qp *qp)
 {
 	struct published_qp *entry = entry_of(qp);
 
-	if (qp->type != VB_QP_RC || vb_load(&entry->reserved_by) != qp->qpn)
+	if (!has_entry(qp))
 		return;
 	vb_store(&entry->qpn, 0);
 	vb_cma_revoke();
@@ -60,31 +67,29 @@ void cma_withdraw(struct vb_qp *qp)
 	vb_store_release(&entry->reserved_by, 0);
 }
 
+void cma_fail(struct vb_qp *qp)
+{
+	if (!has_entry(qp))
+		return;
+	vb_store(&entry_of(qp)->failed, true);
+	vb_cma_revoke();
+}
+
 /* Does what the responder would check. Returns the address in the peer's memory, or 0. */
 static uint64_t look_up(const struct published *peer, const struct vb_qp *qp,
 			const struct vb_wqe *wqe)
 {
-	const struct published_qp *target = &peer->qps[qp->req.peer_qpn % PUBLISHED_QPS];
-	const uint32_t slot = key_slot(&peer->cipher, wqe->rkey);
-	struct access access = {
-		.key = wqe->rkey,
-		.rights = IBV_ACCESS_REMOTE_WRITE,
-		.iova = wqe->remote_addr,
-		.length = wqe->length,
-	};
-	struct vb_mkey_attr attr;
+	const struct published_qp *target = published_qp(peer, qp->req.peer_qpn);
 
-	/* Each entry's first word, before the rest of it. */
-	if (vb_load_acquire(&target->qpn) != qp->req.peer_qpn || target->ends != qp->ends ||
-	    target->first_psn != qp->req.first_psn || target->path_mtu != qp->attr.path_mtu ||
-	    !vb_pkeys_match(target->pkey, qp_pkey(qp)))
+	if (!target || !target->takes_writes || vb_load(&target->failed) ||
+	    target->ends != qp->ends || target->first_psn != qp->req.first_psn ||
+	    target->path_mtu != qp->attr.path_mtu || !vb_pkeys_match(target->pkey, qp_pkey(qp)))
 		return 0;
-	if (slot >= PUBLISHED_KEYS || vb_load_acquire(&peer->keys[slot].key) != wqe->rkey ||
-	    !vb_load(&peer->keys[slot].in_place))
-		return 0;
-	access.pdn = target->pdn;
-	attr = peer->keys[slot].attr;
-	return mkey_allows(&attr, &access) ? mkey_address(&attr, access.iova) : 0;
+	return published_address(peer, &(struct access){ .key = wqe->rkey,
+							 .pdn = target->pdn,
+							 .rights = IBV_ACCESS_REMOTE_WRITE,
+							 .iova = wqe->remote_addr,
+							 .length = wqe->length });
 }
 
 static bool visit(struct vb_qp *qp, const struct vb_wqe *wqe)

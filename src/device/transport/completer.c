@@ -5,6 +5,7 @@
 
 #include "device/mem/access.h"
 #include "device/transport/dc.h"
+#include "device/transport/loan.h"
 #include "device/transport/transport.h"
 #include "fabric/counters.h"
 
@@ -67,6 +68,8 @@ static void on_nak(struct vb_qp *qp, const struct vb_packet *packet)
 		retry_after_rnr(qp, code);
 	else if (syndrome == VB_NAK_SEQUENCE)
 		retry_after_nak(qp);
+	else if (syndrome == VB_NAK_LOAN && qp->req.route.channel->member)
+		loan_was_refused(qp);
 	else if ((syndrome & VB_SYNDROME_KIND) == VB_SYNDROME_NAK && code < ARRAY_SIZE(nak_status))
 		requester_fail(qp, nak_status[code], reason_in(packet, &why));
 	else
@@ -145,6 +148,23 @@ static void on_response(struct vb_qp *qp, const struct vb_packet *packet)
 	advance_to(qp, end_psn);
 }
 
+static void on_loan(struct vb_qp *qp, const struct vb_header *header)
+{
+	struct vb_requester *req = &qp->req;
+	const struct vb_wqe *wqe = send_queue_at(&qp->sq, qp->sq.completed);
+	const uint32_t end_psn = req->acked_psn + qp_psn_span(qp, header->total);
+
+	if (loan_take_response(qp, wqe, (req->acked_psn - wqe->first_psn) << qp->mtu_shift,
+			       header)) {
+		req->reads -= req->reads && end_psn == wqe->end_psn;
+		advance_to(qp, end_psn);
+	} else if (!req->went_back) {
+		/* The responses behind this one show a gap that is no loss. */
+		req->went_back = true;
+		loan_was_refused(qp);
+	}
+}
+
 /* The responder speaks of a PSN that is not in flight. */
 static VB_COLD void on_stray(struct vb_qp *qp, const struct vb_header *header, int32_t ahead)
 {
@@ -177,6 +197,8 @@ static VB_NOINLINE void on_answer(struct vb_qp *qp, const struct vb_packet *pack
 		return;
 	else if (packet->header.op == VB_OP_ACK)
 		on_nak(qp, packet);
+	else if (packet->header.op == VB_OP_LOAN_RESPONSE)
+		on_loan(qp, &packet->header);
 	else
 		on_response(qp, packet);
 }

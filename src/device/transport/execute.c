@@ -168,6 +168,10 @@ static enum verdict answer(struct vb_qp *qp, const struct vb_header *request, en
 {
 	*response_next(qp) = (struct vb_response){
 		.op = op,
+		/* A lent response seems sent at once, which would hide that too many are asked for.
+		 */
+		.takes_loans = request->op == VB_OP_READ && request->imm &&
+			       request->imm <= qp->attr.max_dest_rd_atomic,
 		.psn = qp->resp.psn,
 		.key = request->key,
 		.pdn = qp->pdn,

@@ -4,6 +4,7 @@
 
 #include "device/mem/access.h"
 #include "device/transport/dc.h"
+#include "device/transport/loan.h"
 #include "device/transport/transport.h"
 
 bool request_gather(struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset, void *to,
@@ -70,14 +71,12 @@ static bool window_is_open(const struct vb_qp *qp, const struct vb_channel *chan
  * covers.
  */
 static uint32_t describe(const struct vb_qp *qp, const struct vb_wqe *wqe, uint32_t offset,
-			 struct vb_header *header)
+			 uint32_t packet_bytes, struct vb_header *header)
 {
-	const struct vb_channel *channel = qp->req.route.channel;
-
 	switch (header->op) {
 	case VB_OP_SEND:
 	case VB_OP_WRITE:
-		header->length = vb_min(wqe->length - offset, qp_packet_bytes(qp, channel));
+		header->length = vb_min(wqe->length - offset, packet_bytes);
 		header->flags = (offset ? 0 : VB_FIRST) |
 				(offset + header->length == wqe->length ? VB_LAST : 0);
 		return header->length;
@@ -117,6 +116,15 @@ static uint8_t extra_flags(const struct vb_qp *qp, const struct vb_wqe *wqe,
 		       : flags;
 }
 
+static enum step lend(struct vb_qp *qp, struct vb_header *header, const struct vb_loan *loan)
+{
+	header->op = VB_OP_LOAN;
+	if (!vb_loan_send(qp->req.route.channel, header, loan))
+		return STEP_NO_ROOM;
+	qp->req.send_psn += qp_psn_span(qp, loan->length);
+	return STEP_SENT;
+}
+
 enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why)
 {
 	struct vb_requester *req = &qp->req;
@@ -139,9 +147,18 @@ enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *w
 		.key = rule->op == VB_OP_SEND ? 0 : wqe->rkey,
 		.total = wqe->length,
 	};
-	const uint32_t bytes = describe(qp, wqe, offset, &header), span = qp_psn_span(qp, bytes);
+	struct vb_loan loan;
+	const bool is_long = unlikely(wqe->length - offset > VB_LEAST_LOAN);
+	const bool lends =
+		is_long && rule->op <= VB_OP_WRITE && loan_of_request(qp, wqe, offset, &loan);
+	/* The packet ahead of a loan is as short as it may be. */
+	const uint32_t bytes = describe(qp, wqe, offset,
+					lends ? qp_mtu(qp) : qp_packet_bytes(qp, channel), &header);
+	const uint32_t span = qp_psn_span(qp, bytes);
 	void *payload;
 
+	if (lends && offset)
+		return lend(qp, &header, &loan);
 	if (unlikely(qp->type == VB_QP_XRC_SEND))
 		header.srqn = wqe->target;
 
@@ -153,6 +170,8 @@ enum step request_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *w
 	    !host_window_take(qp, bytes))
 		return STEP_WAIT;
 	header.flags |= extra_flags(qp, wqe, &header, span);
+	if (is_long && rule->op == VB_OP_READ && loan_suits_read(qp, wqe))
+		header.imm = qp->attr.max_rd_atomic ?: 1;
 	if (unlikely(qp->type == VB_QP_DCI) && !dci_announce(qp, &header, span))
 		return STEP_NO_ROOM;
 	payload = vb_channel_reserve(channel, header.length, false);

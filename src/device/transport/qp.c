@@ -160,7 +160,7 @@ int vb_qp_create(const struct vb_qp_init *init, struct vb_qp **created)
 void qp_enter_error(struct vb_qp *qp)
 {
 	qp_set_state(qp, IBV_QPS_ERR);
-	cma_withdraw(qp);
+	cma_fail(qp);
 	host_window_leave(qp);
 	requester_disconnect(qp);
 	responder_settle(qp);

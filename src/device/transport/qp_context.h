@@ -11,6 +11,7 @@
 #define VB_DEVICE_TRANSPORT_QP_CONTEXT_H
 
 #include "device/hca/adapter.h"
+#include "device/sched/track_record.h"
 #include "device/transport/host_window.h"
 #include "device/transport/qp.h"
 #include "device/transport/qp_path.h"
@@ -74,6 +75,7 @@ struct vb_requester {
 	/* CMA. */
 	uint64_t cma_ended, cma_took;
 	uint8_t cma_run;
+	struct track_record loans;
 
 	struct window_share share;
 	struct pace pace;
@@ -82,6 +84,7 @@ struct vb_requester {
 /* A READ, atomic or flush that was accepted. It is kept after its answer, for duplicates. */
 struct vb_response {
 	uint8_t op;
+	bool takes_loans;
 	bool done; /* sent, and not asked for again */
 	uint32_t psn;
 	uint32_t key, pdn;

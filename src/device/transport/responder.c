@@ -3,6 +3,7 @@
 #include "device/mem/access.h"
 #include "device/transport/dc.h"
 #include "device/transport/execute.h"
+#include "device/transport/loan.h"
 #include "device/transport/xrc_responder.h"
 #include "fabric/counters.h"
 
@@ -249,6 +250,21 @@ static void acknowledge(struct vb_qp *qp, const struct vb_header *header)
 	resp->ack_is_awaited = awaited;
 }
 
+static void take_loan(struct vb_qp *qp, const struct vb_header *header)
+{
+	struct vb_responder *resp = &qp->resp;
+
+	/* Earlier messages would complete only after this one's copy. */
+	responder_settle(qp);
+	resp->nak_sent = !loan_take_request(qp, header);
+	if (resp->nak_sent) {
+		response_acknowledge(qp, VB_NAK_LOAN, resp->psn, NULL);
+		return;
+	}
+	resp->offset += header->total;
+	resp->psn += qp_psn_span(qp, header->total);
+}
+
 void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
@@ -259,6 +275,10 @@ void responder_receive(struct vb_qp *qp, const struct vb_packet *packet)
 
 	if (unlikely(!check_psn(qp, header)))
 		return;
+	if (unlikely(header->op == VB_OP_LOAN)) {
+		take_loan(qp, header);
+		return;
+	}
 	if (unlikely(!resp->established))
 		establish(qp);
 	if (!resp->in_message)

@@ -248,8 +248,10 @@ void retry_unheard(struct vb_qp *qp, const char *why);
 
 /* cma.c */
 void cma_publish(struct vb_qp *qp);
-/* On return no peer writes through the QP any more. Needs no route open. */
+/* On return no peer writes or borrows through the QP any more. Needs no route open. */
 void cma_withdraw(struct vb_qp *qp);
+/* The same, but what it has lent in answer to READs can still be fetched. */
+void cma_fail(struct vb_qp *qp);
 /* Needs the route open. Returns whether it did the whole request. */
 bool cma_try(struct vb_qp *qp, const struct vb_wqe *wqe);
 

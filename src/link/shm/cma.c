@@ -110,9 +110,7 @@ bool vb_cma_worthwhile(struct vb_channel *channel)
 {
 	struct peer *peer = to_peer(channel);
 
-	return channel->member && peer_allows_short_cuts(peer) && peer->pid && !peer->cma_denied &&
-	       peer->out.ring->guard && peer->in_mapping->guard &&
-	       !vb_load(&peer->status->spinning);
+	return channel->member && peer_allows_visits(peer) && !vb_load(&peer->status->spinning);
 }
 
 const void *vb_cma_enter(struct vb_channel *channel)
@@ -198,6 +196,13 @@ static void await_visitor(struct peer *peer)
 			return;
 		vb_back_off(&steps);
 	}
+}
+
+void cma_outwait_visitor(struct peer *peer)
+{
+	vb_lock(&shm.guards_lock);
+	await_visitor(peer);
+	vb_unlock(&shm.guards_lock);
 }
 
 void vb_cma_revoke(void)

@@ -75,6 +75,44 @@ bool vb_cma_lands_whole(uint64_t address, size_t length)
 	return (whole_sizes() & SIZE(final)) && !((address + length) % final);
 }
 
+/* By measurement, Zen's "rep movsb" loads words whole if they keep their places in a cache line. */
+bool vb_loan_keeps_words(uint64_t from, uint64_t to)
+{
+	const bool is_zen = whole_sizes() & SIZE(2);
+
+	return is_zen && !(from % sizeof(uint64_t)) && !((from - to) % VB_CACHE_LINE);
+}
+
+/* The first byte passes a guard page (see cma.c), for which @local[0] is kept. */
+static int copy_pieces(struct peer *peer, enum cma_direction direction, struct iovec *local,
+		       size_t pieces, uint64_t address, size_t length)
+{
+	const struct iovec remote[] = { { vb_pointer(guard_to_pass(peer)), 1 },
+					{ vb_pointer(address), length } };
+	uint8_t token = 0;
+	long copied;
+
+	local[0] = (struct iovec){ &token, 1 };
+	copied = syscall(direction == CMA_PUSH ? SYS_process_vm_writev : SYS_process_vm_readv,
+			 peer->pid, local, pieces, remote, ARRAY_SIZE(remote), 0UL);
+	if (copied >= 0)
+		return copied == (long)length + 1 ? 0 : -EFAULT;
+	if (errno == EFAULT) {
+		guard_was_closed(peer);
+		return -EAGAIN;
+	}
+	peer->cma_denied = true;
+	return -EPERM;
+}
+
+int cma_copy(struct peer *peer, enum cma_direction direction, void *local, uint64_t remote,
+	     size_t length)
+{
+	struct iovec pieces[2] = { [1] = { local, length } };
+
+	return copy_pieces(peer, direction, pieces, ARRAY_SIZE(pieces), remote, length);
+}
+
 /* Moves the last @length bytes out of the pieces that end with @piece. */
 static bool cut_off(uint8_t *to, size_t length, struct iovec *piece)
 {
@@ -89,31 +127,21 @@ static bool cut_off(uint8_t *to, size_t length, struct iovec *piece)
 	return true;
 }
 
-/* The first byte goes to a guard page (see cma.c), and the final word is a piece of its own. */
+/* The final word is a piece of its own. */
 bool vb_cma_write(struct vb_channel *channel, struct iovec *local, int pieces, uint64_t address,
 		  size_t length)
 {
 	struct peer *peer = to_peer(channel);
-	const struct iovec remote[] = { { vb_pointer(guard_to_pass(peer)), 1 },
-					{ vb_pointer(address), length } };
 	const size_t final = vb_final_bytes(address, length);
 	uint64_t room[HALF_PAGE / sizeof(uint64_t) + 1];
 	/* Of its two ends, the one whose place in the page is far from the final word's. */
 	const bool near =
 		(address + length - (uintptr_t)room + HALF_PAGE / 2) % (2 * HALF_PAGE) < HALF_PAGE;
-	uint8_t *word = (uint8_t *)room + (near ? HALF_PAGE : 0), token = 0;
-	long copied;
+	uint8_t *word = (uint8_t *)room + (near ? HALF_PAGE : 0);
 
 	if (!vb_cma_lands_whole(address, length) || !cut_off(word, final, &local[pieces]))
 		return false;
-	local[0] = (struct iovec){ &token, 1 };
 	local[pieces + 1] = (struct iovec){ word, final };
 	vb_store(&peer->in_mapping->visitor_wrote, true);
-	copied = syscall(SYS_process_vm_writev, peer->pid, local, pieces + 2UL, remote,
-			 ARRAY_SIZE(remote), 0UL);
-	if (copied < 0 && errno == EFAULT)
-		guard_was_closed(peer);
-	else if (copied < 0)
-		peer->cma_denied = true;
-	return copied == (long)length + 1;
+	return !copy_pieces(peer, CMA_PUSH, local, pieces + 2UL, address, length);
 }

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "link/channel.h"
+#include "link/shm/loan_choice.h"
 #include "link/shm/pace.h"
 #include "link/shm/ring.h"
 #include "util/list.h"
@@ -21,17 +22,25 @@ struct status_page {
 
 struct connection;
 
+enum {
+	LOANS_IN_FLIGHT = 4
+};
+
 struct peer {
 	struct vb_channel channel;
 
 	/* Under the channel's rx_lock. */
 	struct ring_reader in;
 	struct ring *in_mapping; /* never unmapped while the link runs: pollers peek with no lock */
+	struct loan_costs costs;
+	uint32_t bulk_end; /* in.consumed after the last batch of bulk data, and its vb_ticks() */
+	uint64_t bulk_ended;
 
 	struct pace pace;
 
 	/* Under the channel's tx_lock. */
 	VB_CACHE_ALIGNED _Atomic bool stalled;
+	_Atomic bool lending;
 	uint32_t stalled_at; /* out.consumed when the ring was found full */
 	bool unflushed;
 	const struct status_page *status; /* NULL until we read its ring */
@@ -48,6 +57,12 @@ struct peer {
 	bool cma_denied;
 	bool guard_page; /* which of its two we use */
 	uint32_t visits;
+	struct {
+		bool has_tried; /* to read its memory */
+		uint64_t count;
+		uint64_t bytes;			/* that could have been lent */
+		uint32_t ends[LOANS_IN_FLIGHT]; /* out.produced after each of the latest */
+	} loans;
 	uint32_t charged, produced_at_sweep; /* see budget.c */
 	struct ring_writer out;
 
@@ -87,6 +102,13 @@ static inline bool peer_allows_short_cuts(const struct peer *peer)
 	       !vb_load(&channels_tapped);
 }
 
+/* The same for calls of process_vm_readv() and process_vm_writev(). */
+static inline bool peer_allows_visits(const struct peer *peer)
+{
+	return peer_allows_short_cuts(peer) && peer->pid && !peer->cma_denied &&
+	       peer->out.ring->guard && peer->in_mapping->guard;
+}
+
 /* peers.c. These need the peers' mutex (shm_lock_peers). */
 struct peer *peer_find(uint32_t member);
 /* Its ring is as if full until peer_greeted(). Returns NULL, with errno, if it fails. */
@@ -114,6 +136,14 @@ bool peer_is_needed(struct peer *peer);
 void peer_wake(struct peer *peer);
 void peer_wake_if_asleep(struct peer *peer);
 
+/* send.c. Needs the tx_lock. Asks to be told of room. If it returns true, look once more. */
+bool peer_stall(struct peer *peer);
+
+/* loan.c. Takes the tx_lock by itself. Returns whether it has copied half of a loan. */
+bool loan_help(struct peer *peer);
+/* Needs the rx_lock. @began is in vb_ticks(). */
+void loan_note_cost(struct peer *peer, bool lent, uint64_t began, uint32_t bytes);
+
 /* receive.c. Delivers all that a departed peer left, and stops reading its ring. */
 void peer_drain_last(struct peer *peer);
 
@@ -131,5 +161,16 @@ void guard_destroy(struct peer *peer);
 /* For a visitor, under the tx_lock: where its first byte must go, and what to do if it cannot. */
 uint64_t guard_to_pass(const struct peer *peer);
 void guard_was_closed(struct peer *peer);
+/* Returns when the peer's present visit can copy no more. Hold no tx_lock. */
+void cma_outwait_visitor(struct peer *peer);
+
+enum cma_direction {
+	CMA_PULL,
+	CMA_PUSH
+};
+
+/* cma_copy.c, for a visitor. Returns 0; -EAGAIN if its guard page was closed; or another error. */
+int cma_copy(struct peer *peer, enum cma_direction direction, void *local, uint64_t remote,
+	     size_t length);
 
 #endif

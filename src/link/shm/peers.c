@@ -109,6 +109,7 @@ struct peer *peer_create(uint32_t member)
 	peer->channel.lossless = true;
 	peer->sleep_woken = peer->requests_end = peer->channel.queued = 0;
 	peer->cma_denied = false;
+	peer->loans = (typeof(peer->loans)){ 0 };
 	vb_unlock(&peer->channel.tx_lock);
 
 	shortage_blame(member, false, 0);
@@ -219,6 +220,7 @@ static void start_reading(struct peer *peer, const struct status_page *status, s
 	vb_lock(&peer->channel.tx_lock);
 	peer->status = status;
 	vb_store(&peer->in.consumed, 0);
+	peer->costs = (struct loan_costs){ 0 };
 	vb_store(&peer->in.last_piggyback, 0);
 	/* The position, before pollers find the ring. */
 	vb_store_release(&peer->in.ring, ring);
@@ -292,6 +294,7 @@ void peer_retire(struct peer *peer)
 	/* The cleared blocks, before the generation: see shm_route(). */
 	atomic_fetch_add(&peer->channel.generation, 1);
 	vb_store(&peer->stalled, false);
+	vb_store(&peer->lending, false);
 	decide_fate(peer->out.ring, RING_WITHDRAWN);
 	budget_release_ring(peer);
 	release_resources(peer, false);

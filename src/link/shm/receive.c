@@ -3,6 +3,22 @@
 #include "link/shm/peer.h"
 #include "link/shm/shm.h"
 
+/* Within a message the time runs on between batches, since the writer may be the slower side. */
+static VB_NOINLINE void deliver_bulk(struct peer *peer, const struct vb_packet *packets,
+				     unsigned int count)
+{
+	const bool goes_on = peer->bulk_end == vb_load(&peer->in.consumed) &&
+			     !(packets->header.flags & VB_FIRST);
+	const uint64_t began = goes_on ? peer->bulk_ended : vb_ticks();
+
+	channel_deliver(&peer->channel, packets, count);
+	if (!peer->in.peeked_bytes)
+		return;
+	loan_note_cost(peer, false, began, peer->in.peeked_bytes);
+	peer->bulk_end = vb_load(&peer->in.consumed) + peer->in.peeked;
+	peer->bulk_ended = vb_ticks();
+}
+
 /* Needs the rx_lock. */
 static VB_NOINLINE bool receive_batch(struct peer *peer)
 {
@@ -12,11 +28,13 @@ static VB_NOINLINE bool receive_batch(struct peer *peer)
 	if (!count)
 		return false;
 	pace_note_heard(&peer->pace, packets[count - 1].header.op < VB_OP_READ, peer->in.caught_up);
-	if (likely(!peer->in.timed && !peer->channel.in_transit)) {
-		channel_deliver(&peer->channel, packets, count);
-	} else {
+	if (unlikely(peer->in.timed || peer->channel.in_transit)) {
 		peer->in.timed = false;
 		link_client->transit(&peer->channel, packets, count);
+	} else if (unlikely(peer->in.peeked_bytes >= RING_MAX_PAYLOAD)) {
+		deliver_bulk(peer, packets, count);
+	} else {
+		channel_deliver(&peer->channel, packets, count);
 	}
 	if (unlikely(ring_consume(&peer->in))) {
 		vb_lock(&peer->channel.tx_lock);
@@ -78,6 +96,7 @@ VB_INLINE bool shm_poll(void)
 
 		worked |= try_receive(peer, true);
 		worked |= unlikely(vb_load(&peer->stalled)) && report_room(peer);
+		worked |= unlikely(vb_load(&peer->lending)) && loan_help(peer);
 	}
 	return worked;
 }

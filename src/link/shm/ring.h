@@ -11,6 +11,7 @@
 #ifndef VB_LINK_SHM_RING_H
 #define VB_LINK_SHM_RING_H
 
+#include "link/loan.h"
 #include "link/packet.h"
 #include "link/shm/store_choice.h"
 #include "util/barrier.h"
@@ -73,6 +74,13 @@ enum ring_fate {
 	RING_WITHDRAWN
 };
 
+/* The half of a loan that its borrower, the ring's writer, would like its lender to copy. */
+struct ring_offer {
+	_Atomic uint64_t state; /* see shm/loan.c */
+	struct vb_loan loan;
+	uint64_t to;
+};
+
 /* The shared memory. Its layout is constant; the writer chooses how much of it takes pages. */
 struct ring {
 	/* Written by the reader. */
@@ -88,6 +96,9 @@ struct ring {
 	uint64_t guard;				     /* see shm/cma.c */
 
 	_Atomic uint32_t fate; /* changes once, by either side */
+
+	VB_CACHE_ALIGNED struct ring_offer offer;
+	VB_CACHE_ALIGNED _Atomic uint8_t advice; /* enum loan_advice, on what comes the other way */
 
 	struct ring_slot slots[RING_SLOTS];
 	uint64_t arrivals[RING_SLOTS]; /* of timed packets, by their index */
@@ -111,7 +122,8 @@ struct ring_writer {
 struct ring_reader {
 	_Atomic(struct ring *) ring; /* NULL until the peer has handed it over */
 	_Atomic uint32_t consumed;
-	uint32_t peeked;		 /* slots */
+	uint32_t peeked; /* slots */
+	uint32_t peeked_bytes;
 	bool caught_up;			 /* with a stream, by those */
 	bool timed;			 /* one of them is; the caller clears this */
 	_Atomic uint64_t last_piggyback; /* that was delivered, as in struct ring */

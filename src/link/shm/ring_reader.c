@@ -114,6 +114,7 @@ VB_INLINE unsigned int ring_peek(struct ring_reader *reader, struct vb_packet *p
 		bytes += packets[count++].header.length;
 	}
 	reader->peeked = index - first;
+	reader->peeked_bytes = bytes;
 	reader->caught_up = count + 2 <= max && bytes < BATCH_BYTES && (marks & SLOT_IN_STREAM);
 	return count ?: peek_piggyback(reader, ring, index, packets);
 }

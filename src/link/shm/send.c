@@ -5,16 +5,21 @@
 #include "link/shm/shm.h"
 #include "util/descriptor.h"
 
-static VB_NOINLINE void *stall(struct peer *peer, uint32_t length, bool acknowledgement)
+bool peer_stall(struct peer *peer)
 {
 	if (vb_load(&peer->stalled))
-		return NULL;
+		return false;
 	vb_store(&peer->stalled, true);
 	vb_store(&peer->out.ring->stalled, true);
 	/* The flag, before the reader's position: see ring_consume(). */
 	vb_full_fence();
 	peer->stalled_at = peer->out.consumed;
-	return ring_reserve(&peer->out, length, acknowledgement);
+	return true;
+}
+
+static VB_NOINLINE void *stall(struct peer *peer, uint32_t length, bool acknowledgement)
+{
+	return peer_stall(peer) ? ring_reserve(&peer->out, length, acknowledgement) : NULL;
 }
 
 static VB_INLINE void *reserve(struct vb_channel *channel, uint32_t length, bool acknowledgement)

@@ -57,7 +57,7 @@ static void nudge(struct peer *peer, uint64_t now)
 		ring_refresh(&peer->out);
 	if ((int32_t)(peer->requests_end - peer->out.consumed) <= 0 && !vb_load(&in->stalled))
 		return;
-	position = peer->out.consumed + vb_load(&peer->in.consumed);
+	position = peer->out.consumed + vb_load(&peer->in.consumed) + vb_load(&in->offer.state);
 	if (position != peer->lag.position) {
 		peer->lag.position = position;
 		peer->lag.since = now;
