@@ -13,7 +13,8 @@ DEBIAN13 ?= /var/cache/verbatim/debian13
 
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -B -m pytest --build=$(BUILD)
-CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
+# One more than the cores, since tests wait much.
+CTEST := ctest --output-on-failure --no-tests=error -j $$(($(JOBS) + 1)) --test-dir
 STRICT := -DVERBATIM_WERROR=ON -DVERBATIM_TESTS=OFF -DVERBATIM_LTO=OFF
 
 # $(call build,DIRECTORY,TARGET,CMAKE FLAGS)

@@ -273,7 +273,7 @@ static void *arm_and_sleep(void *unused)
 	assert_ok(ibv_req_notify_cq(sleeper.ep->cq, 0));
 	sleeper.id = gettid();
 	if (sleeper.fd < 0)
-		take_event(sleeper.ep, &ways[0]);
+		assert_int_equal(take_event(sleeper.ep, &ways[0]), EINTR);
 	else
 		assert_int_equal(by_poll(sleeper.fd, -1), 1);
 	return unused;
@@ -344,7 +344,10 @@ TEST(a_sleeper_whose_channel_is_destroyed_sleeps_on)
 	barrier();
 	if (is_peer()) {
 		await_sleep(sleeper.id);
-		cancel_sleeper();
+		assert_ok(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = count_signal },
+				    NULL));
+		assert_ok(pthread_kill(sleeper.thread, SIGUSR1));
+		assert_ok(pthread_join(sleeper.thread, NULL));
 	}
 }
 

@@ -29,7 +29,8 @@
 
 static struct {
 	struct vb_lock lock; /* also held while the sleeper is inside the device */
-	bool running, taken;
+	bool running;
+	_Atomic bool taken;
 	unsigned int starts;
 	int epoll; /* -1 until it is needed */
 } role = { .epoll = -1 };
@@ -113,6 +114,12 @@ static void stop_polling(void)
 	habit.quiet_armings = 0;
 }
 
+/* Not through libc: another thread may be closing the descriptor, as it may during poll(). */
+static bool change_set(const struct sleep *sleep, int operation, int fd, struct epoll_event *event)
+{
+	return fd < 0 || !syscall(SYS_epoll_ctl, sleep->epoll, operation, fd, event);
+}
+
 static bool lie_down(struct sleep *sleep)
 {
 	if (!vb_fds_intact() || !enter_device(sleep))
@@ -123,12 +130,11 @@ static bool lie_down(struct sleep *sleep)
 	vb_unlock(&role.lock);
 	for (; sleep->watched < sleep->count; sleep->watched++) {
 		const struct pollfd *wanted = &sleep->fds[sleep->watched];
-		/* The bits are those of poll(). One shot, since it may be closed before we remove
-		 * it. */
+		/* The bits are poll()'s. One shot, as it may be closed before we remove it. */
 		struct epoll_event event = { .events = (uint16_t)wanted->events | EPOLLONESHOT,
 					     .data.ptr = sleep };
 
-		if (wanted->fd >= 0 && epoll_ctl(sleep->epoll, EPOLL_CTL_ADD, wanted->fd, &event))
+		if (!change_set(sleep, EPOLL_CTL_ADD, wanted->fd, &event))
 			return false;
 	}
 	return sleep->epoll >= 0;
@@ -173,7 +179,8 @@ static bool take_role(struct sleep *sleep)
 
 	vb_lock(&role.lock);
 	taken = role.running && !role.taken && sleep->count <= MOST_SLEEPER_FDS;
-	role.taken |= taken;
+	if (taken)
+		role.taken = true;
 	sleep->starts = role.starts;
 	sleep->epoll = role.epoll;
 	if (role.running && !taken)
@@ -188,7 +195,7 @@ static void give_role_up(void *argument)
 	struct sleep *sleep = argument;
 
 	for (nfds_t i = 0; i < sleep->watched; i++)
-		epoll_ctl(sleep->epoll, EPOLL_CTL_DEL, sleep->fds[i].fd, NULL);
+		change_set(sleep, EPOLL_CTL_DEL, sleep->fds[i].fd, NULL);
 	if (enter_device(sleep)) {
 		if (sleep->in_epoll)
 			reactor_wake();
@@ -261,7 +268,8 @@ void sleeper_stop(void)
 	if (!role.taken)
 		vb_fd_close(&role.epoll);
 	role.epoll = -1;
-	role.running = role.taken = false;
+	role.running = false;
+	role.taken = false;
 	vb_unlock(&role.lock);
 	sleep_hook = NULL;
 }
