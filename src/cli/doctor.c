@@ -125,7 +125,7 @@ static int try_process_vm(void)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
-#define SLOWER "small WRITEs are slower"
+#define SLOWER "small WRITEs and long messages are slower"
 
 static enum verdict check_direct_path(char *line)
 {

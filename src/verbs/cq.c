@@ -3,11 +3,13 @@
 #include <inttypes.h>
 
 #include "device/hca/pool.h"
+#include "device/sched/progress.h"
 #include "verbs/edge.h"
 
 static void raise_completion_event(struct ib_cq *core, void *async_events)
 {
 	(void)core;
+	vb_progress_note_delivery();
 	event_raise(&container_of(async_events, struct user_cq, async_events)->completions, 0);
 }
 

@@ -165,7 +165,7 @@ bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry)
 	if (!has_room(ring, entry))
 		return due;
 	add_entry(ring, entry);
-	progress_note_delivery();
+	vb_progress_note_delivery();
 	uar_expect_answer();
 	return cq_fires(cq, entry) || due;
 }

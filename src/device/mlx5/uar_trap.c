@@ -122,7 +122,8 @@ static bool on_fault(const siginfo_t *info, void *context)
 	const size_t index = ((uintptr_t)info->si_addr - (uintptr_t)pages.start) / pages.page_size;
 	struct store store = { .context = context };
 
-	if (info->si_signo != SIGSEGV || index >= MAX_UARS || !(store.uar = pages.owners[index]))
+	if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR || index >= MAX_UARS ||
+	    !(store.uar = pages.owners[index]))
 		return false;
 	store.page = (uintptr_t)pages.start + index * pages.page_size;
 	if (!uar_is_inherited(store.uar) && may_work_here(context) && !has_tracer() &&

@@ -238,7 +238,6 @@ bool cq_append(struct vb_cq *cq, const struct vb_cqe *entry)
 
 void cq_notify(struct vb_cq *cq)
 {
-	progress_note_delivery();
 	if (cq->notify)
 		cq->notify(cq->owner.object);
 }

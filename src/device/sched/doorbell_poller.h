@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Looking at doorbells, for programs that ring them and make no call. */
+/* Looking at doorbells, for programs that ring them with neither a call nor a trap. */
 #ifndef VB_DEVICE_SCHED_DOORBELL_POLLER_H
 #define VB_DEVICE_SCHED_DOORBELL_POLLER_H
 

@@ -156,7 +156,7 @@ bool progress_take_wakeup(void)
 	return true;
 }
 
-void progress_note_delivery(void)
+void vb_progress_note_delivery(void)
 {
 	has_delivered = true;
 }

@@ -25,7 +25,7 @@ void progress_want_wakeups(void);
  */
 bool progress_take_wakeup(void);
 /* A program has been given something to act on, and may need the service thread's core for that. */
-void progress_note_delivery(void);
+void vb_progress_note_delivery(void);
 /* Acts on all that has arrived, as a card would have done by now. Hold no lock. */
 void progress_catch_up(void);
 

@@ -7,7 +7,7 @@
  *             vb_sq_add(qp, op, wr_id, flags, &wqe); fill in wqe; vb_wqe_set_...(qp, wqe, ...);
  *     vb_sq_commit(qp);
  *
- * Every function that returns an error has explained it. Posting never blocks.
+ * Every function that returns an error has explained it. Posting never waits for room.
  */
 #ifndef VB_DEVICE_TRANSPORT_SEND_QUEUE_H
 #define VB_DEVICE_TRANSPORT_SEND_QUEUE_H
