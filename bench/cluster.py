@@ -41,7 +41,8 @@ def setting(name: str, unit: str, value: float) -> Figure:
 
 def delay_row(program: str, delay: int) -> Comparison:
     slack = max(0.1, 20 / delay)
-    return Comparison(f"cluster-delay-{program.split('_')[1]}-{delay}us", latency(program, delay),
+    kind = "event" if " -e" in program else program.split("_")[1]
+    return Comparison(f"cluster-delay-{kind}-{delay}us", latency(program, delay),
                       setting(f"delay={delay}us", "us", delay), at_least=1 - slack,
                       at_most=1 + slack)
 
@@ -120,7 +121,7 @@ def start(adapters: int) -> Figure:
 
 
 COMPARISONS = [
-    *(delay_row(program, delay) for program in ("ib_send_lat", "ib_write_lat")
+    *(delay_row(program, delay) for program in ("ib_send_lat", "ib_send_lat -e", "ib_write_lat")
       for delay in (50, 500, 5000)),
     *(rate_row("ib_write_bw", megabits) for megabits in (100, 1000, 10_000)),
     rate_row("ib_read_bw", 1000),

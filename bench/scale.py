@@ -40,7 +40,9 @@ COMPARISONS = [
     *beside("tags", 120, "match"),
     Comparison("scale-idle-qps", own_program("scale_idle", "among_idle_qps", "us"),
                own_program("scale_idle", "alone", "us"), at_most=1.2),
+    # With no loans, all bulk data passes the rings.
     Comparison("scale-mesh",
-               replace(own_program("scale_mesh", "rings_of_64_processes", "MiB"), rounds=1),
+               replace(own_program("scale_mesh", "rings_of_64_processes", "MiB", "--no-direct"),
+                       rounds=1),
                at_most=256),
 ]

@@ -91,7 +91,10 @@ static bool step_on(struct store *store)
 	while (vb_move_decode(store->context, &store->move)) {
 		if (store->move.stores)
 			return is_plain_store(store);
-		if (!vb_guarded_fetch(loaded, vb_pointer(store->move.address), store->move.size))
+		/* The device's accesses are shown to AddressSanitizer, and its own loads must not
+		 * be. */
+		if (vb_under_asan() ||
+		    !vb_guarded_fetch(loaded, vb_pointer(store->move.address), store->move.size))
 			break;
 		vb_move_finish(store->context, &store->move, loaded);
 	}

@@ -329,7 +329,8 @@ static enum service_state take_turn(enum service_state state, uint64_t slept)
 {
 	/* We may be keeping the program from its core: it needs the chance to poll. */
 	const bool polling = program_polls(slept) || program_is_at_work() ||
-			     (state == TICKING && slept < CHANCE_TO_POLL);
+			     (state == TICKING && slept < CHANCE_TO_POLL &&
+			      vb_load(&engine.polls) >= UNARMED_POLLS);
 
 	if (polling && vb_channels_busy())
 		stand_by(vb_now());
@@ -341,7 +342,7 @@ static enum service_state take_turn(enum service_state state, uint64_t slept)
 static void service_thread(void *unused)
 {
 	enum service_state state = SLEEPING;
-	unsigned int ticks = 0, steps = 0;
+	unsigned int ticks = 0, naps = 0;
 	uint64_t slept = 0;
 
 	(void)unused;
@@ -354,9 +355,9 @@ static void service_thread(void *unused)
 		state = take_turn(state, slept);
 		/* Packets wait, so it will not sleep; their lock's holder may need this core. */
 		if (state != TICKING && vb_lock_blocked_for(vb_now()))
-			vb_back_off(&steps);
+			vb_nap(vb_min(++naps * FIRST_NAP, SHORT_TICK));
 		else
-			steps = 0;
+			naps = 0;
 		engine.after_turn();
 		ticks = state == TICKING ? ticks + 1 : 0;
 		if (state == SPINNING)

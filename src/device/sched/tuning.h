@@ -22,6 +22,7 @@ enum {
 #define LONG_TICK (4 * VB_MSEC)
 #define SLOWEST_POLL (50 * VB_USEC)
 #define CHANCE_TO_POLL (15 * VB_USEC)
+#define FIRST_NAP (5 * VB_USEC) /* beside the holder of a lock */
 #define MIN_SPIN (10 * VB_USEC)
 #define MAX_SPIN (100 * VB_USEC)
 /* How long an idle poller keeps its core, if nobody or somebody took it at the last offer. */

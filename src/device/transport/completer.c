@@ -158,7 +158,7 @@ static void on_loan(struct vb_qp *qp, const struct vb_header *header)
 			       header)) {
 		req->reads -= req->reads && end_psn == wqe->end_psn;
 		advance_to(qp, end_psn);
-	} else if (!req->went_back) {
+	} else {
 		/* The responses behind this one show a gap that is no loss. */
 		req->went_back = true;
 		loan_was_refused(qp);

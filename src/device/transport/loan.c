@@ -160,7 +160,8 @@ bool loan_take_request(struct vb_qp *qp, const struct vb_header *header)
 		return false;
 	if (resp->op == VB_OP_WRITE)
 		return fetch_write(qp, header) && count_received(channel, header);
-	return fetch_into_list(channel, header,
+	return resp->holding &&
+	       fetch_into_list(channel, header,
 			       &(struct scatter){ resp->receive->sg, resp->receive->num_sge,
 						  qp->srq ? qp->srq->pdn : qp->pdn },
 			       resp->offset) &&

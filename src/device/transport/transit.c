@@ -12,6 +12,8 @@
 #include "device/sched/task.h"
 #include "util/fork.h"
 
+#define RETRY_PAUSE (10 * VB_USEC)
+
 struct traveller {
 	struct vb_list link;
 	struct vb_packet packet;
@@ -96,11 +98,12 @@ static void on_timer(struct vb_task *task)
 					  ? container_of(task, struct transit, timer)
 					  : container_of(task, struct transit, one_sided_timer);
 
-	/* Whoever delivers may be waiting for the tasks' runner, which we hold. */
+	/* Whoever delivers may be waiting for the tasks' runner, which we hold, or for our core. */
 	if (!vb_trylock(&transit->channel->rx_lock)) {
-		vb_task_schedule(&transit->timer);
+		vb_task_schedule_at(&transit->timer, vb_now() + RETRY_PAUSE);
 		return;
 	}
+	transit->due = 0; /* that may have replaced it */
 	deliver_due(transit, vb_now());
 	vb_unlock(&transit->channel->rx_lock);
 }
