@@ -91,8 +91,7 @@ static bool step_on(struct store *store)
 	while (vb_move_decode(store->context, &store->move)) {
 		if (store->move.stores)
 			return is_plain_store(store);
-		/* The device's accesses are shown to AddressSanitizer, and its own loads must not
-		 * be. */
+		/* Our fetch would show AddressSanitizer its own loads from shadow memory. */
 		if (vb_under_asan() ||
 		    !vb_guarded_fetch(loaded, vb_pointer(store->move.address), store->move.size))
 			break;
