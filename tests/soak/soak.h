@@ -12,9 +12,10 @@
 
 enum {
 	MAX_WORKERS = 64,
-	DEPTH = 8, /* of each queue */
-	MAX_MESSAGE = 80 << 10,
-	REMEMBERED = 256, /* connections whose counts are kept */
+	DEPTH = 8,		  /* of each queue */
+	USUAL_MESSAGE = 80 << 10, /* at most */
+	MAX_MESSAGE = 320 << 10,  /* long enough to be lent */
+	REMEMBERED = 256,	  /* connections whose counts are kept */
 };
 
 /* Connections take turns. All but RC feed an SRQ that outlives them, as the DCT does. */

@@ -48,7 +48,9 @@ uint32_t message_length(uint32_t connection, uint32_t sequence)
 {
 	uint64_t state = ((uint64_t)connection << 32 | sequence) * 2 + 1;
 
-	return draw(&state, draw(&state, 4) ? 300 : MAX_MESSAGE + 1);
+	if (draw(&state, 4))
+		return draw(&state, 300);
+	return draw(&state, (draw(&state, 8) ? USUAL_MESSAGE : MAX_MESSAGE) + 1);
 }
 
 /* Polls for a while, as a polling program, and then sleeps, as one that leaves it to the device. */
