@@ -37,7 +37,7 @@ static int send_order(DIR *fabric, const char *name, const char order[VB_ORDER_B
 static bool await_reply(int fd, uint64_t deadline, order_listener *hear, void *context)
 {
 	struct pollfd wanted = { .fd = fd, .events = POLLIN };
-	const uint64_t left = deadline - vb_min(deadline, vb_now());
+	const uint64_t left = vb_time_left(deadline);
 	const bool answered = poll(&wanted, 1, (int)(vb_max(left, PATIENCE / 10) / VB_MSEC));
 	struct vb_reason reply = { "" };
 	socklen_t size = sizeof(struct ucred);

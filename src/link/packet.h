@@ -35,7 +35,7 @@ enum vb_op {
 	VB_OP_LOAN,	  /* stands for packets in the middle of a SEND or WRITE: see link/loan.h */
 	VB_OP_READ_RESPONSE, /* answers a flush too, with no bytes */
 	VB_OP_ATOMIC_ACK,    /* va has the original value */
-	VB_OP_LOAN_RESPONSE, /* the same for a READ */
+	VB_OP_LOAN_RESPONSE, /* stands for packets of a READ's answer */
 	VB_OP_ACK,	     /* a NAK may carry its reason as text */
 	/* Not of InfiniBand: on a link that loses nothing, says why a request was ignored. */
 	VB_OP_IGNORED,

@@ -30,6 +30,12 @@ static inline struct timespec vb_timespec(uint64_t time)
 	return (struct timespec){ (time_t)(time / VB_SEC), (long)(time % VB_SEC) };
 }
 
+/* For a timeout as poll() takes it. */
+static inline uint64_t vb_deadline_ms(int timeout)
+{
+	return timeout < 0 ? VB_NEVER : vb_now() + (uint64_t)timeout * VB_MSEC;
+}
+
 /* How long it is until @deadline: 0 once it has passed, and VB_NEVER for that. */
 static inline uint64_t vb_time_left(uint64_t deadline)
 {

@@ -17,7 +17,7 @@ bool progress_poll(void);
 bool progress_step(void);
 /* For a program that is about to wait for an event, and so will not poll. */
 void progress_expect_sleep(void);
-/* For a thread that has turned them off for a while. */
+/* For a thread that has turned wake-ups off for a while. */
 void progress_want_wakeups(void);
 /*
  * For one that the doorbell has woken in the service thread's place. If other threads poll, it

@@ -402,11 +402,12 @@ static enum step take_step(struct vb_qp *qp, struct turn *turn)
 static VB_COLD void look_for_ack(struct vb_qp *qp)
 {
 	const struct vb_wqe *last = send_queue_at(&qp->sq, qp->req.next - 1);
-	const uint64_t now = vb_now();
+	uint64_t now;
 
 	if (qp->sq.completed == qp->req.next || wqe_awaits_ack(last) || qp->type != VB_QP_RC ||
 	    qp->av.reach != VB_IN_FABRIC)
 		return;
+	now = vb_now();
 	if (qp->req.held_up_at != qp->req.send_psn || !qp->req.held_up_since) {
 		qp->req.held_up_at = qp->req.send_psn;
 		qp->req.held_up_since = now;

@@ -62,7 +62,10 @@ static void resize(struct peer *peer, uint32_t size)
 	charge(peer, size);
 }
 
-/* A busy ring gives up half, to one that has much less or to a pool that has shrunk. */
+/*
+ * An idle ring gives up all that it can to one that has @asked, and a busy one half, if it has much
+ * more. If none has, rings give up all while the pool is overdrawn. Only an empty ring can shrink.
+ */
 static void make_way(struct peer *peer, uint32_t asked)
 {
 	struct ring_writer *out = &peer->out;

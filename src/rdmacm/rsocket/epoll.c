@@ -276,7 +276,7 @@ static int wait_once(int epfd, uint64_t *instance, struct epoll_event *events, i
 int repoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
 {
 	VB_CALL();
-	uint64_t deadline = rs_deadline_ms(timeout), instance = 0;
+	uint64_t deadline = vb_deadline_ms(timeout), instance = 0;
 	int reported;
 
 	if (!events || maxevents <= 0)

@@ -245,11 +245,6 @@ int rs_wait(int fd, short events, const struct rs_patience *patience)
 	return ready ? ready : -EAGAIN;
 }
 
-uint64_t rs_deadline_ms(int timeout)
-{
-	return timeout < 0 ? VB_NEVER : vb_now() + (uint64_t)timeout * VB_MSEC;
-}
-
 uint64_t rs_deadline_after(const struct timeval *time)
 {
 	if (time->tv_sec >= INT32_MAX || time->tv_usec >= INT32_MAX)
@@ -270,5 +265,5 @@ int rpoll(struct pollfd *fds, nfds_t nfds, int timeout)
 
 	if (nfds > (nfds_t)sysconf(_SC_OPEN_MAX) || (nfds && !fds))
 		return cm_result(vb_refuse(EINVAL, "the %lu entries are too many, or NULL", nfds));
-	return cm_result(rs_poll(fds, NULL, nfds, rs_deadline_ms(timeout)));
+	return cm_result(rs_poll(fds, NULL, nfds, vb_deadline_ms(timeout)));
 }

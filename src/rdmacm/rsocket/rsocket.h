@@ -192,7 +192,6 @@ int rs_poll(struct pollfd *fds, const uint64_t *serials, nfds_t count, uint64_t 
 /* The wait of a blocking call: 0, -EAGAIN at the deadline, or -EINTR as SA_RESTART decides. */
 int rs_wait(int fd, short events, const struct rs_patience *patience);
 uint64_t rs_deadline_after(const struct timeval *time);
-uint64_t rs_deadline_ms(int timeout);
 /* For a call that begins now, under SO_RCVTIMEO or SO_SNDTIMEO. */
 uint64_t rs_deadline_of_option(const struct timeval *timeout);
 

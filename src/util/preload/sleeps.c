@@ -9,11 +9,6 @@
 #include "util/preload/wrap.h"
 #include "util/sleep_hook.h"
 
-static uint64_t after_ms(int timeout)
-{
-	return timeout < 0 ? VB_NEVER : vb_now() + (uint64_t)timeout * VB_MSEC;
-}
-
 static int ms_until(uint64_t deadline)
 {
 	return deadline == VB_NEVER ? -1 : (int)((vb_time_left(deadline) + VB_MSEC - 1) / VB_MSEC);
@@ -43,7 +38,7 @@ static bool run_hook(struct pollfd *fds, nfds_t count, uint64_t deadline, const 
 		ready = next_##name()(__VA_ARGS__);        \
 		if (ready)                                 \
 			return ready;                      \
-		deadline = after_ms(whole);                \
+		deadline = vb_deadline_ms(whole);          \
 		if (!run_hook(fds, count, deadline, mask)) \
 			return -1;                         \
 		timeout = ms_until(deadline);              \
