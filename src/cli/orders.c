@@ -33,18 +33,27 @@ static int send_order(DIR *fabric, const char *name, const char order[VB_ORDER_B
 	return -1;
 }
 
-/* Returns false if the member has gone. */
-static bool await_reply(int fd, uint64_t deadline, order_listener *hear, void *context)
+static bool has_word(int fd, uint64_t deadline)
 {
 	struct pollfd wanted = { .fd = fd, .events = POLLIN };
 	const uint64_t left = vb_time_left(deadline);
-	const bool answered = poll(&wanted, 1, (int)(vb_max(left, PATIENCE / 10) / VB_MSEC));
+
+	return poll(&wanted, 1, (int)(vb_max(left, PATIENCE / 10) / VB_MSEC));
+}
+
+/* Returns false if the member has gone. */
+static bool await_reply(int fd, uint64_t deadline, order_listener *hear, void *context)
+{
+	const bool answered = has_word(fd, deadline);
 	struct vb_reason reply = { "" };
 	socklen_t size = sizeof(struct ucred);
 	struct ucred member = { 0 };
 
 	if (answered && recv(fd, reply.text, sizeof(reply.text) - 1, 0) <= 0)
 		return false;
+	/* The stream ends when the order has been carried out. */
+	if (answered)
+		has_word(fd, deadline);
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &member, &size);
 	hear(member.pid, answered ? reply.text : NULL, context);
 	return true;

@@ -49,14 +49,20 @@ static void member_gone(uint32_t member)
 	observers_note_gone(member);
 }
 
-static void take_order(const char *order, struct vb_reason *reply)
+static void accept_order(const char *order, struct vb_reason *reply)
 {
-	if (strcmp(order, VB_ORDER_REVIEW) != 0) {
-		faults_take_order(order, reply);
-		return;
-	}
-	cabling_review();
-	vb_reason_set(reply, "%c", VB_ORDER_TAKEN);
+	if (strcmp(order, VB_ORDER_REVIEW) == 0)
+		vb_reason_set(reply, "%c", VB_ORDER_TAKEN);
+	else
+		faults_accept_order(order, reply);
+}
+
+static void carry_out_order(const char *order)
+{
+	if (strcmp(order, VB_ORDER_REVIEW) == 0)
+		cabling_review();
+	else
+		faults_take_effect();
 }
 
 /* The command that changed a cable may have been killed before it gave its order. */
@@ -74,7 +80,8 @@ static const struct vb_link_client link_callbacks = {
 	.member_gone = member_gone,
 	.tap_send = tap_send,
 	.tap_receive = tap_receive,
-	.order = take_order,
+	.accept_order = accept_order,
+	.carry_out_order = carry_out_order,
 };
 
 /* Returns every table to its first state. It follows no list: after fork() one may be torn. */

@@ -117,8 +117,12 @@ struct vb_link_client {
 	void (*tap_send)(struct vb_channel *channel, const struct vb_header *header,
 			 const void *payload);
 	void (*tap_receive)(struct vb_channel *channel, const struct vb_packet *packet);
-	/* Text from the verbatim command, which sends it as one message of VB_ORDER_BYTES. */
-	void (*order)(const char *order, struct vb_reason *reply);
+	/*
+	 * Text from the verbatim command, which sends it as one message of VB_ORDER_BYTES. The
+	 * reply leaves between these two, because the order's effect may end the program at once.
+	 */
+	void (*accept_order)(const char *order, struct vb_reason *reply);
+	void (*carry_out_order)(const char *order);
 };
 
 extern const struct vb_link_client *link_client;

@@ -46,14 +46,18 @@ def test_the_seed_decides_what_is_struck(host):
     assert all(first) and first == struck("5") != struck("6")
 
 
-@pytest.fixture
-def running(host):
+def start_endless_pair(host):
     """A server and a client that would go on for ever."""
     port = free_port()
     command = f"ibv_rc_pingpong -e -n 2000000000 -p {port}"
     sides = host.serve(command, listening(port)), host.start(f"{command} 127.0.0.1")
     await_count(host, "port_xmit_packets")
     return sides
+
+
+@pytest.fixture
+def running(host):
+    return start_endless_pair(host)
 
 
 def await_count(host, counter, more=10):
@@ -71,6 +75,15 @@ def test_inject_into_one_process(host, running):
     assert said == f"process {client.pid} (ibv_rc_pingpong)\n"
     assert "remote access error" in client.wait(1).stderr
     assert "by the requester's fault wc-error" in server.wait(1).stderr
+
+
+def test_a_program_that_a_fault_ends_at_once_is_still_reported(host):
+    host.environment["LD_PRELOAD"] = str(host.compile("slow_send.c", "-shared -fPIC"))
+    sides = start_endless_pair(host)
+    del host.environment["LD_PRELOAD"]
+    said = inject(host, f"wc-error:status=rem_access_err,process={sides[1].pid}").stdout
+    assert said == f"process {sides[1].pid} (ibv_rc_pingpong)\n"
+    assert "remote access error" in sides[1].wait(1).stderr
 
 
 def test_inject_and_clear(host, running):

@@ -117,16 +117,18 @@ static int take_knock_or_hello(struct connection *connection, const struct messa
 	return message->kind == MESSAGE_KNOCK && connection->called ? knock(connection) : 0;
 }
 
-/* The command may have left without the reply. */
+/* The command may have left without the reply. If not, the end of the stream tells it "done". */
 static void take_order(struct connection *connection)
 {
 	char order[VB_ORDER_BYTES + 1] = "";
 	struct vb_reason reply;
 
-	if (recv(connection->socket, order, VB_ORDER_BYTES, 0) == VB_ORDER_BYTES) {
-		link_client->order(order, &reply);
-		send(connection->socket, reply.text, strlen(reply.text), MSG_NOSIGNAL);
-	}
+	if (recv(connection->socket, order, VB_ORDER_BYTES, 0) != VB_ORDER_BYTES)
+		return;
+	link_client->accept_order(order, &reply);
+	send(connection->socket, reply.text, strlen(reply.text), MSG_NOSIGNAL);
+	link_client->carry_out_order(order);
+	shutdown(connection->socket, SHUT_WR);
 }
 
 int handshake_receive(struct connection *connection)

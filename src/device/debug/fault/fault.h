@@ -10,8 +10,9 @@
 void faults_start(void);
 void faults_stop(void);
 void faults_forget(void);
-/* What `verbatim inject` asks of a running process. */
-void faults_take_order(const char *order, struct vb_reason *reply);
+/* What `verbatim inject` asks of a running process. No new fault strikes before the second. */
+void faults_accept_order(const char *order, struct vb_reason *reply);
+void faults_take_effect(void);
 /* control.c. The first returns 0, or an explained negative errno. */
 int faults_admit_call(void);
 /* Whether a fault of @kind strikes a connection request. If so, it is copied to @struck. */

@@ -74,7 +74,7 @@ static bool is_spent(const struct fault *fault, uint64_t now)
 	return !fault->applies || now >= fault->ends || fault->strikes >= fault->spec.count;
 }
 
-/* Adds all or none. Returns how many of them apply to this process, or -1 with a reason. */
+/* Adds all or none, unarmed. Returns how many apply to this process, or -1 with a reason. */
 static int add(const char *text, uint64_t seed, struct vb_reason *why)
 {
 	struct vb_fault_spec *specs = calloc(VB_MAX_FAULTS, sizeof(*specs));
@@ -101,10 +101,16 @@ static int add(const char *text, uint64_t seed, struct vb_reason *why)
 		};
 		applying += names_this_process(specs[i].process);
 	}
-	arm();
 	vb_unlock(&faults.lock);
 	free(specs);
 	return applying;
+}
+
+static void lock_and_arm(void)
+{
+	vb_lock(&faults.lock);
+	arm();
+	vb_unlock(&faults.lock);
 }
 
 static void load(void)
@@ -113,6 +119,7 @@ static void load(void)
 
 	if (vb_settings()->faults && add(vb_settings()->faults, vb_settings()->seed, &why) < 0)
 		vb_say("no faults are set: %s", why.text);
+	lock_and_arm();
 }
 
 void faults_load(void)
@@ -122,8 +129,9 @@ void faults_load(void)
 	pthread_once(&once, load);
 }
 
-static void take_effect(void)
+void faults_take_effect(void)
 {
+	lock_and_arm();
 	if (fault_is_armed(PACKET_FAULTS))
 		tap_open();
 	slow_review_all();
@@ -134,7 +142,7 @@ void faults_start(void)
 {
 	faults_load();
 	outage_start();
-	take_effect();
+	faults_take_effect();
 }
 
 static bool has_killed_the_device(const struct fault *fault, uint64_t now)
@@ -163,7 +171,7 @@ void faults_forget(void)
 }
 
 /* An order is "SEED FAULTS" or "SEED clear". The reply begins with the outcome. */
-void faults_take_order(const char *order, struct vb_reason *reply)
+void faults_accept_order(const char *order, struct vb_reason *reply)
 {
 	struct vb_reason why = { "" };
 	char *text;
@@ -175,10 +183,8 @@ void faults_take_order(const char *order, struct vb_reason *reply)
 	} else {
 		vb_lock(&faults.lock);
 		faults.count = 0;
-		arm();
 		vb_unlock(&faults.lock);
 	}
-	take_effect();
 	vb_reason_set(reply, "%c%d (%.64s)%s%s",
 		      applying > 0 ? VB_ORDER_TAKEN
 		      : applying   ? VB_ORDER_REFUSED
