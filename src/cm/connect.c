@@ -21,7 +21,7 @@ static int check_private_data(const void *data, size_t length, size_t room, cons
 	return 0;
 }
 
-static void describe_qp(struct cm_message *message, const struct rdma_conn_param *param,
+static void describe_qp(struct cm_message *message, const struct vb_cm_param *param,
 			const struct ibv_ece *ece, size_t data_offset)
 {
 	message->qpn = param->qp_num & 0xffffff;
@@ -55,8 +55,7 @@ static void describe_path(struct cm_message *message, const struct ibv_sa_path_r
 	message->ack_timeout = vb_min(path->packet_life_time + 1, MAX_ACK_TIMEOUT);
 }
 
-int vb_cm_connect(struct vb_cm_id *id, const struct rdma_conn_param *param,
-		  const struct ibv_ece *ece)
+int vb_cm_connect(struct vb_cm_id *id, const struct vb_cm_param *param, const struct ibv_ece *ece)
 {
 	CM_LOCKED();
 	struct cm_message message = {
@@ -108,7 +107,7 @@ static enum cm_type reply_type(const struct vb_cm_id *id)
 	return id->qp_type == IBV_QPT_UD ? CM_SIDR_REP : CM_REP;
 }
 
-static int check_accept(const struct vb_cm_id *id, const struct rdma_conn_param *param)
+static int check_accept(const struct vb_cm_id *id, const struct vb_cm_param *param)
 {
 	if (!is_open_request(id))
 		return id_refuse_state(id, "an open request");
@@ -116,15 +115,14 @@ static int check_accept(const struct vb_cm_id *id, const struct rdma_conn_param 
 				  cm_private_data_size(reply_type(id)), "a reply");
 }
 
-int vb_cm_may_accept(struct vb_cm_id *id, const struct rdma_conn_param *param)
+int vb_cm_may_accept(struct vb_cm_id *id, const struct vb_cm_param *param)
 {
 	CM_LOCKED();
 
 	return check_accept(id, param);
 }
 
-int vb_cm_accept(struct vb_cm_id *id, const struct rdma_conn_param *param,
-		 const struct ibv_ece *ece)
+int vb_cm_accept(struct vb_cm_id *id, const struct vb_cm_param *param, const struct ibv_ece *ece)
 {
 	CM_LOCKED();
 	struct cm_message message = { .type = reply_type(id) };
@@ -135,14 +133,14 @@ int vb_cm_accept(struct vb_cm_id *id, const struct rdma_conn_param *param,
 	describe_qp(&message, param, ece, 0);
 	if (message.type == CM_SIDR_REP) {
 		message.service_id = id_service(id, &id->source);
-		message.qkey = id_qkey(id);
+		message.qkey = param->qkey ?: id_qkey(id);
 	}
 	conn_accept(id->conn, &message);
 	id_enter(id, ID_CONNECTING);
 	return 0;
 }
 
-int vb_cm_reject(struct vb_cm_id *id, bool for_ece, const void *data, size_t length)
+int vb_cm_reject(struct vb_cm_id *id, uint16_t reason, const void *data, size_t length)
 {
 	CM_LOCKED();
 	enum cm_type type = id->qp_type == IBV_QPT_UD ? CM_SIDR_REP : CM_REJ;
@@ -154,8 +152,7 @@ int vb_cm_reject(struct vb_cm_id *id, bool for_ece, const void *data, size_t len
 	int error = check_private_data(data, length, cm_private_data_size(type), "a rejection");
 
 	if (!error)
-		conn_reject(id->conn, for_ece ? CM_REJ_VENDOR_OPTION : CM_REJ_CONSUMER, data,
-			    data ? length : 0);
+		conn_reject(id->conn, reason, data, data ? length : 0);
 	return error;
 }
 

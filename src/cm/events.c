@@ -26,9 +26,8 @@ static struct {
 static void set_private_data(struct vb_cm_event *event, const struct cm_message *message,
 			     size_t header)
 {
-	/* Both kinds of parameters start alike. */
-	event->param.conn.private_data = message->private_data + header;
-	event->param.conn.private_data_len = cm_private_data_size(message->type) - header;
+	event->param.private_data = message->private_data + header;
+	event->param.private_data_len = cm_private_data_size(message->type) - header;
 	event->ece.vendor_id = message->ece_vendor;
 	event->ece.options = message->ece_options;
 }
@@ -36,7 +35,7 @@ static void set_private_data(struct vb_cm_event *event, const struct cm_message 
 static void set_peer_qp(struct vb_cm_event *event, const struct cm_conn *conn,
 			const struct cm_message *message)
 {
-	struct rdma_conn_param *param = &event->param.conn;
+	struct vb_cm_param *param = &event->param;
 
 	param->responder_resources = conn->responder_resources;
 	param->initiator_depth = conn->initiator_depth;
@@ -58,10 +57,10 @@ static void explain(const struct vb_cm_id *id, const struct vb_cm_event *event)
 
 	if (id->conn->passive)
 		return;
-	if ((int)event->type == refusal && event->status == no_listener)
+	if (event->type == refusal && event->status == no_listener)
 		vb_explain_refusal(NULL, "nobody%s listens on %s", remote ? "" : " in this fabric",
 				   vb_cm_address_text(&id->destination).text);
-	else if ((int)event->type == refusal && event->status > 0)
+	else if (event->type == refusal && event->status > 0)
 		vb_explain_refusal(NULL, "%s rejected the request, or went away (reason %d)",
 				   vb_cm_address_text(&id->destination).text, event->status);
 	else if (event->type == RDMA_CM_EVENT_UNREACHABLE)
@@ -90,9 +89,10 @@ void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,
 	if (message && message->type == CM_REP)
 		set_peer_qp(&event, id->conn, message);
 	if (message && message->type == CM_SIDR_REP && !status) {
-		route_path_to_ah_attr(id->port, &id->path, &event.param.ud.ah_attr);
-		event.param.ud.qp_num = message->qpn;
-		event.param.ud.qkey = message->qkey;
+		route_path_to_ah_attr(id->port, &id->path, &event.ah_attr);
+		event.has_ah_attr = true;
+		event.param.qp_num = message->qpn;
+		event.param.qkey = message->qkey;
 	}
 	explain(id, &event);
 	id->handler(id->context, &event);

@@ -69,14 +69,10 @@ void id_report(struct vb_cm_id *id, enum rdma_cm_event_type type, int status)
 	id->handler(id->context, &(struct vb_cm_event){ .type = type, .status = status });
 }
 
-int vb_cm_create_id(enum rdma_port_space ps, enum ibv_qp_type qp_type, vb_cm_handler *handler,
+int vb_cm_create_id(unsigned int ps, enum ibv_qp_type qp_type, vb_cm_handler *handler,
 		    void *context, struct vb_cm_id **result)
 {
-	if (ps == RDMA_PS_TCP)
-		qp_type = IBV_QPT_RC;
-	else if (ps == RDMA_PS_UDP || ps == RDMA_PS_IPOIB)
-		qp_type = IBV_QPT_UD;
-	else if (ps != RDMA_PS_IB)
+	if (ps != RDMA_PS_TCP && ps != RDMA_PS_UDP && ps != RDMA_PS_IPOIB && ps != RDMA_PS_IB)
 		return vb_refuse(EINVAL, "port space %#x is not RDMA_PS_TCP, _UDP, _IB or _IPOIB",
 				 ps);
 
@@ -115,19 +111,16 @@ void vb_cm_query(struct vb_cm_id *id, struct vb_cm_route *route)
 	CM_LOCKED();
 
 	*route = (struct vb_cm_route){
+		.source = id->source,
+		.destination = id->destination,
 		.path = id->path,
+		.qp_type = id->qp_type,
 		.adapter = id->adapter,
 		.port_num = vb_port_number(id->port),
 		.has_path = id->has_path,
 	};
-	memcpy(&route->addr.src_storage, &id->source, sizeof(id->source));
-	memcpy(&route->addr.dst_storage, &id->destination, sizeof(id->destination));
-	if (id->adapter)
-		route->addr.addr.ibaddr = (struct rdma_ib_addr){
-			.sgid = id->path.sgid,
-			.dgid = id->path.dgid,
-			.pkey = htobe16(vb_port_pkey(id->port, 0)),
-		};
+	if (id->adapter && !id->has_path)
+		route->path.pkey = htobe16(vb_port_pkey(id->port, 0));
 }
 
 /* Returns false if the adapter has just been unplugged. */
@@ -271,34 +264,25 @@ int vb_cm_resolve_route(struct vb_cm_id *id)
 	return 0;
 }
 
-static int set_path(struct vb_cm_id *id, const void *records, size_t length)
+int vb_cm_set_path(struct vb_cm_id *id, const struct ibv_sa_path_rec *given)
 {
-	const uint32_t wanted =
-		IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
-	struct ibv_path_data data = {};
+	CM_LOCKED();
 	struct ibv_sa_path_rec path;
 
 	if (id->state != ID_ADDR_RESOLVED)
 		return id_refuse_state(id, id_states[ID_ADDR_RESOLVED]);
-	if (length % sizeof(data))
-		return vb_refuse(EINVAL, "%zu bytes are no array of struct ibv_path_data", length);
-	for (size_t at = 0; at < length && data.flags != wanted; at += sizeof(data))
-		memcpy(&data, (const char *)records + at, sizeof(data));
-	if (data.flags != wanted)
-		return vb_refuse(EINVAL, "no path has the flags GMP, PRIMARY and BIDIRECTIONAL");
-	if (vb_port_gid_entry(id->port, &data.path.sgid, false) < 0)
+	if (vb_port_gid_entry(id->port, &given->sgid, false) < 0)
 		return vb_refuse(EINVAL, "the path's source GID is not in the port's table");
 
-	route_make_path(id->port, &data.path.sgid, &data.path.dgid, &path);
-	path.dlid = data.path.dlid;
-	path.flow_label = htobe32(be32toh(data.path.flowlabel_hoplimit) >> 8 & 0xfffff);
-	path.hop_limit = (uint8_t)be32toh(data.path.flowlabel_hoplimit);
-	path.traffic_class = data.path.tclass;
-	path.sl = be16toh(data.path.qosclass_sl) & 0xf;
-	/* The top two bits of each are a selector. */
-	path.mtu = data.path.mtu & 0x3f;
-	path.rate = data.path.rate & 0x3f;
-	path.packet_life_time = data.path.packetlifetime & 0x3f;
+	route_make_path(id->port, &given->sgid, &given->dgid, &path);
+	path.dlid = given->dlid;
+	path.flow_label = given->flow_label;
+	path.hop_limit = given->hop_limit;
+	path.traffic_class = given->traffic_class;
+	path.sl = given->sl;
+	path.mtu = given->mtu;
+	path.rate = given->rate;
+	path.packet_life_time = given->packet_life_time;
 	take_route(id, &path);
 	return 0;
 }
@@ -356,37 +340,22 @@ static int set_ack_timeout(struct vb_cm_id *id, int value)
 	return 0;
 }
 
-static const struct id_option {
-	const char *name;
-	size_t size;
-	int (*set)(struct vb_cm_id *id, int value);
-} id_options[] = {
-	[RDMA_OPTION_ID_TOS] = { "TOS", sizeof(uint8_t), set_tos },
-	[RDMA_OPTION_ID_REUSEADDR] = { "REUSEADDR", sizeof(int), set_reuseaddr },
-	[RDMA_OPTION_ID_AFONLY] = { "AFONLY", sizeof(int), set_afonly },
-	[RDMA_OPTION_ID_ACK_TIMEOUT] = { "ACK_TIMEOUT", sizeof(uint8_t), set_ack_timeout },
-};
-
-int vb_cm_set_option(struct vb_cm_id *id, int level, int name, const void *value, size_t length)
+static int set_min_rnr_timer(struct vb_cm_id *id, int value)
 {
+	id->min_rnr_timer = value;
+	return 0;
+}
+
+int vb_cm_set_option(struct vb_cm_id *id, enum vb_cm_option option, int value)
+{
+	static int (*const setters[])(struct vb_cm_id * id, int value) = {
+		[VB_CM_TOS] = set_tos,
+		[VB_CM_REUSEADDR] = set_reuseaddr,
+		[VB_CM_AFONLY] = set_afonly,
+		[VB_CM_ACK_TIMEOUT] = set_ack_timeout,
+		[VB_CM_MIN_RNR_TIMER] = set_min_rnr_timer,
+	};
 	CM_LOCKED();
 
-	if (!value)
-		return vb_refuse(EFAULT, "the option's value is NULL");
-	if (level == RDMA_OPTION_IB && name == RDMA_OPTION_IB_PATH)
-		return set_path(id, value, length);
-	if (level != RDMA_OPTION_ID || (size_t)name >= ARRAY_SIZE(id_options))
-		return vb_refuse(ENOSYS, "there is no option %d at level %d", name, level);
-
-	const struct id_option *option = &id_options[name];
-	int number = 0;
-
-	if (length != option->size)
-		return vb_refuse(EINVAL, "the value of RDMA_OPTION_ID_%s has %zu bytes, not %zu",
-				 option->name, option->size, length);
-	if (length == sizeof(number))
-		memcpy(&number, value, sizeof(number));
-	else
-		number = *(const uint8_t *)value;
-	return option->set(id, number);
+	return setters[option](id, value);
 }

@@ -35,6 +35,7 @@ struct vb_cm_id {
 	uint64_t grace_ends; /* for requests that come before it listens */
 
 	uint8_t tos, ack_timeout;
+	uint8_t min_rnr_timer; /* 0 means 655 ms, and is Linux's default */
 	bool has_tos, has_ack_timeout;
 	struct vb_list link;
 	struct vb_cm_resource *record; /* for `rdma resource`; may be NULL */

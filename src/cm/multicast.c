@@ -53,7 +53,7 @@ static union ibv_gid ib_mgid(const struct vb_cm_id *id, const union cm_address *
 	return ib_group(IPV4 | user, given.raw + 12, 4);
 }
 
-int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *address, struct rdma_ud_param *param)
+int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *address, struct vb_cm_event *event)
 {
 	CM_LOCKED();
 	struct ibv_sa_path_rec path;
@@ -84,7 +84,9 @@ int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *address, struct rdma_
 		path.hop_limit = MULTICAST_HOP_LIMIT;
 	}
 	path.traffic_class = id->tos;
-	*param = (struct rdma_ud_param){ .qp_num = MULTICAST_QPN, .qkey = id_qkey(id) };
-	route_path_to_ah_attr(id->port, &path, &param->ah_attr);
+	*event = (struct vb_cm_event){ .type = RDMA_CM_EVENT_MULTICAST_JOIN,
+				       .param = { .qp_num = MULTICAST_QPN, .qkey = id_qkey(id) },
+				       .has_ah_attr = true };
+	route_path_to_ah_attr(id->port, &path, &event->ah_attr);
 	return 0;
 }

@@ -33,7 +33,7 @@ static int rtr_attr(const struct vb_cm_id *id, struct ibv_qp_attr *attr)
 		return mask;
 
 	attr->max_dest_rd_atomic = id->conn->responder_resources;
-	/* The RNR timer stays 0, which means 655 ms, as in Linux. */
+	attr->min_rnr_timer = id->min_rnr_timer;
 	return mask | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 }
 

@@ -192,7 +192,7 @@ static int resolve_for(struct cm_id *id, const char *node, const char *service,
 		return status;
 
 	int type = status ? VB_CM_EVENT_ADDRINFO_ERROR : VB_CM_EVENT_ADDRINFO_RESOLVED;
-	struct event *event = event_create(id, type, status);
+	struct event *event = event_create(id, &(struct vb_cm_event){ type, status });
 	int error =
 		event ? keep_result(id, info, event) : vb_refuse(ENOMEM, "no memory for an event");
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Connecting, accepting, rejecting and disconnecting, with the id's QP if it has one. */
+#include "cm/mad.h"
 #include "device/hca/adapter.h"
 #include "rdmacm/objects.h"
 
@@ -19,21 +20,21 @@ static int limit_reads(uint8_t *wanted, uint8_t fallback, const char *name, bool
 
 /* Completes the program's parameters, which may be NULL, from the QP and from @fallback. */
 static int settle(const struct cm_id *id, const struct rdma_conn_param *given,
-		  const struct rdma_conn_param *fallback, struct rdma_conn_param *param)
+		  const struct rdma_conn_param *fallback, struct vb_cm_param *param)
 {
 	bool reliable = id->base.ps == RDMA_PS_TCP;
 	const struct ibv_qp *qp = id->base.qp;
 
 	if (!given && !qp && reliable)
 		return vb_refuse(EINVAL, "an id with no QP needs conn_param, to name one");
-	*param = (struct rdma_conn_param){
+	*param = (struct vb_cm_param){
 		.responder_resources = RDMA_MAX_RESP_RES,
 		.initiator_depth = RDMA_MAX_INIT_DEPTH,
 		.retry_count = DEFAULT_RETRIES,
 		.rnr_retry_count = DEFAULT_RETRIES,
 	};
 	if (given)
-		*param = *given;
+		VB_COPY_CONN_PARAM(param, given);
 	if (!param->private_data)
 		param->private_data_len = 0;
 	if (qp) {
@@ -57,7 +58,7 @@ static int connect_id(struct cm_id *id, const struct rdma_conn_param *given)
 	};
 	bool synchronous = id->synchronous;
 	size_t prefix = id->connect_prefix_length;
-	struct rdma_conn_param param;
+	struct vb_cm_param param;
 	uint8_t data[2 * UINT8_MAX];
 	int error = settle(id, given, &most, &param);
 
@@ -127,7 +128,7 @@ static int accept_id(struct cm_id *id, const struct rdma_conn_param *given)
 	};
 	const struct ibv_ece ece = { id->remote_ece.vendor_id, id->local_ece.options, 0 };
 	bool synchronous = id->synchronous, datagrams = id->base.qp_type == IBV_QPT_UD;
-	struct rdma_conn_param param;
+	struct vb_cm_param param;
 
 	if (!given && !id->base.qp)
 		return vb_refuse(EINVAL, "an id with no QP needs conn_param, to name one");
@@ -160,25 +161,26 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 	return cm_result(error ? error : accept_id(to_id(id), conn_param));
 }
 
-static int reject(struct rdma_cm_id *id, bool for_ece, const void *data, size_t length)
+static int reject(struct rdma_cm_id *id, enum cm_reject_reason reason, const void *data,
+		  size_t length)
 {
 	int error = id_admit(id);
 
-	return cm_result(error ? error : vb_cm_reject(to_id(id)->cm, for_ece, data, length));
+	return cm_result(error ? error : vb_cm_reject(to_id(id)->cm, reason, data, length));
 }
 
 int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 {
 	VB_CALL();
 
-	return reject(id, false, private_data, private_data_len);
+	return reject(id, CM_REJ_CONSUMER, private_data, private_data_len);
 }
 
 int rdma_reject_ece(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 {
 	VB_CALL();
 
-	return reject(id, true, private_data, private_data_len);
+	return reject(id, CM_REJ_VENDOR_OPTION, private_data, private_data_len);
 }
 
 int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)

@@ -13,17 +13,35 @@ enum {
 	MAX_BACKLOG = 1024
 };
 
-struct event *event_create(struct cm_id *id, int type, int status)
+static void copy_param(struct event *event, const struct vb_cm_event *report)
+{
+	const struct vb_cm_param *param = &report->param;
+
+	if (report->has_ah_attr)
+		event->base.param.ud =
+			(struct rdma_ud_param){ NULL, param->private_data_len, report->ah_attr,
+						param->qp_num, param->qkey };
+	else
+		VB_COPY_CONN_PARAM(&event->base.param.conn, param);
+	/* Both kinds of parameters start alike. */
+	if (param->private_data)
+		event->base.param.conn.private_data =
+			memcpy(event->private_data, param->private_data, param->private_data_len);
+}
+
+struct event *event_create(struct cm_id *id, const struct vb_cm_event *report)
 {
 	struct event *event = calloc(1, sizeof(*event));
 
 	if (!event)
 		return NULL;
 	event->base.id = &id->base;
-	event->base.event = type;
-	event->base.status = status;
+	event->base.event = report->type;
+	event->base.status = report->status;
+	copy_param(event, report);
 	event->owner = id;
 	event->epoch = id->epoch;
+	event->ece = report->ece;
 	return event;
 }
 
@@ -58,18 +76,10 @@ static int queue_request(struct event *event, const struct vb_cm_event *report)
 
 int queue_event(void *context, const struct vb_cm_event *report)
 {
-	struct event *event = event_create(context, report->type, report->status);
+	struct event *event = event_create(context, report);
 
 	if (!event)
 		return -ENOMEM;
-
-	struct rdma_conn_param *param = &event->base.param.conn;
-
-	memcpy(&event->base.param, &report->param, sizeof(report->param));
-	if (param->private_data)
-		param->private_data =
-			memcpy(event->private_data, param->private_data, param->private_data_len);
-	event->ece = report->ece;
 	if (!report->request) {
 		event_post(event);
 		return 0;
@@ -272,7 +282,7 @@ int rdma_write_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type type, int
 	if ((int)type != VB_CM_EVENT_USER)
 		return cm_result(vb_refuse(EINVAL, "only RDMA_CM_EVENT_USER can be written"));
 
-	struct event *event = event_create(to_id(id), type, status);
+	struct event *event = event_create(to_id(id), &(struct vb_cm_event){ type, status });
 
 	if (!event)
 		return cm_result(vb_refuse(ENOMEM, "no memory for an event"));

@@ -36,6 +36,12 @@ struct cm_id *id_alloc(void *context, enum rdma_port_space ps, enum ibv_qp_type 
 	return id;
 }
 
+/* As in Linux's ucma, only RDMA_PS_IB leaves the choice. */
+static enum ibv_qp_type type_in_space(enum rdma_port_space ps, enum ibv_qp_type wanted)
+{
+	return ps == RDMA_PS_IB ? wanted : ps == RDMA_PS_TCP ? IBV_QPT_RC : IBV_QPT_UD;
+}
+
 int id_create(struct rdma_event_channel *channel, void *context, enum rdma_port_space ps,
 	      enum ibv_qp_type qp_type, struct rdma_cm_id **result)
 {
@@ -50,7 +56,7 @@ int id_create(struct rdma_event_channel *channel, void *context, enum rdma_port_
 
 	if (!id)
 		return vb_refuse(ENOMEM, "no memory for an id");
-	error = vb_cm_create_id(ps, qp_type, queue_event, id, &id->cm);
+	error = vb_cm_create_id(ps, type_in_space(ps, qp_type), queue_event, id, &id->cm);
 	if (!error)
 		error = id_migrate(id, to_channel(channel));
 	if (error) {
@@ -67,9 +73,8 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
 		   enum rdma_port_space ps)
 {
 	VB_CALL();
-	bool datagrams = ps == RDMA_PS_UDP || ps == RDMA_PS_IPOIB;
 
-	return cm_result(id_create(channel, context, ps, datagrams ? IBV_QPT_UD : IBV_QPT_RC, id));
+	return cm_result(id_create(channel, context, ps, type_in_space(ps, IBV_QPT_RC), id));
 }
 
 static void await_preparations(struct cm_id *id)
@@ -182,6 +187,18 @@ int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 	return cm_result(error ? error : id_migrate(to_id(id), to_channel(channel)));
 }
 
+static struct rdma_addr addresses_of(const struct vb_cm_route *route)
+{
+	struct rdma_addr addr = {};
+
+	memcpy(&addr.src_storage, &route->source, sizeof(route->source));
+	memcpy(&addr.dst_storage, &route->destination, sizeof(route->destination));
+	if (route->adapter)
+		addr.addr.ibaddr = (struct rdma_ib_addr){ route->path.sgid, route->path.dgid,
+							  route->path.pkey };
+	return addr;
+}
+
 int id_refresh(struct cm_id *id)
 {
 	struct shared_device *device;
@@ -190,7 +207,7 @@ int id_refresh(struct cm_id *id)
 	if (!id->cm)
 		return 0;
 	vb_cm_query(id->cm, &route);
-	id->base.route.addr = route.addr;
+	id->base.route.addr = addresses_of(&route);
 	if (route.has_path) {
 		id->path = route.path;
 		id->base.route.path_rec = &id->path;
@@ -276,15 +293,6 @@ int rdma_resolve_route(struct rdma_cm_id *handle, int timeout_ms)
 
 	error = vb_cm_resolve_route(id->cm);
 	return cm_result(error || !synchronous ? error : await_own_event(id));
-}
-
-int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
-{
-	VB_CALL();
-	int error = id_admit(id);
-
-	return cm_result(error ? error
-			       : vb_cm_set_option(to_id(id)->cm, level, optname, optval, optlen));
 }
 
 __be16 rdma_get_src_port(struct rdma_cm_id *id)

@@ -60,13 +60,13 @@ static void add_group(struct cm_id *id, struct group *group, struct event *event
 static int join(struct cm_id *id, const struct sockaddr *address, bool send_only, void *context)
 {
 	bool synchronous = id->synchronous;
-	struct rdma_ud_param param;
-	int error = vb_cm_join(id->cm, address, &param);
+	struct vb_cm_event report;
+	int error = vb_cm_join(id->cm, address, &report);
 
 	if (error)
 		return error;
 
-	struct event *event = event_create(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
+	struct event *event = event_create(id, &report);
 	struct group *group = calloc(1, sizeof(*group));
 
 	if (!event || !group) {
@@ -75,11 +75,10 @@ static int join(struct cm_id *id, const struct sockaddr *address, bool send_only
 		return vb_refuse(ENOMEM, "no memory for a membership");
 	}
 	memcpy(&group->address, address, vb_cm_address_length(address));
-	group->gid = param.ah_attr.grh.dgid;
-	group->lid = param.ah_attr.dlid;
+	group->gid = report.ah_attr.grh.dgid;
+	group->lid = report.ah_attr.dlid;
 	group->send_only = send_only;
-	param.private_data = context;
-	event->base.param.ud = param;
+	event->base.param.ud.private_data = context;
 	event->group = group;
 	add_group(id, group, event);
 	return synchronous ? await_own_event(id) : 0;

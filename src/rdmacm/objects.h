@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <rdma/rdma_cma.h>
 
 #include "cm/cm.h"
 #include "rdmacm/compat.h"
@@ -143,8 +144,8 @@ void channel_remove(struct cm_id *id);
 
 /* event.c */
 int queue_event(void *context, const struct vb_cm_event *event);
-/* For events that the manager does not raise. */
-struct event *event_create(struct cm_id *id, int type, int status);
+/* For events that the manager does not raise. NULL without memory. */
+struct event *event_create(struct cm_id *id, const struct vb_cm_event *report);
 void event_post(struct event *event);
 /* Waits for a synchronous id's next event, which becomes id->event. */
 int await_own_event(struct cm_id *id);

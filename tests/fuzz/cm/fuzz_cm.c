@@ -74,7 +74,7 @@ static void deliver_changed(struct script *script)
 
 static void call(struct vb_cm_id **id, uint8_t which)
 {
-	static const struct rdma_conn_param param = { .qp_num = 0x100 };
+	static const struct vb_cm_param param = { .qp_num = 0x100 };
 	struct ibv_qp_attr attr = { .qp_state = which & 8 ? IBV_QPS_RTR : IBV_QPS_RTS };
 	int mask;
 
@@ -89,7 +89,7 @@ static void call(struct vb_cm_id **id, uint8_t which)
 		*id = NULL;
 		break;
 	case 1:
-		vb_cm_reject(*id, false, NULL, 0);
+		vb_cm_reject(*id, CM_REJ_CONSUMER, NULL, 0);
 		break;
 	case 2:
 		vb_cm_disconnect(*id);

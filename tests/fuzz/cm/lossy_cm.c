@@ -21,7 +21,7 @@ struct side {
 
 static struct side client, server;
 static struct vb_cm_id *listener;
-static const struct rdma_conn_param param = {
+static const struct vb_cm_param param = {
 	.private_data = "hello",
 	.private_data_len = 5,
 	.responder_resources = 1,
@@ -32,9 +32,9 @@ static const struct rdma_conn_param param = {
 };
 
 /* No two connections may name the same QP, at either end. */
-static const struct rdma_conn_param *with_qp(uint32_t qp_num)
+static const struct vb_cm_param *with_qp(uint32_t qp_num)
 {
-	static struct rdma_conn_param copy;
+	static struct vb_cm_param copy;
 
 	copy = param;
 	copy.qp_num = qp_num;
@@ -176,8 +176,9 @@ static void a_lost_answer_is_repeated_without_a_new_request(void **state)
 	for (int datagrams = 0; datagrams < 2; datagrams++) {
 		begin(datagrams ? RDMA_PS_UDP : RDMA_PS_TCP);
 		deliver_all();
-		assert_int_equal(
-			datagrams ? accept_request() : vb_cm_reject(server.id, false, NULL, 0), 0);
+		assert_int_equal(datagrams ? accept_request()
+					   : vb_cm_reject(server.id, CM_REJ_CONSUMER, NULL, 0),
+				 0);
 		world_take(0);
 		world_wait(50 * VB_MSEC);
 		deliver_all();

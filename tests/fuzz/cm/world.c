@@ -140,7 +140,7 @@ struct vb_cm_id *world_listen(enum rdma_port_space ps, vb_cm_handler *handler, v
 }
 
 struct vb_cm_id *world_connect(enum rdma_port_space ps, vb_cm_handler *handler, void *context,
-			       const struct rdma_conn_param *param)
+			       const struct vb_cm_param *param)
 {
 	struct vb_cm_id *id = create_id(ps, handler, context);
 	union cm_address address = listeners_address();

@@ -33,6 +33,6 @@ uint64_t world_now(void);
 struct vb_cm_id *world_listen(enum rdma_port_space ps, vb_cm_handler *handler, void *context);
 /* Sends a request to the listener's port. */
 struct vb_cm_id *world_connect(enum rdma_port_space ps, vb_cm_handler *handler, void *context,
-			       const struct rdma_conn_param *param);
+			       const struct vb_cm_param *param);
 
 #endif
