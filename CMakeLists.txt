@@ -11,6 +11,7 @@ set(VERBATIM_SANITIZE "" CACHE STRING "Sanitizer build: address (with undefined)
 include(cmake/flags.cmake)
 include(cmake/libraries.cmake)
 include(cmake/vendors.cmake)
+include(cmake/kernel.cmake)
 include(cmake/programs.cmake)
 
 vb_glob(sources src/cli)
@@ -31,7 +32,7 @@ install(FILES ${PROJECT_BINARY_DIR}/bin/verbatim-ssh DESTINATION bin)
 install(DIRECTORY include/ DESTINATION include OPTIONAL)
 
 # Everything that `verbatim run` needs, and all that `make install` installs.
-add_custom_target(product DEPENDS verbatim-cli ${VB_PRELOADED})
+add_custom_target(product DEPENDS verbatim-cli verbatim-kernel ${VB_PRELOADED})
 include(cmake/package.cmake)
 
 vb_add_subdirectories(examples)

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # What is installed beside the command and the libraries, and the Debian package of it all.
 
-# A user's build finds libverbatim by verbatim.pc or a CMake package. Both can be moved.
+# A user's build finds the libraries by pkg-config or a CMake package. Both can be moved.
 include(CMakePackageConfigHelpers)
-configure_file(cmake/verbatim.pc.in verbatim.pc @ONLY)
+list(JOIN VB_MODULE_FLAGS " " module_flags)
+foreach(file verbatim.pc verbatim-kernel.pc VerbatimConfig.cmake)
+	configure_file(cmake/${file}.in ${file} @ONLY)
+endforeach()
 write_basic_package_version_file(VerbatimConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/verbatim.pc DESTINATION lib/pkgconfig)
-install(FILES cmake/VerbatimConfig.cmake ${PROJECT_BINARY_DIR}/VerbatimConfigVersion.cmake
-	DESTINATION lib/cmake/Verbatim)
+install(FILES ${PROJECT_BINARY_DIR}/verbatim.pc ${PROJECT_BINARY_DIR}/verbatim-kernel.pc
+	DESTINATION lib/pkgconfig)
+install(FILES ${PROJECT_BINARY_DIR}/VerbatimConfig.cmake
+	${PROJECT_BINARY_DIR}/VerbatimConfigVersion.cmake DESTINATION lib/cmake/Verbatim)
 
 install(DIRECTORY docs/ DESTINATION share/doc/verbatim)
 install(FILES LICENSE DESTINATION share/doc/verbatim RENAME copyright)

@@ -10,6 +10,12 @@ function(vb_program name)
 	add_dependencies(${name} product)
 endfunction()
 
+# vb_module(NAME SOURCE...): the same for a kernel module.
+function(vb_module name)
+	vb_program(${name} ${ARGN})
+	target_link_libraries(${name} PRIVATE verbatim-kernel)
+endfunction()
+
 # vb_add_subdirectories(DIRECTORY): adds it and its children, where they have a CMakeLists.txt.
 function(vb_add_subdirectories directory)
 	file(GLOB lists CONFIGURE_DEPENDS ${directory}/CMakeLists.txt ${directory}/*/CMakeLists.txt)

@@ -3,21 +3,13 @@
 #ifndef BLOCK_TARGET_PROTOCOL_H
 #define BLOCK_TARGET_PROTOCOL_H
 
-#include <stdint.h>
+#include <linux/types.h>
 
 enum {
-	BLOCK_SIZE = 4096,
+	BLOCK_BYTES = 4096,
 	DISK_BLOCKS = 256,
 	MAX_BLOCKS = 16, /* in one command */
-	QUEUE_DEPTH = 8, /* commands in flight */
-	PORT = 1,
-};
-
-/* Exchanged over a Unix socket. The connection ends when the client closes that. */
-struct hello {
-	uint8_t gid[16];
-	uint32_t qp_num;
-	uint16_t lid;
+	QUEUE_DEPTH = 8, /* commands of one client in flight */
 };
 
 enum operation {
@@ -27,17 +19,17 @@ enum operation {
 
 /* The target moves the data itself, to or from the client's buffer. */
 struct command {
-	uint64_t address;
-	uint32_t rkey;
-	uint32_t tag;
-	uint32_t operation;
-	uint32_t first_block;
-	uint32_t blocks;
+	__u64 address;
+	__u32 rkey;
+	__u32 tag;
+	__u32 operation;
+	__u32 first_block;
+	__u32 blocks;
 };
 
 struct reply {
-	uint32_t tag;
-	int32_t error; /* 0 or an errno value */
+	__u32 tag;
+	__s32 error; /* 0 or an errno value */
 };
 
 #endif

@@ -1,131 +1,161 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A block target, written as a kernel module would be. Commands arrive on an SRQ. For each, the
- * disk's scattered pages are fast-registered as one region, moved with a single RDMA operation and
- * invalidated again. A connection is drained before its QP is destroyed.
+ * A block target, which is an ordinary Linux module. Clients connect by rdma_cm, and their commands
+ * arrive on an SRQ. rdma_rw moves the blocks, and a reply ends each command.
  *
- *     block-target SOCKET CLIENTS
+ *     block-target addr=127.0.0.1 port=7471
  */
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
-#include <verbatim/ib_verbs.h>
+#define pr_fmt(fmt) "block-target: " fmt
+
+#include <linux/inet.h>
+#include <linux/module.h>
+#include <linux/proc_fs.h>
+#include <linux/seq_file.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+#include <rdma/rdma_cm.h>
+#include <rdma/rw.h>
 
 #include "protocol.h"
 
-/* One buffer of the SRQ, and all that its command needs. */
-struct slot {
-	struct ib_cqe received, replied;
-	struct command command;
-	struct reply reply;
-	struct ib_mr *mr;
-	struct scatterlist sg[MAX_BLOCKS];
-	int mapped; /* entries of sg */
+static char *addr = "127.0.0.1";
+module_param(addr, charp, 0444);
+MODULE_PARM_DESC(addr, "The address to listen on.");
+
+static char *port = "7471";
+module_param(port, charp, 0444);
+MODULE_PARM_DESC(port, "The port to listen on.");
+
+enum {
+	SLOTS = 4 * QUEUE_DEPTH,
+	/* After an error every request completes: a receive, three to move data, and a reply. */
+	CQ_ENTRIES = 5 * SLOTS + 1,
 };
 
-static struct {
-	struct ib_device *device;
+/* One buffer of the SRQ, and all that its command needs. */
+struct slot {
+	struct adapter *adapter;
+	struct connection *connection;
+	struct ib_cqe received, moved, replied;
+	struct command command;
+	struct reply reply;
+	struct ib_sge in, out;
+	struct rdma_rw_ctx rw;
+	struct scatterlist sg[MAX_BLOCKS];
+};
+
+struct adapter {
 	struct ib_pd *pd;
-	struct ib_cq *cq;
 	struct ib_srq *srq;
-	/* The client may send again on a reply whose slot is not yet free. */
-	struct slot slots[2 * QUEUE_DEPTH];
-	void *disk[DISK_BLOCKS];
-	atomic_t served;
-} target;
+	struct slot slots[SLOTS];
+};
 
-#define SLOTS (sizeof(target.slots) / sizeof(target.slots[0]))
+struct connection {
+	struct rdma_cm_id *id;
+	struct ib_cq *cq;
+	atomic_t commands;
+	struct list_head link; /* empty once it is closing */
+	struct work_struct release;
+};
 
-static void check(long error, const char *what)
+static DEFINE_MUTEX(lock); /* over the list, and the adapters' client data */
+static LIST_HEAD(connections);
+static DECLARE_WAIT_QUEUE_HEAD(command_ended);
+static struct ib_client client;
+static struct rdma_cm_id *listener;
+static struct workqueue_struct *releases;
+static atomic_t served;
+static void *disk;
+
+static int await_command(struct slot *slot)
 {
-	if (error < 0) {
-		fprintf(stderr, "block-target: %s: %s\n", what, strerror((int)-error));
-		exit(1);
-	}
+	const struct ib_recv_wr wr = { .wr_cqe = &slot->received,
+				       .sg_list = &slot->in,
+				       .num_sge = 1 };
+
+	ib_dma_sync_single_for_device(slot->adapter->pd->device, slot->in.addr, slot->in.length,
+				      DMA_FROM_DEVICE);
+	return ib_post_srq_recv(slot->adapter->srq, &wr, NULL);
 }
 
-static void *checked(void *object, const char *what)
+static void end_command(struct slot *slot, bool well)
 {
-	check(PTR_ERR_OR_ZERO(object), what);
-	return object;
-}
+	struct connection *connection = slot->connection;
 
-static struct ib_sge map_buffer(void *buffer, u32 length, enum dma_data_direction direction)
-{
-	const u64 address = ib_dma_map_single(target.device, buffer, length, direction);
-
-	check(ib_dma_mapping_error(target.device, address), "ib_dma_map_single");
-	return (struct ib_sge){ address, length, target.pd->local_dma_lkey };
-}
-
-static void await_command(struct slot *slot)
-{
-	struct ib_sge sge = map_buffer(&slot->command, sizeof(slot->command), DMA_FROM_DEVICE);
-	const struct ib_recv_wr wr = { .wr_cqe = &slot->received, .sg_list = &sge, .num_sge = 1 };
-
-	check(ib_post_srq_recv(target.srq, &wr, NULL), "ib_post_srq_recv");
-}
-
-static struct ib_mr *new_region(void)
-{
-	return checked(ib_alloc_mr(target.pd, IB_MR_TYPE_MEM_REG, MAX_BLOCKS), "ib_alloc_mr");
+	if (well)
+		atomic_inc(&served);
+	else
+		rdma_disconnect(connection->id);
+	if (await_command(slot))
+		pr_err("a buffer of the SRQ is lost\n");
+	if (atomic_dec_and_test(&connection->commands))
+		wake_up(&command_ended);
 }
 
 static void reply_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct slot *slot = container_of(wc->wr_cqe, struct slot, replied);
 
-	ib_dma_unmap_sg(cq->device, slot->sg, slot->mapped, DMA_BIDIRECTIONAL);
-	slot->mapped = 0;
-	if (wc->status == IB_WC_SUCCESS) {
-		atomic_inc(&target.served);
-	} else {
-		/* The invalidation may have been flushed too, which leaves the region valid. */
-		check(ib_dereg_mr(slot->mr), "ib_dereg_mr");
-		slot->mr = new_region();
-	}
-	await_command(slot);
+	ib_dma_sync_single_for_cpu(cq->device, slot->out.addr, slot->out.length, DMA_TO_DEVICE);
+	end_command(slot, wc->status == IB_WC_SUCCESS);
 }
 
-static void map_blocks(struct slot *slot)
+static void reply(struct slot *slot, int error)
 {
-	const int blocks = (int)slot->command.blocks;
+	struct ib_qp *qp = slot->connection->id->qp;
+	const struct ib_send_wr wr = { .wr_cqe = &slot->replied,
+				       .sg_list = &slot->out,
+				       .num_sge = 1,
+				       .opcode = IB_WR_SEND,
+				       .send_flags = IB_SEND_SIGNALED };
 
-	sg_init_table(slot->sg, blocks);
-	for (int i = 0; i < blocks; i++)
-		sg_set_buf(&slot->sg[i], target.disk[slot->command.first_block + i], BLOCK_SIZE);
-	slot->mapped = ib_dma_map_sg(target.device, slot->sg, blocks, DMA_BIDIRECTIONAL);
-	if (ib_map_mr_sg(slot->mr, slot->sg, slot->mapped, NULL, BLOCK_SIZE) != blocks)
-		check(-EIO, "ib_map_mr_sg");
-	ib_update_fast_reg_key(slot->mr, ib_inc_rkey(slot->mr->rkey));
+	slot->reply = (struct reply){ slot->command.tag, -error };
+	ib_dma_sync_single_for_device(qp->device, slot->out.addr, slot->out.length, DMA_TO_DEVICE);
+	if (ib_post_send(qp, &wr, NULL))
+		end_command(slot, false);
 }
 
-/* Posts registration, transfer, invalidation and @reply as one chain. */
-static void transfer(struct ib_qp *qp, struct slot *slot, struct ib_send_wr *reply)
+static enum dma_data_direction direction_of(const struct command *command)
+{
+	return command->operation == BLOCK_READ ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+}
+
+static void end_move(struct slot *slot, bool well)
+{
+	struct rdma_cm_id *id = slot->connection->id;
+
+	rdma_rw_ctx_destroy(&slot->rw, id->qp, id->port_num, slot->sg, slot->command.blocks,
+			    direction_of(&slot->command));
+	if (well)
+		reply(slot, 0);
+	else
+		end_command(slot, false);
+}
+
+static void move_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	end_move(container_of(wc->wr_cqe, struct slot, moved), wc->status == IB_WC_SUCCESS);
+}
+
+static void move_blocks(struct slot *slot)
 {
 	const struct command *command = &slot->command;
-	struct ib_sge data = { slot->mr->iova, slot->mr->length, slot->mr->lkey };
-	struct ib_send_wr invalidate = { .next = reply,
-					 .opcode = IB_WR_LOCAL_INV,
-					 .send_flags = IB_SEND_FENCE,
-					 .ex.invalidate_rkey = slot->mr->rkey };
-	struct ib_rdma_wr move = {
-		.wr = { .next = &invalidate,
-			.sg_list = &data,
-			.num_sge = 1,
-			.opcode = command->operation == BLOCK_READ ? IB_WR_RDMA_WRITE
-								   : IB_WR_RDMA_READ },
-		.remote_addr = command->address,
-		.rkey = command->rkey,
-	};
-	const struct ib_reg_wr reg = { .wr = { .next = &move.wr, .opcode = IB_WR_REG_MR },
-				       .mr = slot->mr,
-				       .key = slot->mr->rkey,
-				       .access = IB_ACCESS_LOCAL_WRITE };
+	struct rdma_cm_id *id = slot->connection->id;
+	int requests;
 
-	check(ib_post_send(qp, &reg.wr, NULL), "ib_post_send");
+	sg_init_table(slot->sg, command->blocks);
+	for (u32 i = 0; i < command->blocks; i++) {
+		void *block = disk + (command->first_block + i) * BLOCK_BYTES;
+
+		sg_set_page(&slot->sg[i], vmalloc_to_page(block), BLOCK_BYTES,
+			    offset_in_page(block));
+	}
+	requests = rdma_rw_ctx_init(&slot->rw, id->qp, id->port_num, slot->sg, command->blocks, 0,
+				    command->address, command->rkey, direction_of(command));
+	if (requests < 0)
+		reply(slot, requests);
+	else if (rdma_rw_ctx_post(&slot->rw, id->qp, id->port_num, &slot->moved, NULL))
+		end_move(slot, false);
 }
 
 static bool is_sound(const struct command *command, u32 length)
@@ -138,159 +168,270 @@ static bool is_sound(const struct command *command, u32 length)
 static void command_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct slot *slot = container_of(wc->wr_cqe, struct slot, received);
-	struct ib_sge sge = map_buffer(&slot->reply, sizeof(slot->reply), DMA_TO_DEVICE);
-	struct ib_send_wr reply = { .wr_cqe = &slot->replied,
-				    .sg_list = &sge,
-				    .num_sge = 1,
-				    .opcode = IB_WR_SEND,
-				    .send_flags = IB_SEND_SIGNALED };
 
-	(void)cq;
-	if (wc->status != IB_WC_SUCCESS) {
-		await_command(slot);
-	} else if (is_sound(&slot->command, wc->byte_len)) {
-		slot->reply = (struct reply){ slot->command.tag, 0 };
-		map_blocks(slot);
-		transfer(wc->qp, slot, &reply);
-	} else {
-		slot->reply = (struct reply){ slot->command.tag, EINVAL };
-		check(ib_post_send(wc->qp, &reply, NULL), "ib_post_send");
-	}
+	ib_dma_sync_single_for_cpu(cq->device, slot->in.addr, slot->in.length, DMA_FROM_DEVICE);
+	slot->connection = wc->qp->qp_context;
+	atomic_inc(&slot->connection->commands);
+	if (wc->status != IB_WC_SUCCESS)
+		end_command(slot, false);
+	else if (is_sound(&slot->command, wc->byte_len))
+		move_blocks(slot);
+	else
+		reply(slot, -EINVAL);
 }
 
-static int add_device(struct ib_device *device)
+static void free_queues(struct connection *connection)
 {
-	struct ib_srq_init_attr srq = { .attr = { .max_wr = SLOTS, .max_sge = 1 } };
-
-	target.device = device;
-	target.pd = checked(ib_alloc_pd(device, 0), "ib_alloc_pd");
-	/* After an error all five requests of a command complete, and so do the drain's markers. */
-	target.cq = checked(ib_alloc_cq_any(device, NULL, 5 * SLOTS + 2, IB_POLL_WORKQUEUE),
-			    "ib_alloc_cq");
-	target.srq = checked(ib_create_srq(target.pd, &srq), "ib_create_srq");
-	for (struct slot *slot = target.slots; slot < target.slots + SLOTS; slot++) {
-		slot->received.done = command_done;
-		slot->replied.done = reply_done;
-		slot->mr = new_region();
-		await_command(slot);
+	if (connection->id->qp) {
+		ib_drain_qp(connection->id->qp);
+		/* This marker comes after the last command, whichever thread has polled that. */
+		ib_drain_sq(connection->id->qp);
+		wait_event(command_ended, !atomic_read(&connection->commands));
+		rdma_destroy_qp(connection->id);
 	}
+	if (!IS_ERR(connection->cq))
+		ib_cq_pool_put(connection->cq, CQ_ENTRIES);
+}
+
+static void release_connection(struct work_struct *work)
+{
+	struct connection *connection = container_of(work, struct connection, release);
+
+	rdma_disconnect(connection->id);
+	free_queues(connection);
+	rdma_destroy_id(connection->id);
+	kfree(connection);
+}
+
+static void close_connection(struct connection *connection)
+{
+	lockdep_assert_held(&lock);
+	if (list_empty(&connection->link))
+		return;
+	list_del_init(&connection->link);
+	queue_work(releases, &connection->release);
+}
+
+static int create_queues(struct connection *connection, struct adapter *adapter)
+{
+	struct ib_qp_init_attr attr = {
+		.qp_context = connection,
+		.srq = adapter->srq,
+		/* The last slot is for the marker of a drain. */
+		.cap = { .max_send_wr = SLOTS + 1,
+			 .max_send_sge = MAX_BLOCKS,
+			 .max_rdma_ctxs = SLOTS },
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_RC,
+	};
+
+	connection->cq = ib_cq_pool_get(connection->id->device, CQ_ENTRIES, -1, IB_POLL_WORKQUEUE);
+	if (IS_ERR(connection->cq))
+		return PTR_ERR(connection->cq);
+	attr.send_cq = attr.recv_cq = connection->cq;
+	return rdma_create_qp(connection->id, adapter->pd, &attr);
+}
+
+static int open_connection(struct rdma_cm_id *id, const struct rdma_conn_param *request)
+{
+	struct rdma_conn_param answer = { .initiator_depth =
+						  min_t(int, request->initiator_depth,
+							id->device->attrs.max_qp_init_rd_atom),
+					  .rnr_retry_count = 7 };
+	struct adapter *adapter = ib_get_client_data(id->device, &client);
+	struct connection *connection = adapter ? kzalloc(sizeof(*connection), GFP_KERNEL) : NULL;
+	int error;
+
+	if (!connection)
+		return adapter ? -ENOMEM : -ENODEV;
+	connection->id = id;
+	INIT_WORK(&connection->release, release_connection);
+	/* A client that finds the SRQ empty should try again soon. */
+	error = create_queues(connection, adapter) ?: rdma_set_min_rnr_timer(id, IB_RNR_TIMER_000_32) ?: rdma_accept(id, &answer);
+	if (error) {
+		free_queues(connection);
+		kfree(connection);
+		return error;
+	}
+	id->context = connection;
+	list_add(&connection->link, &connections);
 	return 0;
 }
 
-static void remove_device(struct ib_device *device, void *data)
+/* A result other than 0 destroys the id, which rejects a request. */
+static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	(void)device;
-	(void)data;
-	check(ib_destroy_srq(target.srq), "ib_destroy_srq");
-	check(ib_free_cq(target.cq), "ib_free_cq");
-	for (size_t i = 0; i < SLOTS; i++)
-		check(ib_dereg_mr(target.slots[i].mr), "ib_dereg_mr");
-	check(ib_dealloc_pd(target.pd), "ib_dealloc_pd");
-}
+	int result = 0;
 
-static void connect_qp(struct ib_qp *qp, const struct hello *peer)
-{
-	static const int masks[] = {
-		[IB_QPS_INIT] = IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,
-		[IB_QPS_RTR] = IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
-			       IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER,
-		[IB_QPS_RTS] = IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY |
-			       IB_QP_MAX_QP_RD_ATOMIC,
-	};
-	struct ib_qp_attr attr = {
-		.path_mtu = IB_MTU_1024,
-		.dest_qp_num = peer->qp_num,
-		.ah_attr = { .type = rdma_ah_find_type(qp->device, PORT), .port_num = PORT },
-		.max_rd_atomic = QUEUE_DEPTH,
-		.min_rnr_timer = 1,
-		.port_num = PORT,
-		.timeout = 14,
-		.retry_cnt = 7,
-		.rnr_retry = 7,
-	};
-
-	rdma_ah_set_dlid(&attr.ah_attr, peer->lid);
-	rdma_ah_set_grh(&attr.ah_attr, NULL, 0, 0, 1, 0);
-	rdma_ah_set_dgid_raw(&attr.ah_attr, peer->gid);
-	for (attr.qp_state = IB_QPS_INIT; attr.qp_state <= IB_QPS_RTS; attr.qp_state++)
-		check(ib_modify_qp(qp, &attr, IB_QP_STATE | masks[attr.qp_state]), "ib_modify_qp");
-}
-
-static struct hello hello_from(const struct ib_qp *qp)
-{
-	struct hello hello = { .qp_num = qp->qp_num };
-	struct ib_port_attr port;
-	union ib_gid gid;
-
-	check(ib_query_port(qp->device, PORT, &port), "ib_query_port");
-	check(rdma_query_gid(qp->device, PORT, 0, &gid), "rdma_query_gid");
-	hello.lid = port.lid;
-	memcpy(hello.gid, &gid, sizeof(hello.gid));
-	return hello;
-}
-
-static void serve(int socket)
-{
-	struct ib_qp_init_attr attr = { .send_cq = target.cq,
-					.recv_cq = target.cq,
-					.srq = target.srq,
-					.cap = { .max_send_wr = 4 * SLOTS + 1, .max_send_sge = 1 },
-					.sq_sig_type = IB_SIGNAL_REQ_WR,
-					.qp_type = IB_QPT_RC };
-	struct ib_qp *qp = checked(ib_create_qp(target.pd, &attr), "ib_create_qp");
-	struct hello hello;
-
-	if (recv(socket, &hello, sizeof(hello), MSG_WAITALL) == sizeof(hello)) {
-		connect_qp(qp, &hello);
-		hello = hello_from(qp);
-		send(socket, &hello, sizeof(hello), MSG_NOSIGNAL);
-		recv(socket, &hello, 1, 0); /* returns when the client has left, or died */
-		/* The last commands' callbacks post replies, so the send queue comes second. */
-		ib_drain_rq(qp);
-		ib_drain_sq(qp);
-	}
-	check(ib_destroy_qp(qp), "ib_destroy_qp");
-	close(socket);
-}
-
-static int system_call(int result, const char *what)
-{
-	check(result < 0 ? -errno : 0, what);
+	pr_debug("%s (%d)\n", rdma_event_msg(event->event), event->status);
+	mutex_lock(&lock);
+	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		result = open_connection(id, &event->param.conn);
+	else if (!id->context) /* the listener's adapter has gone */
+		result = xchg(&listener, NULL) != NULL;
+	else if (event->event != RDMA_CM_EVENT_ESTABLISHED)
+		close_connection(id->context);
+	mutex_unlock(&lock);
+	if (result < 0)
+		pr_err("%pISpc is rejected: %d\n", &id->route.addr.dst_addr, result);
 	return result;
 }
 
-int main(int argc, char **argv)
+static int map_buffer(struct ib_pd *pd, struct ib_sge *sge, void *buffer, u32 length,
+		      enum dma_data_direction direction)
 {
-	static struct ib_client client = { .name = "block",
-					   .add = add_device,
-					   .remove = remove_device };
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int listener;
+	const u64 address = ib_dma_map_single(pd->device, buffer, length, direction);
 
-	if (argc != 3 || strlen(argv[1]) >= sizeof(address.sun_path)) {
-		fprintf(stderr, "usage: block-target SOCKET CLIENTS\n");
-		return 2;
-	}
-	for (int i = 0; i < DISK_BLOCKS; i++) {
-		check(-posix_memalign(&target.disk[i], BLOCK_SIZE, BLOCK_SIZE), "the disk");
-		memset(target.disk[i], 0, BLOCK_SIZE);
-	}
-	check(ib_register_client(&client), "ib_register_client");
-	check(target.device ? 0 : -ENODEV, "ib_register_client");
-
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s", argv[1]);
-	listener = system_call(socket(AF_UNIX, SOCK_STREAM, 0), "socket");
-	system_call(bind(listener, (struct sockaddr *)&address, sizeof(address)), argv[1]);
-	system_call(listen(listener, 1), "listen");
-	printf("listening on %s\n", argv[1]);
-	fflush(stdout);
-	for (long clients = strtol(argv[2], NULL, 10); clients > 0; clients--)
-		serve(system_call(accept(listener, NULL, NULL), "accept"));
-	unlink(argv[1]);
-
-	ib_unregister_client(&client);
-	for (int i = 0; i < DISK_BLOCKS; i++)
-		free(target.disk[i]);
-	printf("served %d commands\n", atomic_read(&target.served));
+	if (ib_dma_mapping_error(pd->device, address))
+		return -ENOMEM;
+	*sge = (struct ib_sge){ address, length, pd->local_dma_lkey };
 	return 0;
 }
+
+static int open_slot(struct adapter *adapter, struct slot *slot)
+{
+	slot->adapter = adapter;
+	slot->received.done = command_done;
+	slot->moved.done = move_done;
+	slot->replied.done = reply_done;
+	return map_buffer(adapter->pd, &slot->in, &slot->command, sizeof(slot->command), DMA_FROM_DEVICE) ?:
+		map_buffer(adapter->pd, &slot->out, &slot->reply, sizeof(slot->reply), DMA_TO_DEVICE) ?: await_command(slot);
+}
+
+static void free_adapter(struct ib_device *device, struct adapter *adapter)
+{
+	if (!IS_ERR(adapter->srq))
+		ib_destroy_srq(adapter->srq);
+	for (struct slot *slot = adapter->slots; slot < adapter->slots + SLOTS; slot++) {
+		if (slot->in.length)
+			ib_dma_unmap_single(device, slot->in.addr, slot->in.length,
+					    DMA_FROM_DEVICE);
+		if (slot->out.length)
+			ib_dma_unmap_single(device, slot->out.addr, slot->out.length,
+					    DMA_TO_DEVICE);
+	}
+	if (!IS_ERR(adapter->pd))
+		ib_dealloc_pd(adapter->pd);
+	kfree(adapter);
+}
+
+static int add_adapter(struct ib_device *device)
+{
+	struct ib_srq_init_attr srq = { .attr = { .max_wr = SLOTS, .max_sge = 1 } };
+	struct adapter *adapter = kzalloc(sizeof(*adapter), GFP_KERNEL);
+	int error;
+
+	if (!adapter)
+		return -ENOMEM;
+	adapter->pd = ib_alloc_pd(device, 0);
+	adapter->srq =
+		IS_ERR(adapter->pd) ? ERR_CAST(adapter->pd) : ib_create_srq(adapter->pd, &srq);
+	error = PTR_ERR_OR_ZERO(adapter->srq);
+	for (int i = 0; i < SLOTS && !error; i++)
+		error = open_slot(adapter, &adapter->slots[i]);
+	if (error) {
+		pr_err("%s cannot be used: %d\n", dev_name(&device->dev), error);
+		free_adapter(device, adapter);
+		return error;
+	}
+	ib_set_client_data(device, &client, adapter);
+	return 0;
+}
+
+static void remove_adapter(struct ib_device *device, void *adapter)
+{
+	struct connection *connection, *next;
+
+	mutex_lock(&lock);
+	ib_set_client_data(device, &client, NULL);
+	list_for_each_entry_safe(connection, next, &connections, link)
+		if (connection->id->device == device)
+			close_connection(connection);
+	mutex_unlock(&lock);
+	flush_workqueue(releases);
+	free_adapter(device, adapter);
+}
+
+static struct ib_client client = { .name = "block-target",
+				   .add = add_adapter,
+				   .remove = remove_adapter };
+
+static void stop_listening(void)
+{
+	struct rdma_cm_id *id = xchg(&listener, NULL);
+
+	if (id)
+		rdma_destroy_id(id);
+}
+
+static int start_listening(void)
+{
+	struct sockaddr_storage address = {};
+	int error = inet_pton_with_scope(&init_net, AF_UNSPEC, addr, port, &address);
+	struct rdma_cm_id *id;
+
+	if (error) {
+		pr_err("addr=%s port=%s is no IP address and port\n", addr, port);
+		return error;
+	}
+	id = rdma_create_id(&init_net, handle_event, NULL, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(id))
+		return PTR_ERR(id);
+	listener = id;
+	error = rdma_bind_addr(id, (struct sockaddr *)&address) ?: rdma_listen(id, 0);
+	if (error)
+		stop_listening();
+	else
+		pr_info("listening on %pISpc\n", &address);
+	return error;
+}
+
+static int show_served(struct seq_file *file, void *unused)
+{
+	seq_printf(file, "%d\n", atomic_read(&served));
+	return 0;
+}
+
+static int __init block_target_init(void)
+{
+	int error = -ENOMEM;
+
+	disk = vzalloc(DISK_BLOCKS * BLOCK_BYTES);
+	if (!disk)
+		return error;
+	releases = alloc_workqueue("block-target", 0, 0);
+	if (!releases)
+		goto free_disk;
+	if (!proc_create_single("block-target", 0444, NULL, show_served))
+		goto destroy_releases;
+	error = ib_register_client(&client);
+	if (error)
+		goto remove_file;
+	error = start_listening();
+	if (!error)
+		return 0;
+
+	ib_unregister_client(&client);
+remove_file:
+	remove_proc_entry("block-target", NULL);
+destroy_releases:
+	destroy_workqueue(releases);
+free_disk:
+	vfree(disk);
+	return error;
+}
+
+static void __exit block_target_exit(void)
+{
+	stop_listening();
+	ib_unregister_client(&client);
+	remove_proc_entry("block-target", NULL);
+	destroy_workqueue(releases);
+	vfree(disk);
+	pr_info("served %d commands\n", atomic_read(&served));
+}
+
+module_init(block_target_init);
+module_exit(block_target_exit);
+MODULE_DESCRIPTION("A disk in memory, served over RDMA");
+MODULE_LICENSE("Dual BSD/GPL");

@@ -86,11 +86,8 @@ struct ib_ah *rdma_create_user_ah(struct ib_pd *pd, struct rdma_ah_attr *ah_attr
 /* The result holds no GID reference. */
 int rdma_query_ah(struct ib_ah *ah, struct rdma_ah_attr *ah_attr);
 int rdma_destroy_ah_user(struct ib_ah *ah, u32 flags, struct ib_udata *udata);
-
-static inline int rdma_destroy_ah(struct ib_ah *ah, u32 flags)
-{
-	return rdma_destroy_ah_user(ah, flags, NULL);
-}
+/* Void in the kernel, so a failure also warns. */
+int rdma_destroy_ah(struct ib_ah *ah, u32 flags);
 
 /* The way back to the sender of a datagram. Release @ah_attr with rdma_destroy_ah_attr(). */
 int ib_init_ah_attr_from_wc(struct ib_device *device, u32 port_num, const struct ib_wc *wc,

@@ -112,6 +112,7 @@ enum ib_poll_context {
 	IB_POLL_SOFTIRQ,   /* on the service thread: they must not wait for the device */
 	IB_POLL_WORKQUEUE, /* on a thread of the CQ's own: they may sleep */
 	IB_POLL_UNBOUND_WORKQUEUE,
+	IB_POLL_LAST_POOL_TYPE = IB_POLL_UNBOUND_WORKQUEUE,
 	IB_POLL_DIRECT, /* inside ib_process_cq_direct() */
 };
 
@@ -127,6 +128,8 @@ struct ib_cq {
 	unsigned int comp_vector;
 	struct rdma_restrack_entry res;
 	struct vb_cq *hw;
+	bool shared;	       /* it is of the device's pool */
+	unsigned int cqe_used; /* by those who share it */
 };
 
 struct ib_cq_init_attr {
@@ -143,11 +146,8 @@ struct ib_cq *__ib_create_cq(struct ib_device *device, ib_comp_handler comp_hand
 int ib_resize_cq(struct ib_cq *cq, int cqe);
 /* -EBUSY while it is in use. No handler runs after it returns. */
 int ib_destroy_cq_user(struct ib_cq *cq, struct ib_udata *udata);
-
-static inline int ib_destroy_cq(struct ib_cq *cq)
-{
-	return ib_destroy_cq_user(cq, NULL);
-}
+/* Void in the kernel, so a failure also warns. */
+int ib_destroy_cq(struct ib_cq *cq);
 
 /* Returns the number of completions. */
 int ib_poll_cq(struct ib_cq *cq, int num_entries, struct ib_wc *wc);
@@ -171,9 +171,14 @@ struct ib_cq *__ib_alloc_cq_any(struct ib_device *device, void *context, int nr_
 				enum ib_poll_context poll_ctx, const char *caller);
 #define ib_alloc_cq_any(device, context, nr_cqe, poll_ctx) \
 	__ib_alloc_cq_any(device, context, nr_cqe, poll_ctx, KBUILD_MODNAME)
-/* Void in the kernel. -EBUSY while it is in use. No callback runs after it returns. */
+/* Void in the kernel, so a failure also warns. No callback runs after it returns. */
 int ib_free_cq(struct ib_cq *cq);
 /* Runs the callbacks of up to @budget completions, or of all for -1. Returns how many. */
 int ib_process_cq_direct(struct ib_cq *cq, int budget);
+
+/* Room for @nr_cqe entries in a CQ that others share. A hint of -1 takes the vectors in turn. */
+struct ib_cq *ib_cq_pool_get(struct ib_device *device, unsigned int nr_cqe, int comp_vector_hint,
+			     enum ib_poll_context poll_ctx);
+void ib_cq_pool_put(struct ib_cq *cq, unsigned int nr_cqe);
 
 #endif

@@ -63,6 +63,9 @@ struct ib_gid_attr {
 
 enum rdma_node_type {
 	RDMA_NODE_IB_CA = 1,
+	RDMA_NODE_IB_SWITCH,
+	RDMA_NODE_IB_ROUTER,
+	RDMA_NODE_RNIC,
 };
 
 enum rdma_link_layer {
@@ -121,6 +124,30 @@ struct ib_tm_caps {
 	u32 max_sge;
 };
 
+enum ib_odp_general_cap_bits {
+	IB_ODP_SUPPORT = 1 << 0,
+	IB_ODP_SUPPORT_IMPLICIT = 1 << 1,
+};
+
+enum ib_odp_transport_cap_bits {
+	IB_ODP_SUPPORT_SEND = 1 << 0,
+	IB_ODP_SUPPORT_RECV = 1 << 1,
+	IB_ODP_SUPPORT_WRITE = 1 << 2,
+	IB_ODP_SUPPORT_READ = 1 << 3,
+	IB_ODP_SUPPORT_ATOMIC = 1 << 4,
+	IB_ODP_SUPPORT_SRQ_RECV = 1 << 5,
+};
+
+struct ib_odp_caps {
+	u64 general_caps;
+	struct {
+		u32 rc_odp_caps;
+		u32 uc_odp_caps;
+		u32 ud_odp_caps;
+		u32 xrc_odp_caps;
+	} per_transport_caps;
+};
+
 struct ib_device_attr {
 	u64 fw_ver;
 	__be64 sys_image_guid;
@@ -166,6 +193,8 @@ struct ib_device_attr {
 	u32 raw_packet_caps;
 	struct ib_tm_caps tm_caps;
 	u64 max_dm_size;
+	struct ib_odp_caps odp_caps;
+	u32 max_sgl_rd; /* a READ into more entries is faster through a region; 0 if it never is */
 };
 
 struct rdma_hw_stats;
@@ -179,6 +208,13 @@ struct ib_device_ops {
 			    int index);
 };
 
+/* A module's <linux/types.h> names it struct device. */
+struct vb_kernel_device {
+	const char *name;
+	struct vb_kernel_device *parent;
+	int numa_node;
+};
+
 struct ib_device {
 	struct ib_device_ops ops;
 	char name[IB_DEVICE_NAME_MAX];
@@ -188,6 +224,10 @@ struct ib_device {
 	u32 phys_port_cnt;
 	struct ib_device_attr attrs;
 	struct vb_adapter *hw;
+	struct vb_kernel_device dev;
+	struct vb_kernel_device *dma_device; /* its PCI function */
+	u32 index;
+	u32 local_dma_lkey; /* 0, as with mlx5_ib: each PD has its own */
 };
 
 enum ib_mtu {
@@ -250,6 +290,8 @@ struct ib_client {
 	const char *name;
 	int (*add)(struct ib_device *device);
 	void (*remove)(struct ib_device *device, void *client_data);
+	void (*rename)(struct ib_device *device,
+		       void *client_data); /* no adapter is ever renamed */
 };
 
 /*
@@ -330,8 +372,8 @@ enum ib_event_type {
 };
 
 /*
- * Every event handler runs on the device's service thread with no lock held. Like a handler in
- * the kernel, it must not wait for the device.
+ * Every event handler runs on the device's service thread with no lock held, and must not wait for
+ * the device. In a module, those of a QP and of a port have another thread, and may sleep.
  */
 struct ib_event {
 	struct ib_device *device;
@@ -349,11 +391,12 @@ struct ib_event {
 struct ib_event_handler {
 	struct ib_device *device;
 	void (*handler)(struct ib_event_handler *handler, struct ib_event *event);
-	struct ib_event_handler *next; /* private */
+	struct vb_list list;
 };
 
 #define INIT_IB_EVENT_HANDLER(pointer, device_, handler_) \
-	(*(pointer) = (struct ib_event_handler){ .device = (device_), .handler = (handler_) })
+	(*(pointer) = (struct ib_event_handler){          \
+		 (device_), (handler_), { &(pointer)->list, &(pointer)->list } })
 
 void ib_register_event_handler(struct ib_event_handler *event_handler);
 void ib_unregister_event_handler(struct ib_event_handler *event_handler);

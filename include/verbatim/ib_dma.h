@@ -5,7 +5,7 @@
 
 #include <verbatim/ib_device.h>
 
-/* Never defined: a pointer to it is the address of the page itself. */
+/* A pointer to it is the address of the page itself. */
 struct page;
 
 static inline struct page *virt_to_page(const void *address)

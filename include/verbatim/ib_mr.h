@@ -32,11 +32,8 @@ struct ib_pd *__ib_alloc_pd(struct ib_device *device, unsigned int flags, const 
 #define ib_alloc_pd(device, flags) __ib_alloc_pd(device, flags, KBUILD_MODNAME)
 /* -EBUSY while it is in use, which the kernel does not check. */
 int ib_dealloc_pd_user(struct ib_pd *pd, struct ib_udata *udata);
-
-static inline int ib_dealloc_pd(struct ib_pd *pd)
-{
-	return ib_dealloc_pd_user(pd, NULL);
-}
+/* Void in the kernel, so a failure also warns. */
+int ib_dealloc_pd(struct ib_pd *pd);
 
 enum ib_access_flags {
 	IB_ACCESS_LOCAL_WRITE = 1 << 0,
@@ -154,6 +151,7 @@ struct ib_mr {
 	struct ib_sig_attrs *sig_attrs; /* of an integrity region */
 	struct rdma_restrack_entry res;
 	struct vb_mkey *hw;
+	struct vb_list qp_entry; /* in a pool */
 };
 
 /* Registers the caller's memory at @start, to be addressed from @virt_addr on. */

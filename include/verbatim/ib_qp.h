@@ -37,7 +37,7 @@ struct ib_qp_cap {
 	u32 max_send_sge;
 	u32 max_recv_sge;
 	u32 max_inline_data;
-	u32 max_rdma_ctxs; /* must be 0 */
+	u32 max_rdma_ctxs; /* see <verbatim/ib_rw.h> */
 };
 
 /* Extension: a Toeplitz hash, which the kernel leaves to a user-space driver. */
@@ -57,7 +57,7 @@ struct ib_qp_init_attr {
 	enum ib_sig_type sq_sig_type;
 	enum ib_qp_type qp_type;
 	u32 create_flags;
-	u32 port_num; /* of a GSI QP */
+	u32 port_num; /* of a GSI QP, and with max_rdma_ctxs */
 	struct ib_rwq_ind_table *rwq_ind_tbl;
 	struct ib_rx_hash_conf rx_hash; /* with rwq_ind_tbl */
 };
@@ -102,6 +102,41 @@ enum ib_qp_state {
 	IB_QPS_SQD,
 	IB_QPS_SQE,
 	IB_QPS_ERR
+};
+
+enum ib_rnr_timeout {
+	IB_RNR_TIMER_655_36,
+	IB_RNR_TIMER_000_01,
+	IB_RNR_TIMER_000_02,
+	IB_RNR_TIMER_000_03,
+	IB_RNR_TIMER_000_04,
+	IB_RNR_TIMER_000_06,
+	IB_RNR_TIMER_000_08,
+	IB_RNR_TIMER_000_12,
+	IB_RNR_TIMER_000_16,
+	IB_RNR_TIMER_000_24,
+	IB_RNR_TIMER_000_32,
+	IB_RNR_TIMER_000_48,
+	IB_RNR_TIMER_000_64,
+	IB_RNR_TIMER_000_96,
+	IB_RNR_TIMER_001_28,
+	IB_RNR_TIMER_001_92,
+	IB_RNR_TIMER_002_56,
+	IB_RNR_TIMER_003_84,
+	IB_RNR_TIMER_005_12,
+	IB_RNR_TIMER_007_68,
+	IB_RNR_TIMER_010_24,
+	IB_RNR_TIMER_015_36,
+	IB_RNR_TIMER_020_48,
+	IB_RNR_TIMER_030_72,
+	IB_RNR_TIMER_040_96,
+	IB_RNR_TIMER_061_44,
+	IB_RNR_TIMER_081_92,
+	IB_RNR_TIMER_122_88,
+	IB_RNR_TIMER_163_84,
+	IB_RNR_TIMER_245_76,
+	IB_RNR_TIMER_327_68,
+	IB_RNR_TIMER_491_52,
 };
 
 enum ib_mig_state {
@@ -162,6 +197,8 @@ struct ib_qp {
 	bool integrity_en;
 	struct rdma_restrack_entry res;
 	struct vb_qp *hw;
+	struct vb_list rdma_mrs, sig_mrs; /* pools: see <verbatim/ib_rw.h> */
+	int mrs_used;
 };
 
 struct ib_qp *ib_create_qp_kernel(struct ib_pd *pd, struct ib_qp_init_attr *qp_init_attr,

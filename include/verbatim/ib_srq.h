@@ -93,15 +93,12 @@ int ib_modify_srq(struct ib_srq *srq, struct ib_srq_attr *srq_attr,
 int ib_query_srq(struct ib_srq *srq, struct ib_srq_attr *srq_attr);
 /* -EBUSY while a QP uses it. */
 int ib_destroy_srq_user(struct ib_srq *srq, struct ib_udata *udata);
+/* Void in the kernel, so a failure also warns. */
+int ib_destroy_srq(struct ib_srq *srq);
 
 static inline struct ib_srq *ib_create_srq(struct ib_pd *pd, struct ib_srq_init_attr *srq_init_attr)
 {
 	return ib_create_srq_user(pd, srq_init_attr, NULL, NULL);
-}
-
-static inline int ib_destroy_srq(struct ib_srq *srq)
-{
-	return ib_destroy_srq_user(srq, NULL);
 }
 
 #endif

@@ -3,11 +3,18 @@
 #ifndef VERBATIM_KERNEL_TYPES_H
 #define VERBATIM_KERNEL_TYPES_H
 
-#include <errno.h>
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <verbatim/list_head.h>
+
+/* A module gets the numbers alone, since errno is an ordinary name there. */
+#ifdef VERBATIM_MODULE
+#include <linux/errno.h>
+#else
+#include <errno.h>
+#endif
 
 typedef __u8 u8;
 typedef __u16 u16;
@@ -24,7 +31,9 @@ typedef u64 dma_addr_t;
 #endif
 
 /* Names the owner of the objects that a file creates. */
-#ifndef KBUILD_MODNAME
+#if !defined(KBUILD_MODNAME) && defined(VERBATIM_MODULE) && defined(__FILE_NAME__)
+#define KBUILD_MODNAME __FILE_NAME__
+#elif !defined(KBUILD_MODNAME)
 #define KBUILD_MODNAME __FILE__
 #endif
 

@@ -3,6 +3,7 @@
 #include "check/check.h"
 
 #include "check/contents.h"
+#include "check/dma.h"
 #include "check/objects.h"
 #include "check/work.h"
 #include "util/fork.h"
@@ -77,6 +78,7 @@ static const struct vb_check_hooks hooks = {
 	.posted = sends_posted,
 	.received = receives_landed,
 	.accessing = regions_accessing,
+	.dma = dma_accessing,
 	.pinned = regions_pinned,
 	.stale = regions_stale,
 	.overasked = report_overasked,
@@ -92,6 +94,7 @@ static void in_child(void)
 	receives_reset();
 	regions_reset();
 	objects_reset();
+	dma_reset();
 	report_reset();
 }
 
@@ -120,6 +123,7 @@ static __attribute__((destructor)) void at_exit(void)
 	if (!vb_call_is_interrupted()) {
 		sends_release();
 		objects_report_left();
+		dma_report_left();
 	}
 	report_at_exit();
 }

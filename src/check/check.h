@@ -65,6 +65,14 @@ void vb_check_reads_set(const struct vb_qp *qp);
 /* Before a region's key stops leading to its memory. */
 void vb_check_region_ending(const struct vb_mkey *region, const char *how);
 
+/* Only while vb_checking(). @direction is an enum dma_data_direction. */
+void vb_check_dma_mapped(uint64_t address, uint64_t size, int direction, struct site site);
+void vb_check_dma_unmapped(uint64_t address, uint64_t size, int direction, struct site site);
+
+/* As Linux's WARN() and might_sleep(), with or without --check. Hold no lock of the device. */
+VB_COLD VB_PRINTF(1, 2) void vb_warn(const char *format, ...);
+void vb_might_sleep(const char *call);
+
 /* On a card, the current call would be refused without @capability, because of @what. */
 void vb_check_capability(const char *capability, const char *what);
 

@@ -175,7 +175,7 @@ static bool span_is_in_place(const struct span *span)
 {
 	const struct vb_mkey *key = vb_mkey_find(span->key);
 
-	return key && vb_load(&key->pin.in_place);
+	return key && pin_is_intact(&key->pin);
 }
 
 /* Moves bytes @from to @to of the message out of sight. */

@@ -8,34 +8,53 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check/check.h"
 #include "link/cma.h"
 #include "util/lock.h"
+#include "util/module.h"
 
 enum {
 	EXIT_CHECK_FAILED = 66,
 	MAX_PLACES = 256
 };
 
+enum severity {
+	WARNING,
+	ERROR_IN_MODULE, /* other programs can read the call's result */
+	ERROR,
+};
+
 static const struct {
 	const char *name;
-	bool is_error;
+	enum severity severity;
 } rules[FINDINGS] = {
-	[BUFFER_CHANGED] = { "send buffer changed", true },
-	[BUFFER_CHANGED_MAYBE] = { "send buffer changed, perhaps by a peer's WRITE", false },
-	[REGION_IN_USE] = { "region in use", true },
-	[MEMORY_UNMAPPED] = { "memory unmapped", true },
-	[STALE_KEY] = { "stale key", true },
-	[SHORT_MESSAGE_MISPLACED] = { "small receive into a region with an iova", true },
-	[TOO_MANY_READS] = { "max_rd_atomic above the peer's limit", true },
-	[SURPLUS_ACKNOWLEDGEMENT] = { "surplus acknowledgement", true },
-	[TOO_MANY_READS_ALLOWED] = { "max_rd_atomic above the peer's limit", false },
-	[DOORBELL_MISSING] = { "doorbell record with no doorbell", false },
-	[CAPABILITY_NEEDED] = { "capability", false },
-	[IDLE_MEMORY_UNMAPPED] = { "memory unmapped under an unused receive", false },
-	[CQ_TOO_SMALL] = { "CQ too small", false },
-	[EVENT_UNACKNOWLEDGED] = { "event not acknowledged", false },
-	[OBJECT_LEAKED] = { "leak", false },
+	[BUFFER_CHANGED] = { "send buffer changed", ERROR },
+	[BUFFER_CHANGED_MAYBE] = { "send buffer changed, perhaps by a peer's WRITE", WARNING },
+	[REGION_IN_USE] = { "region in use", ERROR },
+	[MEMORY_UNMAPPED] = { "memory unmapped", ERROR },
+	[STALE_KEY] = { "stale key", ERROR },
+	[SHORT_MESSAGE_MISPLACED] = { "small receive into a region with an iova", ERROR },
+	[TOO_MANY_READS] = { "max_rd_atomic above the peer's limit", ERROR },
+	[SURPLUS_ACKNOWLEDGEMENT] = { "surplus acknowledgement", ERROR },
+	[DMA_AFTER_UNMAP] = { "DMA after unmap", ERROR },
+	[DMA_NOT_ALLOWED] = { "DMA outside its mapping", ERROR_IN_MODULE },
+	[DMA_MISMATCH] = { "unmap unlike its map", ERROR_IN_MODULE },
+	[SLEEP_IN_ATOMIC] = { "sleeping function called from invalid context", ERROR },
+	[KERNEL_WARNING] = { "Linux would warn", ERROR_IN_MODULE },
+	[DMA_OF_STATIC_DATA] = { "DMA of static data", WARNING },
+	[TOO_MANY_READS_ALLOWED] = { "max_rd_atomic above the peer's limit", WARNING },
+	[DOORBELL_MISSING] = { "doorbell record with no doorbell", WARNING },
+	[CAPABILITY_NEEDED] = { "capability", WARNING },
+	[IDLE_MEMORY_UNMAPPED] = { "memory unmapped under an unused receive", WARNING },
+	[CQ_TOO_SMALL] = { "CQ too small", WARNING },
+	[EVENT_UNACKNOWLEDGED] = { "event not acknowledged", WARNING },
+	[OBJECT_LEAKED] = { "leak", WARNING },
 };
+
+static bool is_always_error(enum finding finding)
+{
+	return rules[finding].severity >= (vb_module ? ERROR_IN_MODULE : ERROR);
+}
 
 struct place {
 	enum finding finding;
@@ -61,8 +80,8 @@ static struct place *find_place(enum finding finding, struct site site)
 		    place->site.from == site.from)
 			return place;
 	/* Warnings leave room for errors. */
-	if (count >= (rules[finding].is_error || finding == BUFFER_CHANGED_MAYBE ? MAX_PLACES
-										 : MAX_PLACES / 2))
+	if (count >= (is_always_error(finding) || finding == BUFFER_CHANGED_MAYBE ? MAX_PLACES
+										  : MAX_PLACES / 2))
 		return NULL;
 	*place = (struct place){ finding, site, 0, NULL };
 	vb_store(&reports.count, count + 1);
@@ -91,7 +110,7 @@ static bool is_error(enum finding finding)
 	static _Atomic bool written;
 
 	if (finding != BUFFER_CHANGED_MAYBE)
-		return rules[finding].is_error;
+		return is_always_error(finding);
 	if (!vb_load(&written))
 		vb_store(&written, vb_cma_was_written());
 	return !vb_load(&written);
@@ -105,8 +124,12 @@ static void say(const struct place *place, bool error)
 
 	if (place->times > 1)
 		vb_reason_set(&times, " (%llu times)", (unsigned long long)place->times);
-	vb_say("check: %s: %s: %s at %s%s", error ? "error" : "warning", rules[finding].name,
-	       place->text ?: "found", site_text(place->site, &site), times.text);
+	vb_say("%s: %s: %s%s%s%s",
+	       !vb_checking() ? "warning"
+	       : error	      ? "check: error"
+			      : "check: warning",
+	       rules[finding].name, place->text ?: "found", place->site.at ? " at " : "",
+	       place->site.at ? site_text(place->site, &site) : "", times.text);
 }
 
 static bool take_unsaid(struct place *taken, size_t *index)
@@ -173,7 +196,7 @@ void report_at_exit(void)
 	for (size_t i = 0; i < vb_load(&reports.count); i++)
 		*(vb_load(&was_error[i]) ? &errors : &warnings) += reports.places[i].times;
 	for (int finding = 0; finding < FINDINGS; finding++)
-		*(rules[finding].is_error ? &errors : &warnings) += reports.unplaced[finding];
+		*(is_always_error(finding) ? &errors : &warnings) += reports.unplaced[finding];
 	vb_unlock(&reports.lock);
 	if (errors || warnings)
 		vb_say("check: %llu error%s, %llu warning%s", errors, errors == 1 ? "" : "s",

@@ -14,6 +14,12 @@ enum finding {
 	SHORT_MESSAGE_MISPLACED,
 	TOO_MANY_READS,
 	SURPLUS_ACKNOWLEDGEMENT,
+	DMA_AFTER_UNMAP,
+	DMA_NOT_ALLOWED,
+	DMA_MISMATCH,
+	SLEEP_IN_ATOMIC,
+	KERNEL_WARNING,
+	DMA_OF_STATIC_DATA,
 	TOO_MANY_READS_ALLOWED,
 	DOORBELL_MISSING,
 	CAPABILITY_NEEDED,
@@ -24,7 +30,7 @@ enum finding {
 	FINDINGS
 };
 
-/* May be called under any lock. The text is followed by " at " and @site. */
+/* May be called under any lock. The text is followed by " at " and @site, if there is one. */
 VB_COLD VB_PRINTF(3, 4) void report(enum finding finding, struct site site, const char *format,
 				    ...);
 /* Prints what has been reported. Hold no lock. */

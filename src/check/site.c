@@ -10,8 +10,8 @@
 
 static bool is_ours(const void *address)
 {
-	static const char *const libraries[] = { "libverbatim.", "libibverbs.", "librdmacm.",
-						 "libmlx5." };
+	static const char *const libraries[] = { "libverbatim.", "libverbatim-kernel.",
+						 "libibverbs.", "librdmacm.", "libmlx5." };
 	Dl_info info;
 
 	if (!dladdr(address, &info))

@@ -58,7 +58,7 @@ struct span *span_locate(struct work *work, const struct ibv_sge *sge, uint32_t 
 		start = mkey_address(&key->attr, sge->addr);
 	if (key && start != sge->addr && !work->foreign_key)
 		work->foreign_key = sge->lkey;
-	if (start && !vb_load(&key->pin.in_place)) {
+	if (start && !pin_is_intact(&key->pin)) {
 		regions_check_fresh(key, start, sge->length, work);
 	} else if (start) {
 		span = &work->spans[work->count++];

@@ -50,10 +50,18 @@ static void print_key(const struct vb_fault_key_info *key)
 	print_list(choices);
 }
 
-static int faults_main(char **operands)
+static void print_calls(const char *heading, const char *const *call)
 {
 	char *calls = NULL;
 
+	puts(heading);
+	for (; *call; call++)
+		add_word(&calls, "One of:", *call);
+	print_list(calls);
+}
+
+static int faults_main(char **operands)
+{
 	(void)operands;
 	puts("A fault is KIND or KIND:KEY=VALUE,... Give it to verbatim run with --fault, or\n"
 	     "to programs that are running with verbatim inject.\n\nKinds, each with an example:");
@@ -62,10 +70,8 @@ static int faults_main(char **operands)
 	puts("\nKeys:");
 	for (int key = 0; key < VB_FAULT_KEYS; key++)
 		print_key(&vb_fault_keys[key]);
-	puts("\nCalls:");
-	for (const char *const *call = vb_control_calls; *call; call++)
-		add_word(&calls, "One of:", *call);
-	print_list(calls);
+	print_calls("\nCalls:", vb_control_calls);
+	print_calls("\nFurther calls of the kernel's API:", vb_kernel_calls);
 	return EXIT_SUCCESS;
 }
 

@@ -173,6 +173,8 @@ struct ib_ah *rdma_create_ah(struct ib_pd *pd, struct rdma_ah_attr *ah_attr, u32
 
 	if (flags & ~RDMA_CREATE_AH_SLEEPABLE)
 		return refuse_pointer(EINVAL, "flags %#x has unknown bits", flags);
+	if (flags)
+		vb_might_sleep(vb_current_call);
 	return create_ah(pd, ah_attr, false);
 }
 
@@ -325,4 +327,13 @@ struct ib_ah *ib_create_ah_from_wc(struct ib_pd *pd, const struct ib_wc *wc,
 	ah = create_ah(pd, &attr, false);
 	rdma_destroy_ah_attr(&attr);
 	return ah;
+}
+
+int rdma_destroy_ah(struct ib_ah *ah, u32 flags)
+{
+	VB_CALL();
+
+	if (flags & RDMA_DESTROY_AH_SLEEPABLE)
+		vb_might_sleep(__func__);
+	return warn_unless_destroyed(rdma_destroy_ah_user(ah, flags, NULL), "address handle");
 }

@@ -2,6 +2,37 @@
 /* The checks that every kind of object shares. */
 #include "core/core.h"
 
+/* The calls that ask for admission and yet may be made in any context. */
+static bool never_sleeps(const char *call)
+{
+	static const char *const calls[] = {
+		"ib_init_ah_attr_from_wc", "rdma_create_ah",	    "rdma_destroy_ah",
+		"rdma_destroy_ah_user",	   "rdma_find_gid_by_port", "rdma_get_gid_attr",
+		"rdma_query_ah",	   "rdma_query_gid",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		if (!strcmp(call, calls[i]))
+			return true;
+	return false;
+}
+
+int admit_sleeping(unsigned int epoch)
+{
+	if (unlikely(vb_atomic_context.depth) && vb_current_call && !never_sleeps(vb_current_call))
+		vb_might_sleep(vb_current_call);
+	return vb_device_admit(epoch);
+}
+
+int warn_unless_destroyed(int error, const char *what)
+{
+	if (error == -EBUSY)
+		vb_warn("the %s is still in use, and stays", what);
+	else if (error)
+		vb_warn("the %s cannot be destroyed: %s", what, strerror(-error));
+	return error;
+}
+
 int check_epoch(const struct rdma_restrack_entry *res, const char *what)
 {
 	if (inherited(res))

@@ -79,6 +79,8 @@ static void *follow_all(void *unused)
 	vb_list_for_each(each, &registrations, link)
 		if (each->epoch == vb_epoch)
 			follow(each);
+	if (own_registrations)
+		cq_pool_trim(false);
 	pthread_mutex_unlock(&calling);
 	return unused;
 }
@@ -148,7 +150,7 @@ static int enlist(struct ib_client *client)
 int ib_register_client(struct ib_client *client)
 {
 	VB_CALL();
-	int error = client ? vb_device_admit(vb_epoch) : refuse_missing("client");
+	int error = client ? admit_sleeping(vb_epoch) : refuse_missing("client");
 
 	if (error)
 		return error;
@@ -171,6 +173,7 @@ static void dismiss(struct registration *registration)
 	if (!--own_registrations) {
 		vb_device_unobserve(&observer);
 		vb_task_cancel(&follower);
+		cq_pool_trim(true);
 	}
 	vb_device_put();
 }
@@ -179,6 +182,7 @@ void ib_unregister_client(struct ib_client *client)
 {
 	struct registration *registration;
 
+	vb_might_sleep(__func__);
 	pthread_mutex_lock(&calling);
 	registration = find(client);
 	if (registration)

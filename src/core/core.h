@@ -13,6 +13,7 @@
 #include "device/mem/mkey.h"
 #include "util/explain.h"
 #include "util/hash_table.h"
+#include "util/module.h"
 
 enum {
 	MAX_FAST_REG_ENTRIES = 1 << 16
@@ -22,15 +23,23 @@ enum {
 #define refuse_missing(what) vb_refuse(EINVAL, "there is no %s", what)
 #define refuse_no_memory() vb_refuse(ENOMEM, "out of memory")
 
+/* vb_device_admit(), for a call that may sleep in Linux. */
+int admit_sleeping(unsigned int epoch);
+/* For one that does not, and is quick: only a fault stops it. */
+static inline int admit_quickly(void)
+{
+	return fault_is_armed(VB_BIT(VB_FAULT_CALL)) ? vb_device_admit(vb_epoch) : 0;
+}
+
 /* May a call go ahead on @object? A public control call asks one of these, once. */
 #define admit(object, what) \
-	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit((object)->res.epoch) ?: vb_adapter_admit((object)->device->hw))
+	(admit_unplugged(object, what) ?: vb_adapter_admit((object)->device->hw))
 /* The same for a step of cleaning up, which succeeds on an adapter that has been unplugged. */
 #define admit_unplugged(object, what) \
-	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit((object)->res.epoch))
+	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : admit_sleeping((object)->res.epoch))
 /* The same for a call that a forked child may make on what it inherited. */
 #define admit_inherited(object, what) \
-	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : vb_device_admit(vb_epoch))
+	(IS_ERR_OR_NULL(object) ? refuse_missing(what) : admit_sleeping(vb_epoch))
 /* Whether it is one of ours, plugged in or not. */
 bool is_device(const struct ib_device *device);
 /* NULL if nobody has listed it. */
@@ -49,6 +58,8 @@ int check_same_device(const struct ib_device *ours, const struct ib_device *thei
 		      const char *what);
 /* Checks that nothing uses @object, whose use count is at @usecnt. */
 int check_unused(const void *object, const atomic_t *usecnt, const char *what);
+/* For a destruction that is void in Linux, whose callers read no result. Returns @error. */
+int warn_unless_destroyed(int error, const char *what);
 
 /* How many objects of a kind the device takes. Those that a forked child inherits count too. */
 struct quota {
@@ -109,6 +120,8 @@ struct event_sink {
 
 void sink_init(struct event_sink *sink, const struct ib_udata *udata,
 	       void (*deliver)(struct event_sink *sink, const struct ib_event *raised));
+/* For the handlers that Linux runs in a workqueue. */
+void sink_allow_sleep(struct event_sink *sink);
 void sink_raise(struct event_sink *sink, int type);
 /* Drops the events that wait and any to come, and waits out a handler that may use the object. */
 void sink_close(struct event_sink *sink);
@@ -121,6 +134,7 @@ struct vb_owner other_owner(struct event_sink *sink);
 struct core_device {
 	struct ib_device ib;
 	struct ib_gid_attr *gids[VB_MAX_PORTS]; /* made on demand, under vb_objects_lock() */
+	struct vb_kernel_device function;
 	struct core_device *older;
 };
 
@@ -130,6 +144,7 @@ struct core_cq {
 	struct vb_task completion;
 	struct vb_lock resizing;  /* until ib.cqe shows the new size */
 	struct cq_poller *poller; /* of a CQ from ib_alloc_cq() */
+	struct vb_list in_pool;
 };
 
 struct drain_marker {
@@ -149,6 +164,7 @@ struct core_qp {
 	struct vb_list uncounted; /* linked while it holds no use counts */
 	struct drain_marker send_marker, recv_marker;
 	_Atomic bool last_wqe_reached;
+	struct vb_lock pools; /* over the pools of regions */
 };
 
 struct core_ah {
@@ -185,8 +201,18 @@ struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *
 void cq_destroy(struct ib_cq *cq);
 
 /* cq_poller.c */
+void cq_stop_worker(struct ib_cq *cq);
+/* Linux spreads CQs over no more vectors than there are processors. */
+unsigned int cq_usable_vectors(void);
 bool cq_in_callback(const struct ib_cq *cq);
 int cq_process(struct ib_cq *cq, int budget);
+
+/* cq_pool.c. Frees the shared CQs that nobody uses: all, or those of adapters that have gone. */
+void cq_pool_trim(bool all);
+
+/* rw.c, for a QP with cap.max_rdma_ctxs. */
+void rw_make_room(struct ib_device *device, struct ib_qp_init_attr *attr);
+int rw_fill_pools(struct ib_qp *qp, u32 contexts);
 
 /* mr.c. Neither asks for admission or counts the domain. */
 struct ib_mr *mr_create(struct ib_pd *pd, enum ib_mr_type type, enum vb_mkey_kind kind,

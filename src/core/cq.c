@@ -27,7 +27,9 @@ static void run_comp_handler(struct vb_task *task)
 {
 	VB_TSAN_SHOW();
 
+	vb_atomic_enter("in a CQ's completion handler");
 	call_comp_handler(container_of(task, struct core_cq, completion));
+	vb_atomic_leave();
 }
 
 static void raise_event(void *object, enum ibv_event_type type)
@@ -141,10 +143,16 @@ struct ib_cq *vb_ib_create_cq(struct ib_device *device, ib_comp_handler comp_han
 			     cq_context);
 }
 
+static int check_private(const struct ib_cq *cq)
+{
+	return cq->shared ? vb_refuse(EOPNOTSUPP, "the CQ is shared: it is from ib_cq_pool_get()")
+			  : 0;
+}
+
 int ib_resize_cq(struct ib_cq *cq, int cqe)
 {
 	VB_CALL();
-	int result = admit(cq, "CQ");
+	int result = admit(cq, "CQ") ?: check_private(cq);
 
 	if (result)
 		return result;
@@ -169,6 +177,7 @@ static void stop_handlers(struct ib_cq *cq)
 void cq_destroy(struct ib_cq *cq)
 {
 	if (!inherited(&cq->res)) {
+		cq_stop_worker(cq);
 		vb_check_gone(cq);
 		vb_check_gone(cq->hw);
 		stop_handlers(cq);
@@ -177,21 +186,29 @@ void cq_destroy(struct ib_cq *cq)
 		vb_device_put();
 	}
 	quota_return(&cqs);
+	free(to_cq(cq)->poller);
 	free(to_cq(cq));
 }
 
 int ib_destroy_cq_user(struct ib_cq *cq, struct ib_udata *udata)
 {
 	VB_CALL();
-	int error;
+	const int error = admit_inherited(cq, "CQ") ?: check_private(cq) ?: check_unused(cq, &cq->usecnt, "CQ");
 
 	(void)udata;
-	if (!IS_ERR_OR_NULL(cq) && to_cq(cq)->poller)
-		return ib_free_cq(cq);
-	error = admit_inherited(cq, "CQ") ?: check_unused(cq, &cq->usecnt, "CQ");
-	if (!error)
-		cq_destroy(cq);
-	return error;
+	if (error)
+		return error;
+	if (cq_in_callback(cq))
+		return vb_refuse(EDEADLK, "a CQ cannot be freed by one of its own callbacks");
+	cq_destroy(cq);
+	return 0;
+}
+
+int ib_destroy_cq(struct ib_cq *cq)
+{
+	VB_CALL();
+
+	return warn_unless_destroyed(ib_destroy_cq_user(cq, NULL), "CQ");
 }
 
 static int kernel_wc_flags(unsigned int flags)

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* CQs that call a function for each completion, in one of the kernel's polling contexts. */
 #include <semaphore.h>
+#include <sys/sysinfo.h>
 
 #include "core/core.h"
 #include "util/thread.h"
+#include "device/sched/track_record.h"
 
 enum {
 	BATCH = 16,
@@ -42,13 +44,18 @@ static void run_callbacks(struct ib_cq *cq, struct ib_wc *wc, int count)
 
 	innermost = &frame;
 	vb_current_call = NULL; /* what a callback calls is explained under its own name */
+	if (cq->poll_ctx == IB_POLL_SOFTIRQ)
+		vb_atomic_enter("in a callback of an IB_POLL_SOFTIRQ CQ");
 	for (int i = 0; i < count; i++) {
 		if (likely(wc[i].wr_cqe && wc[i].wr_cqe->done))
 			wc[i].wr_cqe->done(cq, &wc[i]);
 		else if (wc[i].status == IB_WC_SUCCESS)
-			vb_report("a completion on a CQ from ib_alloc_cq() has no wr_cqe->done");
+			vb_warn("a completion on a CQ from ib_alloc_cq() has no wr_cqe->done");
 	}
+	if (cq->poll_ctx == IB_POLL_SOFTIRQ)
+		vb_atomic_leave();
 	vb_current_call = call;
+	vb_call_admitted = true;
 	innermost = frame.outer;
 }
 
@@ -110,14 +117,37 @@ static void wake_worker(struct ib_cq *cq, void *context)
 	sem_post(&to_cq(cq)->poller->wakeup);
 }
 
+/* An answer that comes soon then wakes neither the service thread nor this one. */
+static void poll_while_it_pays(struct ib_cq *cq, struct track_record *record)
+{
+	const struct cq_poller *poller = to_cq(cq)->poller;
+	bool paid = cq_process(cq, BUDGET) > 0 && record_allows_try(record);
+
+	while (paid && !atomic_load(&poller->stopping)) {
+		const uint64_t until = vb_now() + ANSWER_SPIN;
+		int done;
+
+		while (!(done = cq_process(cq, BUDGET)) && vb_now() < until)
+			;
+		paid = done > 0;
+		record_note_outcome(record, paid);
+		/* A fork may be waiting. */
+		vb_thread_rest();
+		vb_thread_resume();
+	}
+}
+
 static void work(void *argument)
 {
 	struct ib_cq *cq = argument;
 	struct cq_poller *poller = to_cq(cq)->poller;
+	struct track_record record = { 0 };
 
 	while (!atomic_load(&poller->stopping)) {
-		const bool more = take_turn(cq);
+		bool more;
 
+		poll_while_it_pays(cq, &record);
+		more = take_turn(cq);
 		vb_thread_rest();
 		if (!more)
 			sem_wait(&poller->wakeup);
@@ -137,10 +167,17 @@ static int start_worker(struct ib_cq *cq)
 	return error ? vb_refuse(ENOMEM, "no thread for the CQ: %s", strerror(-error)) : 0;
 }
 
+static void warn_unsolicited(struct ib_cq *cq, void *context)
+{
+	(void)context;
+	vb_warn("CQ %#x is IB_POLL_DIRECT, and yet was armed", cq->hw->number);
+}
+
 static int start_polling(struct ib_cq *cq)
 {
 	switch (cq->poll_ctx) {
 	case IB_POLL_DIRECT:
+		cq->comp_handler = warn_unsolicited;
 		return 0;
 	case IB_POLL_SOFTIRQ:
 		cq->comp_handler = poll_on_service_thread;
@@ -152,17 +189,15 @@ static int start_polling(struct ib_cq *cq)
 	return vb_refuse(EINVAL, "there is no polling context %d", cq->poll_ctx);
 }
 
-static void destroy(struct ib_cq *cq)
+void cq_stop_worker(struct ib_cq *cq)
 {
 	struct cq_poller *poller = to_cq(cq)->poller;
 
-	if (poller && poller->has_worker && !inherited(&cq->res)) {
+	if (poller && poller->has_worker) {
 		atomic_store(&poller->stopping, true);
 		sem_post(&poller->wakeup);
 		vb_thread_join(poller->worker);
 	}
-	cq_destroy(cq);
-	free(poller);
 }
 
 struct ib_cq *__ib_alloc_cq(struct ib_device *device, void *context, int nr_cqe, int comp_vector,
@@ -180,10 +215,15 @@ struct ib_cq *__ib_alloc_cq(struct ib_device *device, void *context, int nr_cqe,
 	to_cq(cq)->poller = calloc(1, sizeof(struct cq_poller));
 	error = to_cq(cq)->poller ? start_polling(cq) : refuse_no_memory();
 	if (error) {
-		destroy(cq);
+		cq_destroy(cq);
 		return ERR_PTR(error);
 	}
 	return cq;
+}
+
+unsigned int cq_usable_vectors(void)
+{
+	return vb_min(VB_COMP_VECTORS, get_nprocs());
 }
 
 struct ib_cq *__ib_alloc_cq_any(struct ib_device *device, void *context, int nr_cqe,
@@ -192,19 +232,13 @@ struct ib_cq *__ib_alloc_cq_any(struct ib_device *device, void *context, int nr_
 	VB_CALL_NAMED("ib_alloc_cq_any");
 	static _Atomic unsigned int turn;
 
-	return __ib_alloc_cq(device, context, nr_cqe,
-			     (int)(atomic_fetch_add(&turn, 1) % VB_COMP_VECTORS), poll_ctx, caller);
+	return __ib_alloc_cq(device, context, nr_cqe, (int)(++turn % cq_usable_vectors()), poll_ctx,
+			     caller);
 }
 
 int ib_free_cq(struct ib_cq *cq)
 {
 	VB_CALL();
-	const int error = admit_inherited(cq, "CQ") ?: check_unused(cq, &cq->usecnt, "CQ");
 
-	if (error)
-		return error;
-	if (cq_in_callback(cq))
-		return vb_refuse(EDEADLK, "a CQ cannot be freed by one of its own callbacks");
-	destroy(cq);
-	return 0;
+	return ib_destroy_cq(cq);
 }

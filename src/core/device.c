@@ -6,6 +6,10 @@
 #include "device/hca/pkey.h"
 #include "util/settings.h"
 
+enum {
+	NO_NUMA_NODE = -1
+};
+
 /* All that there have been. They are added under vb_objects_lock(), and never freed. */
 static _Atomic(struct core_device *) newest;
 
@@ -22,6 +26,7 @@ static u64 firmware_version(const char *text)
 static struct ib_device_attr kernel_attributes(const struct ibv_device_attr_ex *ex)
 {
 	const struct ibv_device_attr *attr = &ex->orig_attr;
+	const typeof(ex->odp_caps.per_transport_caps) *odp = &ex->odp_caps.per_transport_caps;
 
 	return (struct ib_device_attr){
 		.fw_ver = firmware_version(attr->fw_ver),
@@ -71,6 +76,9 @@ static struct ib_device_attr kernel_attributes(const struct ibv_device_attr_ex *
 		.tm_caps = { ex->tm_caps.max_rndv_hdr_size, ex->tm_caps.max_num_tags,
 			     ex->tm_caps.flags, ex->tm_caps.max_ops, ex->tm_caps.max_sge },
 		.max_dm_size = ex->max_dm_size,
+		.odp_caps = { ex->odp_caps.general_caps,
+			      { odp->rc_odp_caps, odp->uc_odp_caps, odp->ud_odp_caps,
+				ex->xrc_odp_caps } },
 	};
 }
 
@@ -90,7 +98,12 @@ static struct ib_device *create_device(struct vb_adapter *adapter)
 		.phys_port_cnt = adapter->port_count,
 		.attrs = kernel_attributes(&attr),
 		.hw = adapter,
+		.dev = { device->ib.name, &device->function, NO_NUMA_NODE },
+		.dma_device = &device->function,
+		.index = adapter->index,
 	};
+	device->ib.attrs.max_sgl_rd = adapter->model->max_sgl_rd;
+	device->function = (struct vb_kernel_device){ device->ib.name, NULL, NO_NUMA_NODE };
 	snprintf(device->ib.name, sizeof(device->ib.name), "%s", adapter->name);
 	device->older = vb_load(&newest);
 	/* The device, before the list that shows it. */
@@ -104,6 +117,16 @@ struct ib_device *device_of(const struct vb_adapter *adapter)
 		if (each->ib.hw == adapter)
 			return &each->ib;
 	return NULL;
+}
+
+struct ib_device *vb_ib_device_of(const struct vb_adapter *adapter)
+{
+	struct ib_device *device;
+
+	vb_objects_lock();
+	device = device_of(adapter) ?: create_device((struct vb_adapter *)adapter);
+	vb_objects_unlock();
+	return device;
 }
 
 bool is_device(const struct ib_device *device)
@@ -124,12 +147,10 @@ int vb_ib_devices(struct ib_device *devices[VB_MAX_ADAPTERS])
 	if (vb_cluster()->error && !atomic_flag_test_and_set(&complained))
 		vb_say("%s", vb_cluster()->error);
 	vb_check_start();
-	vb_objects_lock();
 	for (int i = 0; i < count; i++) {
-		devices[i] = device_of(adapters[i]) ?: create_device(adapters[i]);
+		devices[i] = vb_ib_device_of(adapters[i]);
 		complete &= !!devices[i];
 	}
-	vb_objects_unlock();
 	return complete ? count : refuse_no_memory();
 }
 
@@ -137,7 +158,7 @@ int admit_device(const struct ib_device *device, const struct ib_udata *udata)
 {
 	if (!is_device(device))
 		return vb_refuse(EINVAL, "that is not a device which add() was given");
-	return vb_device_admit(own_udata(udata) ? own_udata(udata)->context->epoch : vb_epoch)
+	return admit_sleeping(own_udata(udata) ? own_udata(udata)->context->epoch : vb_epoch)
 		       ?: vb_adapter_admit(device->hw);
 }
 

@@ -11,18 +11,30 @@ static bool check_mapping(const char *call, const struct ib_device *device,
 	return false;
 }
 
+static u64 map(const struct ib_device *device, void *memory, size_t size,
+	       enum dma_data_direction direction)
+{
+	if (!check_mapping(vb_current_call, device, direction) || admit_quickly())
+		return DMA_MAPPING_ERROR;
+	if (!memory || size > UINTPTR_MAX - (uintptr_t)memory) {
+		vb_explain_refusal(NULL, "there is no memory of %zu bytes at %p", size, memory);
+		return DMA_MAPPING_ERROR;
+	}
+	if (vb_checking())
+		vb_check_dma_mapped((uintptr_t)memory, size, direction, site_of_call());
+	return (uintptr_t)memory;
+}
+
 u64 ib_dma_map_single(struct ib_device *device, void *cpu_addr, size_t size,
 		      enum dma_data_direction direction)
 {
 	VB_CALL();
+	const char *kind = vb_module ? vb_module->unmappable(cpu_addr) : NULL;
 
-	if (!check_mapping(__func__, device, direction))
-		return DMA_MAPPING_ERROR;
-	if (!cpu_addr || size > UINTPTR_MAX - (uintptr_t)cpu_addr) {
-		vb_explain_refusal(NULL, "there is no memory of %zu bytes at %p", size, cpu_addr);
-		return DMA_MAPPING_ERROR;
-	}
-	return (uintptr_t)cpu_addr;
+	if (!kind)
+		return map(device, cpu_addr, size, direction);
+	vb_warn("%s cannot be mapped for DMA", kind);
+	return DMA_MAPPING_ERROR;
 }
 
 u64 ib_dma_map_page(struct ib_device *device, struct page *page, unsigned long offset, size_t size,
@@ -30,8 +42,7 @@ u64 ib_dma_map_page(struct ib_device *device, struct page *page, unsigned long o
 {
 	VB_CALL();
 
-	return ib_dma_map_single(device, page ? (char *)page_address(page) + offset : NULL, size,
-				 direction);
+	return map(device, page ? (char *)page_address(page) + offset : NULL, size, direction);
 }
 
 int ib_dma_mapping_error(struct ib_device *device, u64 dma_addr)
@@ -44,9 +55,10 @@ int ib_dma_map_sg(struct ib_device *device, struct scatterlist *sg, int nents,
 		  enum dma_data_direction direction)
 {
 	VB_CALL();
+	const struct site site = vb_checking() ? site_of_call() : (struct site){ 0 };
 	struct scatterlist *entry = sg;
 
-	if (!check_mapping(__func__, device, direction) || nents < 0)
+	if (!check_mapping(__func__, device, direction) || nents < 0 || admit_quickly())
 		return 0;
 	for (int i = 0; i < nents; i++, entry = sg_next(entry)) {
 		if (!entry || !sg_page(entry)) {
@@ -57,35 +69,53 @@ int ib_dma_map_sg(struct ib_device *device, struct scatterlist *sg, int nents,
 	for (int i = 0; i < nents; i++, sg = sg_next(sg)) {
 		sg_dma_address(sg) = (uintptr_t)sg_virt(sg);
 		sg_dma_len(sg) = sg->length;
+		if (vb_checking())
+			vb_check_dma_mapped(sg_dma_address(sg), sg->length, direction, site);
 	}
 	return nents;
 }
 
-/* Memory is coherent and nothing was allocated, so all that is left to do is to check the call. */
-static void hand_over(const char *call, const struct ib_device *device, u64 addr, size_t size,
+/* Memory is coherent, so all that there is to do is to check the call. */
+static bool hand_over(const char *call, const struct ib_device *device, u64 addr, size_t size,
 		      enum dma_data_direction direction)
 {
-	if (check_mapping(call, device, direction) && addr == DMA_MAPPING_ERROR)
+	if (!check_mapping(call, device, direction))
+		return false;
+	if (addr == DMA_MAPPING_ERROR)
 		vb_report("%s: the mapping of these %zu bytes had failed", call, size);
+	return addr != DMA_MAPPING_ERROR;
 }
 
 void ib_dma_unmap_single(struct ib_device *device, u64 addr, size_t size,
 			 enum dma_data_direction direction)
 {
-	hand_over(__func__, device, addr, size, direction);
+	VB_CALL();
+
+	if (hand_over(vb_current_call, device, addr, size, direction) && vb_checking())
+		vb_check_dma_unmapped(addr, size, direction, site_of_call());
 }
 
 void ib_dma_unmap_page(struct ib_device *device, u64 addr, size_t size,
 		       enum dma_data_direction direction)
 {
-	hand_over(__func__, device, addr, size, direction);
+	VB_CALL();
+
+	ib_dma_unmap_single(device, addr, size, direction);
 }
 
 void ib_dma_unmap_sg(struct ib_device *device, struct scatterlist *sg, int nents,
 		     enum dma_data_direction direction)
 {
-	if (sg && nents > 0)
-		hand_over(__func__, device, sg_dma_address(sg), sg_dma_len(sg), direction);
+	VB_CALL();
+	struct site site;
+
+	if (!sg || nents <= 0 ||
+	    !hand_over(__func__, device, sg_dma_address(sg), sg_dma_len(sg), direction) ||
+	    !vb_checking())
+		return;
+	site = site_of_call();
+	for (int i = 0; sg && i < nents; i++, sg = sg_next(sg))
+		vb_check_dma_unmapped(sg_dma_address(sg), sg_dma_len(sg), direction, site);
 }
 
 void ib_dma_sync_single_for_cpu(struct ib_device *device, u64 addr, size_t size,

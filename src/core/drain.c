@@ -13,7 +13,7 @@ struct wait {
 
 static void warn(const struct ib_qp *qp, const char *reason)
 {
-	vb_say("%s: QP %#x was not drained: %s", vb_current_call, qp->qp_num, reason);
+	vb_warn("QP %#x was not drained: %s", qp->qp_num, reason);
 }
 
 /* Other QPs may keep the CQ filled for ever. A callback may be resizing it. */
@@ -51,8 +51,9 @@ static bool start(struct ib_qp *qp, struct ib_cq *cq, struct wait *wait)
 		warn(qp, "it cannot go to the error state");
 	} else {
 		*wait = (struct wait){ .cq = cq, .deadline = vb_now() + PATIENCE };
-		/* This makes room for the marker, in the queue and in the CQ. */
-		process_one_cqs_worth(cq);
+		/* This makes room for the marker, in the queue and in the CQ. Linux makes none. */
+		if (!vb_module)
+			process_one_cqs_worth(cq);
 		return true;
 	}
 	return false;
@@ -91,9 +92,12 @@ static void drain_queue(struct ib_qp *qp, struct ib_cq *cq, struct drain_marker 
 		return;
 	marker->cqe.done = marker_done;
 	atomic_store(&marker->reached, false);
-	do
+	error = post(qp, (uintptr_t)&marker->cqe);
+	if (error == -ENOMEM && vb_module)
+		vb_warn("QP %#x has no free slot for the marker, so Linux would not drain it",
+			qp->qp_num);
+	while (error == -ENOMEM && keep_waiting(&wait))
 		error = post(qp, (uintptr_t)&marker->cqe);
-	while (error == -ENOMEM && keep_waiting(&wait));
 	while (!error && !atomic_load(&marker->reached) && keep_waiting(&wait))
 		;
 	if (atomic_load(&marker->reached))
@@ -107,9 +111,10 @@ static void drain_queue(struct ib_qp *qp, struct ib_cq *cq, struct drain_marker 
 /* The SRQ is not flushed. What the QP had claimed is in the CQ by the time of this event. */
 static void drain_srq(struct ib_qp *qp)
 {
+	struct ib_cq *cq = ib_srq_has_cq(qp->srq->srq_type) ? qp->srq->ext.cq : qp->recv_cq;
 	struct wait wait;
 
-	if (!start(qp, qp->recv_cq, &wait))
+	if (!start(qp, cq, &wait))
 		return;
 	while (!atomic_load(&to_qp(qp)->last_wqe_reached)) {
 		if (!keep_waiting(&wait)) {
@@ -117,7 +122,7 @@ static void drain_srq(struct ib_qp *qp)
 			return;
 		}
 	}
-	process_one_cqs_worth(qp->recv_cq);
+	process_one_cqs_worth(cq);
 }
 
 static bool drainable(const struct ib_qp *qp)
@@ -152,6 +157,8 @@ void ib_drain_rq(struct ib_qp *qp)
 
 	if (!drainable(qp))
 		return;
+	if (qp->srq && vb_module)
+		vb_warn("QP %#x has an SRQ, which only ib_drain_qp() drains", qp->qp_num);
 	if (qp->srq)
 		drain_srq(qp);
 	else if (qp->recv_cq && to_qp(qp)->init.cap.max_recv_wr)
@@ -167,5 +174,8 @@ void ib_drain_qp(struct ib_qp *qp)
 	if (!drainable(qp))
 		return;
 	ib_drain_sq(qp);
-	ib_drain_rq(qp);
+	if (qp->srq)
+		drain_srq(qp);
+	else
+		ib_drain_rq(qp);
 }

@@ -29,8 +29,13 @@ static void deliver_oldest(struct vb_task *task)
 	free(event);
 
 	VB_TSAN_SHOW();
+	const bool atomic = task->queue == VB_SERVICE_TASKS;
 
+	if (atomic)
+		vb_atomic_enter("in the event handler of a CQ, an SRQ or a work queue");
 	sink->deliver(sink, &raised);
+	if (atomic)
+		vb_atomic_leave();
 }
 
 void sink_init(struct event_sink *sink, const struct ib_udata *udata,
@@ -39,6 +44,12 @@ void sink_init(struct event_sink *sink, const struct ib_udata *udata,
 	*sink = (struct event_sink){ .deliver = deliver, .at_once = own_udata(udata) };
 	vb_list_init(&sink->pending);
 	vb_task_init(&sink->task, VB_SERVICE_TASKS, deliver_oldest);
+}
+
+void sink_allow_sleep(struct event_sink *sink)
+{
+	if (vb_module)
+		vb_task_init(&sink->task, VB_WORKER_TASKS, deliver_oldest);
 }
 
 static void enqueue(struct event_sink *sink, const struct ib_event *raised)
@@ -104,8 +115,8 @@ struct vb_owner other_owner(struct event_sink *sink)
 /* The handlers of the events of the ports and the devices. */
 static struct {
 	pthread_mutex_t lock; /* recursive, and held while they run */
-	struct ib_event_handler *first;
-	struct ib_event_handler *upcoming; /* while they run */
+	struct vb_list all;
+	struct vb_list *upcoming; /* while they run */
 	bool observing;
 	struct vb_observer observer;
 	struct event_sink sink;
@@ -113,14 +124,13 @@ static struct {
 
 static void call_handlers(struct event_sink *sink, const struct ib_event *raised)
 {
-	struct ib_event_handler *handler;
-
 	(void)sink;
 	pthread_mutex_lock(&handlers.lock);
-	for (handler = handlers.first; handler; handler = handlers.upcoming) {
+	for (struct vb_list *at = handlers.all.next; at != &handlers.all; at = handlers.upcoming) {
+		struct ib_event_handler *handler = container_of(at, struct ib_event_handler, list);
 		struct ib_event event = *raised;
 
-		handlers.upcoming = handler->next;
+		handlers.upcoming = at->next;
 		event.device = raised->device ?: handler->device;
 		if (handler->device == event.device)
 			handler->handler(handler, &event);
@@ -141,10 +151,11 @@ static void observe_event(struct vb_observer *observer, const struct vb_adapter 
 static void forget_handlers(void)
 {
 	handlers.lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	handlers.first = NULL;
+	vb_list_init(&handlers.all);
 	handlers.observing = false;
 	handlers.observer = (struct vb_observer){ .event = observe_event };
 	sink_init(&handlers.sink, NULL, call_handlers);
+	sink_allow_sleep(&handlers.sink);
 }
 
 static void prepare_handlers(void)
@@ -161,14 +172,15 @@ static void lock_handlers(void)
 	pthread_mutex_lock(&handlers.lock);
 }
 
-/* The link that points to @handler, or the one at the list's end. */
-static struct ib_event_handler **link_to(const struct ib_event_handler *handler)
+/* Its own link says nothing: it may be uninitialized, or a parent process's. */
+static bool is_listed(const struct ib_event_handler *handler)
 {
-	struct ib_event_handler **link = &handlers.first;
+	const struct ib_event_handler *each;
 
-	while (*link && *link != handler)
-		link = &(*link)->next;
-	return link;
+	vb_list_for_each(each, &handlers.all, list)
+		if (each == handler)
+			return true;
+	return false;
 }
 
 void ib_register_event_handler(struct ib_event_handler *event_handler)
@@ -181,11 +193,9 @@ void ib_register_event_handler(struct ib_event_handler *event_handler)
 		return;
 	}
 	lock_handlers();
-	listed = *link_to(event_handler);
-	if (!listed) {
-		event_handler->next = NULL;
-		*link_to(NULL) = event_handler;
-	}
+	listed = is_listed(event_handler);
+	if (!listed)
+		vb_list_append(&handlers.all, &event_handler->list);
 	if (!handlers.observing)
 		vb_device_observe(&handlers.observer);
 	handlers.observing = true;
@@ -196,18 +206,16 @@ void ib_register_event_handler(struct ib_event_handler *event_handler)
 
 void ib_unregister_event_handler(struct ib_event_handler *event_handler)
 {
-	struct ib_event_handler **link;
 	bool listed;
 
 	lock_handlers();
-	link = link_to(event_handler);
-	listed = *link;
+	listed = is_listed(event_handler);
 	if (listed) {
-		if (handlers.upcoming == *link)
-			handlers.upcoming = (*link)->next;
-		*link = (*link)->next;
+		if (handlers.upcoming == &event_handler->list)
+			handlers.upcoming = event_handler->list.next;
+		vb_list_remove(&event_handler->list);
 	}
-	if (!handlers.first && handlers.observing) {
+	if (vb_list_empty(&handlers.all) && handlers.observing) {
 		vb_device_unobserve(&handlers.observer);
 		handlers.observing = false;
 		drop_pending(&handlers.sink);
@@ -232,7 +240,7 @@ void ib_dispatch_event(const struct ib_event *event)
 		return;
 	}
 	lock_handlers();
-	if (handlers.first)
+	if (!vb_list_empty(&handlers.all))
 		pass_on(&handlers.sink, event);
 	pthread_mutex_unlock(&handlers.lock);
 }

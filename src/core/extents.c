@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "device/hca/hooks.h"
 #include "util/guarded_copy.h"
 
 struct extents_layout {
@@ -52,6 +53,8 @@ static bool transfer(struct vb_layout *layout, uint64_t offset, void *bytes, siz
 		const uint64_t address = self->list[i].address + (offset - start);
 		const size_t piece = vb_min(length, self->list[i].end - offset);
 
+		if (unlikely(vb_check_hooks))
+			vb_check_hooks->dma(address, piece, direction == VB_TO_MEMORY);
 		if (direction == VB_TO_MEMORY ? !vb_guarded_place(vb_pointer(address), at, piece)
 					      : !vb_guarded_fetch(at, vb_pointer(address), piece)) {
 			vb_reason_set(why, "the registered page at %#" PRIx64 " is not mapped",
@@ -80,6 +83,8 @@ static bool update(struct vb_layout *layout, uint64_t offset, const struct vb_up
 	address = self->list[i].address + at - (i ? self->list[i - 1].end : 0);
 	if (address % change->length)
 		return vb_because(why, "the region maps the word to memory that is not aligned");
+	if (unlikely(vb_check_hooks))
+		vb_check_hooks->dma(address, change->length, true);
 	return vb_guarded_update(vb_pointer(address), change->length, change->run,
 				 change->argument) ||
 	       vb_because(why, "the registered page at %#" PRIx64 " is not mapped", address);

@@ -91,6 +91,8 @@ struct ib_mr *ib_alloc_mr(struct ib_pd *pd, enum ib_mr_type mr_type, u32 max_num
 
 	if (error)
 		return ERR_PTR(error);
+	if (mr_type == IB_MR_TYPE_INTEGRITY)
+		vb_warn("an integrity region comes from ib_alloc_mr_integrity()");
 	if (mr_type != IB_MR_TYPE_MEM_REG && mr_type != IB_MR_TYPE_SG_GAPS)
 		return refuse_pointer(EINVAL, "the type is IB_MR_TYPE_MEM_REG or _SG_GAPS, not %d",
 				      mr_type);
@@ -145,7 +147,7 @@ int ib_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int sg_nents, unsigne
 		 unsigned int page_size)
 {
 	VB_CALL();
-	int result = check_usable(mr, "MR") ?: check_scatterlist(sg, sg_nents, sg_offset);
+	int result = check_usable(mr, "MR") ?: admit_quickly() ?: check_scatterlist(sg, sg_nents, sg_offset);
 	struct fast_reg *fast_reg;
 
 	if (result)
@@ -174,7 +176,7 @@ int ib_map_mr_sg_pi(struct ib_mr *mr, struct scatterlist *data_sg, int data_sg_n
 		    unsigned int *meta_sg_offset, unsigned int page_size)
 {
 	VB_CALL();
-	int error = check_usable(mr, "MR");
+	int error = check_usable(mr, "MR") ?: admit_quickly();
 	struct fast_reg *fast_reg;
 
 	if (error)

@@ -46,7 +46,7 @@ static int add_dma_region(struct ib_pd *pd)
 			  (global ? IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE : 0),
 		.length = UINT64_MAX,
 	};
-	struct ib_mr *mr = mr_create(pd, IB_MR_TYPE_DMA, VB_MKEY_REGION, &attr);
+	struct ib_mr *mr = mr_create(pd, IB_MR_TYPE_DMA, VB_MKEY_DMA, &attr);
 
 	if (IS_ERR(mr))
 		return (int)PTR_ERR(mr);
@@ -102,4 +102,11 @@ int ib_dealloc_pd_user(struct ib_pd *pd, struct ib_udata *udata)
 	if (!error)
 		pd_destroy(pd);
 	return error;
+}
+
+int ib_dealloc_pd(struct ib_pd *pd)
+{
+	VB_CALL();
+
+	return warn_unless_destroyed(ib_dealloc_pd_user(pd, NULL), "PD");
 }

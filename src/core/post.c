@@ -124,7 +124,7 @@ static VB_COLD void commit_checked(struct vb_qp *hw, struct site site)
 int ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
 {
 	VB_CALL();
-	int error = unlikely(IS_ERR_OR_NULL(qp)) ? refuse_missing("QP") : vb_sq_begin(qp->hw);
+	int error = unlikely(IS_ERR_OR_NULL(qp)) ? refuse_missing("QP") : admit_quickly() ?: vb_sq_begin(qp->hw);
 
 	if (likely(!error)) {
 		while (wr && !(error = add_request(to_qp(qp), wr)))
@@ -153,7 +153,7 @@ static int post_receive(struct vb_qp *qp, struct ib_srq *srq, const struct ibv_r
 static int post_receives(struct vb_qp *qp, struct ib_srq *srq, const struct ib_recv_wr *wr,
 			 const struct ib_recv_wr **bad_wr, struct site site)
 {
-	int error = qp || srq ? 0 : refuse_missing("queue");
+	int error = qp || srq ? admit_quickly() : refuse_missing("queue");
 	struct sge_list list;
 
 	while (!error && wr) {

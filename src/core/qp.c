@@ -2,6 +2,8 @@
 /* Making and destroying queue pairs, and what they hold meanwhile. */
 #include "core/sizes.h"
 
+#include <verbatim/ib_rw.h>
+
 /* What a type of QP is made of. */
 struct qp_shape {
 	enum vb_qp_type type;
@@ -79,8 +81,6 @@ static int check_options(const struct ib_device *device, const struct ib_qp_init
 	if (attr->create_flags & ~known)
 		return vb_refuse(EOPNOTSUPP, "the device lacks the creation flags %#x",
 				 attr->create_flags & ~known);
-	if (attr->cap.max_rdma_ctxs)
-		return vb_refuse(EOPNOTSUPP, "there is no rdma_rw API: max_rdma_ctxs must be 0");
 	if (attr->qp_type == IB_QPT_GSI && attr->port_num > device->phys_port_cnt)
 		return vb_adapter_check_port(device->hw, attr->port_num);
 	if (!attr->rwq_ind_tbl)
@@ -151,6 +151,7 @@ static void write_back(struct ib_qp_cap *asked, const struct ib_qp_cap *granted,
 	const struct ib_qp_cap before = *asked;
 
 	*asked = *granted;
+	asked->max_rdma_ctxs = before.max_rdma_ctxs;
 	if (driver != VB_DRIVER_GENERIC && !before.max_send_wr) {
 		asked->max_send_sge = before.max_send_sge;
 		asked->max_inline_data = before.max_inline_data;
@@ -197,8 +198,6 @@ static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u3
 		return error;
 	qp->init.cap = vb_qp_cap_from_user(&init.cap);
 	qp->ib.qp_num = vb_qp_number(qp->ib.hw);
-	qp->ib.max_write_sge = init.cap.max_send_sge;
-	qp->ib.max_read_sge = vb_min(init.cap.max_send_sge, VB_MAX_SGE);
 	return 0;
 }
 
@@ -218,7 +217,7 @@ static struct ib_qp describe(struct ib_device *device, struct ib_pd *pd,
 		.qp_context = attr->qp_context,
 		.qp_type = attr->qp_type,
 		.rwq_ind_tbl = attr->rwq_ind_tbl,
-		.port = attr->qp_type == IB_QPT_GSI ? attr->port_num ?: 1 : 0,
+		.port = attr->port_num ?: attr->qp_type == IB_QPT_GSI,
 		.integrity_en = attr->create_flags & IB_QP_CREATE_INTEGRITY_EN,
 	};
 }
@@ -252,7 +251,10 @@ static struct ib_qp *create(struct ib_device *device, struct ib_pd *pd,
 	qp->init = *attr;
 	pthread_mutex_init(&qp->changing, NULL);
 	vb_list_init(&qp->groups);
+	vb_list_init(&qp->ib.rdma_mrs);
+	vb_list_init(&qp->ib.sig_mrs);
 	sink_init(&qp->events, udata, deliver_event);
+	sink_allow_sleep(&qp->events);
 	error = create_on_device(qp, udata, open_qpn);
 	if (error) {
 		free(qp);
@@ -265,6 +267,8 @@ static struct ib_qp *create(struct ib_device *device, struct ib_pd *pd,
 	if (udata && attr->qp_type == IB_QPT_RAW_PACKET)
 		vb_check_capability("CAP_NET_RAW", "a raw packet QP");
 	write_back(&attr->cap, &qp->init.cap, qp->driver);
+	qp->ib.max_write_sge = attr->cap.max_send_sge;
+	qp->ib.max_read_sge = vb_min(attr->cap.max_send_sge, device->attrs.max_sge_rd);
 	if (qp->ib.xrcd)
 		atomic_inc(&qp->ib.xrcd->usecnt);
 	vb_objects_lock();
@@ -290,20 +294,48 @@ struct ib_qp *ib_create_qp_user(struct ib_device *device, struct ib_pd *pd,
 	return qp;
 }
 
-struct ib_qp *ib_create_qp_kernel(struct ib_pd *pd, struct ib_qp_init_attr *qp_init_attr,
-				  const char *caller)
+static struct ib_qp *create_counted(struct ib_device *device, struct ib_pd *pd,
+				    struct ib_qp_init_attr *attr, const char *caller)
 {
-	VB_CALL_NAMED("ib_create_qp");
-	const bool target = qp_init_attr && qp_init_attr->qp_type == IB_QPT_XRC_TGT;
-	const int error =
-		target ? check_usable(qp_init_attr->xrcd, "XRC domain") : check_usable(pd, "PD");
-	struct ib_qp *qp =
-		error ? ERR_PTR(error)
-		      : ib_create_qp_user(target ? qp_init_attr->xrcd->device : pd->device, pd,
-					  qp_init_attr, NULL, NULL, caller);
+	struct ib_qp *qp = ib_create_qp_user(device, pd, attr, NULL, NULL, caller);
 
 	ib_qp_usecnt_inc(qp);
 	return qp;
+}
+
+/* On a copy of the attributes, since a failure must leave them as they were. */
+static struct ib_qp *create_for_rw(struct ib_pd *pd, struct ib_qp_init_attr *asked,
+				   const char *caller)
+{
+	struct ib_qp_init_attr attr = *asked;
+	struct ib_qp *qp;
+	int error;
+
+	rw_make_room(pd->device, &attr);
+	qp = create_counted(pd->device, pd, &attr, caller);
+	if (IS_ERR(qp))
+		return qp;
+	error = rw_fill_pools(qp, attr.cap.max_rdma_ctxs);
+	if (error) {
+		ib_destroy_qp(qp);
+		return ERR_PTR(error);
+	}
+	*asked = attr;
+	return qp;
+}
+
+struct ib_qp *ib_create_qp_kernel(struct ib_pd *pd, struct ib_qp_init_attr *attr,
+				  const char *caller)
+{
+	VB_CALL_NAMED("ib_create_qp");
+	const bool target = attr && attr->qp_type == IB_QPT_XRC_TGT;
+	const int error = target ? check_usable(attr->xrcd, "XRC domain") : check_usable(pd, "PD");
+
+	if (error)
+		return ERR_PTR(error);
+	if (attr && !target && attr->cap.max_rdma_ctxs)
+		return create_for_rw(pd, attr, caller);
+	return create_counted(target ? attr->xrcd->device : pd->device, pd, attr, caller);
 }
 
 struct ib_qp *vb_ib_open_qp(struct ib_xrcd *xrcd, struct ib_qp_open_attr *attr,
@@ -411,6 +443,8 @@ int ib_destroy_qp_user(struct ib_qp *qp, struct ib_udata *udata)
 	(void)udata;
 	if (error)
 		return error;
+	if (qp->mrs_used > 0)
+		vb_warn("%d regions of the QP's pools have not been returned", qp->mrs_used);
 	if (inherited(&qp->res))
 		vb_ib_leave_groups(qp);
 	if (atomic_read(&qp->usecnt))
@@ -419,6 +453,8 @@ int ib_destroy_qp_user(struct ib_qp *qp, struct ib_udata *udata)
 	error = inherited(&qp->res) ? 0 : destroy_on_device(to_qp(qp));
 	if (error)
 		return error;
+	ib_mr_pool_destroy(qp, &qp->sig_mrs);
+	ib_mr_pool_destroy(qp, &qp->rdma_mrs);
 	rdma_put_gid_attr(qp->av_sgid_attr);
 	rdma_put_gid_attr(qp->alt_path_sgid_attr);
 	if (qp->xrcd)

@@ -80,6 +80,11 @@ static void record(struct core_qp *qp, const struct ib_qp_attr *attr, int mask)
 		atomic_store(&qp->last_wqe_reached, false);
 }
 
+static bool is_cut(bool given, u32 psn)
+{
+	return given && psn > PSN_MASK;
+}
+
 static int modify(struct core_qp *qp, struct ib_qp_attr *attr, int mask,
 		  const struct ib_udata *udata)
 {
@@ -121,6 +126,9 @@ static int modify(struct core_qp *qp, struct ib_qp_attr *attr, int mask,
 		vb_check_reads_set(qp->ib.hw);
 	if (udata && mask & IB_QP_QKEY && attr->qkey & CONTROLLED_QKEY)
 		vb_check_capability("CAP_NET_RAW", "a Q_Key with its top bit set");
+	if (!udata && (is_cut(mask & IB_QP_RQ_PSN, attr->rq_psn) ||
+		       is_cut(mask & IB_QP_SQ_PSN, attr->sq_psn)))
+		vb_report("%s: a PSN has more than 24 bits, and is cut", vb_current_call);
 	if (mask & IB_QP_RQ_PSN)
 		attr->rq_psn = values.rq_psn;
 	if (mask & IB_QP_SQ_PSN)

@@ -182,3 +182,10 @@ int ib_destroy_srq_user(struct ib_srq *srq, struct ib_udata *udata)
 	free(self);
 	return 0;
 }
+
+int ib_destroy_srq(struct ib_srq *srq)
+{
+	VB_CALL();
+
+	return warn_unless_destroyed(ib_destroy_srq_user(srq, NULL), "SRQ");
+}

@@ -79,6 +79,8 @@ static inline struct ib_udata *vb_udata_init(struct vb_udata *udata, struct ib_u
 
 /* Those that are plugged in, which this does not start. Returns their number, or -ENOMEM. */
 int vb_ib_devices(struct ib_device *devices[VB_MAX_ADAPTERS]);
+/* NULL without memory. */
+struct ib_device *vb_ib_device_of(const struct vb_adapter *adapter);
 
 /* Starts the device. */
 int vb_ucontext_open(struct ib_ucontext *context, struct ib_device *device);

@@ -53,7 +53,7 @@ static int read_ring(struct command *command, struct vb_mlx5_cq_ring *ring)
 
 static int destroy_cq(struct object *object)
 {
-	return ib_destroy_cq(object->cq);
+	return ib_destroy_cq_user(object->cq, NULL);
 }
 
 int create_cq(struct command *command)

@@ -48,7 +48,7 @@ static int set_limit(struct command *command)
 
 static int destroy_rmp(struct object *object)
 {
-	return ib_destroy_srq(object->srq);
+	return ib_destroy_srq_user(object->srq, NULL);
 }
 
 int create_rmp(struct command *command)

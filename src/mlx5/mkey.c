@@ -15,7 +15,7 @@ enum {
 
 static int dealloc_pd(struct object *object)
 {
-	return ib_dealloc_pd(object->pd);
+	return ib_dealloc_pd_user(object->pd, NULL);
 }
 
 int alloc_pd(struct command *command)

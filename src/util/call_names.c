@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The control calls of the three libraries, which `call:` can make fail. */
+/* The calls that `call:` can make fail. */
 #include <fnmatch.h>
 #include <string.h>
 
@@ -47,24 +47,50 @@ const char *const vb_control_calls[] = {
 	"rdma_write_cm_event", "rlisten", "rsocket",
 	NULL,
 };
+
+/* The kernel's, beside those rdma_* that share a name. Clean-up has no result that anybody reads. */
+const char *const vb_kernel_calls[] = {
+	"ib_advise_mr", "ib_alloc_cq", "ib_alloc_cq_any", "ib_alloc_mr", "ib_alloc_mr_integrity",
+	"ib_alloc_pd", "ib_alloc_xrcd_user", "ib_attach_mcast", "ib_cq_pool_get",
+	"ib_create_ah_from_wc", "ib_create_cq", "ib_create_flow", "ib_create_qp",
+	"ib_create_qp_user", "ib_create_rwq_ind_table", "ib_create_srq_user", "ib_create_wq",
+	"ib_dma_map_page", "ib_dma_map_sg", "ib_dma_map_single", "ib_find_pkey", "ib_map_mr_sg",
+	"ib_map_mr_sg_pi", "ib_modify_qp", "ib_modify_qp_with_udata", "ib_modify_srq",
+	"ib_modify_wq", "ib_mr_pool_init", "ib_open_qp", "ib_post_recv", "ib_post_send",
+	"ib_post_srq_recv", "ib_query_pkey", "ib_query_port", "ib_query_qp", "ib_query_srq",
+	"ib_reg_user_mr", "ib_register_client", "ib_resize_cq", "kmalloc", "rdma_accept_ece",
+	"rdma_connect_ece", "rdma_connect_locked", "rdma_create_ah", "rdma_create_user_ah",
+	"rdma_rw_ctx_init", "rdma_rw_ctx_post",
+	"rdma_rw_ctx_signature_init", "rdma_set_ack_timeout", "rdma_set_afonly",
+	"rdma_set_ib_path", "rdma_set_min_rnr_timer", "rdma_set_reuseaddr",
+	NULL,
+};
 /* clang-format on */
 
-/* What a program calls, and what <infiniband/verbs.h> or the library may turn that into. */
+/* What a program calls, and what a header or the library may turn that into. */
 static const struct {
 	const char *written, *runs_as;
 } renamed[] = {
-	{ "ibv_create_qp_ex", "ibv_create_qp" },
-	{ "ibv_create_srq_ex", "ibv_create_srq" },
-	{ "ibv_reg_mr_iova2", "ibv_reg_mr" },
+	{ "ib_create_srq", "ib_create_srq_user" }, { "ibv_create_qp_ex", "ibv_create_qp" },
+	{ "ibv_create_srq_ex", "ibv_create_srq" }, { "ibv_reg_mr_iova2", "ibv_reg_mr" },
 	{ "ibv_reg_mr_iova2", "ibv_reg_mr_iova" },
 };
 
+static bool is_among(const char *const *calls, const char *name)
+{
+	while (*calls && strcmp(*calls, name) != 0)
+		calls++;
+	return *calls;
+}
+
 bool is_control_call(const char *name)
 {
-	for (const char *const *call = vb_control_calls; *call; call++)
-		if (!strcmp(*call, name))
-			return true;
-	return false;
+	return is_among(vb_control_calls, name);
+}
+
+bool is_kernel_call(const char *name)
+{
+	return is_among(vb_kernel_calls, name);
 }
 
 bool call_matches(const char *pattern, const char *name)
@@ -96,16 +122,25 @@ static size_t distance(const char *typed, const char *name)
 	return row[length];
 }
 
+/* If none matches, *@nearest is the best so far. */
+static bool matches_any(const char *pattern, const char *const *calls, const char **nearest)
+{
+	for (; *calls; calls++) {
+		if (call_matches(pattern, *calls))
+			return true;
+		if (distance(pattern, *calls) < distance(pattern, *nearest))
+			*nearest = *calls;
+	}
+	return false;
+}
+
 bool call_pattern_check(const char *pattern, struct vb_reason *why)
 {
 	const char *nearest = *vb_control_calls;
 
-	for (const char *const *call = vb_control_calls; *call; call++) {
-		if (call_matches(pattern, *call))
-			return true;
-		if (distance(pattern, *call) < distance(pattern, nearest))
-			nearest = *call;
-	}
+	if (matches_any(pattern, vb_control_calls, &nearest) ||
+	    matches_any(pattern, vb_kernel_calls, &nearest))
+		return true;
 	if (strstr(pattern, "_post_") || strstr(pattern, "_poll") || strstr(pattern, "_wr_"))
 		return vb_because(why, "'%s' is no control call; wc-error fails the data path",
 				  pattern);

@@ -125,9 +125,10 @@ enum {
  */
 int vb_faults_parse(const char *text, struct vb_fault_spec *specs, struct vb_reason *why);
 
-/* call_names.c: the calls that can be made to fail. Ends with NULL. */
-extern const char *const vb_control_calls[];
+/* call_names.c: the calls that can be made to fail. Each list ends with NULL. */
+extern const char *const vb_control_calls[], *const vb_kernel_calls[];
 bool is_control_call(const char *name);
+bool is_kernel_call(const char *name);
 /* Whether @pattern, which may have '*', stands for the call that runs under @name. */
 bool call_matches(const char *pattern, const char *name);
 bool call_pattern_check(const char *pattern, struct vb_reason *why);

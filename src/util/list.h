@@ -3,12 +3,9 @@
 #ifndef VB_UTIL_LIST_H
 #define VB_UTIL_LIST_H
 
-#include "util/compiler.h"
+#include <verbatim/list_head.h>
 
-/* Both the head of a list and a link in it. */
-struct vb_list {
-	struct vb_list *next, *prev;
-};
+#include "util/compiler.h"
 
 #define VB_LIST_INIT(head)       \
 	{                        \

@@ -13,7 +13,10 @@ __attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *at
 __attribute__((weak)) void __lsan_register_root_region(const void *at, size_t size);
 __attribute__((weak)) void __lsan_unregister_root_region(const void *at, size_t size);
 __attribute__((weak)) void __tsan_init(void);
-/* Every runtime has it. */
+__attribute__((weak)) void __tsan_acquire(void *address);
+__attribute__((weak)) void __tsan_release(void *address);
+/* Every runtime has these. */
+__attribute__((weak)) void __sanitizer_print_stack_trace(void);
 __attribute__((weak)) void __sanitizer_set_report_path(const char *path);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 

@@ -3,8 +3,6 @@
 #include "util/tsan.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-__attribute__((weak)) void __tsan_acquire(void *address);
-__attribute__((weak)) void __tsan_release(void *address);
 /* Despite their names, they cover reads too. */
 __attribute__((weak)) void AnnotateIgnoreWritesBegin(const char *file, int line);
 __attribute__((weak)) void AnnotateIgnoreWritesEnd(const char *file, int line);
@@ -56,7 +54,7 @@ void vb_tsan_acquire(void)
 	__tsan_acquire(&device);
 }
 
-unsigned int tsan_begin_callback(void)
+unsigned int vb_tsan_begin_callback(void)
 {
 	const unsigned int before = depth;
 
@@ -67,7 +65,7 @@ unsigned int tsan_begin_callback(void)
 	return before;
 }
 
-void tsan_end_callback(const unsigned int *before)
+void vb_tsan_end_callback(const unsigned int *before)
 {
 	if (vb_under_tsan()) {
 		vb_tsan_release();

@@ -47,12 +47,12 @@ static inline void vb_tsan_leave(const bool *unused)
 #define VB_TSAN_HIDE() \
 	const bool vb_hidden __attribute__((cleanup(vb_tsan_leave), unused)) = vb_tsan_enter()
 
-unsigned int tsan_begin_callback(void);
-void tsan_end_callback(const unsigned int *before);
+unsigned int vb_tsan_begin_callback(void);
+void vb_tsan_end_callback(const unsigned int *before);
 
 /* The rest of the block is the program's again. */
-#define VB_TSAN_SHOW()                                                                    \
-	const unsigned int vb_shown __attribute__((cleanup(tsan_end_callback), unused)) = \
-		tsan_begin_callback()
+#define VB_TSAN_SHOW()                                                                       \
+	const unsigned int vb_shown __attribute__((cleanup(vb_tsan_end_callback), unused)) = \
+		vb_tsan_begin_callback()
 
 #endif

@@ -121,7 +121,7 @@ TEST(a_pd_in_use_is_not_freed)
 	mr = held(ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, 1));
 	capture_stderr();
 	assert_int_equal(ib_dealloc_pd(pd), -EBUSY);
-	assert_contains(captured_stderr(), "ib_dealloc_pd_user: the PD is still used by 1 object");
+	assert_contains(captured_stderr(), "ib_dealloc_pd: the PD is still used by 1 object");
 	assert_uses(pd, 1);
 	destroy(mr);
 	assert_uses(pd, 0);

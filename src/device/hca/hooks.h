@@ -139,6 +139,8 @@ struct vb_check_hooks {
 	void (*received)(struct vb_qp *qp, struct vb_cqe *entry);
 	/* A peer's request is about to use this memory. */
 	void (*accessing)(const struct access *access);
+	/* The device is about to read or write at an address of the kernel's DMA API. */
+	void (*dma)(uint64_t address, uint64_t length, bool writing);
 	/* A region has other pages now, or none. No lock. */
 	void (*pinned)(const struct vb_mkey *region, int64_t more_locked);
 	/* Pages of a region that have left the program by @departure were used, for the first time.

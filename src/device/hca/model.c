@@ -23,6 +23,7 @@ const struct vb_model_info vb_models[] = {
 		.part_id = 4123,
 		.mlx5 = true,
 		.odp_ud = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_SRQ_RECV,
+		.max_sgl_rd = 3,
 	},
 	[VB_MODEL_GENERIC] = {
 		.name = "vb",

@@ -52,6 +52,7 @@ struct vb_model_info {
 	bool zero_based_regions; /* over the program's memory */
 
 	uint32_t odp_uc, odp_ud; /* IBV_ODP_SUPPORT_* */
+	uint32_t max_sgl_rd;	 /* as in struct ib_device_attr */
 };
 
 /* Whose rules an object follows, where those of drivers differ. */

@@ -238,6 +238,10 @@ static int create(enum vb_mkey_kind kind, const struct vb_mkey_attr *attr, int t
 	if (!key)
 		return vb_refuse(ENOMEM, "no memory for a key");
 	signals_take();
+	if (kind == VB_MKEY_DMA) {
+		kind = VB_MKEY_REGION;
+		key->pin.watched = vb_check_hooks;
+	}
 	key->kind = kind;
 	key->valid = kind == VB_MKEY_REGION || kind == VB_MKEY_NULL;
 	key->remotely_invalidable = kind == VB_MKEY_MW_2 || kind == VB_MKEY_INDIRECT;

@@ -29,6 +29,7 @@ enum vb_direction {
 
 enum vb_mkey_kind {
 	VB_MKEY_REGION,
+	VB_MKEY_DMA,  /* for vb_mkey_create(): a region whose addresses come from ib_dma_map_*() */
 	VB_MKEY_NULL, /* reads zeros, and discards what is written */
 	VB_MKEY_MW_1,
 	VB_MKEY_MW_2,

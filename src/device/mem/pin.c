@@ -270,7 +270,7 @@ bool pin_set(struct vb_pin *pin, uint64_t address, uint64_t length, const struct
 	bool done;
 
 	if (!pins && !pin->pinned) {
-		set_in_place(pin, true);
+		set_in_place(pin, !pin->watched);
 		return true;
 	}
 	pins_lock();

@@ -17,10 +17,17 @@ struct vb_pin {
 	_Atomic bool in_place;
 	_Atomic bool *published; /* a copy of that for peers, or NULL */
 	bool pinned;		 /* otherwise it follows addresses */
+	bool watched; /* it does so, but is never in place: each access takes the long way */
 	/* Under the table's lock. */
 	bool displaced;
 	struct vb_ranges extents; /* by the addresses that were registered */
 };
+
+/* Whether none of its pages has left the program. */
+static inline bool pin_is_intact(const struct vb_pin *pin)
+{
+	return pin->watched || vb_load(&pin->in_place);
+}
 
 /* Whether this process can pin, found by unmapping a pinned page. */
 bool vb_pinning_works(struct vb_reason *why);

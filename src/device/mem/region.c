@@ -72,6 +72,8 @@ static bool visit(struct vb_mkey *region, uint64_t iova, const struct access *ac
 	const char *departure = NULL;
 	bool done;
 
+	if (unlikely(region->pin.watched))
+		vb_check_hooks->dma(address, access->length, visitor != fetch);
 	job.pinned = region->pin.pinned;
 	done = pin_visit(&region->pin, address, access->length, visitor, &job, &departure);
 	if (unlikely(departure))

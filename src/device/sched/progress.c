@@ -15,6 +15,7 @@
 #include "device/sched/crowd.h"
 #include "device/sched/track_record.h"
 #include "device/sched/tuning.h"
+#include "device/sched/worker.h"
 #include "link/link.h"
 #include "util/descriptor.h"
 #include "util/explain.h"
@@ -190,6 +191,8 @@ void progress_task_ready(enum vb_task_queue queue)
 {
 	if (queue == VB_SERVICE_TASKS)
 		progress_timer_set(queue, 0);
+	else if (queue == VB_WORKER_TASKS)
+		worker_wake();
 	else if (!is_service_thread)
 		vb_link_wake_if_wanted();
 }
@@ -377,7 +380,12 @@ int progress_start(void (*after_turn)(void))
 	vb_store(&engine.stopping, false);
 	engine.spin = MIN_SPIN;
 	engine.after_turn = after_turn;
+	err = worker_start();
+	if (err)
+		return err;
 	err = vb_thread_start(&engine.thread, "verbatim", service_thread, NULL);
+	if (err)
+		worker_stop();
 	return err ? vb_refuse(-err, "cannot start the device's thread: %s", strerror(-err)) : 0;
 }
 
@@ -389,4 +397,5 @@ void progress_stop(void)
 	else
 		pthread_cancel(engine.thread); /* acts only in its sleep */
 	pthread_join(engine.thread, NULL);
+	worker_stop();
 }

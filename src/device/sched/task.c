@@ -25,6 +25,7 @@ struct queue {
 static struct queue queues[] = {
 	[VB_DATA_TASKS] = EMPTY(queues[VB_DATA_TASKS]),
 	[VB_SERVICE_TASKS] = EMPTY(queues[VB_SERVICE_TASKS]),
+	[VB_WORKER_TASKS] = EMPTY(queues[VB_WORKER_TASKS]),
 };
 
 static VB_THREAD_LOCAL bool running[ARRAY_SIZE(queues)];

@@ -13,6 +13,9 @@ enum vb_task_queue {
 	 * last vb_device_put(); while it blocks, a program that does not poll gets no progress.
 	 */
 	VB_SERVICE_TASKS,
+	/* The same on a thread of their own, where they may sleep. For modules, and with no timers.
+	 */
+	VB_WORKER_TASKS,
 };
 
 struct vb_task {

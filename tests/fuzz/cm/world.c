@@ -117,7 +117,7 @@ static struct vb_cm_id *create_id(enum rdma_port_space ps, vb_cm_handler *handle
 {
 	struct vb_cm_id *id;
 
-	if (vb_cm_create_id(ps, IBV_QPT_RC, handler, context, &id))
+	if (vb_cm_create_id(ps, ps == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC, handler, context, &id))
 		abort();
 	return id;
 }

@@ -17,6 +17,9 @@ static bool works_on_a_dead_device(const char *call)
 					     "free",	"detach",   "leave",	 "disconnect",
 					     "_get_cm", "_get_dev", "query_port" };
 
+	/* Of the kernel's calls, those that make an object need the firmware. */
+	if (is_kernel_call(call))
+		return strncmp(call, "ib_alloc", 8) != 0 && strncmp(call, "ib_create", 9) != 0;
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		if (strstr(call, words[i]))
 			return true;
@@ -36,7 +39,7 @@ int faults_admit_call(void)
 	vb_call_admitted = true;
 	/* An inline function of the headers calls one whose name begins with an underscore. */
 	chance.call += *chance.call == '_';
-	if (!is_control_call(chance.call))
+	if (!is_control_call(chance.call) && !is_kernel_call(chance.call))
 		return 0;
 	if (outage_is_fatal() && !works_on_a_dead_device(chance.call))
 		return vb_refuse(EIO, "the device has died, by the fault device-fatal");
