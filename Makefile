@@ -81,6 +81,7 @@ stress:
 interop:
 	@scripts/install-packages build interop
 	$(call build,$(BUILD),interop_verbs)
+	tests/interop/modules $(BUILD)
 	tests/interop/run $(BUILD)
 
 bench:

@@ -15,6 +15,7 @@ void vb_warn(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(what.text, sizeof(what.text), format, arguments);
 	va_end(arguments);
+	vb_check_start();
 	report(KERNEL_WARNING, site_of_call(), "%s%s%s,", vb_current_call ?: "",
 	       vb_current_call ? ": " : "", what.text);
 	report_flush();
@@ -24,6 +25,7 @@ void vb_might_sleep(const char *call)
 {
 	if (likely(!vb_atomic_context.depth) || !vb_module)
 		return;
+	vb_check_start();
 	report(SLEEP_IN_ATOMIC, site_of_call(), "%s may sleep, and was called %s,", call,
 	       vb_atomic_context.outermost);
 	report_flush();

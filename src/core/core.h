@@ -201,6 +201,7 @@ struct ib_cq *cq_create(struct ib_device *device, const struct ib_cq_init_attr *
 void cq_destroy(struct ib_cq *cq);
 
 /* cq_poller.c */
+#define IN_SOFTIRQ "in a callback of an IB_POLL_SOFTIRQ CQ"
 void cq_stop_worker(struct ib_cq *cq);
 /* Linux spreads CQs over no more vectors than there are processors. */
 unsigned int cq_usable_vectors(void);

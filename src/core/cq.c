@@ -26,9 +26,11 @@ static void call_comp_handler(struct core_cq *cq)
 static void run_comp_handler(struct vb_task *task)
 {
 	VB_TSAN_SHOW();
+	struct core_cq *cq = container_of(task, struct core_cq, completion);
 
-	vb_atomic_enter("in a CQ's completion handler");
-	call_comp_handler(container_of(task, struct core_cq, completion));
+	vb_atomic_enter(cq->ib.poll_ctx == IB_POLL_SOFTIRQ ? IN_SOFTIRQ
+							   : "in a CQ's completion handler");
+	call_comp_handler(cq);
 	vb_atomic_leave();
 }
 

@@ -4,8 +4,8 @@
 #include <sys/sysinfo.h>
 
 #include "core/core.h"
-#include "util/thread.h"
 #include "device/sched/track_record.h"
+#include "util/thread.h"
 
 enum {
 	BATCH = 16,
@@ -45,7 +45,7 @@ static void run_callbacks(struct ib_cq *cq, struct ib_wc *wc, int count)
 	innermost = &frame;
 	vb_current_call = NULL; /* what a callback calls is explained under its own name */
 	if (cq->poll_ctx == IB_POLL_SOFTIRQ)
-		vb_atomic_enter("in a callback of an IB_POLL_SOFTIRQ CQ");
+		vb_atomic_enter(IN_SOFTIRQ);
 	for (int i = 0; i < count; i++) {
 		if (likely(wc[i].wr_cqe && wc[i].wr_cqe->done))
 			wc[i].wr_cqe->done(cq, &wc[i]);

@@ -130,7 +130,7 @@ int ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_
 		while (wr && !(error = add_request(to_qp(qp), wr)))
 			wr = wr->next;
 		if (vb_checking())
-			commit_checked(qp->hw, THIS_SITE());
+			commit_checked(qp->hw, vb_outer_call ? site_of_call() : THIS_SITE());
 		else
 			vb_sq_commit(qp->hw);
 	}

@@ -64,6 +64,32 @@ static void deregister_under_a_receive(void)
 	assert_ok(ib_dereg_mr(mr));
 }
 
+static void unmap_behind_a_region(void)
+{
+	struct scatterlist sg;
+	struct ib_mr *mr;
+
+	connect_loop();
+	mr = held(ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, 2));
+	sg_init_one(&sg, out, sizeof(out));
+	assert_int_equal(ib_map_mr_sg(mr, &sg, ib_dma_map_sg(pd->device, &sg, 1, DMA_TO_DEVICE),
+				      NULL, PAGE_SIZE),
+			 1);
+	assert_ok(ib_post_send(
+		qp, &(struct ib_reg_wr){ { .opcode = IB_WR_REG_MR }, mr, mr->lkey }.wr, NULL));
+	expect_completion(cq, 0, IB_WC_SUCCESS);
+	assert_ok(try_recv_bytes(qp, 1, in, sizeof(in)));
+	assert_ok(
+		ib_post_send(qp,
+			     &(struct ib_send_wr){
+				     .sg_list = &(struct ib_sge){ mr->iova, sizeof(out), mr->lkey },
+				     .num_sge = 1,
+				     .opcode = IB_WR_SEND },
+			     NULL));
+	ib_dma_unmap_sg(pd->device, &sg, 1, DMA_TO_DEVICE);
+	expect_completion(cq, 1, IB_WC_SUCCESS);
+}
+
 static void use_a_small_cq(void)
 {
 	pd = new_pd();
@@ -86,6 +112,8 @@ static const struct {
 	{ "change a send", change_a_send, FAILED, "SEND wr_id 7: its 64 bytes" },
 	{ "deregister under a receive", deregister_under_a_receive, FAILED,
 	  "error: region in use" },
+	{ "unmap behind a region", unmap_behind_a_region, FAILED,
+	  "error: DMA after unmap: the device read from" },
 	{ "use a small CQ", use_a_small_cq, 0, "warning: CQ too small" },
 	{ "leak", leak, 0, "at exit; ib_create_cq made it" },
 	{ "behave", behave },

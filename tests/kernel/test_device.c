@@ -283,3 +283,26 @@ TEST(a_forked_child_frees_only_its_copies)
 	assert_ok(try_send_bytes(qp, 1, &byte, 1));
 	expect_completion(polled, 1, IB_WC_SUCCESS);
 }
+
+/* These four are void in Linux, so nobody would read their -EBUSY. */
+TEST(destroying_what_is_in_use_warns)
+{
+	struct ib_pd *pd = new_pd();
+	struct ib_cq *polled = held(ib_alloc_cq(the_device(), NULL, 16, 0, IB_POLL_SOFTIRQ)),
+		     *plain = new_cq();
+	struct ib_srq *srq =
+		held(ib_create_srq(pd, &(struct ib_srq_init_attr){ .attr = { 8, 1 } }));
+	const char *said;
+
+	new_qp(pd, polled, .recv_cq = plain, .srq = srq);
+	capture_stderr();
+	assert_int_equal(ib_free_cq(polled), -EBUSY);
+	assert_int_equal(ib_destroy_cq(plain), -EBUSY);
+	assert_int_equal(ib_destroy_srq(srq), -EBUSY);
+	assert_int_equal(ib_dealloc_pd(pd), -EBUSY);
+	assert_int_equal(ib_dealloc_pd_user(pd, NULL), -EBUSY);
+	said = captured_stderr();
+	assert_int_equal(count_lines(said), 4);
+	assert_contains(said, "warning: Linux would warn: ib_destroy_srq: the SRQ is still in use");
+	assert_contains(said, "test_device+0x");
+}

@@ -22,7 +22,9 @@
 #define __acquires(lock)
 #define __releases(lock)
 #define __must_hold(lock)
+#ifndef __counted_by
 #define __counted_by(member)
+#endif
 
 #define __packed __attribute__((__packed__))
 #define __aligned(bytes) __attribute__((__aligned__(bytes)))

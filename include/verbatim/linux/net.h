@@ -5,6 +5,8 @@
 
 #include <verbatim/linux/base.h>
 
+typedef unsigned short __kernel_sa_family_t;
+
 #define ETH_ALEN 6
 #ifndef IFNAMSIZ
 #define IFNAMSIZ 16

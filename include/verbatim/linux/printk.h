@@ -150,4 +150,8 @@ __cold __noreturn __printf(1, 2) void panic(const char *format, ...);
 			BUG();           \
 	} while (0)
 
+/* No tracepoint is ever on. */
+#define DECLARE_TRACEPOINT(name) struct tracepoint
+#define tracepoint_enabled(name) false
+
 #endif

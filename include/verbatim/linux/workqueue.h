@@ -59,6 +59,10 @@ enum wq_flags {
 	WQ_SYSFS = 1 << 6,
 };
 
+#define WQ_MAX_ACTIVE 512
+#define WQ_UNBOUND_MAX_ACTIVE WQ_MAX_ACTIVE
+#define WQ_DFL_ACTIVE (WQ_MAX_ACTIVE / 2)
+
 extern struct workqueue_struct *system_wq, *system_long_wq, *system_unbound_wq, *system_highpri_wq;
 
 __printf(1, 4) struct workqueue_struct *alloc_workqueue(const char *name, unsigned int flags,

@@ -4,7 +4,7 @@
 #include "kernel/cma/id.h"
 
 struct event {
-	struct rdma_cm_event public;
+	struct rdma_cm_event shown;
 	struct list_head link;
 	struct kernel_id *request;
 	union cm_address group;
@@ -19,28 +19,28 @@ static struct event *event_create(const struct vb_cm_event *report)
 {
 	const struct vb_cm_param *param = &report->param;
 	struct event *event = calloc(1, sizeof(*event));
-	struct rdma_cm_event *public;
+	struct rdma_cm_event *shown;
 
 	if (!event)
 		return NULL;
-	public = &event->public;
-	public->event = report->type;
-	public->status = report->status;
-	public->ece = (struct rdma_ucm_ece){ report->ece.vendor_id, report->ece.options };
+	shown = &event->shown;
+	shown->event = report->type;
+	shown->status = report->status;
+	shown->ece = (struct rdma_ucm_ece){ report->ece.vendor_id, report->ece.options };
 	event->has_qkey = report->has_ah_attr;
 	if (report->has_ah_attr) {
-		public->param.ud =
+		shown->param.ud =
 			(struct rdma_ud_param){ .private_data_len = param->private_data_len,
 						.qp_num = param->qp_num,
 						.qkey = param->qkey };
-		vb_ah_attr_from_user(&public->param.ud.ah_attr, &report->ah_attr);
+		vb_ah_attr_from_user(&shown->param.ud.ah_attr, &report->ah_attr);
 	} else {
-		VB_COPY_CONN_PARAM(&public->param.conn, param);
+		VB_COPY_CONN_PARAM(&shown->param.conn, param);
 	}
 	/* Both kinds of parameters start alike. */
 	if (param->private_data)
-	public->param.conn.private_data =
-		memcpy(event->private_data, param->private_data, param->private_data_len);
+		shown->param.conn.private_data =
+			memcpy(event->private_data, param->private_data, param->private_data_len);
 	return event;
 }
 
@@ -87,7 +87,7 @@ int queue_join(struct kernel_id *id, const struct vb_cm_event *report, const str
 	if (!event)
 		return vb_refuse(ENOMEM, "no memory for a membership");
 	memcpy(&event->group, group, rdma_addr_size(group));
-	event->public.param.ud.private_data = context;
+	event->shown.param.ud.private_data = context;
 	post(id, event);
 	return 0;
 }
@@ -147,9 +147,9 @@ static void fail_as(struct rdma_cm_event *event, enum rdma_cm_event_type type, i
 static void prepare(struct kernel_id *id, struct event *event)
 {
 	VB_TSAN_HIDE();
-	struct rdma_cm_event *public = &event->public;
+	struct rdma_cm_event *shown = &event->shown;
 
-	switch (public->event) {
+	switch (shown->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
@@ -159,13 +159,13 @@ static void prepare(struct kernel_id *id, struct event *event)
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 		if (!id->id.qp)
 			break;
-		public->event = RDMA_CM_EVENT_ESTABLISHED;
-		fail_as(public, RDMA_CM_EVENT_CONNECT_ERROR, complete_connection(id));
+		shown->event = RDMA_CM_EVENT_ESTABLISHED;
+		fail_as(shown, RDMA_CM_EVENT_CONNECT_ERROR, complete_connection(id));
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		if (event->has_qkey)
-			fail_as(public, RDMA_CM_EVENT_ADDR_ERROR,
-				settle_qkey(id, public->param.ud.qkey));
+			fail_as(shown, RDMA_CM_EVENT_ADDR_ERROR,
+				settle_qkey(id, shown->param.ud.qkey));
 		break;
 	case RDMA_CM_EVENT_REJECTED:
 		qp_fail(id);
@@ -181,8 +181,8 @@ static bool call_handler(struct kernel_id *id, struct event *event)
 	bool destroy;
 
 	prepare(id, event);
-	destroy = id->id.event_handler(&id->id, &event->public);
-	id->silenced = destroy || event->public.event == RDMA_CM_EVENT_DEVICE_REMOVAL;
+	destroy = id->id.event_handler(&id->id, &event->shown);
+	id->silenced = destroy || event->shown.event == RDMA_CM_EVENT_DEVICE_REMOVAL;
 	return destroy;
 }
 

@@ -100,12 +100,12 @@ void rdma_unlock_handler(struct rdma_cm_id *id)
 
 void id_refresh(struct kernel_id *id)
 {
-	struct rdma_route *public = &id->id.route;
+	struct rdma_route *shown = &id->id.route;
 	struct vb_cm_route route;
 
 	vb_cm_query(id->cm, &route);
-	memcpy(&public->addr.src_addr, &route.source, sizeof(route.source));
-	memcpy(&public->addr.dst_addr, &route.destination, sizeof(route.destination));
+	memcpy(&shown->addr.src_addr, &route.source, sizeof(route.source));
+	memcpy(&shown->addr.dst_addr, &route.destination, sizeof(route.destination));
 	id->id.qp_type = (enum ib_qp_type)route.qp_type;
 	if (!route.adapter)
 		return;
@@ -120,8 +120,8 @@ void id_refresh(struct kernel_id *id)
 		&id->id, (void *)(id->has_connection ? &route.source : &route.destination));
 	id->path.rec_type =
 		route.adapter->ethernet ? SA_PATH_REC_TYPE_ROCE_V2 : SA_PATH_REC_TYPE_IB;
-	public->path_rec = &id->path;
-	public->num_pri_alt_paths = 1;
+	shown->path_rec = &id->path;
+	shown->num_pri_alt_paths = 1;
 }
 
 int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)

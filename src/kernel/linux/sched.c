@@ -8,6 +8,8 @@
 #include "kernel/linux/runtime.h"
 #include "util/clock.h"
 
+#define TSAN_NAP (50 * VB_MSEC)
+
 struct kthread {
 	struct task_struct task;
 	refcount_t users;
@@ -82,20 +84,31 @@ void task_signal(struct task_struct *task)
 	wake_up_state(task, TASK_INTERRUPTIBLE | TASK_WAKEKILL);
 }
 
+static void sleep_on(unsigned int *word, unsigned int value, u64 deadline)
+{
+	struct timespec until;
+
+	/* ThreadSanitizer holds a signal's handler back until the thread calls libc, as for the
+	 * time. */
+	if (__tsan_init)
+		deadline = min(deadline, (u64)(vb_now() + TSAN_NAP));
+	until = vb_timespec(deadline);
+	syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value,
+		deadline == VB_NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
 long __schedule_timeout(long timeout)
 {
 	const bool endless = timeout >= MAX_JIFFY_OFFSET;
 	const u64 deadline =
 		endless ? VB_NEVER
 			: vb_now() + min((u64)max(timeout, 0L), VB_NEVER / 2 / VB_MSEC) * VB_MSEC;
-	const struct timespec until = vb_timespec(deadline);
 	struct task_struct *task = current;
 	unsigned int state;
 
 	while ((state = smp_load_acquire(&task->__state)) != TASK_RUNNING &&
 	       !signal_pending_state(state, task) && vb_time_left(deadline))
-		syscall(SYS_futex, &task->__state, FUTEX_WAIT_BITSET_PRIVATE, state,
-			endless ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+		sleep_on(&task->__state, state, deadline);
 	set_current_state(TASK_RUNNING);
 	if (__tsan_acquire)
 		__tsan_acquire(task);

@@ -64,9 +64,9 @@ static int parse_digits(const char **text, unsigned int base, u64 *value)
 	if (base == 16 && prefixed)
 		at += 2;
 	for (*value = 0; digit_of(*at) < base; at++) {
-		const bool wraps = check_mul_overflow(*value, base, value) |
-				   check_add_overflow(*value, digit_of(*at), value);
+		bool wraps = check_mul_overflow(*value, base, value);
 
+		wraps |= check_add_overflow(*value, digit_of(*at), value);
 		error = wraps || error == -ERANGE ? -ERANGE : 0;
 	}
 	*text = at;

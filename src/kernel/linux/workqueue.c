@@ -5,11 +5,6 @@
  */
 #include "kernel/linux/runtime.h"
 
-enum {
-	DEFAULT_ACTIVE = 256,
-	MOST_ACTIVE = 512,
-};
-
 struct workqueue_struct {
 	int max_active, active;
 	struct list_head waiting; /* in the order of their tickets */
@@ -35,7 +30,7 @@ static struct {
 	   LIST_HEAD_INIT(pool.backlog), LIST_HEAD_INIT(pool.runs) };
 
 #define SYSTEM_QUEUE(name)                                                                      \
-	static struct workqueue_struct name##_queue = { DEFAULT_ACTIVE, 0,                      \
+	static struct workqueue_struct name##_queue = { WQ_DFL_ACTIVE, 0,                       \
 							LIST_HEAD_INIT(name##_queue.waiting),   \
 							LIST_HEAD_INIT(name##_queue.backlog) }; \
 	struct workqueue_struct *name = &name##_queue
@@ -373,7 +368,7 @@ struct workqueue_struct *alloc_workqueue(const char *name, unsigned int flags, i
 	(void)name, (void)flags;
 	if (!queue)
 		return NULL;
-	queue->max_active = clamp(max_active ?: DEFAULT_ACTIVE, 1, MOST_ACTIVE);
+	queue->max_active = clamp(max_active ?: WQ_DFL_ACTIVE, 1, WQ_MAX_ACTIVE);
 	INIT_LIST_HEAD(&queue->waiting);
 	INIT_LIST_HEAD(&queue->backlog);
 	return queue;

@@ -27,8 +27,8 @@ static uint8_t next(struct script *script)
 static int handle(void *context, const struct vb_cm_event *event)
 {
 	/* The sanitizer checks that all of the private data is there. */
-	if (event->param.conn.private_data_len)
-		memcpy(context, event->param.conn.private_data, event->param.conn.private_data_len);
+	if (event->param.private_data_len)
+		memcpy(context, event->param.private_data, event->param.private_data_len);
 	if (event->request)
 		*event->request_context = context;
 	for (int i = 0; event->request && i < IDS; i++) {

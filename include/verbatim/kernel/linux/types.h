@@ -11,6 +11,7 @@
 #define vb_list list_head
 #define vb_kernel_device device
 
+#include <stdint.h>
 #include <sys/types.h>
 #include <verbatim/kernel_types.h>
 
