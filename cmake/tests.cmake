@@ -18,7 +18,9 @@ function(vb_add_test name)
 	add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/in-private-fabric ${keep_root}
 		$<TARGET_FILE:verbatim-cli> ${ARGN})
 	# A cancelled thread leaves its stack poisoned, and ASan trips on that as it drops its own.
-	set_tests_properties(${name} PROPERTIES TIMEOUT 180 ENVIRONMENT ASAN_OPTIONS=use_sigaltstack=0)
+	# TSan would sleep for a second in each process that exits with a thread left.
+	set_tests_properties(${name} PROPERTIES TIMEOUT 180
+		ENVIRONMENT "ASAN_OPTIONS=use_sigaltstack=0;TSAN_OPTIONS=atexit_sleep_ms=10")
 endfunction()
 
 # vb_test_helpers(AREA): the library AREA-helpers, of the area's files that are not tests.

@@ -26,7 +26,7 @@ struct seen {
 /* The context of an id. Its handler notes each event, after it has asked react(). */
 struct side {
 	struct rdma_cm_id *id;
-	int (*react)(struct side *side, struct rdma_cm_id *id, struct rdma_cm_event *event);
+	int (*_Atomic react)(struct side *side, struct rdma_cm_id *id, struct rdma_cm_event *event);
 	struct side *child; /* becomes the context of a request */
 	struct seen events[32];
 	atomic_t noted;
