@@ -25,7 +25,7 @@ define build
 endef
 
 .PHONY: all install package packages demo test test-conda test-debian13 test-address test-thread
-.PHONY: stress interop bench lint portable clean
+.PHONY: test-slow stress interop bench lint portable clean
 .NOTPARALLEL:
 
 all:
@@ -57,6 +57,14 @@ test-address test-thread: test-%:
 	@scripts/install-packages build test
 	$(call build,$(BUILD)-$*,all,-DVERBATIM_SANITIZE=$*)
 	$(CTEST) $(BUILD)-$*
+
+# Installing the exporter's package would start it as a service, so it is only unpacked.
+test-slow:
+	@scripts/install-packages build test slow
+	$(call build,$(BUILD),product)
+	cd $(BUILD) && { test -d node-exporter || { apt-get download prometheus-node-exporter && \
+		dpkg-deb -x prometheus-node-exporter_*.deb node-exporter; }; }
+	$(PYTEST) --slow -m slow
 
 test-conda:
 	@scripts/install-packages build test

@@ -11,7 +11,10 @@ write_basic_package_version_file(VerbatimConfigVersion.cmake COMPATIBILITY SameM
 install(FILES ${PROJECT_BINARY_DIR}/verbatim.pc ${PROJECT_BINARY_DIR}/verbatim-kernel.pc
 	DESTINATION lib/pkgconfig)
 install(FILES ${PROJECT_BINARY_DIR}/VerbatimConfig.cmake
-	${PROJECT_BINARY_DIR}/VerbatimConfigVersion.cmake DESTINATION lib/cmake/Verbatim)
+	${PROJECT_BINARY_DIR}/VerbatimConfigVersion.cmake cmake/VerbatimTest.cmake
+	DESTINATION lib/cmake/Verbatim)
+# Under /usr, that is where Debian's Python looks.
+install(FILES python/pytest_verbatim.py DESTINATION lib/python3/dist-packages)
 
 install(DIRECTORY docs/ DESTINATION share/doc/verbatim)
 install(FILES LICENSE DESTINATION share/doc/verbatim RENAME copyright)

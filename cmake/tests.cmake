@@ -2,7 +2,6 @@
 # Each tests/AREA/test_NAME.c is a cmocka program: the target AREA_NAME, the file
 # tests/AREA/test_NAME of the build tree, and the test AREA/NAME.
 
-enable_testing()
 find_library(CMOCKA cmocka)
 if(NOT CMOCKA)
 	message(STATUS "cmocka is missing, so the C tests are left out")

@@ -5,19 +5,22 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("clients", "harness", "machine", "suite")
+pytest.register_assert_rewrite("clients", "harness", "machine", "pytest_verbatim", "suite")
+pytest_plugins = ["pytest_verbatim"]
 
 import harness  # noqa: E402 (the rewriting must be asked for first)
 
 
 def pytest_addoption(parser):
     parser.addoption("--build", default=harness.SOURCE / "build", help="the build tree to test")
+    parser.addoption("--slow", action="store_true", help="also run the slow tests")
     parser.addoption("--conda", help="an environment with conda-forge's rdma-core, UCX, libfabric")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--conda"):
-        items[:] = [item for item in items if not item.get_closest_marker("conda")]
+    for mark in "conda", "slow":
+        if not config.getoption(f"--{mark}"):
+            items[:] = [item for item in items if not item.get_closest_marker(mark)]
 
 
 @pytest.fixture(scope="session")
@@ -25,6 +28,12 @@ def product(pytestconfig, own_tmp):
     """The build, installed where any user can reach it."""
     with tempfile.TemporaryDirectory(prefix="verbatim-test.") as prefix:
         yield harness.Product(Path(pytestconfig.getoption("--build")).resolve(), Path(prefix))
+
+
+@pytest.fixture(scope="session")
+def verbatim_executable(product):
+    """For the plugin's `fabric`."""
+    return product.verbatim
 
 
 @pytest.fixture(scope="session")

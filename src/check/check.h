@@ -8,8 +8,8 @@
 
 #include <verbatim/kernel_types.h>
 
-#include "check/site.h"
 #include "device/hca/hooks.h"
+#include "util/site.h"
 
 static inline bool vb_checking(void)
 {

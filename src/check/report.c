@@ -10,6 +10,7 @@
 
 #include "check/check.h"
 #include "link/cma.h"
+#include "util/journal.h"
 #include "util/lock.h"
 #include "util/module.h"
 
@@ -66,6 +67,7 @@ struct place {
 static struct {
 	struct vb_lock lock;
 	_Atomic size_t count, said;
+	_Atomic bool failed; /* and a sweep has been told */
 	struct place places[MAX_PLACES];
 	uint64_t unplaced[FINDINGS]; /* for which there was no room above */
 } reports;
@@ -121,15 +123,21 @@ static void say(const struct place *place, bool error)
 	const enum finding finding =
 		error && place->finding == BUFFER_CHANGED_MAYBE ? BUFFER_CHANGED : place->finding;
 	struct vb_reason site, times = { "" };
+	char text[LINE_BYTES];
 
 	if (place->times > 1)
 		vb_reason_set(&times, " (%llu times)", (unsigned long long)place->times);
-	vb_say("%s: %s: %s%s%s%s",
+	snprintf(text, sizeof(text), "%s: %s%s%s%s", rules[finding].name, place->text ?: "found",
+		 place->site.at ? " at " : "", place->site.at ? site_text(place->site, &site) : "",
+		 times.text);
+	vb_say("%s: %s",
 	       !vb_checking() ? "warning"
 	       : error	      ? "check: error"
 			      : "check: warning",
-	       rules[finding].name, place->text ?: "found", place->site.at ? " at " : "",
-	       place->site.at ? site_text(place->site, &site) : "", times.text);
+	       text);
+	if (error && vb_checking() && vb_journal_is_of_sweep() &&
+	    !atomic_exchange(&reports.failed, true))
+		journal_add(VB_ENTRY_CHECK_ERROR, text);
 }
 
 static bool take_unsaid(struct place *taken, size_t *index)

@@ -3,7 +3,7 @@
 #ifndef VB_CHECK_REPORT_H
 #define VB_CHECK_REPORT_H
 
-#include "check/site.h"
+#include "util/site.h"
 
 enum finding {
 	BUFFER_CHANGED,

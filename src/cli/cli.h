@@ -3,8 +3,11 @@
 #ifndef VB_CLI_CLI_H
 #define VB_CLI_CLI_H
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
 
 enum {
 	EXIT_USAGE = 2,
@@ -17,12 +20,20 @@ struct own_option {
 	const char *flag;
 	const char *argument; /* NULL for a switch */
 	const char **value;   /* stays NULL unless it is given */
+	const char *help;
+	bool is_list; /* it may be repeated, and its values are joined by ',' */
 };
+
+/* For subcommand::options. The first say which fabric is meant, and what its ports are called. */
+#define FABRIC_OPTIONS "fabric share topology hosts rails host model devices ports address"
+#define ALL_OPTIONS "*"
 
 struct subcommand {
 	const char *name;
 	const char *operands; /* as the usage shows them; NULL if it takes none */
 	const char *summary;
+	const char *help;    /* what its --help says after that; may be NULL */
+	const char *options; /* those of the common ones that its --help lists; may be NULL */
 	const struct own_option *own_options; /* NULL, or ends with a row that has no flag */
 	bool options_anywhere;		      /* also among the operands */
 	bool has_short_options; /* which are left to it, as the first of its operands */
@@ -32,6 +43,9 @@ struct subcommand {
 
 extern const struct subcommand run_subcommand;
 extern const struct subcommand env_subcommand;
+extern const struct subcommand wait_subcommand;
+extern const struct subcommand sweep_subcommand;
+extern const struct subcommand sysfs_subcommand;
 extern const struct subcommand doctor_subcommand;
 extern const struct subcommand counters_subcommand;
 extern const struct subcommand status_subcommand;
@@ -70,6 +84,11 @@ struct text {
 void add_text(struct text *text, const char *separator, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/* @word as a shell reads it, in memory that the caller frees. */
+char *quote_for_shell(const char *word);
+/* Prints @text as that of an element or an attribute. */
+void print_xml(FILE *stream, const char *text);
+
 /* As "12.5M". */
 struct short_number {
 	char text[16];
@@ -81,7 +100,16 @@ struct short_number with_prefix(double value);
 
 /* Moves the leading options of @arguments into the environment, and returns what follows them. */
 char **parse_options(char **arguments, const struct subcommand *subcommand, bool *wants_help);
-void print_options(void);
+/* Whether the command line has had this one of the common options, as "--fault". */
+bool option_was_given(const char *flag);
+/* These read the @text of an own option, and exit if it is bad. A bare time is in seconds. */
+uint64_t parse_time_option(const char *flag, const char *text, uint64_t least, uint64_t most);
+uint64_t parse_count_option(const char *flag, const char *text, uint64_t most);
+
+/* help.c */
+
+void print_help(void);
+void print_help_of(const struct subcommand *subcommand);
 /* Prints an indented paragraph. */
 void print_wrapped(const char *text);
 
@@ -104,6 +132,8 @@ void set_variable(const char *name, const char *value);
 const char *library_directory(void);
 /* Exits unless the fabric's directory can be used. */
 void require_fabric(void);
+/* The same for commands that only look, and make none. */
+void require_existing_fabric(void);
 /* Exits unless the capture, if there is one, can be written. Empties it, unless @keep. */
 void require_capture(bool keep);
 /* Changes the environment so that programs started from now on find the device. */
@@ -119,5 +149,12 @@ void hold_topology(void);
 /* run.c */
 
 _Noreturn void become(char **command);
+/* Blocks and returns those of SIGINT, SIGTERM and SIGHUP that are not ignored. */
+sigset_t block_ending_signals(void);
+
+/* journal.c */
+
+/* Gives the command of a `run` with faults its journal, if that can be made. */
+void start_journal(void);
 
 #endif

@@ -17,7 +17,7 @@ static const char logic[] =
 	"\t\treturn\n"
 	"\tfi\n"
 	"\tfor ((at = 2; at < COMP_CWORD; at++)); do\n"
-	"\t\tif [[ ${COMP_WORDS[1]} == run && ${COMP_WORDS[at]} == -- ]]; then\n"
+	"\t\tif [[ ${COMP_WORDS[1]} =~ ^(run|sweep)$ && ${COMP_WORDS[at]} == -- ]]; then\n"
 	"\t\t\tif declare -F _command_offset >/dev/null; then\n"
 	"\t\t\t\t_command_offset $((at + 1))\n"
 	"\t\t\telif ((at + 1 == COMP_CWORD)); then\n"

@@ -307,5 +307,8 @@ static int doctor_main(char **operands)
 const struct subcommand doctor_subcommand = {
 	.name = "doctor",
 	.summary = "Say what works on this machine, and how to mend what does not.",
+	.help = "Each line is ok, limited or broken. The exit status is 0 unless something is "
+		"broken.",
+	.options = FABRIC_OPTIONS " link-layer no-direct no-pinning",
 	.main = doctor_main,
 };

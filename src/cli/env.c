@@ -13,17 +13,11 @@
 static void print_export(const char *name)
 {
 	const char *value = getenv(name);
+	char *quoted = value ? quote_for_shell(value) : NULL;
 
-	if (!value)
-		return;
-	printf("export %s='", name);
-	for (; *value; value++) {
-		if (*value == '\'')
-			fputs("'\\''", stdout);
-		else
-			putchar(*value);
-	}
-	puts("'");
+	if (quoted)
+		printf("export %s=%s\n", name, quoted);
+	free(quoted);
 }
 
 static bool is_lasting_file(const char *path)
@@ -56,5 +50,7 @@ static int env_main(char **operands)
 const struct subcommand env_subcommand = {
 	.name = "env",
 	.summary = "Give a whole shell the device: eval \"$(verbatim env)\".",
+	.help = "It prints the variables that run would set, as commands for a shell.",
+	.options = ALL_OPTIONS,
 	.main = env_main,
 };

@@ -90,6 +90,12 @@ void require_fabric(void)
 	close(fd);
 }
 
+void require_existing_fabric(void)
+{
+	vb_fabric_make_nothing();
+	require_fabric();
+}
+
 void require_capture(bool keep)
 {
 	struct vb_reason why;
@@ -157,6 +163,12 @@ void enter_environment(void)
 	add_to_list("LD_LIBRARY_PATH", directory, FIRST);
 	/* ASan aborts if its runtime is not the first library, though we replace no allocator. */
 	add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", LAST);
+	if (vb_settings()->share.given) {
+		char *number = format_string("%u", vb_settings()->share.id);
+
+		set_variable("VERBATIM_SHARE", number);
+		free(number);
+	}
 	if (!vb_cluster()->is_lone)
 		enter_host(vb_host_name(vb_cluster()->host));
 }

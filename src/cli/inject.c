@@ -75,7 +75,7 @@ static int inject_main(char **operands)
 	struct tally tally = { 0 };
 	int members;
 
-	require_fabric();
+	require_existing_fabric();
 	members = give_order(order, note_reply, &tally);
 	free(order);
 	if (!members)
@@ -91,5 +91,8 @@ const struct subcommand inject_subcommand = {
 	.name = "inject",
 	.operands = "FAULT... | " VB_CLEAR_FAULTS,
 	.summary = "Give faults to the fabric's running programs, or take all theirs away.",
+	.help = "A fault is KIND:KEY=VALUE,... and verbatim faults lists them. The exit status is "
+		"1 if it reaches nobody.",
+	.options = FABRIC_OPTIONS " seed",
 	.main = inject_main,
 };

@@ -48,7 +48,8 @@ static int link_main(char **operands)
 	struct request request = { .up = !strcmp(verb, "up") };
 
 	if (*operands && !request.up && strcmp(verb, "down") != 0 && strcmp(verb, "set") != 0)
-		die(EXIT_USAGE, "link takes down, up or set, not '%s'; see verbatim --help", verb);
+		die(EXIT_USAGE, "link takes down, up or set, not '%s'; see verbatim link --help",
+		    verb);
 	if (admin && !request.up && strcmp(verb, "down") != 0)
 		die(EXIT_USAGE, "--admin goes with link down");
 	if (!*operands) {
@@ -106,7 +107,15 @@ const struct subcommand link_subcommand = {
 	.name = "link",
 	.operands = "[down|up|set PORT... [KEY=VALUE...]]",
 	.summary = "List ports, pull or plug a cable, or set delay, rate, loss, mtu or pkeys.",
-	.own_options = (const struct own_option[]){ { "admin", NULL, &admin }, { 0 } },
+	.help = "A port is mlx5_0/1, node1/mlx5_0/1 or leaf1/3. An adapter, a host or a switch "
+		"stands for all its ports. Settings are as in delay=500us rate=1Gb/s loss=0.1%, "
+		"where 0 takes one away.",
+	.options = FABRIC_OPTIONS,
+	.own_options =
+		(const struct own_option[]){
+			{ "admin", NULL, &admin,
+			  "With down: take the port's interface down too, as ip link does." },
+			{ 0 } },
 	.options_anywhere = true,
 	.main = link_main,
 };
@@ -115,6 +124,7 @@ const struct subcommand unplug_subcommand = {
 	.name = "unplug",
 	.operands = "ADAPTER...",
 	.summary = "Remove an adapter, under the programs that use it.",
+	.options = FABRIC_OPTIONS,
 	.options_anywhere = true,
 	.main = unplug_main,
 };
@@ -123,6 +133,7 @@ const struct subcommand plug_subcommand = {
 	.name = "plug",
 	.operands = "ADAPTER...",
 	.summary = "Put a new adapter in the place of one that was unplugged.",
+	.options = FABRIC_OPTIONS,
 	.options_anywhere = true,
 	.main = plug_main,
 };

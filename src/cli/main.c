@@ -9,45 +9,18 @@
 #include "util/settings.h"
 
 const struct subcommand *const subcommands[] = {
-	&run_subcommand,
-	&env_subcommand,
-	&ssh_subcommand,
-	&doctor_subcommand,
-	&counters_subcommand,
-	&status_subcommand,
-	&top_subcommand,
-	&map_subcommand,
-	&topology_subcommand,
-	&faults_subcommand,
-	&inject_subcommand,
-	&link_subcommand,
-	&partition_subcommand,
-	&heal_subcommand,
-	&unplug_subcommand,
-	&plug_subcommand,
-	&manual_subcommand,
-	&completion_subcommand,
-	NULL,
+	&run_subcommand,	&env_subcommand,
+	&ssh_subcommand,	&wait_subcommand,
+	&sweep_subcommand,	&doctor_subcommand,
+	&counters_subcommand,	&status_subcommand,
+	&top_subcommand,	&map_subcommand,
+	&sysfs_subcommand,	&topology_subcommand,
+	&faults_subcommand,	&inject_subcommand,
+	&link_subcommand,	&partition_subcommand,
+	&heal_subcommand,	&unplug_subcommand,
+	&plug_subcommand,	&manual_subcommand,
+	&completion_subcommand, NULL,
 };
-
-static int print_help(void)
-{
-	puts("Verbatim is an RDMA adapter in software: no card, no root, no kernel module.\n\n"
-	     "Usage:");
-	for (const struct subcommand *const *each = subcommands; *each; each++) {
-		const char *operands = (*each)->operands;
-
-		printf("  verbatim %s [OPTIONS]", (*each)->name);
-		for (const struct own_option *own = (*each)->own_options; own && own->flag; own++)
-			printf(" [--%s%s%s]", own->flag, own->argument ? " " : "",
-			       own->argument ?: "");
-		printf("%s%s\n      %s\n", operands ? " " : "", operands ?: "", (*each)->summary);
-	}
-	puts("  verbatim --help | --version\n\n"
-	     "Options, and the variables that stand for them:");
-	print_options();
-	return EXIT_SUCCESS;
-}
 
 static int run(const struct subcommand *subcommand, char **arguments)
 {
@@ -60,11 +33,13 @@ static int run(const struct subcommand *subcommand, char **arguments)
 		while ((*to++ = *rest++))
 			;
 	}
-	if (wants_help)
-		return print_help();
+	if (wants_help) {
+		print_help_of(subcommand);
+		return EXIT_SUCCESS;
+	}
 	if (*operands && !subcommand->operands)
-		die(EXIT_USAGE, "%s takes only options, not '%s'; see verbatim --help",
-		    subcommand->name, *operands);
+		die(EXIT_USAGE, "%s takes only options, not '%s'; see verbatim %s --help",
+		    subcommand->name, *operands, subcommand->name);
 	if (vb_settings()->error)
 		die(EXIT_USAGE, "%s", vb_settings()->error);
 	return subcommand->main(operands);
@@ -77,8 +52,14 @@ static int dispatch(char **arguments)
 	if (!name)
 		die(EXIT_USAGE,
 		    "no subcommand; try verbatim run -- COMMAND, or see verbatim --help");
-	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
-		return print_help();
+	if (!strcmp(name, "help") && arguments[1]) {
+		name = arguments[1];
+		arguments[1] = "--help";
+	}
+	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+		print_help();
+		return EXIT_SUCCESS;
+	}
 	if (!strcmp(name, "--version")) {
 		puts("verbatim " VERBATIM_VERSION);
 		return EXIT_SUCCESS;

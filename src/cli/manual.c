@@ -31,6 +31,7 @@ static const char tail[] = ".SH EXIT STATUS\n"
 			   ".EX\n"
 			   "verbatim run \\-\\- ibv_devinfo\n"
 			   "verbatim run \\-\\- ib_send_bw &\n"
+			   "verbatim wait \\-\\-listen 18515\n"
 			   "verbatim run \\-\\- ib_send_bw 127.0.0.1\n"
 			   ".EE\n"
 			   ".SH SEE ALSO\n"
@@ -67,11 +68,6 @@ static void print_flag(const char *flag, const char *argument)
 static void print_subcommand(const struct subcommand *subcommand)
 {
 	printf(".TP\n\\fBverbatim %s\\fR [\\fIOPTIONS\\fR]", subcommand->name);
-	for (const struct own_option *own = subcommand->own_options; own && own->flag; own++) {
-		fputs(" [", stdout);
-		print_flag(own->flag, own->argument);
-		putchar(']');
-	}
 	if (subcommand->operands) {
 		putchar(' ');
 		print_text("I", subcommand->operands);
@@ -79,6 +75,17 @@ static void print_subcommand(const struct subcommand *subcommand)
 	putchar('\n');
 	print_text("R", subcommand->summary);
 	putchar('\n');
+	if (subcommand->help) {
+		print_text("R", subcommand->help);
+		putchar('\n');
+	}
+	for (const struct own_option *own = subcommand->own_options; own && own->flag; own++) {
+		puts(".RS\n.TP");
+		print_flag(own->flag, own->argument);
+		putchar('\n');
+		print_text("R", own->help);
+		puts("\n.RE");
+	}
 }
 
 static void print_option(const struct vb_option *option)

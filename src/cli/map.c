@@ -75,30 +75,15 @@ static void add_lines(struct graph *graph, const struct vb_conditions *condition
 	free(loads);
 }
 
-static void print_character(char character)
-{
-	if (strchr("<>&\"", character))
-		printf("&#%d;", character);
-	else
-		putchar(character);
-}
-
-void print_markup(const char *text)
-{
-	while (*text)
-		print_character(*text++);
-}
-
 /* Graphviz reads entities in any string, and gives a backslash meanings of its own. */
 static void print_attribute(const char *name, const char *text)
 {
+	char *copy = format_string("%s", text);
+
 	printf("%s=\"", name);
-	for (; *text; text++) {
-		if (*text == '\\')
-			putchar('\\');
-		print_character(*text);
-	}
-	putchar('"');
+	for (char *rest = copy; rest; fputs(rest ? "\\\\" : "\"", stdout))
+		print_xml(stdout, strsep(&rest, "\\"));
+	free(copy);
 }
 
 static void print_dot(const struct graph *graph)
@@ -155,6 +140,10 @@ static int map_main(char **operands)
 const struct subcommand map_subcommand = {
 	.name = "map",
 	.summary = "Draw hosts, switches and cables with their load, for Graphviz or as SVG.",
-	.own_options = (const struct own_option[]){ { "svg", NULL, &svg }, { 0 } },
+	.help = "For Graphviz: verbatim map | dot -Tpng > map.png",
+	.options = FABRIC_OPTIONS,
+	.own_options =
+		(const struct own_option[]){
+			{ "svg", NULL, &svg, "Print SVG, which needs no Graphviz." }, { 0 } },
 	.main = map_main,
 };

@@ -32,8 +32,6 @@ static inline double line_width(const struct line *line)
 	return 1 + 3 * line->share;
 }
 
-/* Prints @text with each character that XML takes for markup as an entity. */
-void print_markup(const char *text);
 void print_svg(const struct graph *graph);
 
 #endif

@@ -195,7 +195,7 @@ static void print_line(const struct line *line, const struct point *ends)
 	       : *line->settings ? "#d98a1f\""
 	       : line->share	 ? "#2f6fb3\""
 				 : "#b4bac2\"");
-	print_markup(line->title);
+	print_xml(stdout, line->title);
 	puts("</title></path>");
 }
 
@@ -209,7 +209,7 @@ static void print_load(const struct line *line, const struct point *ends, uint32
 	printf("<text x=\"%.0f\" y=\"%.0f\">", ends[0].x + along * (ends[1].x - ends[0].x),
 	       ends[0].y + along * (ends[1].y - ends[0].y) -
 		       (ends[0].y == ends[1].y ? ARCH / 2.0 : 0));
-	print_markup(line->load);
+	print_xml(stdout, line->load);
 	puts("</text>");
 }
 
@@ -221,7 +221,7 @@ static void print_box(const struct box *box, const struct place *place)
 	       box->is_host ? 8 : 0, box->is_host ? "white" : "#e8edf3",
 	       box->broken ? "red" : "#39414b", place->x, place->y + 4,
 	       box->broken ? " fill=\"red\"" : "");
-	print_markup(box->name);
+	print_xml(stdout, box->name);
 	puts("</text>");
 }
 
@@ -234,7 +234,7 @@ static void print_settings(const struct graph *graph, double y)
 			continue;
 		printf("<text x=\"%d\" y=\"%.0f\" text-anchor=\"start\" fill=\"#9a5c08\">", GAP / 2,
 		       y + NOTE_HEIGHT / 2.0);
-		print_markup(line->name);
+		print_xml(stdout, line->name);
 		printf(" %s</text>\n", line->settings);
 		y += NOTE_HEIGHT;
 	}

@@ -1,19 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Parses and prints the option table. The environment is how options reach the libraries. */
+/* Parses the options. The environment is how options reach the libraries. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "util/clock.h"
 #include "util/explain.h"
+#include "util/quantity.h"
 #include "util/settings.h"
-
-enum {
-	HELP_INDENT = 6,
-	HELP_WIDTH = 80
-};
 
 static bool names_flag(const char *word, const char *flag)
 {
@@ -23,12 +21,10 @@ static bool names_flag(const char *word, const char *flag)
 
 static const struct vb_option *find_option(const char *word)
 {
-	int length = (int)strcspn(word, "=");
-
 	for (const struct vb_option *option = vb_options; option->flag; option++)
 		if (names_flag(word, option->flag))
 			return option;
-	die(EXIT_USAGE, "unknown option '%.*s'; see verbatim --help", length, word);
+	return NULL;
 }
 
 /* A mask of the options that the command line has had. */
@@ -39,12 +35,17 @@ static bool was_given(const struct vb_option *option)
 	return given >> (option - vb_options) & 1;
 }
 
+bool option_was_given(const char *flag)
+{
+	return was_given(find_option(flag));
+}
+
 /* A cluster on the command line takes the place of the environment's, however that is given. */
 static void displace(const char *flag, const char *other_flag)
 {
 	const struct vb_option *other = find_option(other_flag);
 
-	if (was_given(find_option(flag)) && !was_given(other))
+	if (option_was_given(flag) && !was_given(other))
 		unsetenv(other->variable);
 }
 
@@ -59,13 +60,16 @@ static void add_value(const struct vb_option *option, const char *value)
 }
 
 /* Takes one option, with its value, from @arguments and returns the rest. */
-static char **parse_option(char **arguments)
+static char **parse_option(char **arguments, const struct subcommand *subcommand)
 {
 	const char *word = *arguments++;
 	const struct vb_option *option = find_option(word);
 	const char *value = strchr(word, '=');
 	struct vb_reason why;
 
+	if (!option)
+		die(EXIT_USAGE, "unknown option '%.*s'; see verbatim %s --help",
+		    (int)strcspn(word, "="), word, subcommand->name);
 	if (value)
 		value++;
 	else if (!option->argument)
@@ -99,7 +103,9 @@ static char **parse_own_option(char **arguments, const struct own_option *own)
 		die(EXIT_USAGE, "--%s takes no value", own->flag);
 	if (own->argument && !value && !*arguments)
 		die(EXIT_USAGE, "--%s needs a value: --%s %s", own->flag, own->flag, own->argument);
-	*own->value = value ? value + 1 : own->argument ? *arguments++ : "";
+	value = value ? value + 1 : own->argument ? *arguments++ : "";
+	*own->value =
+		own->is_list && *own->value ? format_string("%s,%s", *own->value, value) : value;
 	return arguments;
 }
 
@@ -136,11 +142,11 @@ char **parse_options(char **arguments, const struct subcommand *subcommand, bool
 		if (subcommand->has_short_options && (*arguments)[1] != '-')
 			break;
 		arguments = parse_own_option(arguments, subcommand->own_options)
-				    ?: parse_option(arguments);
+				    ?: parse_option(arguments, subcommand);
 	}
 	displace("--hosts", "--topology");
 	displace("--topology", "--hosts");
-	if (was_given(find_option("--host")))
+	if (option_was_given("--host"))
 		forget_hops();
 	for (const struct vb_option *option = vb_options; option->flag; option++)
 		if (option->type->is_path)
@@ -148,29 +154,27 @@ char **parse_options(char **arguments, const struct subcommand *subcommand, bool
 	return arguments;
 }
 
-void print_wrapped(const char *text)
+uint64_t parse_time_option(const char *flag, const char *text, uint64_t least, uint64_t most)
 {
-	while (*text) {
-		int length = (int)strlen(text);
+	const bool has_unit = text[strspn(text, "0123456789.")];
+	char *with_unit = format_string("%s%s", text, has_unit ? "" : "s");
+	uint64_t time;
 
-		if (length > HELP_WIDTH - HELP_INDENT) {
-			const char *space = memrchr(text, ' ', HELP_WIDTH - HELP_INDENT + 1);
-
-			length = space ? (int)(space - text) : length;
-		}
-		printf("%*s%.*s\n", HELP_INDENT, "", length, text);
-		text += length + (text[length] == ' ');
-	}
+	if (!vb_parse_time(with_unit, &time, NULL) || time < least || time > most)
+		die(EXIT_USAGE,
+		    "bad --%s '%s': give seconds from %g to %g, or a time such as 500ms", flag,
+		    text, (double)least / VB_SEC, (double)most / VB_SEC);
+	free(with_unit);
+	return time;
 }
 
-void print_options(void)
+uint64_t parse_count_option(const char *flag, const char *text, uint64_t most)
 {
-	for (const struct vb_option *option = vb_options; option->flag; option++) {
-		int width = printf("  --%s %s", option->flag, option->argument ?: "");
+	uint64_t count;
 
-		printf("%*s%s\n", width < 40 ? 40 - width : 1, "", option->variable);
-		print_wrapped(option->help);
-		if (option->fallback)
-			printf("%*sDefault: %s.\n", HELP_INDENT, "", option->fallback);
-	}
+	if (!vb_parse_number(text, &count, NULL) || !count)
+		die(EXIT_USAGE, "bad --%s '%s': give a whole number, 1 or more", flag, text);
+	if (count > most)
+		die(EXIT_USAGE, "bad --%s '%s': give at most %" PRIu64, flag, text, most);
+	return count;
 }

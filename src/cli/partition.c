@@ -89,7 +89,11 @@ const struct subcommand partition_subcommand = {
 	.name = "partition",
 	.operands = "HOST,...",
 	.summary = "Cut these hosts off from the rest; with --one-way, only what they send.",
-	.own_options = (const struct own_option[]){ { "one-way", NULL, &one_way }, { 0 } },
+	.help = "verbatim heal joins them again.",
+	.options = FABRIC_OPTIONS,
+	.own_options =
+		(const struct own_option[]){
+			{ "one-way", NULL, &one_way, "Lose only what these hosts send." }, { 0 } },
 	.options_anywhere = true,
 	.main = partition_main,
 };
@@ -97,5 +101,6 @@ const struct subcommand partition_subcommand = {
 const struct subcommand heal_subcommand = {
 	.name = "heal",
 	.summary = "Undo all that link, partition and unplug have done.",
+	.options = FABRIC_OPTIONS,
 	.main = heal_main,
 };

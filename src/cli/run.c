@@ -43,6 +43,20 @@ void become(char **command)
 	die(EXIT_CANNOT_EXECUTE, "cannot run %s: %s", *command, strerror(error));
 }
 
+sigset_t block_ending_signals(void)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
+	struct sigaction action;
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (!sigaction(numbers[i], NULL, &action) && action.sa_handler != SIG_IGN)
+			sigaddset(&set, numbers[i]);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	return set;
+}
+
 static int run_main(char **command)
 {
 	if (!*command)
@@ -53,6 +67,7 @@ static int run_main(char **command)
 	prepare_ports();
 	enter_environment();
 	hold_topology();
+	start_journal();
 	become(command);
 }
 
@@ -60,5 +75,8 @@ const struct subcommand run_subcommand = {
 	.name = "run",
 	.operands = "-- COMMAND...",
 	.summary = "Run a command, and its children, with the device.",
+	.help = "It becomes the command, so the process id, signals and exit status are the "
+		"command's own.",
+	.options = ALL_OPTIONS,
 	.main = run_main,
 };

@@ -34,7 +34,8 @@ static char **pass_options(char **words)
 		if (memchr(*words, 'n', letter - *words))
 			read_from_nowhere();
 		if (*letter && !strchr(options_with_values, *letter))
-			die(EXIT_SSH, "ssh does not take '%s' here; see verbatim --help", *words);
+			die(EXIT_SSH, "ssh does not take '%s' here; see verbatim ssh --help",
+			    *words);
 		if (*letter && !letter[1] && !*++words)
 			die(EXIT_SSH, "ssh's option -%c needs a value", *letter);
 	}
@@ -86,6 +87,9 @@ const struct subcommand ssh_subcommand = {
 	.name = "ssh",
 	.operands = "HOST [COMMAND...]",
 	.summary = "Run a command or a shell on a host of the cluster, in the place of ssh.",
+	.help = "A shell runs the command's words, as with ssh, whose own options are passed "
+		"over. Launchers that take one file get verbatim-ssh.",
+	.options = ALL_OPTIONS,
 	.has_short_options = true,
 	.main = ssh_main,
 };

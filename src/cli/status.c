@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "cli/cli.h"
+#include "cm/conn.h"
 #include "util/clock.h"
 
 /* What has not moved between two looks this far apart is taken to be waiting. */
@@ -69,6 +70,69 @@ const char *arming_name(enum vb_cq_arming arming)
 	return names[arming];
 }
 
+static const char *connection_name(enum cm_state state)
+{
+	switch (state) {
+	case CM_REQ_RECEIVED:
+	case CM_SIDR_RECEIVED:
+		return "requested";
+	case CM_REQ_SENT:
+	case CM_REP_SENT:
+	case CM_REP_RECEIVED:
+	case CM_SIDR_SENT:
+		return "connecting";
+	case CM_ESTABLISHED:
+		return "established";
+	case CM_DREQ_SENT:
+		return "disconnecting";
+	default:
+		return "closed";
+	}
+}
+
+const char *cm_state_name(const struct vb_cm_resource *id)
+{
+	static const char *const names[] = {
+		[VB_CM_STATE_ADDR_RESOLVED] = "addr-resolved",
+		[VB_CM_STATE_ROUTE_RESOLVED] = "route-resolved",
+		[VB_CM_STATE_ADDR_BOUND] = "bound",
+		[VB_CM_STATE_LISTEN] = "listening",
+		[VB_CM_STATE_DEVICE_REMOVAL] = "removed",
+	};
+
+	if (id->state == VB_CM_STATE_CONNECT)
+		return connection_name(id->connection);
+	return (id->state < ARRAY_SIZE(names) ? names[id->state] : NULL) ?: "idle";
+}
+
+const char *port_space_name(const struct vb_cm_resource *id)
+{
+	return id->port_space == RDMA_PS_TCP	 ? "tcp"
+	       : id->port_space == RDMA_PS_UDP	 ? "udp"
+	       : id->port_space == RDMA_PS_IPOIB ? "ipoib"
+						 : "ib";
+}
+
+struct cm_address_text cm_id_address(const struct vb_cm_resource *id, bool of_peer)
+{
+	const union cm_address address = { .in6 = of_peer ? id->destination : id->source };
+	struct cm_address_text text = { "" };
+
+	if (address.family == AF_INET || address.family == AF_INET6)
+		return vb_cm_address_text(&address);
+	if (!of_peer && id->port)
+		snprintf(text.text, sizeof(text.text), "AF_IB:%u", id->port);
+	return text;
+}
+
+const char *fault_state_name(const struct vb_snapshot *snapshot, const struct pool_fault *fault)
+{
+	if (snapshot->time < fault->begins)
+		return "waiting";
+	return snapshot->time < fault->ends && fault->strikes < fault->most_strikes ? "armed"
+										    : "over";
+}
+
 static int status_main(char **operands)
 {
 	struct vb_snapshot first, second = { 0 };
@@ -76,7 +140,7 @@ static int status_main(char **operands)
 	struct findings findings;
 
 	(void)operands;
-	require_fabric();
+	require_existing_fabric();
 	take_snapshot(&first);
 	if (has_work_in_flight(&first)) {
 		nanosleep(&(struct timespec){ .tv_nsec = SECOND_LOOK }, NULL);
@@ -94,6 +158,12 @@ static int status_main(char **operands)
 const struct subcommand status_subcommand = {
 	.name = "status",
 	.summary = "Show the fabric's processes and queues, and why they wait.",
-	.own_options = (const struct own_option[]){ { "json", NULL, &json }, { 0 } },
+	.help = "It lists listeners, ids of rdma_cm and faults too. It only reads the fabric's "
+		"files, so it works on programs that are stopped. It fails if the fabric does not "
+		"exist.",
+	.options = FABRIC_OPTIONS,
+	.own_options =
+		(const struct own_option[]){ { "json", NULL, &json, "Print one JSON object." },
+					     { 0 } },
 	.main = status_main,
 };

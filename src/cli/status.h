@@ -4,6 +4,7 @@
 #define VB_CLI_STATUS_H
 
 #include "cli/ports.h"
+#include "cm/address.h"
 #include "device/debug/snapshot.h"
 #include "util/printable.h"
 
@@ -14,6 +15,7 @@ struct finding {
 	uint32_t qp, cq; /* 0 if it is about none */
 	double seconds;	 /* for which it has been so, at least */
 	char *text;
+	const char *fault; /* that has caused it, or NULL; it lies in the snapshot */
 };
 
 struct findings {
@@ -36,6 +38,12 @@ extern const struct fabric_ports *status_ports; /* as of the last snapshot */
 bool begins_host(const struct vb_snapshot *snapshot, size_t index);
 const char *run_state_name(enum vb_run_state state);
 const char *arming_name(enum vb_cq_arming arming);
+const char *cm_state_name(const struct vb_cm_resource *id);
+const char *port_space_name(const struct vb_cm_resource *id);
+/* Its own address, or its peer's. Empty if it has none. */
+struct cm_address_text cm_id_address(const struct vb_cm_resource *id, bool of_peer);
+/* "waiting", "armed" or "over". */
+const char *fault_state_name(const struct vb_snapshot *snapshot, const struct pool_fault *fault);
 
 /* status_findings.c */
 /* Whether it takes a second look to tell a hang from work in progress. */

@@ -7,6 +7,7 @@
 
 #include "cli/cli.h"
 #include "cli/status.h"
+#include "device/debug/fault/blame.h"
 #include "util/clock.h"
 
 /* The process that is being looked at. */
@@ -23,13 +24,15 @@ static void add(const struct inquiry *inquiry, struct finding finding, const cha
 {
 	struct findings *findings = inquiry->findings;
 	va_list arguments;
-	char text[1024];
+	char text[1024], fault[4 * VB_FAULT_TEXT_BYTES];
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	finding.pid = inquiry->process->pid;
-	finding.text = format_string("%s", text);
+	finding.text =
+		format_string("%s%s%s", text, finding.fault ? "; on purpose, by the fault " : "",
+			      vb_printable(finding.fault ?: "", fault, sizeof(fault)));
 	findings->all = reallocarray(findings->all, findings->count + 1, sizeof(finding));
 	if (!findings->all)
 		die(EXIT_FAILURE, "out of memory");
@@ -74,6 +77,28 @@ static bool peer_would_show(const struct inquiry *inquiry, const struct vb_shot_
 	       !inquiry->snapshot->unreadable;
 }
 
+/* The text of a fault of @process, which may be NULL; or NULL. */
+static const char *find_fault(const struct vb_shot_process *process, unsigned int kinds,
+			      uint32_t qpn, uint64_t since)
+{
+	if (process)
+		vb_shot_for_each(struct pool_fault, fault, &process->faults)
+			if (vb_fault_explains(fault, kinds, qpn, since))
+				return fault->text;
+	return NULL;
+}
+
+/* That has put @qp in its state, or NULL. */
+static const char *fault_behind(const struct inquiry *inquiry, const struct vb_shot_process *owner,
+				const struct vb_shot_qp *qp)
+{
+	if (qp->state != IBV_QPS_ERR && qp->state != IBV_QPS_SQE)
+		return NULL;
+	return *qp->failed_by ? qp->failed_by
+			      : find_fault(owner, VB_BIT(VB_FAULT_DEVICE_FATAL), 0,
+					   inquiry->snapshot->time);
+}
+
 /* What is wrong with a peer that is there. Returns the finding's kind, or NULL. */
 static const char *blame_peer(const struct vb_shot_qp *qp, const struct vb_shot_qp *peer,
 			      struct vb_reason *why)
@@ -106,6 +131,8 @@ static void explain_sends(const struct inquiry *inquiry, const struct vb_shot_qp
 	const struct vb_shot_qp *peer = find_peer(inquiry->snapshot, inquiry->process, qp, &owner);
 	struct finding finding = { .qp = qp->id.number, .seconds = inquiry->interval };
 	struct vb_reason whom, why = { "" };
+	const uint64_t since =
+		qp->stuck_since ?: inquiry->snapshot->time - (uint64_t)(inquiry->interval * VB_SEC);
 	const char *until = "";
 
 	if (qp->stuck_since)
@@ -125,9 +152,10 @@ static void explain_sends(const struct inquiry *inquiry, const struct vb_shot_qp
 		finding.kind = "peer-stopped";
 		vb_reason_set(&why, "which is stopped");
 	} else if ((finding.kind = peer ? blame_peer(qp, peer, &why) : NULL)) {
-		/* It has said why. */
+		finding.fault = fault_behind(inquiry, owner, peer);
 	} else if (qp->refused) {
 		finding.kind = "rnr";
+		finding.fault = find_fault(owner, VB_BIT(VB_FAULT_RNR), qp->peer, since);
 		until = " to post a receive";
 		if (peer && owner->state == VB_RUN_STOPPED)
 			vb_reason_set(&why, "which is stopped");
@@ -135,6 +163,8 @@ static void explain_sends(const struct inquiry *inquiry, const struct vb_shot_qp
 			vb_reason_set(&why, "which takes them from SRQ %#x", peer->srq.number);
 	} else if (inquiry->process->state != VB_RUN_STOPPED) {
 		finding.kind = "no-answer";
+		finding.fault = find_fault(inquiry->process, SILENCING_FAULTS, qp->id.number, since)
+					?: find_fault(owner, SILENCING_FAULTS, qp->peer, since);
 		until = " to answer";
 	} else {
 		return;
@@ -161,6 +191,7 @@ static void explain_receives(const struct inquiry *inquiry, const struct vb_shot
 		    "QP %#x waits for messages from QP %#x of process %d, which is stopped",
 		    qp->id.number, qp->peer, owner->pid);
 	} else if (peer && (finding.kind = blame_peer(qp, peer, &why))) {
+		finding.fault = fault_behind(inquiry, owner, peer);
 		add(inquiry, finding, "QP %#x waits for messages from QP %#x of process %d, %s",
 		    qp->id.number, qp->peer, owner->pid, why.text);
 	}
@@ -235,7 +266,8 @@ static void examine_qp(const struct inquiry *inquiry, const struct vb_shot_qp *q
 		inquiry->before ? vb_shot_find(&inquiry->before->qps, qp->id.number) : NULL;
 	const bool still =
 		before && before->sent == qp->sent && before->acknowledged == qp->acknowledged;
-	struct finding finding = { "qp-state", .qp = qp->id.number };
+	struct finding finding = { "qp-state", .qp = qp->id.number,
+				   .fault = fault_behind(inquiry, inquiry->process, qp) };
 
 	if (explain_cable(inquiry, qp) && qp->state != IBV_QPS_ERR)
 		return;
@@ -304,7 +336,8 @@ static void examine_process(const struct inquiry *inquiry)
 		if (!qp->management)
 			examine_qp(inquiry, qp);
 	vb_shot_for_each(struct vb_shot_cq, cq, &process->cqs)
-		examine_cq(inquiry, cq);
+		if (!cq->management)
+			examine_cq(inquiry, cq);
 }
 
 bool has_work_in_flight(const struct vb_snapshot *snapshot)
@@ -314,7 +347,7 @@ bool has_work_in_flight(const struct vb_snapshot *snapshot)
 			if (qp->unfinished || send_queue_is_full(qp))
 				return true;
 		vb_shot_for_each(struct vb_shot_cq, cq, &snapshot->processes[i].cqs)
-			if (cq->unpolled)
+			if (cq->unpolled && !cq->management)
 				return true;
 	}
 	return false;

@@ -166,6 +166,48 @@ static void put_host(uint32_t host)
 	put_string("host", vb_cluster()->is_lone ? NULL : vb_host_name(host));
 }
 
+static void put_address(const char *name, struct cm_address_text address)
+{
+	put_string(name, *address.text ? address.text : NULL);
+}
+
+static void put_cm_id(const struct vb_cm_resource *id)
+{
+	enter(NULL, '{');
+	put_number("number", id->resource.number);
+	put_string("port_space", port_space_name(id));
+	put_string("state", cm_state_name(id));
+	put_address("address", cm_id_address(id, false));
+	put_address("peer", cm_id_address(id, true));
+	put_number_or_null("qp_num", id->qpn);
+	leave('}');
+}
+
+static void put_listeners(const struct vb_shot_process *process)
+{
+	vb_shot_for_each(struct vb_shot_resource, id, &process->cm_ids) {
+		if (id->details.state != VB_CM_STATE_LISTEN)
+			continue;
+		enter(NULL, '{');
+		put_number("pid", process->pid);
+		put_host(process->host);
+		put_string("port_space", port_space_name(&id->details));
+		put_address("address", cm_id_address(&id->details, false));
+		put_number("port", id->details.port);
+		leave('}');
+	}
+}
+
+static void put_fault(const struct vb_snapshot *snapshot, const struct pool_fault *fault)
+{
+	enter(NULL, '{');
+	put_string("fault", fault->text);
+	put_string("state", fault_state_name(snapshot, fault));
+	put_number("chances", fault->chances);
+	put_number("strikes", fault->strikes);
+	leave('}');
+}
+
 static void put_port(const struct fabric_port *port)
 {
 	char *peer = vb_cluster()->is_lone || vb_port_link(port->id)->peer == VB_NONE
@@ -207,6 +249,14 @@ static void put_process(const struct vb_snapshot *snapshot, const struct vb_shot
 	vb_shot_for_each(struct vb_shot_key, key, &process->keys)
 		put_key(key);
 	leave(']');
+	enter("cm_ids", '[');
+	vb_shot_for_each(struct vb_shot_resource, id, &process->cm_ids)
+		put_cm_id(&id->details);
+	leave(']');
+	enter("faults", '[');
+	vb_shot_for_each(struct pool_fault, fault, &process->faults)
+		put_fault(snapshot, fault);
+	leave(']');
 	put_number("hidden_objects", process->hidden);
 	put_counters(process->counters);
 	leave('}');
@@ -221,6 +271,7 @@ static void put_finding(const struct finding *finding)
 	put_number_or_null("cq", finding->cq);
 	begin_value("seconds");
 	printf("%.3f", finding->seconds);
+	put_string("fault", finding->fault);
 	put_string("text", finding->text);
 	leave('}');
 }
@@ -236,6 +287,10 @@ void print_status_json(const struct vb_snapshot *snapshot, const struct findings
 	enter("processes", '[');
 	for (size_t i = 0; i < snapshot->count; i++)
 		put_process(snapshot, &snapshot->processes[i]);
+	leave(']');
+	enter("listeners", '[');
+	for (size_t i = 0; i < snapshot->count; i++)
+		put_listeners(&snapshot->processes[i]);
 	leave(']');
 	put_number("unreadable_processes", snapshot->unreadable);
 	put_counters(snapshot->counters);

@@ -104,6 +104,50 @@ static void print_key(const struct vb_shot_key *key)
 	puts(*separator ? "" : "-");
 }
 
+static void print_cm_id(const struct vb_cm_resource *id)
+{
+	const struct cm_address_text own = cm_id_address(id, false), peer = cm_id_address(id, true);
+
+	cell(12, "  %u", id->resource.number);
+	cell(7, "%s", port_space_name(id));
+	cell(16, "%s", cm_state_name(id));
+	cell(22, "%s", *own.text ? own.text : "-");
+	cell(22, "%s", *peer.text ? peer.text : "-");
+	if (id->qpn)
+		printf("%#x\n", id->qpn);
+	else
+		puts("-");
+}
+
+static void print_fault(const struct vb_snapshot *snapshot, const struct pool_fault *fault)
+{
+	char text[4 * sizeof(fault->text)];
+
+	cell(12, "  %" PRIu64, fault->strikes);
+	cell(11, "%" PRIu64, fault->chances);
+	cell(9, "%s", fault_state_name(snapshot, fault));
+	puts(vb_printable(fault->text, text, sizeof(text)));
+}
+
+static void print_listeners(const struct vb_snapshot *snapshot)
+{
+	const char *heading = "\nListeners\n";
+
+	for (const struct vb_shot_process *process = snapshot->processes;
+	     process != snapshot->processes + snapshot->count; process++) {
+		vb_shot_for_each(struct vb_shot_resource, id, &process->cm_ids) {
+			if (id->details.state != VB_CM_STATE_LISTEN)
+				continue;
+			printf("%s  %-24s %-6s process %d (%s)%s%s\n", heading,
+			       cm_id_address(&id->details, false).text,
+			       port_space_name(&id->details), process->pid, printable_name(process),
+			       vb_cluster()->is_lone ? "" : " on ",
+			       vb_cluster()->is_lone ? "" : vb_host_name(process->host));
+			heading = "";
+		}
+	}
+}
+
 static void print_process(const struct vb_snapshot *snapshot, const struct vb_shot_process *process)
 {
 	printf("\nProcess %d (%s), %s\n", process->pid, printable_name(process),
@@ -125,6 +169,14 @@ static void print_process(const struct vb_snapshot *snapshot, const struct vb_sh
 		puts("  KEY         KIND      PD   ADDRESS         LENGTH      ACCESS");
 	vb_shot_for_each(struct vb_shot_key, key, &process->keys)
 		print_key(key);
+	if (process->cm_ids.count)
+		puts("  CM ID     SPACE  STATE           ADDRESS               PEER                  QP");
+	vb_shot_for_each(struct vb_shot_resource, id, &process->cm_ids)
+		print_cm_id(&id->details);
+	if (process->faults.count)
+		puts("  STRIKES   CHANCES    STATE    FAULT");
+	vb_shot_for_each(struct pool_fault, fault, &process->faults)
+		print_fault(snapshot, fault);
 	if (process->hidden)
 		printf("  %u more objects are not shown: the fabric's disk had no room for them\n",
 		       process->hidden);
@@ -154,7 +206,7 @@ static void print_host(const struct vb_snapshot *snapshot, uint32_t host)
 		cell(22, "  %s", port->name.text);
 		cell(12, "%s", port_state_name(port));
 		cell(6, "%u", count_qps(snapshot, port));
-		cell(16, "%" PRIu64, counters[VB_COUNT_TX_BYTES] + counters[VB_COUNT_DIRECT_BYTES]);
+		cell(16, "%" PRIu64, vb_bytes_sent(counters));
 		printf("%" PRIu64 "%s%s\n",
 		       counters[VB_COUNT_RX_BYTES] + counters[VB_COUNT_DIRECT_RX_BYTES],
 		       *settings ? "  " : "", settings);
@@ -188,6 +240,7 @@ void print_status_text(const struct vb_snapshot *snapshot, const struct findings
 			print_host(snapshot, snapshot->processes[i].host);
 		print_process(snapshot, &snapshot->processes[i]);
 	}
+	print_listeners(snapshot);
 	for (int i = 0; i < VB_COUNTER_COUNT; i++) {
 		if (snapshot->counters[i]) {
 			printf("%s  %-24s %" PRIu64 "\n", heading, vb_counter_info[i].name,

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "util/printable.h"
 
 void die(int status, const char *format, ...)
 {
@@ -77,4 +78,39 @@ struct short_number with_prefix(double value)
 	snprintf(number.text, sizeof(number.text), "%.*f%s", value && value < 99.95, value,
 		 *prefix);
 	return number;
+}
+
+char *quote_for_shell(const char *word)
+{
+	struct text quoted = { 0 };
+	const char *c = word;
+
+	while (isalnum((unsigned char)*c) || (*c && strchr("%+,-./:=@_", *c)))
+		c++;
+	if (*word && !*c && *word != '=')
+		return format_string("%s", word);
+	add_text(&quoted, "", "'");
+	for (c = word; *c; c++)
+		if (*c == '\'')
+			add_text(&quoted, "", "'\\''");
+		else
+			add_text(&quoted, "", "%c", *c);
+	add_text(&quoted, "", "'");
+	return quoted.string;
+}
+
+void print_xml(FILE *stream, const char *text)
+{
+	while (*text) {
+		uint32_t code;
+		const int length = vb_utf8_decode((const unsigned char *)text, &code);
+
+		if (strchr("<>&\"\n\t", *text))
+			fprintf(stream, "&#%d;", *text);
+		else if (length && !vb_is_unprintable(code))
+			fwrite(text, 1, length, stream);
+		else
+			fputc('?', stream);
+		text += length ?: 1;
+	}
 }

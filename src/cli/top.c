@@ -9,7 +9,6 @@
 #include "cli/cli.h"
 #include "cli/status.h"
 #include "util/clock.h"
-#include "util/quantity.h"
 
 enum {
 	BUSIEST = 10,
@@ -43,7 +42,7 @@ static void print_rates(const uint64_t *before, const uint64_t *now, double seco
 	for (int i = 0; i < VB_COUNTER_COUNT; i++)
 		more[i] = now[i] - (before ? vb_min(before[i], now[i]) : 0);
 	print_rate(more[VB_COUNT_TX_PACKETS] + more[VB_COUNT_DIRECT], seconds);
-	print_rate(more[VB_COUNT_TX_BYTES] + more[VB_COUNT_DIRECT_BYTES], seconds);
+	print_rate(vb_bytes_sent(more), seconds);
 	print_rate(more[VB_COUNT_RX_PACKETS], seconds);
 	print_rate(more[VB_COUNT_RX_BYTES], seconds);
 	print_rate(more[VB_COUNT_RNR_NAKS] + more[VB_COUNT_SEQUENCE_NAKS] + more[VB_COUNT_TIMEOUTS],
@@ -176,35 +175,13 @@ static void print_frame(const struct frame *earlier, const struct frame *frame)
 	findings_free(&findings);
 }
 
-static struct timespec parse_interval(void)
-{
-	const char *text = interval_text ?: "1";
-	const bool has_unit = text[strspn(text, "0123456789.")];
-	char *with_unit = format_string("%s%s", text, has_unit ? "" : "s");
-	struct vb_reason why;
-	uint64_t interval = 0;
-
-	vb_parse_time(with_unit, &interval, &why);
-	free(with_unit);
-	if (interval < 100 * VB_MSEC || interval > 3600 * VB_SEC)
-		die(EXIT_USAGE, "bad --interval '%s': give seconds, from 0.1 to 3600", text);
-	return (struct timespec){ (time_t)(interval / VB_SEC), (long)(interval % VB_SEC) };
-}
-
-static long long parse_count(void)
-{
-	char *end = "";
-	const long long count = count_text ? strtoll(count_text, &end, 10) : INT64_MAX;
-
-	if (count < 1 || *end)
-		die(EXIT_USAGE, "bad --count '%s': give a whole number, 1 or more", count_text);
-	return count;
-}
-
 static int top_main(char **operands)
 {
-	const struct timespec interval = parse_interval();
-	long long frames = parse_count();
+	const uint64_t time =
+		parse_time_option("interval", interval_text ?: "1", 100 * VB_MSEC, 3600 * VB_SEC);
+	const struct timespec interval = { (time_t)(time / VB_SEC), (long)(time % VB_SEC) };
+	uint64_t frames =
+		count_text ? parse_count_option("count", count_text, UINT64_MAX) : UINT64_MAX;
 	struct frame before, now;
 
 	(void)operands;
@@ -226,8 +203,11 @@ static int top_main(char **operands)
 const struct subcommand top_subcommand = {
 	.name = "top",
 	.summary = "Show live rates, by host, port, process and QP.",
-	.own_options = (const struct own_option[]){ { "interval", "SECONDS", &interval_text },
-						    { "count", "N", &count_text },
+	.options = FABRIC_OPTIONS,
+	.own_options = (const struct own_option[]){ { "interval", "SECONDS", &interval_text,
+						      "The time between frames. Default: 1." },
+						    { "count", "N", &count_text,
+						      "End after so many frames." },
 						    { 0 } },
 	.main = top_main,
 };

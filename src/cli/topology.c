@@ -26,5 +26,6 @@ static int topology_main(char **operands)
 const struct subcommand topology_subcommand = {
 	.name = "topology",
 	.summary = "Print the cluster of --hosts or --topology, as ibnetdiscover would.",
+	.options = "topology hosts rails devices ports fabric",
 	.main = topology_main,
 };

@@ -198,6 +198,8 @@ void conn_enter(struct cm_conn *conn, enum cm_state state)
 		conn->holds_qp = false;
 	}
 	conn->state = state;
+	if (conn->owner)
+		conn_user->changed(conn->owner);
 	timers_stop(&table.timers, &conn->timer);
 	leave_window(conn);
 

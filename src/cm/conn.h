@@ -72,6 +72,8 @@ struct cm_conn_user {
 	/* @message is NULL if none caused the event. */
 	void (*event)(void *owner, enum rdma_cm_event_type type, int status,
 		      const struct cm_message *message);
+	/* Its state has changed. */
+	void (*changed)(void *owner);
 	/* Another host has said nothing to a request for a while. We go on asking. */
 	void (*silence)(void *owner);
 	/* Asks for a call of conn_expire() at @due, in place of any earlier wish. */

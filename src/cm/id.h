@@ -38,7 +38,7 @@ struct vb_cm_id {
 	uint8_t min_rnr_timer; /* 0 means 655 ms, and is Linux's default */
 	bool has_tos, has_ack_timeout;
 	struct vb_list link;
-	struct vb_cm_resource *record; /* for `rdma resource`; may be NULL */
+	struct vb_cm_resource *record; /* for `status`; may be NULL */
 };
 
 #define ID_WITH_DEVICE "resolved, or bound to the device's address, which no wildcard is"
@@ -61,6 +61,7 @@ uint32_t id_qkey(const struct vb_cm_id *id);
 void id_report(struct vb_cm_id *id, enum rdma_cm_event_type type, int status);
 
 /* For struct cm_conn_user. */
+void id_record(void *owner);
 void id_report_silence(void *owner);
 int id_receive_request(struct cm_conn *conn, const struct cm_message *message);
 void id_receive_event(void *owner, enum rdma_cm_event_type type, int status,

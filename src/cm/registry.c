@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* All ids of the process: their records for `rdma resource`, and their end with their adapter. */
+/* All ids of the process: their records for `status` and `rdma resource`, and their end with their
+ * adapter. */
 #include <string.h>
 
 #include "cm/id.h"
+#include "fabric/fabric.h"
 #include "util/fork.h"
 
 static struct {
@@ -34,7 +36,7 @@ static void record_address(struct sockaddr_in6 *to, const union cm_address *from
 		*to = from->in6;
 }
 
-void id_enter(struct vb_cm_id *id, enum id_state state)
+void id_record(void *owner)
 {
 	static const uint8_t numbers[] = {
 		[ID_IDLE] = VB_CM_STATE_IDLE,
@@ -45,9 +47,9 @@ void id_enter(struct vb_cm_id *id, enum id_state state)
 		[ID_CONNECTING] = VB_CM_STATE_CONNECT,
 		[ID_REMOVED] = VB_CM_STATE_DEVICE_REMOVAL,
 	};
+	const struct vb_cm_id *id = owner;
 	struct vb_cm_resource *record = id->record;
 
-	id->state = state;
 	if (!record)
 		return;
 	record->resource.adapter = id->adapter ? id->adapter->index : VB_NO_ADAPTER;
@@ -55,9 +57,19 @@ void id_enter(struct vb_cm_id *id, enum id_state state)
 	record->qpn = id->conn ? id->conn->local_qpn : 0;
 	record->port_space = id->ps;
 	record->qp_type = id->qp_type;
-	record->state = numbers[state];
+	record->port = cm_address_port(&id->source);
+	record->connection = id->conn ? id->conn->state : CM_CLOSED;
+	record->state = numbers[id->state];
 	record_address(&record->source, &id->source);
 	record_address(&record->destination, &id->destination);
+}
+
+void id_enter(struct vb_cm_id *id, enum id_state state)
+{
+	id->state = state;
+	id_record(id);
+	if (state == ID_LISTENING)
+		fabric_note_listen();
 }
 
 /* As Linux does for a program's id, we destroy all of it but the handle. */

@@ -177,6 +177,7 @@ static int start(void)
 	static const struct cm_conn_user ids = {
 		.request = id_receive_request,
 		.event = id_receive_event,
+		.changed = id_record,
 		.silence = id_report_silence,
 		.set_timer = set_timer,
 	};

@@ -26,6 +26,14 @@ static int check_limit(const char *name, uint32_t value, uint32_t limit)
 			      : vb_refuse(EINVAL, "%s is %u; the limit is %u", name, value, limit);
 }
 
+/* No query tells this limit, so libfabric and others search for it. */
+static int check_inline(uint32_t value, uint32_t limit)
+{
+	return value <= limit ? 0
+			      : vb_refuse_probe(EINVAL, "max_inline_data is %u; the limit is %u",
+						value, limit);
+}
+
 static uint32_t libmlx5_headers(const struct request_shape *shape)
 {
 	static const struct {
@@ -71,8 +79,7 @@ static int size_request(uint32_t headers, const struct ibv_qp_cap *cap, uint32_t
 
 	*bytes = vb_align(headers + vb_max(inline_bytes, cap->max_send_sge * ENTRY), BLOCK);
 	return check_limit("max_send_sge", cap->max_send_sge, room / ENTRY)
-		       ?: check_limit("max_inline_data", cap->max_inline_data,
-				      room - INLINE_HEADER);
+		       ?: check_inline(cap->max_inline_data, room - INLINE_HEADER);
 }
 
 /* The ring is a power of two of blocks, and holds as many of the largest request as fit. */
@@ -131,7 +138,7 @@ static int grant_as_advertised(const struct request_shape *shape, struct ibv_qp_
 {
 	const uint32_t headers =
 		CONTROL + (shape->type == VB_QP_UD ? DATAGRAM : KEY_CONTEXT + BLOCK);
-	const int error = check_limit("max_send_wr", cap->max_send_wr, VB_MAX_QP_WR) ?: check_limit("max_send_sge", cap->max_send_sge, VB_MAX_SGE) ?: check_limit("max_inline_data", cap->max_inline_data, MAX_REQUEST - headers - INLINE_HEADER);
+	const int error = check_limit("max_send_wr", cap->max_send_wr, VB_MAX_QP_WR) ?: check_limit("max_send_sge", cap->max_send_sge, VB_MAX_SGE) ?: check_inline(cap->max_inline_data, MAX_REQUEST - headers - INLINE_HEADER);
 
 	if (error)
 		return error;

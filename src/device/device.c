@@ -27,6 +27,7 @@
 #include "link/link.h"
 #include "util/fork.h"
 #include "util/guarded_copy.h"
+#include "util/journal.h"
 #include "util/thread.h"
 
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
@@ -224,4 +225,7 @@ static __attribute__((destructor(101))) void at_exit(void)
 		pthread_mutex_unlock(&lifecycle);
 	}
 	vb_device_update_counters();
+	faults_report_unstruck();
+	vb_journal_at_exit();
+	explain_at_exit();
 }

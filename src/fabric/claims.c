@@ -16,6 +16,7 @@
 
 #include "fabric/claim_table.h"
 #include "fabric/fabric_file.h"
+#include "fabric/sharing.h"
 #include "util/descriptor.h"
 #include "util/lock.h"
 
@@ -224,8 +225,12 @@ static int directory_of(enum vb_claim_space space)
 
 int vb_claim_file_open(enum vb_claim_space space, uint32_t key, bool create)
 {
-	const int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT | O_EXCL : 0);
-	const mode_t mode = directory_of(space) == fabric_inner_dir() ? 0666 : 0600;
+	const int flags = (space == VB_CLAIM_POOL && !create ? O_RDONLY : O_RDWR) | O_CLOEXEC |
+			  O_NOFOLLOW | (create ? O_CREAT | O_EXCL : 0);
+	/* A pool has pointers, so the other users of a shared fabric may only read it. */
+	const mode_t mode = space == VB_CLAIM_POOL
+				    ? S_IWUSR | vb_fabric_mode(vb_fabric_dir(), S_IFREG | 0400)
+				    : 0666;
 	char name[VB_CLAIM_FILE_BYTES];
 	int fd;
 

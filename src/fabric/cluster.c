@@ -58,6 +58,8 @@ static bool adopt(int dir, const struct vb_topology *wanted, struct vb_topology 
 	const bool in_use = fabric_has_members(dir);
 	int err = topology_file_map(dir, mapped);
 
+	if (err == -ENOENT && !in_use && !directory_may_be_made())
+		return !directory_refuse_missing(&cluster.directory, why);
 	if (err == -ENOENT && in_use)
 		return vb_because(
 			why,
@@ -127,7 +129,7 @@ static bool take_source(struct vb_reason *why)
 	const uint64_t digest = memory < 0 ? 0 : source_recall(memory, key);
 	const bool taken = (digest && take_known(digest)) || take_described(why);
 
-	if (taken && !digest && memory >= 0 && source_key() == key)
+	if (taken && !digest && memory >= 0 && directory_may_be_made() && source_key() == key)
 		source_remember(memory, key, cluster.topology.head->digest);
 	vb_fd_close(&memory);
 	return taken;

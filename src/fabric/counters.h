@@ -63,4 +63,10 @@ int vb_counters_read(vb_port_t port, uint64_t values[VB_COUNTER_COUNT], struct v
 int vb_counters_sum(uint32_t first, uint32_t count, uint64_t sums[VB_COUNTER_COUNT],
 		    struct vb_reason *why);
 
+/* Of payload. A WRITE on the direct path is in no packet. */
+static inline uint64_t vb_bytes_sent(const uint64_t values[VB_COUNTER_COUNT])
+{
+	return values[VB_COUNT_TX_BYTES] + values[VB_COUNT_DIRECT_BYTES];
+}
+
 #endif

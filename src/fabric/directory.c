@@ -11,10 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fabric/sharing.h"
 #include "util/explain.h"
 #include "util/settings.h"
 
 #define OR_ANOTHER "or name another directory with --fabric"
+
+static bool makes_nothing;
 
 /* No variable has a say, so that a login shell, cron and sudo all arrive at the same place. */
 static const char *default_parent(void)
@@ -55,14 +58,16 @@ static unsigned int outer_user(void)
 
 static void choose_default(struct directory *directory, const char *suffix)
 {
+	const struct vb_group share = vb_settings()->share;
 	char canonical[INET6_ADDRSTRLEN];
 	struct in6_addr v6;
 
 	/* An IPv6 address has many spellings. */
 	if (suffix && inet_pton(AF_INET6, suffix, &v6) == 1)
 		suffix = inet_ntop(AF_INET6, &v6, canonical, sizeof(canonical));
-	snprintf(directory->path, sizeof(directory->path), "%s/verbatim-%u-%lu%s%s",
-		 default_parent(), outer_user(), network_namespace(), suffix ? "-" : "",
+	snprintf(directory->path, sizeof(directory->path), "%s/verbatim-%s%u-%lu%s%s",
+		 default_parent(), share.given ? "group" : "",
+		 share.given ? share.id : outer_user(), network_namespace(), suffix ? "-" : "",
 		 suffix ?: "");
 }
 
@@ -115,27 +120,114 @@ static int failed(const char *path, struct vb_reason *why, int error)
 	}
 }
 
+static bool is_ours_or_roots(const struct stat *status)
+{
+	return status->st_uid == geteuid() || status->st_uid == 0;
+}
+
 /* A link is followed only if the user named it, and nobody else but root made it. */
 static bool may_follow(const struct stat *link)
 {
-	return vb_settings()->fabric && (link->st_uid == geteuid() || link->st_uid == 0);
+	return vb_settings()->fabric && is_ours_or_roots(link);
 }
 
+static int check_private(const char *path, int fd, const struct stat *status, struct vb_reason *why)
+{
+	struct stat mark;
+
+	if ((status->st_mode & S_IWGRP) && sharing_is_marked(fd, &mark))
+		return unusable(path, why, EPERM, "another user has shared it",
+				"give its group with --share");
+	if (status->st_uid != geteuid())
+		return unusable(path, why, EPERM, "another user owns it", "have it removed");
+	if (status->st_mode & (S_IWGRP | S_IWOTH))
+		return unusable(path, why, EPERM, "other users can write to it", "chmod it to 700");
+	if ((status->st_mode & S_IRWXU) != S_IRWXU)
+		return unusable(path, why, EACCES, "you cannot write to it", "chmod it to 700");
+	return 0;
+}
+
+static int cannot_share(const char *path, struct vb_reason *why, int error)
+{
+	if (error == EPERM || error == EINVAL)
+		return unusable(path, why, EPERM, "you are not in the group that is to share it",
+				"join that");
+	return failed(path, why, error);
+}
+
+static int check_shared(const char *path, int fd, struct stat *status, struct vb_reason *why)
+{
+	const struct vb_group share = vb_settings()->share;
+
+	if (share.given && !(status->st_mode & S_IWGRP) && status->st_uid == geteuid() &&
+	    !makes_nothing) {
+		const int err = sharing_begin(fd, share.id);
+
+		if (err && err != -ENOTEMPTY)
+			return cannot_share(path, why, -err);
+		fstat(fd, status);
+	}
+	if (!(status->st_mode & S_IWGRP))
+		return unusable(path, why, EPERM, "it is private, and cannot be shared now",
+				"remove it");
+	if (share.given && status->st_gid != share.id)
+		return unusable(path, why, EPERM, "another group shares it",
+				"give that with --share");
+	if ((status->st_mode & (SHARED_MODE | S_IWOTH)) != SHARED_MODE)
+		return unusable(path, why, EPERM, "its permissions are not those of a shared one",
+				"chmod it to 2770");
+	return 0;
+}
+
+/* Nobody is led into a shared fabric unawares: it takes --share, or one's own or root's decision.
+ */
 static int check_access(const char *path, int fd, struct vb_reason *why)
 {
-	struct stat status;
+	struct stat status, mark;
+	bool shared;
 
 	if (fstat(fd, &status))
 		return failed(path, why, errno);
-	if (status.st_uid != geteuid())
-		return unusable(path, why, EPERM, "another user owns it", "have it removed");
-	if (status.st_mode & (S_IWGRP | S_IWOTH))
-		return unusable(path, why, EPERM, "other users can write to it", "chmod it to 700");
-	if ((status.st_mode & S_IRWXU) != S_IRWXU)
-		return unusable(path, why, EACCES, "you cannot write to it", "chmod it to 700");
 	if (faccessat(fd, ".", W_OK, AT_EACCESS) && errno == EROFS)
 		return failed(path, why, EROFS);
-	return 0;
+	shared =
+		vb_settings()->share.given ||
+		((status.st_mode & S_IWGRP) && vb_settings()->fabric && is_ours_or_roots(&status) &&
+		 sharing_is_marked(fd, &mark) && is_ours_or_roots(&mark));
+	return shared ? check_shared(path, fd, &status, why)
+		      : check_private(path, fd, &status, why);
+}
+
+static int make(const char *path, struct vb_reason *why)
+{
+	if (vb_settings()->share.given) {
+		const int err = sharing_make_directory(path, vb_settings()->share.id);
+
+		return err ? cannot_share(path, why, -err) : 0;
+	}
+	/* The umask may take too much. */
+	return (mkdir(path, 0700) || chmod(path, 0700)) && errno != EEXIST
+		       ? failed(path, why, errno)
+		       : 0;
+}
+
+void vb_fabric_make_nothing(void)
+{
+	makes_nothing = true;
+}
+
+bool directory_may_be_made(void)
+{
+	return !makes_nothing;
+}
+
+int directory_refuse_missing(const struct directory *directory, struct vb_reason *why)
+{
+	vb_reason_set(
+		why,
+		"the fabric %.200s does not exist; give the --fabric, --share, --address or cluster that its programs have",
+		directory->path);
+	return -ENOENT;
 }
 
 int directory_open(const struct directory *directory, struct vb_reason *why)
@@ -148,9 +240,11 @@ int directory_open(const struct directory *directory, struct vb_reason *why)
 
 	if (directory->error)
 		return failed(path, why, directory->error);
-	/* The umask may take too much. */
-	if ((mkdir(path, 0700) || chmod(path, 0700)) && errno != EEXIST)
-		return failed(path, why, errno);
+	if (lstat(path, &status) && errno == ENOENT) {
+		error = makes_nothing ? directory_refuse_missing(directory, why) : make(path, why);
+		if (error)
+			return error;
+	}
 	if (lstat(path, &status))
 		return failed(path, why, errno);
 	if (!S_ISLNK(status.st_mode))

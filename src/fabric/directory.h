@@ -4,6 +4,7 @@
 #define VB_FABRIC_DIRECTORY_H
 
 #include <limits.h>
+#include <stdbool.h>
 
 struct vb_reason;
 
@@ -11,11 +12,14 @@ struct vb_reason;
 const char *vb_fabric_dir_path(void);
 
 /*
- * Makes the directory if needed, checks that no other user can change it, and opens it. Returns a
- * close-on-exec descriptor for the caller to close, or a negative errno with the cause and the mend
- * in @why.
+ * Makes the directory if needed, checks that only those can change it who may, and opens it.
+ * Returns a close-on-exec descriptor for the caller to close, or a negative errno with the cause
+ * and the mend in @why.
  */
 int vb_fabric_dir_open(struct vb_reason *why);
+
+/* For commands that only look: from now on, a fabric that does not exist is not made. */
+void vb_fabric_make_nothing(void);
 
 /* For cluster.c, which chooses it. */
 struct directory {
@@ -26,5 +30,8 @@ struct directory {
 /* The one that @named names; or if that is NULL the default one, whose name may have a @suffix. */
 void directory_choose(struct directory *directory, const char *named, const char *suffix);
 int directory_open(const struct directory *directory, struct vb_reason *why);
+bool directory_may_be_made(void);
+/* Says that there is no such fabric, and returns -ENOENT. */
+int directory_refuse_missing(const struct directory *directory, struct vb_reason *why);
 
 #endif

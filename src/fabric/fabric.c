@@ -21,6 +21,7 @@
 #include "fabric/fabric_file.h"
 #include "fabric/path.h"
 #include "fabric/port_file.h"
+#include "fabric/sharing.h"
 #include "util/descriptor.h"
 
 _Static_assert(sizeof(off_t) == 8, "members' locks need 64-bit offsets");
@@ -173,18 +174,10 @@ bool fabric_is_split(uint32_t block)
 	       (vb_load(&fabric_page->follows_another) || was_removed(fabric.file));
 }
 
-/* Whatever the umask is, and whether or not its maker was killed half way. */
-static int make_directory(const char *name, mode_t mode)
-{
-	return (mkdirat(fabric.dir, name, mode) && errno != EEXIST) ||
-			       fchmodat(fabric.dir, name, mode, 0)
-		       ? -errno
-		       : 0;
-}
-
 static int open_inner_dir(void)
 {
-	const int err = make_directory(FABRIC_GATE, 0700) ?: make_directory(FABRIC_INNER, 0777);
+	const int err = fabric_add(fabric.dir, FABRIC_GATE, S_IFDIR | 0700)
+				?: fabric_add(fabric.dir, FABRIC_INNER, S_IFDIR | 0777);
 
 	if (err)
 		return err;
@@ -199,12 +192,13 @@ static int map_file(void)
 	const size_t first_bytes = offsetof(struct fabric_file, claims.slots) +
 				   (sizeof(struct claim_slot) << CLAIM_FIRST_BITS);
 	void *mapping;
-	int again, err;
+	int again, err = fabric_add(fabric.dir, FABRIC_FILE, S_IFREG | 0600);
 
-	fabric.file = vb_fd_keep(openat(fabric.dir, FABRIC_FILE, flags | O_CREAT, 0600));
+	if (err)
+		return err;
+	fabric.file = vb_fd_keep(openat(fabric.dir, FABRIC_FILE, flags));
 	if (fabric.file < 0)
 		return -errno;
-	fchmod(fabric.file, 0600);
 	err = fabric_file_reserve(first_bytes);
 	if (err)
 		return err;
@@ -243,23 +237,42 @@ static int check_version(struct vb_reason *why)
 	return 0;
 }
 
-int vb_fabric_check_version(struct vb_reason *why)
+/* For anyone. It is 0 until a member has made the file. */
+static int read_word(size_t offset, uint32_t *word, struct vb_reason *why)
 {
 	int dir = vb_fabric_dir_open(why), file;
-	uint32_t version = 0;
 
+	*word = 0;
 	if (dir < 0)
 		return dir;
 	file = openat(dir, FABRIC_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-	if (pread(file, &version, sizeof(version), offsetof(struct fabric_page, version)) < 0)
-		version = 0;
+	if (pread(file, word, sizeof(*word), (off_t)offset) < 0)
+		*word = 0;
 	vb_fd_close(&file);
 	vb_fd_close(&dir);
-	if (!version || version == FABRIC_VERSION)
-		return 0;
+	return 0;
+}
+
+int vb_fabric_check_version(struct vb_reason *why)
+{
+	uint32_t version;
+	const int err = read_word(offsetof(struct fabric_page, version), &version, why);
+
+	if (err || !version || version == FABRIC_VERSION)
+		return err;
 	vb_reason_set(why, "the fabric %s belongs to another version of Verbatim",
 		      vb_fabric_dir_path());
 	return -EPROTO;
+}
+
+void fabric_note_listen(void)
+{
+	atomic_fetch_add(&fabric_page->listens, 1);
+}
+
+int vb_fabric_count_listens(uint32_t *count, struct vb_reason *why)
+{
+	return read_word(offsetof(struct fabric_page, listens), count, why);
 }
 
 static const char *mend_for(int err)

@@ -88,6 +88,11 @@ void vb_claim_file(enum vb_claim_space space, uint32_t key, char name[VB_CLAIM_F
 int vb_claim_file_open(enum vb_claim_space space, uint32_t key, bool create);
 void vb_claim_file_remove(enum vb_claim_space space, uint32_t key);
 
+/* An id has begun to listen, and its record shows that. */
+void fabric_note_listen(void);
+/* For anyone: gets how often that has happened. Returns 0 or negative errno. */
+int vb_fabric_count_listens(uint32_t *count, struct vb_reason *why);
+
 /* For anyone: the directory of the members' sockets. NULL, with ENOENT, if none has ever joined. */
 DIR *vb_fabric_list_sockets(void);
 

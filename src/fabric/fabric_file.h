@@ -8,14 +8,15 @@
 
 /* Covers all that members share: this file, rings, packets and published tables. */
 enum {
-	FABRIC_VERSION = 7
+	FABRIC_VERSION = 8
 };
 
 #define FABRIC_FILE "fabric"
 
 /*
  * Sockets and XRC targets lie in a directory that is open to anyone, inside one that is open only
- * to the user. A member holds the inner one open, and so reaches them after setuid() too.
+ * to the user, or the group. A member holds the inner one open, and so reaches them after setuid()
+ * too.
  */
 #define FABRIC_GATE "private"
 #define FABRIC_INNER FABRIC_GATE "/members"
@@ -29,6 +30,7 @@ struct fabric_page {
 	_Atomic uint32_t tickets;	  /* given out so far */
 	_Atomic uint32_t hellos;	  /* by anyone: shows with no system call that none waits */
 	_Atomic uint32_t follows_another; /* at this path, whose members lived on: see anchor.h */
+	_Atomic uint32_t listens;	  /* by anyone, so far */
 	VB_CACHE_ALIGNED _Atomic uint32_t permits[HELLO_PERMITS]; /* see shm/hello.h */
 };
 

@@ -13,6 +13,7 @@
 
 #include "fabric/conditions.h"
 #include "fabric/fabric.h"
+#include "fabric/sharing.h"
 #include "util/descriptor.h"
 
 struct port_file *port_file;
@@ -44,7 +45,9 @@ static int open_in(int dir, int flags)
 	char name[sizeof("ports-2-") + 16];
 
 	snprintf(name, sizeof(name), "ports-2-%" PRIx64, vb_topology()->head->digest);
-	return openat(dir, name, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if ((flags & O_CREAT) && (errno = -fabric_add(dir, name, S_IFREG | 0600)))
+		return -1;
+	return openat(dir, name, (flags & O_ACCMODE) | O_CLOEXEC | O_NOFOLLOW);
 }
 
 /* It gets its whole length last, which thus shows that the rest has been done. */
@@ -54,7 +57,6 @@ static int prepare(int file, struct port_file_layout layout)
 
 	if (!fstat(file, &status) && (size_t)status.st_size >= length_of(layout))
 		return 0;
-	fchmod(file, 0600);
 	return vb_file_reserve(file, 0, layout.copies + layout.copy_bytes)
 		       ?: vb_file_reserve(file, length_of(layout) - 1, 1);
 }

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fabric/sharing.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
 #include "util/hash.h"
@@ -71,7 +72,7 @@ int topology_file_write(int dir, const struct vb_topology *topology)
 	if (file < 0)
 		return -errno;
 	/* Whatever the umask is. */
-	fchmod(file, 0400);
+	fchmod(file, vb_fabric_mode(dir, S_IFREG | 0400));
 	err = vb_file_write(file, topology->head, vb_topology_bytes(topology->head));
 	if (!err && linkat(dir, draft, dir, TOPOLOGY_FILE, 0) && errno != EEXIST)
 		err = -errno;

@@ -11,7 +11,7 @@
 static void absent(const char *call, const char *feature)
 {
 	VB_CALL_NAMED(call);
-	errno = -vb_refuse(EOPNOTSUPP, "the device does not support %s", feature);
+	errno = -vb_refuse_probe(EOPNOTSUPP, "the device does not support %s", feature);
 }
 
 #define ABSENT(type, name, result)      \

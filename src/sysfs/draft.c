@@ -19,16 +19,17 @@
 
 struct draft {
 	int directory;
+	mode_t mode;
 	int error; /* the first */
 };
 
-static int make_parents(int at, const char *path)
+static int make_parents(int at, const char *path, mode_t mode)
 {
 	char parent[PATH_MAX / 8]; /* as the layout's paths are short, and so may the stack be */
 
 	for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
 		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
-		if ((mkdirat(at, parent, 0755) || fchmodat(at, parent, 0755, 0)) && errno != EEXIST)
+		if ((mkdirat(at, parent, mode) || fchmodat(at, parent, mode, 0)) && errno != EEXIST)
 			return -errno;
 	}
 	return 0;
@@ -137,7 +138,7 @@ static void write_entry(void *context, enum sysfs_kind kind, const char *path, c
 	struct draft *draft = context;
 
 	if (!draft->error)
-		draft->error = make_parents(draft->directory, path);
+		draft->error = make_parents(draft->directory, path, draft->mode);
 	if (!draft->error && kind != SYSFS_DIRECTORY)
 		draft->error = writers[kind](draft->directory, path, text);
 }
@@ -145,30 +146,39 @@ static void write_entry(void *context, enum sysfs_kind kind, const char *path, c
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
 	(void)status, (void)type, (void)place;
-	return remove(path);
+	remove(path);
+	return 0;
 }
 
-int draft_publish(const char *tree, uint32_t plugged)
+void vb_remove_tree(const char *path)
 {
-	struct draft draft = { 0 };
+	nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+int draft_publish(const char *tree, uint32_t plugged, mode_t mode)
+{
+	struct draft draft = { .mode = mode };
 	static char name[PATH_MAX + sizeof(".XXXXXX")];
 
 	snprintf(name, sizeof(name), "%s.XXXXXX", tree);
 	/* Each mode is set once more, because the umask may have taken too much. */
-	if (!mkdtemp(name) || chmod(name, 0700))
+	if (!mkdtemp(name) || fchmodat(AT_FDCWD, name, mode & ~(S_IRWXG | S_IRWXO),
+				       mode & S_IWGRP ? AT_SYMLINK_NOFOLLOW : 0))
 		return -errno;
-	draft.directory = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (draft.directory < 0) {
+	draft.directory = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
+	if (draft.directory < 0)
 		draft.error = -errno;
-	} else {
+	else
 		sysfs_describe(plugged, write_entry, &draft);
-		close(draft.directory);
-	}
+	/* Other users can reach into it only now. */
+	if (!draft.error && fchmod(draft.directory, mode))
+		draft.error = -errno;
+	vb_fd_close(&draft.directory);
 	if (!draft.error && !rename(name, tree))
 		return 0;
 	/* If the name is taken, another process was quicker, and its tree is as good. */
 	if (!draft.error && errno != ENOTEMPTY && errno != EEXIST)
 		draft.error = -errno;
-	nftw(name, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	vb_remove_tree(name);
 	return draft.error;
 }

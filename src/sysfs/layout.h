@@ -30,6 +30,9 @@ typedef void sysfs_visitor(void *context, enum sysfs_kind kind, const char *path
  * @plugged. */
 void sysfs_describe(uint32_t plugged, sysfs_visitor *visit, void *context);
 
+/* tree.c: a mask of the slots that have their adapters now. */
+uint32_t sysfs_plugged(void);
+
 /* The tokens are files of the fabric's directory, so that all of its trees share them. */
 extern const char *const sysfs_token_names[VB_TOKEN_COUNT];
 
@@ -51,6 +54,9 @@ void walk_add(struct walk *walk, enum sysfs_kind kind, const char *name, const c
 /* pci.c. The first sets walk->function. */
 void describe_pci_place(struct walk *walk, unsigned int slot);
 void describe_pci_lists(struct walk *walk);
+
+/* live_files.c: whether @path is a file that changes. If so, gets its line, or "" for none. */
+bool sysfs_read_live(const char *path, char text[SYSFS_TEXT_SIZE]);
 
 /* identity.c */
 void describe_identity(struct walk *walk);

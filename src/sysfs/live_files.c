@@ -126,22 +126,31 @@ static int file_with(const char *text)
 	return fd;
 }
 
-void vb_sysfs_bring_to_life(int fd, const char *path)
+bool sysfs_read_live(const char *path, char text[SYSFS_TEXT_SIZE])
 {
-	char text[SYSFS_TEXT_SIZE];
 	vb_port_t port;
 	const char *name = find_port(path, &port);
 
 	for (size_t i = 0; name && i < ARRAY_SIZE(readers); i++) {
 		if (strncmp(name, readers[i].prefix, strlen(readers[i].prefix)) != 0)
 			continue;
-
-		/* Reading an epoll descriptor gives EINVAL, as Linux does for an empty slot. */
-		int stand_in = readers[i].read(port, name, text) ? file_with(text)
-								 : epoll_create1(EPOLL_CLOEXEC);
-
-		if (stand_in >= 0)
-			dup3(stand_in, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
-		vb_fd_close(&stand_in);
+		if (!readers[i].read(port, name, text))
+			*text = '\0';
+		return true;
 	}
+	return false;
+}
+
+void vb_sysfs_bring_to_life(int fd, const char *path)
+{
+	char text[SYSFS_TEXT_SIZE];
+	int stand_in;
+
+	if (!sysfs_read_live(path, text))
+		return;
+	/* Reading an epoll descriptor gives EINVAL, as Linux does for an empty slot. */
+	stand_in = *text ? file_with(text) : epoll_create1(EPOLL_CLOEXEC);
+	if (stand_in >= 0)
+		dup3(stand_in, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+	vb_fd_close(&stand_in);
 }

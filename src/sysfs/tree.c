@@ -21,6 +21,7 @@
 
 #include "fabric/cluster.h"
 #include "fabric/directory.h"
+#include "fabric/sharing.h"
 #include "fabric/slots.h"
 #include "sysfs/draft.h"
 #include "sysfs/layout.h"
@@ -56,12 +57,11 @@ static void hash_entry(void *hash, enum sysfs_kind kind, const char *path, const
 
 static int make_tokens(int fabric)
 {
-	for (int token = 0; token < VB_TOKEN_COUNT; token++)
-		if ((mknodat(fabric, sysfs_token_names[token], S_IFREG | 0600, 0) ||
-		     fchmodat(fabric, sysfs_token_names[token], 0600, 0)) &&
-		    errno != EEXIST)
-			return -errno;
-	return 0;
+	int error = 0;
+
+	for (int token = 0; token < VB_TOKEN_COUNT && !error; token++)
+		error = fabric_add(fabric, sysfs_token_names[token], S_IFREG | 0600);
+	return error;
 }
 
 static int find_or_write(struct tree *tree)
@@ -77,9 +77,10 @@ static int find_or_write(struct tree *tree)
 	snprintf(tree->path, sizeof(tree->path), "%s" VB_TREE_PREFIX "%0*" PRIx64,
 		 vb_fabric_dir_path(), VB_TREE_DIGITS, hash);
 	error = make_tokens(fabric);
-	close(fabric);
 	if (!error && access(tree->path, F_OK))
-		error = draft_publish(tree->path, tree->plugged);
+		error = draft_publish(tree->path, tree->plugged,
+				      vb_fabric_mode(fabric, S_IFDIR | 0700));
+	close(fabric);
 	if (error)
 		vb_say("cannot write %s: %s; programs that look in /sys will miss the device",
 		       tree->path, strerror(-error));
@@ -118,20 +119,28 @@ static void forget_lock(void)
 	writing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-static const struct tree *present_tree(void)
+uint32_t sysfs_plugged(void)
 {
 	struct vb_slot slots[VB_MAX_ADAPTERS];
-	struct tree *tree;
 	uint32_t plugged = 0;
+
+	vb_own_slots_read(slots);
+	for (unsigned int slot = 0; slot < vb_cluster()->slots; slot++)
+		plugged |= (uint32_t)!vb_slot_is_unplugged(&slots[slot]) << slot;
+	return plugged;
+}
+
+static const struct tree *present_tree(void)
+{
+	struct tree *tree;
+	uint32_t plugged;
 	int cancel_state;
 
 	/* Listing the devices says what is wrong with them. */
 	if (vb_cluster()->error)
 		return NULL;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	vb_own_slots_read(slots);
-	for (unsigned int slot = 0; slot < vb_cluster()->slots; slot++)
-		plugged |= (uint32_t)!vb_slot_is_unplugged(&slots[slot]) << slot;
+	plugged = sysfs_plugged();
 	tree = find_known(plugged);
 	if (!tree) {
 		vb_fork_watch_child(VB_FORK_SYSFS, forget_lock);

@@ -93,12 +93,23 @@ bool is_kernel_call(const char *name)
 	return is_among(vb_kernel_calls, name);
 }
 
-bool call_matches(const char *pattern, const char *name)
+bool vb_call_matches(const char *pattern, const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(renamed); i++)
 		if (!strcmp(pattern, renamed[i].written) && !strcmp(name, renamed[i].runs_as))
 			return true;
 	return !fnmatch(pattern, name, 0);
+}
+
+bool vb_call_cleans_up(const char *name)
+{
+	static const char *const words[] = { "destroy", "dealloc", "dereg", "close",
+					     "free",	"detach",  "leave", "disconnect" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (strstr(name, words[i]))
+			return true;
+	return false;
 }
 
 /* Levenshtein's. @typed is shorter than VB_FAULT_NAME_BYTES. */
@@ -126,7 +137,7 @@ static size_t distance(const char *typed, const char *name)
 static bool matches_any(const char *pattern, const char *const *calls, const char **nearest)
 {
 	for (; *calls; calls++) {
-		if (call_matches(pattern, *calls))
+		if (vb_call_matches(pattern, *calls))
 			return true;
 		if (distance(pattern, *calls) < distance(pattern, *nearest))
 			*nearest = *calls;

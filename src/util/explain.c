@@ -3,6 +3,7 @@
 #include "util/explain.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,11 +11,12 @@
 
 #include "util/barrier.h"
 #include "util/clock.h"
+#include "util/process.h"
+#include "util/repeats.h"
 #include "util/settings.h"
 #include "util/stderr.h"
 
 enum {
-	LINE_BYTES = 640,
 	REPORTS_PER_SECOND = 10
 };
 
@@ -25,7 +27,7 @@ enum {
 VB_THREAD_LOCAL const char *vb_current_call;
 VB_THREAD_LOCAL bool vb_call_admitted;
 
-static void write_line(const char *line, size_t length, uint64_t patience)
+static bool write_line(const char *line, size_t length, uint64_t patience)
 {
 	static _Atomic unsigned int lost;
 	const unsigned int missed = atomic_exchange(&lost, 0);
@@ -39,24 +41,70 @@ static void write_line(const char *line, size_t length, uint64_t patience)
 		lost += missed + 1;
 	else if (!stderr_write(line, length, patience))
 		lost++;
+	else
+		return true;
+	return false;
 }
 
-VB_PRINTF(3, 0)
-static void print_line(uint64_t patience, const char *lead, const char *format, va_list args)
+/* The process comes last, so that a line's start says what has happened. */
+static bool print_line(const char *text, uint64_t times, uint64_t patience)
 {
-	const int saved_errno = errno;
-	char line[LINE_BYTES];
-	size_t length = snprintf(line, sizeof(line), "verbatim: %s", lead);
+	const char *host = vb_settings()->host;
+	char line[LINE_BYTES + 256], count[56] = "";
+	size_t length;
 
-	length += vsnprintf(line + length, sizeof(line) - length, format, args);
-	length = vb_min(length, sizeof(line) - 1);
+	if (times > 1)
+		snprintf(count, sizeof(count), " (%" PRIu64 " times%s)", times,
+			 times == 2 ? "; more are only counted" : "");
+	length = snprintf(line, sizeof(line), "verbatim: %s%s [%s %d%s%.64s]", text, count,
+			  process_name(), getpid(), host ? " on " : "", host ?: "");
 	/* Parts of a line come from other processes and from the environment. */
 	for (size_t i = 0; i < length; i++)
 		if ((unsigned char)line[i] < ' ' || line[i] == 0x7f)
 			line[i] = '?';
 	line[length++] = '\n';
-	write_line(line, length, patience);
+	return write_line(line, length, patience);
+}
+
+/* Counts a report against the present second. Racing threads may let a line more through. */
+static bool report_allowed(void)
+{
+	static _Atomic uint64_t second_began, reports;
+	const uint64_t now = vb_now();
+	uint64_t earlier;
+
+	if (now - vb_load(&second_began) >= VB_SEC) {
+		vb_store(&second_began, now);
+		vb_store(&reports, 0);
+	}
+	earlier = atomic_fetch_add(&reports, 1);
+	if (earlier == REPORTS_PER_SECOND)
+		vb_say("further errors in this second are not explained");
+	return earlier < REPORTS_PER_SECOND;
+}
+
+VB_PRINTF(3, 0)
+static void say(bool is_report, const char *lead, const char *format, va_list args)
+{
+	const int saved_errno = errno;
+	char text[LINE_BYTES];
+	const size_t length = stpcpy(text, lead) - text;
+	uint64_t times;
+
+	vsnprintf(text + length, sizeof(text) - length, format, args);
+	times = repeats_count(text);
+	if (times && ((is_report && !report_allowed()) ||
+		      !print_line(text, times, is_report ? DATA_PATH_PATIENCE : PATIENCE)))
+		repeats_note_lost(text);
 	errno = saved_errno;
+}
+
+void explain_at_exit(void)
+{
+	char text[LINE_BYTES];
+
+	for (uint64_t times; (times = repeats_take_unsaid(text));)
+		print_line(text, times, PATIENCE);
 }
 
 void vb_reason_set(struct vb_reason *why, const char *format, ...)
@@ -81,35 +129,18 @@ void vb_say(const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	print_line(PATIENCE, "", format, args);
+	say(false, "", format, args);
 	va_end(args);
-}
-
-/* Counts a report against the present second. Racing threads may let a line more through. */
-static bool report_allowed(void)
-{
-	static _Atomic uint64_t second_began, reports;
-	const uint64_t now = vb_now();
-	uint64_t earlier;
-
-	if (now - vb_load(&second_began) >= VB_SEC) {
-		vb_store(&second_began, now);
-		vb_store(&reports, 0);
-	}
-	earlier = atomic_fetch_add(&reports, 1);
-	if (earlier == REPORTS_PER_SECOND)
-		vb_say("further errors in this second are not explained");
-	return earlier < REPORTS_PER_SECOND;
 }
 
 void vb_report(const char *format, ...)
 {
 	va_list args;
 
-	if (vb_settings()->quiet || !report_allowed())
+	if (vb_settings()->quiet)
 		return;
 	va_start(args, format);
-	print_line(DATA_PATH_PATIENCE, "", format, args);
+	say(true, "", format, args);
 	va_end(args);
 }
 
@@ -125,8 +156,18 @@ void vb_explain_refusal(const char *subject, const char *format, ...)
 				 vb_current_call && subject ? " " : "", subject ?: "");
 		errno = saved_errno; /* for %m */
 		va_start(args, format);
-		print_line(PATIENCE, lead, format, args);
+		say(false, lead, format, args);
 		va_end(args);
 	}
 	errno = saved_errno;
+}
+
+bool vb_probe_is_new(const char *format)
+{
+	char kind[LINE_BYTES];
+
+	if (!vb_settings()->explain)
+		return false;
+	snprintf(kind, sizeof(kind), "%s %s", vb_current_call ?: "", format);
+	return repeats_admit_kind(kind);
 }

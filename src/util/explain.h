@@ -3,7 +3,7 @@
  * Saying why. Inside the project an error is a negative errno, and the place that refuses
  * something returns it through vb_refuse(), which under --explain prints
  *
- *     verbatim: CALL: REASON
+ *     verbatim: CALL: REASON [PROGRAM PID]
  *
  * CALL is the outermost function on this thread's stack that began with VB_CALL().
  */
@@ -26,6 +26,9 @@ VB_COLD void reason_keep(char **kept, const char *text);
 /* For checks that return a truth value: gives the reason, and yields false. */
 #define vb_because(why, ...) (vb_reason_set(why, __VA_ARGS__), false)
 
+/* Says how often the lines came whose repeats were folded. */
+void explain_at_exit(void);
+
 /* Prints one line on stderr, under any options. Keeps errno, and is no cancellation point. */
 VB_COLD VB_PRINTF(1, 2) void vb_say(const char *format, ...);
 
@@ -39,6 +42,14 @@ VB_COLD VB_PRINTF(2, 3) void vb_explain_refusal(const char *subject, const char 
 
 /* With a subject after the call's name: "ibv_modify_qp INIT->RTR: ...". */
 #define vb_refuse_about(subject, error, ...) (vb_explain_refusal(subject, __VA_ARGS__), -(error))
+
+/*
+ * For what programs find out by trying, such as a limit or a feature. The first refusal is
+ * explained, and those like it that follow are not.
+ */
+#define vb_refuse_probe(error, format, ...) \
+	(vb_probe_is_new(format) ? vb_refuse(error, format, ##__VA_ARGS__) : -(error))
+VB_COLD bool vb_probe_is_new(const char *format);
 
 extern VB_THREAD_LOCAL const char *vb_current_call;
 /* Whether that call has been past vb_device_admit(). */

@@ -264,10 +264,13 @@ const struct vb_fault_key_info vb_fault_keys[VB_FAULT_KEYS] = {
 	[VB_FAULT_KEY_PROCESS] = { "process", "PID|NAME",
 				   "Only in this process, or in programs of this name, which may have a '*'.",
 				   NULL, FIELD(process), .parse = parse_process },
+	[VB_FAULT_KEY_INSTANCE] = { "instance", "N",
+				    "Only in the Nth process of its name that makes an RDMA call, under one verbatim run.",
+				    NULL, FIELD(instance), .parse = parse_nth },
 };
 
 #define KEY(name) VB_BIT(VB_FAULT_KEY_##name)
-#define ANY (KEY(AFTER) | KEY(FOR) | KEY(PROCESS))
+#define ANY (KEY(AFTER) | KEY(FOR) | KEY(PROCESS) | KEY(INSTANCE))
 #define BY_CHANCE (ANY | KEY(RATE) | KEY(NTH) | KEY(COUNT))
 #define ON_QPS (BY_CHANCE | KEY(QP) | KEY(TRANSPORT) | KEY(OPCODE))
 #define ON_PACKETS(more) ON_QPS | KEY(DIRECTION) | (more), 0, VB_ON_PACKETS, VB_ON_PACKETS

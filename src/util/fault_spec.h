@@ -30,6 +30,13 @@ enum vb_fault_kind {
 /* A fault, a key and the values below are each a bit of a mask. */
 #define VB_BIT(number) (1U << (number))
 
+#define PACKET_FAULTS                                                                    \
+	(VB_BIT(VB_FAULT_DROP) | VB_BIT(VB_FAULT_DUPLICATE) | VB_BIT(VB_FAULT_REORDER) | \
+	 VB_BIT(VB_FAULT_DELAY))
+#define OUTAGES (VB_BIT(VB_FAULT_PORT_DOWN) | VB_BIT(VB_FAULT_DEVICE_FATAL))
+/* Those that can leave a request unanswered. */
+#define SILENCING_FAULTS (VB_BIT(VB_FAULT_DROP) | VB_BIT(VB_FAULT_DELAY) | OUTAGES)
+
 enum vb_fault_direction {
 	VB_OUTBOUND = 1 << 0,
 	VB_INBOUND = 1 << 1
@@ -67,6 +74,7 @@ enum vb_fault_key {
 	VB_FAULT_KEY_OPCODE,
 	VB_FAULT_KEY_DIRECTION,
 	VB_FAULT_KEY_PROCESS,
+	VB_FAULT_KEY_INSTANCE,
 	VB_FAULT_KEYS
 };
 
@@ -81,7 +89,7 @@ struct vb_fault_spec {
 	/* When. */
 	uint64_t rate, nth, count, after, duration;
 	/* To what. The transports are a mask of enum vb_service. */
-	uint64_t qp, transports, opcodes, directions;
+	uint64_t qp, transports, opcodes, directions, instance;
 	char name[VB_FAULT_NAME_BYTES], process[VB_FAULT_NAME_BYTES];
 };
 
@@ -130,7 +138,8 @@ extern const char *const vb_control_calls[], *const vb_kernel_calls[];
 bool is_control_call(const char *name);
 bool is_kernel_call(const char *name);
 /* Whether @pattern, which may have '*', stands for the call that runs under @name. */
-bool call_matches(const char *pattern, const char *name);
+bool vb_call_matches(const char *pattern, const char *name);
+bool vb_call_cleans_up(const char *name);
 bool call_pattern_check(const char *pattern, struct vb_reason *why);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <grp.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -146,6 +147,28 @@ static int parse_faults(const struct vb_option *option, const char *text, void *
 	return 0;
 }
 
+/* `verbatim run` hands the number on, so that programs need not look a name up. */
+static int parse_group(const struct vb_option *option, const char *text, void *field,
+		       struct vb_reason *why)
+{
+	static char members[1 << 18];
+	struct group entry, *found = NULL;
+	uint64_t id;
+
+	(void)option;
+	if (!vb_parse_number(text, &id, NULL))
+		id = getgrnam_r(text, &entry, members, sizeof(members), &found) || !found
+			     ? (gid_t)-1
+			     : found->gr_gid;
+	if (id >= (gid_t)-1) {
+		vb_reason_set(why, "there is no such group; give a name or a number");
+		return -EINVAL;
+	}
+	*(struct vb_group *)field = (struct vb_group){ true, id };
+	return 0;
+}
+
+static const struct vb_option_type group_type = { .parse = parse_group };
 static const struct vb_option_type address_type = { .parse = parse_address };
 static const struct vb_option_type number_type = { .parse = parse_number };
 static const struct vb_option_type devices_type = { .parse = parse_devices };
@@ -165,6 +188,10 @@ const struct vb_option vb_options[] = {
 	  "Programs that name the same directory can reach each other. Without it there is one "
 	  "private fabric for each user and network namespace.",
 	  FIELD(fabric) },
+	{ "share", "VERBATIM_SHARE", &group_type, "GROUP", NULL,
+	  "Let this group's members and root use the fabric. They can reach each other's registered "
+	  "memory. Each group has a default fabric of its own.",
+	  FIELD(share) },
 	{ "topology", "VERBATIM_TOPOLOGY", &path_type, "FILE", NULL,
 	  "Make the fabric the cluster that ibnetdiscover has printed into this file. Each cluster "
 	  "has a default fabric of its own.",

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct vb_reason;
 
@@ -25,8 +26,14 @@ enum vb_link_layer {
 	VB_LINK_ETHERNET,
 };
 
+struct vb_group {
+	bool given;
+	gid_t id;
+};
+
 struct vb_settings {
-	const char *fabric;	     /* NULL for the default */
+	const char *fabric; /* NULL for the default */
+	struct vb_group share;
 	const char *topology, *host; /* each may be NULL */
 	unsigned int hosts;	     /* 0 unless it is given */
 	bool rails;

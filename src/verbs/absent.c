@@ -8,7 +8,7 @@ static int absent(const char *call, const char *feature)
 {
 	VB_CALL_NAMED(call);
 
-	return vb_refuse(EOPNOTSUPP, "the device has no %s", feature);
+	return vb_refuse_probe(EOPNOTSUPP, "the device has no %s", feature);
 }
 
 /* Defines a function that refuses in the given convention. */
@@ -20,8 +20,13 @@ static int absent(const char *call, const char *feature)
 
 #define COUNTER "completion counters"
 
-ABSENT("dma-buf support", return_null, struct ibv_mr *, ibv_reg_dmabuf_mr, struct ibv_pd *pd,
-       uint64_t offset, size_t length, uint64_t iova, int fd, int access)
+/* With no descriptor, a program only asks whether the call exists. */
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access)
+{
+	return return_null(fd < 0 ? -EOPNOTSUPP : absent(__func__, "dma-buf support"));
+}
+
 ABSENT("dma-buf support", return_minus_one, int, ibv_dm_export_dmabuf_fd, struct ibv_dm *dm)
 ABSENT("DMA handles", return_null, struct ibv_dmah *, ibv_alloc_dmah, struct ibv_context *context,
        struct ibv_dmah_init_attr *attr)

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from clients import pingpong
 from harness import SOURCE, wait_until
 
 
@@ -20,17 +21,27 @@ def test_version(host):
     assert re.fullmatch(r"verbatim \d+\.\d+\.\d+\n", host.verbatim("--version").stdout)
 
 
-@pytest.mark.parametrize("arguments", ["--help", "-h", "run --help", "env --model generic -h"])
+@pytest.mark.parametrize("arguments", ["--help", "-h", "help"])
 def test_help(host, arguments):
     shown = host.verbatim(arguments).stdout
     assert all(f"verbatim {name}" in shown for name in ("run", "env", "doctor", "counters"))
     assert max(map(len, shown.splitlines())) <= 80
 
 
-def test_the_manual_has_all_that_help_has(host):
+def test_each_subcommand_has_its_own_help_and_all_is_in_the_docs(host):
     manual = (SOURCE / "docs/command.md").read_text()
-    names = re.findall(r"--[a-z-]+|VERBATIM_\w+|(?<=  )verbatim \w+", host.verbatim("-h").stdout)
+    general = host.verbatim("-h").stdout
+    helps = {name: host.verbatim([name, "--help"]).stdout
+             for name in re.findall(r"^  verbatim ([a-z]+)", general, re.M)}
+    for name, shown in helps.items():
+        assert shown.startswith(f"Usage: verbatim {name}") and f"verbatim {name}" in manual
+        assert max(map(len, shown.splitlines())) <= 80
+    names = re.findall(r"--[a-z-]+|VERBATIM_\w+", general + "".join(helps.values()))
     assert names and [name for name in names if name not in manual] == []
+    assert "--junit" in helps["sweep"] and "--junit" not in helps["run"]
+    assert "--fault" in helps["run"] and "--capture" not in helps["status"]
+    assert host.verbatim("help wait").stdout == helps["wait"]
+    assert host.verbatim("env --model generic -h").stdout == helps["env"]
 
 
 @pytest.mark.parametrize("arguments, named", [
@@ -38,6 +49,16 @@ def test_the_manual_has_all_that_help_has(host):
     ("frob", "'frob'"),
     ("--model generic run true", "'--model'"),
     ("run", "COMMAND"),
+    ("run --share no-such-group true", "no such group"),
+    ("sweep", "COMMAND"),
+    ("sweep --jobs 0 true", "--jobs"),
+    ("sweep --timeout soon true", "--timeout"),
+    ("sweep --junit missing/report.xml true", "missing/report.xml"),
+    ("sysfs", "DIR"),
+    ("wait", "--listen"),
+    ("wait --listen 65536", "65535"),
+    ("wait --listen 127.0.0.1:80", "the port alone"),
+    ("wait --traffic much", "--traffic"),
     ("run --", "COMMAND"),
     ("run --modle generic -- true", "'--modle'"),
     ("run -x true", "'-x'"),
@@ -144,8 +165,28 @@ def test_a_broken_installation_is_named(host):
     assert "librdmacm.so.1" in only_line(refused)
 
 
-def test_a_new_fabric_has_counted_nothing(host):
-    assert set(host.counters().values()) == {0}
+def test_a_new_fabric_has_counted_nothing(fabric):
+    assert set(fabric.counters().values()) == {0}
+
+
+@pytest.mark.parametrize("arguments", ["status", "status --json", "counters", "inject drop",
+                                       "status --hosts 2", "counters --share 0"])
+def test_looking_at_a_fabric_makes_none(host, arguments):
+    ran = host.command(arguments, status=2)
+    assert "does not exist" in ran.stderr and ran.stdout == ""
+    assert list(host.directory.iterdir()) == []
+
+
+def test_counters_can_assert(host):
+    host.run("true")
+    missed = host.command("counters --min bytes=1", 1)
+    assert "bytes is 0, and should be at least 1" in missed.stderr
+    pingpong(host, "ibv_rc_pingpong -s 1024", iterations=2)
+    host.command("counters --min bytes=4KiB,port_rcv_packets=4 --max bytes=4096")
+    host.command("counters --min bytes=4097 --min port_rcv_packets=4", 1)
+    host.command("counters --max port_rcv_bytes=4095", 1)
+    for bad in "bites=1", "bytes", "bytes=-1", "":
+        assert host.command(["counters", "--min", bad], 2).stdout == ""
 
 
 def test_doctor_opens_the_device(host):

@@ -4,12 +4,11 @@ import re
 import shlex
 import subprocess
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from clients import perftest
-from harness import PROGRAMS, SOURCE
+from harness import SOURCE
 
 
 def output(*command):
@@ -36,11 +35,11 @@ def test_the_package_leaves_the_system_libraries_alone(package):
 def test_the_package_runs_perftest_without_the_checkout(host, package):
     output("dpkg-deb", "-x", package, host.directory / "root")
     prefix = host.directory / "root/usr"
-    host.product = SimpleNamespace(verbatim=prefix / "bin/verbatim")
+    host.executable = prefix / "bin/verbatim"
     assert perftest(host, "ib_send_bw") == [65536]
     loaded = re.findall(r"/\S*/lib(?:verbatim|ibverbs)\S*", host.run("cat /proc/self/maps").stdout)
     assert loaded and all(Path(path).is_relative_to(prefix) for path in loaded)
-    for file in [host.product.verbatim, *prefix.glob("lib/**/*.so.1")]:
+    for file in [host.executable, *prefix.glob("lib/**/*.so.1")]:
         for paths in re.findall(r"R(?:UN)?PATH +(.*)", output("objdump", "-p", file)):
             assert all(path.startswith("$ORIGIN") for path in paths.split(":")), file
 
@@ -79,14 +78,41 @@ def test_completion(host, typed, offered):
     assert (set(ran.stdout.split()), ran.stderr) == (set(offered.split()), "")
 
 
-def test_the_ctest_recipe(host):
-    recipe = re.search(r"```cmake\n(.*?)```", (SOURCE / "docs/ci.md").read_text(), re.S)[1]
-    (host.directory / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.18)\nproject(mine C)\n{recipe}")
-    host.take(PROGRAMS / "open_device.c").rename(host.directory / "my_test.c")
-    host.take(PROGRAMS / "loop.h")
-    host.environment["PATH"] = f"{host.product.prefix}/bin:{host.environment['PATH']}"
-    for command in ("cmake -B build", "cmake --build build",
-                    "ctest --test-dir build --no-tests=error --output-on-failure"):
-        host.start_plain(command).wait()
-    assert (host.directory / "build/my_test.fabric").is_dir()
+def recipe(language):
+    return re.search(f"```{language}\n(.*?)```", (SOURCE / "docs/ci.md").read_text(), re.S)[1]
+
+
+@pytest.fixture
+def user(isolated_host):
+    """Who has installed the product, and has it on PATH."""
+    environment = isolated_host.environment
+    environment["PATH"] = f"{isolated_host.product.prefix}/bin:{environment['PATH']}"
+    return isolated_host
+
+
+def test_the_failure_test(user):
+    assert "sleep" not in recipe("sh")
+    assert "link_downed" in user.start_plain(["bash", "-c", recipe("sh")]).wait().stdout
+
+
+def test_the_pytest_recipe(user):
+    (user.directory / "test_mine.py").write_text(recipe("python"))
+    ran = user.start_plain("/usr/bin/python3 -m pytest -p pytest_verbatim --strict-markers",
+                           {"PYTHONPATH": f"{user.product.prefix}/lib/python3/dist-packages"})
+    assert "1 passed" in ran.wait().stdout
+    assert not list(user.directory.glob("verbatim-test.*"))
+
+
+def test_the_ctest_recipe(user):
+    (user.directory / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.18)\nproject(mine C)\n{recipe('cmake')}"
+        '''verbatim_add_test(NAME "a/b" COMMAND sh -c "ibv_devinfo | grep ACTIVE; s=$?; '''
+        '''verbatim link down mlx5_0; exit $s")''')
+    user.take(SOURCE / "examples/error-paths/echo.c").rename(user.directory / "my_test.c")
+    for command in "cmake -B build", "cmake --build build":
+        user.start_plain(command).wait()
+    # The second time, the cable that the first has pulled is back.
+    for tests, count in (".", 4), ("a/b", 1):
+        ran = user.start_plain(["ctest", "--test-dir", "build", "--output-on-failure", "-R", tests])
+        assert f"0 tests failed out of {count}" in ran.wait().stdout
+    user.verbatim("counters --fabric build/plain.fabric --min bytes=512")

@@ -9,27 +9,24 @@
         assert "1000 iters" in client.stdout
         host.assert_traffic(messages=2000)
 
-A command is a list, or a string that is split as a shell would split it.
+It builds on python/pytest_verbatim.py, which users get too.
 """
 import ctypes
 import fcntl
 import os
 import platform
 import pwd
-import shlex
 import shutil
-import signal
 import socket
 import struct
 import subprocess
-import tempfile
-import time
 from pathlib import Path
+
+from pytest_verbatim import DEADLINE, Fabric, Process, wait_until, words
 
 SOURCE = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 TMP = Path("/tmp")
-DEADLINE = int(os.environ.get("TEST_DEADLINE", 120))  # seconds, for each wait
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -100,17 +97,6 @@ def listening(port):
     return condition
 
 
-def wait_until(condition, what, seconds=DEADLINE):
-    end = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < end, f"waited {seconds} s for {what}"
-        time.sleep(0.005)
-
-
-def words(command):
-    return shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
-
-
 class Product:
     def __init__(self, build, prefix):
         prefix.chmod(0o755)
@@ -123,71 +109,22 @@ class Product:
         self.libraries = prefix / "lib/verbatim"
 
 
-class Process:
-    """A program that was started. Its output goes to files, so it never blocks on a pipe."""
-
-    def __init__(self, command, stdin, **popen):
-        self.command = command
-        self.files = [tempfile.TemporaryFile("a+b") for _ in range(2)]
-        with open(stdin, "rb") as source:
-            self.popen = subprocess.Popen(command, stdin=source, stdout=self.files[0],
-                                          stderr=self.files[1], start_new_session=True, **popen)
-        self.pid = self.popen.pid
-
-    def read(self, index):
-        fd = self.files[index].fileno()
-        return os.pread(fd, os.fstat(fd).st_size, 0).decode(errors="replace")
-
-    stdout = property(lambda self: self.read(0))
-    stderr = property(lambda self: self.read(1))
-    status = property(lambda self: self.popen.poll())
-
-    def __str__(self):
-        return (f"$ {shlex.join(self.command)}\n[status {self.status}]\n"
-                f"{self.stdout[-4000:]}{self.stderr[-4000:]}")
-
-    def wait(self, status=0, seconds=DEADLINE):
-        """Waits for the end, and checks the exit status unless `status` is None."""
-        wait_until(lambda: self.status is not None, shlex.join(self.command), seconds)
-        assert status is None or self.status == status, str(self)
-        return self
-
-    def kill(self):
-        try:
-            os.killpg(self.pid, signal.SIGKILL)
-        except ProcessLookupError:
-            pass
-        self.popen.wait()
-
-
-class Host:
+class Host(Fabric):
     """A fabric and a working directory. Programs run as `nobody` if the tests run as root."""
 
     def __init__(self, product):
+        super().__init__(product.verbatim)
         self.product = product
-        self.directory = Path(tempfile.mkdtemp(prefix="verbatim-test."))
-        self.fabric = self.directory / "fabric"
-        self.options = []  # of `verbatim run`
         self.deny_process_vm = False
         self.stdin = "/dev/null"
         self.environment = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LC_ALL": "C",
                             "HOME": str(self.directory), "TMPDIR": str(self.directory)}
-        self.processes = []
         self.identity = {}
         self.wrapper = []
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             self.identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         self.own(self.directory)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        for process in self.processes:
-            print(process)  # pytest shows this if the test failed
-            process.kill()
-        shutil.rmtree(self.directory)
 
     def own(self, path):
         """Gives a file to the user that the programs run as."""
@@ -214,24 +151,14 @@ class Host:
                        check=True)
         return self.own(program)
 
-    def start_plain(self, command, env=None):
-        """Starts a command without `verbatim run`."""
-        process = Process(self.wrapper + words(command), self.stdin, cwd=self.directory,
-                          **self.identity, env={**self.environment, **(env or {})},
-                          preexec_fn=deny_process_vm if self.deny_process_vm else None)
-        self.processes.append(process)
-        return process
-
-    def start(self, command, env=None):
-        return self.start_plain([self.product.verbatim, "run", "--fabric", self.fabric,
-                                 *self.options, "--", *words(command)], env)
-
-    def run(self, command, env=None, status=0, seconds=DEADLINE):
-        return self.start(command, env).wait(status, seconds)
+    def spawn(self, command, env):
+        return Process(self.wrapper + command, self.stdin, cwd=self.directory, **self.identity,
+                       env={**self.environment, **(env or {})},
+                       preexec_fn=deny_process_vm if self.deny_process_vm else None)
 
     def verbatim(self, arguments, env=None, status=0):
         """Runs the verbatim command with just these arguments."""
-        return self.start_plain([self.product.verbatim, *words(arguments)], env).wait(status)
+        return self.start_plain([self.executable, *words(arguments)], env).wait(status)
 
     def serve(self, command, ready, env=None):
         """Starts a server, and waits until `ready()` is true."""
@@ -250,13 +177,11 @@ class Host:
         return server.wait(), client
 
     def command(self, arguments, status=0):
-        """Runs a subcommand, such as "link down mlx5_0/1", on the host's fabric."""
-        name, *rest = words(arguments)
-        return self.verbatim([name, "--fabric", self.fabric, *rest], status=status)
-
-    def counters(self, port=""):
-        lines = self.command(f"counters {port}").stdout.splitlines()
-        return {name: int(value) for name, value in map(str.split, lines)}
+        """A program that has only just been started may have yet to make the fabric."""
+        if words(arguments)[0] in ("status", "counters"):
+            wait_until(lambda: self.fabric.exists() or all(
+                process.status is not None for process in self.processes), "the fabric")
+        return super().command(arguments, status)
 
     def assert_traffic(self, messages=1, size=0):
         """Checks that the device carried at least this many messages, and bytes in all."""

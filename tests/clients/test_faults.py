@@ -40,7 +40,7 @@ def test_the_seed_decides_what_is_struck(host):
         port = free_port()
         command = f"ibv_rc_pingpong -e -n 100 -p {port}"
         sides = host.pair(command, f"{command} 127.0.0.1", listening(port))
-        return [re.findall(r"strikes packet (\d+) of QP \w+$", side.stderr, re.M) for side in sides]
+        return [re.findall(r"strikes packet (\d+) of QP \w+ \[", side.stderr) for side in sides]
 
     first = struck("5")
     assert all(first) and first == struck("5") != struck("6")
@@ -99,6 +99,55 @@ def test_inject_and_clear(host, running):
     assert [side.status for side in running] == [None, None]
 
 
+@pytest.mark.parametrize("fault, side, said", [
+    ("drop", 1, "retry counter exceeded: on purpose, by the fault drop"),
+    ("drop:direction=in", 0, "retry counter exceeded: on purpose, by the peer's fault drop"),
+    ("port-down", 1, "retry counter exceeded: on purpose, by the fault port-down"),
+    ("port-down", 0, "retry counter exceeded: on purpose, by the peer's fault port-down"),
+    ("device-fatal", 1, "the device has died, and flushes all work: on purpose, by the fault"),
+])
+def test_a_completion_names_the_fault_that_caused_it(host, fault, side, said):
+    port = free_port()
+    command = f"ib_write_bw -F -D 1000 -u 12 -s 4096 -p {port}"
+    sides = host.start_server(command, port), host.start(f"{command} 127.0.0.1")
+    host.command("wait --traffic 1MiB --timeout 100")
+    inject(host, f"{fault}{',' if ':' in fault else ':'}process={sides[side].pid}")
+    assert said in sides[1].wait(1).stderr
+
+
+def unstruck(process):
+    return re.findall(r"the fault (\S+) never struck in (this|any) process", process.stderr)
+
+
+@pytest.mark.parametrize("fault, command, scope", [
+    ("call:name=ibv_reg_mr", "ibv_devinfo", "this"),
+    ("port-down:after=1000s", "ibv_devinfo", "this"),
+    ("memlock:limit=1GiB", "sh -c 'ibv_devinfo; true'", "this"),
+    ("drop:process=ibv_devnifo", "ibv_devinfo", "any"),
+    ("drop:process=ibv_devnifo", "sh -c 'ibv_devinfo; true'", "any"),
+    ("drop", "true", "any"),
+    ("port-down", "ibv_devinfo", None),
+    ("call:name=ibv_query_port", "sh -c 'ibv_devinfo; ibv_devices'", None),
+])
+def test_a_fault_that_never_struck_is_reported_once(host, fault, command, scope):
+    host.options += ["--fault", fault]
+    assert unstruck(host.run(command)) == ([(fault, scope)] if scope else [])
+
+
+def test_so_is_one_that_is_cleared_unstruck(host, running):
+    inject(host, "cm-reject")
+    inject(host, "clear")
+    assert [unstruck(side) for side in running] == 2 * [[("cm-reject", "this")]]
+
+
+def test_instance_picks_one_of_several_processes(host):
+    host.options += ["--fault", "call:name=ibv_get_device_list,process=ibv_devices,instance=2"]
+    script = "ibv_devinfo >&2; for i in 1 2 3; do ibv_devices >&2; echo $?; done"
+    for _ in range(2):
+        assert host.run(["sh", "-c", script]).stdout.split() == ["0", "1", "0"]
+    assert len(list(host.fabric.glob("journal-*"))) == 1
+
+
 def test_inject_an_outage(host):
     watch = host.start("stdbuf -oL ibv_asyncwatch")
     wait_until(lambda: "async event FD" in watch.stdout, "the device to open")
@@ -140,7 +189,7 @@ def test_inject_that_reaches_nobody(host, running):
 ])
 def test_the_usual_spellings(host, fault):
     host.options += ["--fault", fault]
-    assert host.run("true").stderr == ""
+    assert all("never struck" in line for line in host.run("true").stderr.splitlines())
 
 
 @pytest.mark.parametrize("fault, said", [
@@ -172,7 +221,7 @@ def test_the_list_and_the_manual(host):
     manual = (SOURCE / "docs/faults.md").read_text()
     examples = dict(re.findall(r"^  ([a-z-]+) +(\1:\S+)$", listed, re.M))
     keys = re.findall(r"^  (\w+)=", listed, re.M)
-    assert len(examples) == 12 and len(keys) == 16
+    assert len(examples) == 12 and len(keys) == 17
     assert [name for name in [*examples, *keys] if f"`{name}" not in manual] == []
     assert max(map(len, listed.splitlines())) <= 80
     host.verbatim(["env", "--fabric", host.fabric, "--fault", ";".join(examples.values())])

@@ -13,13 +13,22 @@ either_path = pytest.mark.parametrize("denied", [False, True], ids=["direct", "d
 
 # Each size costs perftest a wait for its clock, and of the latencies only WRITE's has two paths.
 @pytest.mark.parametrize("verb, measure, denied", [
-    *itertools.product(["send", "write", "read"], ["lat"], [False]), ("write", "lat", True),
+    *(pytest.param(verb, "lat", denied, marks=pytest.mark.slow) for verb, denied in
+      [("send", False), ("write", False), ("read", False), ("write", True)]),
     *itertools.product(["send", "write", "read"], ["bw"], [False, True]),
 ])
 def test_every_size(host, verb, measure, denied):
     host.deny_process_vm = denied
     sizes = perftest(host, f"ib_{verb}_{measure} -a", iterations=10)
     assert sizes == [2 ** power for power in range(1, 24)]
+
+
+@pytest.mark.parametrize("verb, denied", [("send", False), ("write", False), ("write", True),
+                                          ("read", False)])
+@pytest.mark.parametrize("size", [2, 4096, 1 << 23])
+def test_latency(host, verb, denied, size):
+    host.deny_process_vm = denied
+    assert perftest(host, f"ib_{verb}_lat -s {size}", iterations=10) == [size]
 
 
 @either_path

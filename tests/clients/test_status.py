@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """verbatim status and top, and the counter files."""
-import json
 import os
 import random
 import re
@@ -14,19 +13,15 @@ from harness import free_port, listening, wait_until
 PORT = "/sys/class/infiniband/mlx5_0/ports/1"
 
 
-def status(host, *options):
-    return host.verbatim(["status", "--fabric", host.fabric, *options]).stdout
-
-
-def report(host):
-    return json.loads(status(host, "--json"))
+def status(host):
+    return host.command("status").stdout
 
 
 def await_finding(host, kind):
     found = []
 
     def look():
-        found[:] = [each for each in report(host)["findings"] if each["kind"] == kind]
+        found[:] = [each for each in host.status()["findings"] if each["kind"] == kind]
         return found
 
     wait_until(look, f"a finding of the kind {kind}", seconds=20)
@@ -51,13 +46,66 @@ def endless_pingpong(host):
 
 
 def test_an_unused_fabric_is_empty(host):
+    host.run("true")
     assert "0 processes" in status(host)
-    assert report(host)["processes"] == report(host)["findings"] == []
+    assert host.status()["processes"] == host.status()["findings"] == []
+
+
+def test_a_healthy_server_has_listeners_and_ids_and_no_findings(host):
+    port = free_port()
+    command = f"rping -a 127.0.0.1 -p {port}"
+    server = host.start_server(f"{command} -s -P", port)
+    host.run(f"{command} -c -C 1")
+    client = host.start(f"{command} -c")
+    host.command("wait --traffic 10KiB --timeout 100")
+    found = host.status()
+    address = f"127.0.0.1:{port}"
+    assert found["listeners"] == [{"pid": server.pid, "host": None, "port_space": "tcp",
+                                   "address": address, "port": port}]
+    shown = {process["pid"]: process for process in found["processes"]}
+    [active] = shown[client.pid]["cm_ids"]
+    [passive] = [id for id in shown[server.pid]["cm_ids"] if id["state"] == "established"]
+    assert active["state"] == "established" and active["peer"] == passive["address"] == address
+    assert passive["peer"] == active["address"]
+    assert active["qp_num"] in [qp["qp_num"] for qp in shown[client.pid]["qps"]]
+    assert re.search(rf"Listeners\n  {address} +tcp +process {server.pid} ", status(host))
+    client.kill()
+    wait_until(lambda: len(host.status()["processes"][0]["cm_ids"]) == 1, "the server to notice")
+    wait_until(lambda: len(host.status()["processes"][0]["qps"]) == 1, "it to clean up")
+    assert host.status()["findings"] == []
+
+
+def test_faults_are_listed_with_their_strikes(host):
+    host.options += ["--fault", "delay:time=1us,nth=1", "--fault", "call:name=ibv_create_qp,nth=9",
+                     "--fault", "port-down:after=1000s", "--fault", "drop:process=other"]
+    misbehave(host, "write")
+    host.command("inject rnr")
+    assert [tuple(fault.values()) for fault in host.status()["processes"][0]["faults"]] == [
+        ("delay:time=1us,nth=1", "over", 1, 1), ("call:name=ibv_create_qp,nth=9", "armed", 2, 0),
+        ("port-down:after=1000s", "waiting", 0, 0), ("rnr", "armed", 0, 0)]
+    assert re.search(r"\n  0 +2 +armed +call:name=ibv_create_qp,nth=9\n", status(host))
+    host.command("inject clear")
+    assert host.status()["processes"][0]["faults"] == []
+
+
+@pytest.mark.parametrize("fault, trouble, kind, blamed", [
+    ("drop", "rnr", "no-answer", True),
+    ("drop:direction=in", "rnr", "no-answer", True),
+    ("wc-error:status=general_err", "rnr", "qp-state", True),
+    ("duplicate", "rnr", "rnr", False),
+    ("drop", "failed", "qp-state", False),
+])
+def test_a_finding_names_the_fault_that_caused_it(host, fault, trouble, kind, blamed):
+    host.options += ["--fault", fault]
+    misbehave(host, trouble)
+    finding = await_finding(host, kind)
+    assert finding["fault"] == (fault if blamed else None)
+    assert finding["text"].endswith(f"by the fault {fault}") == blamed
 
 
 def test_objects_are_listed_with_their_state(host):
     process, a, b = misbehave(host, "nothing")
-    found = report(host)
+    found = host.status()
     [shown] = found["processes"]
     assert (shown["pid"], shown["name"], shown["state"]) == (process.pid, "misbehave", "running")
     assert [(qp["qp_num"], qp["type"], qp["state"], qp["peer_qp_num"], qp["peer_pid"])
@@ -120,19 +168,19 @@ def test_a_peer_is_seen_to_stop_and_to_die(host):
     finding = await_finding(host, "peer-stopped")
     assert finding["pid"] == server.pid and f"process {client.pid}" in finding["text"]
     client.kill()
-    assert client.pid not in [process["pid"] for process in report(host)["processes"]]
+    assert client.pid not in [process["pid"] for process in host.status()["processes"]]
 
 
 def test_thousands_of_objects_are_listed_and_freed_ones_are_not(host):
     misbehave(host, "many")
-    [shown] = report(host)["processes"]
+    [shown] = host.status()["processes"]
     assert [len(shown[kind]) for kind in ("qps", "cqs", "regions")] == [3002, 3002, 3001]
     assert len({qp["send_cq"] for qp in shown["qps"]}) == 3002
 
 
 def test_objects_work_where_their_file_cannot_grow(host):
     misbehave(host, "many", ["prlimit", f"--fsize={6 << 20}"])
-    [shown] = report(host)["processes"]
+    [shown] = host.status()["processes"]
     assert shown["hidden_objects"] > 0
     assert "more objects are not shown" in status(host)
 
@@ -147,19 +195,19 @@ def test_a_damaged_store_does_not_harm_the_reader(host):
             for _ in range(600):
                 file.seek((numbers.randrange(1, 4) << 16) + numbers.randrange(64, 4096))
                 file.write(numbers.randbytes(1))
-            assert len(report(host)["processes"]) == 1
+            assert len(host.status()["processes"]) == 1
         file.truncate(70000)
-        assert len(report(host)["processes"]) == 1
+        assert len(host.status()["processes"]) == 1
         file.truncate(0)
-        assert report(host)["unreadable_processes"] == 1
+        assert host.status()["unreadable_processes"] == 1
 
 
 def test_a_name_stays_text(host):
     name = os.fsdecode('a"\\\n\033[2J\u009b\u202eé'.encode() + b"\xff")
     misbehave(host, "nothing", ["bash", "-c", 'exec -a "$0" "$@"', name])
-    assert report(host)["processes"][0]["name"] == name[:-1] + "\ufffd"
+    assert host.status()["processes"][0]["name"] == name[:-1] + "\ufffd"
     top = host.verbatim(["top", "--fabric", host.fabric, "--count=1", "--interval=100ms"]).stdout
-    for text in status(host), top, status(host, "--json"):
+    for text in status(host), top, host.command("status --json").stdout:
         assert "é" in text and text.replace("\n", "").isprintable()
     assert r'(a"\\x0a\x1b[2J' in status(host)
 

@@ -27,7 +27,8 @@ def printed(host, text):
 
 
 def ports(host, text):
-    listed = host.command(["status", "--json", "--topology", write(host, text)]).stdout
+    host.command(["env", "--topology", write(host, text)])
+    listed = host.command("status --json").stdout
     return {port["name"]: port for port in json.loads(listed)["ports"]}
 
 

@@ -97,6 +97,7 @@ TEST(missing_attributes_or_a_missing_result)
 
 TEST(the_explanation_names_the_pointer)
 {
+	char expected[200];
 	struct ibv_pd *pd;
 
 	setenv("VERBATIM_EXPLAIN", "1", 1);
@@ -104,6 +105,9 @@ TEST(the_explanation_names_the_pointer)
 	capture_stderr();
 	ibv_create_srq(pd, NULL);
 	ibv_create_srq(NULL, NULL);
-	assert_string_equal(captured_stderr(), "verbatim: ibv_create_srq: srq_init_attr is NULL\n"
-					       "verbatim: ibv_create_srq: pd is NULL\n");
+	snprintf(expected, sizeof(expected),
+		 "verbatim: ibv_create_srq: srq_init_attr is NULL [test_null %1$d]\n"
+		 "verbatim: ibv_create_srq: pd is NULL [test_null %1$d]\n",
+		 getpid());
+	assert_string_equal(captured_stderr(), expected);
 }

@@ -6,6 +6,7 @@
 #ifndef VB_DEVICE_DEBUG_SNAPSHOT_H
 #define VB_DEVICE_DEBUG_SNAPSHOT_H
 
+#include "device/hca/pool_file.h"
 #include "device/hca/resource.h"
 #include "device/mem/mkey.h"
 #include "device/transport/qp.h"
@@ -25,6 +26,7 @@ struct vb_shot_cq {
 	uint32_t polled; /* wraps */
 	enum vb_cq_arming arming;
 	bool has_channel, overrun;
+	bool management; /* it is QP 1's */
 	bool in_ring; /* the program has its ring, so the device does not know what it has polled */
 };
 
@@ -62,6 +64,7 @@ struct vb_shot_qp {
 
 	bool refused;	      /* by an RNR NAK */
 	uint64_t stuck_since; /* a time of vb_now(), or 0 */
+	char failed_by[VB_FAILED_BY_BYTES];
 };
 
 struct vb_shot_key {
@@ -101,6 +104,7 @@ struct vb_shot_process {
 	uint64_t awaited_since;
 	uint64_t counters[VB_COUNTER_COUNT];
 	struct vb_shot_list qps, cqs, srqs, keys, pds, contexts, cm_ids;
+	struct vb_shot_list faults; /* of struct pool_fault, as they were given */
 };
 
 struct vb_snapshot {

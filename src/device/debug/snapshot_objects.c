@@ -2,6 +2,7 @@
 /* Turning copies of another process's objects into records. No value in them is trusted. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "device/debug/snapshot.h"
@@ -64,6 +65,7 @@ static bool describe_qp(const void *object, void *record)
 		.refused = pool_truth(&req->one_at_a_time),
 		.stuck_since = req->stuck_psn == req->acked_psn ? req->stuck_since : 0,
 	};
+	memcpy(shot->failed_by, qp->failed_by, sizeof(shot->failed_by) - 1);
 	return true;
 }
 
@@ -252,12 +254,14 @@ static void resolve(struct vb_shot_id *reference, const struct vb_shot_list *lis
 	reference->number = found ? found->number : 0;
 }
 
-static void use_cq(struct vb_shot_process *process, uint32_t number)
+static void use_cq(struct vb_shot_process *process, const struct vb_shot_qp *qp, uint32_t number)
 {
 	struct vb_shot_cq *cq = (void *)vb_shot_find(&process->cqs, number);
 
-	if (cq)
+	if (cq) {
 		cq->users++;
+		cq->management = qp->management;
+	}
 }
 
 static void use_pd(struct vb_shot_process *process, uint32_t number)
@@ -271,14 +275,28 @@ static void use_pd(struct vb_shot_process *process, uint32_t number)
 static void count_users(struct vb_shot_process *process)
 {
 	vb_shot_for_each(struct vb_shot_qp, qp, &process->qps) {
-		use_cq(process, qp->send_cq.number);
-		use_cq(process, qp->recv_cq.number);
+		use_cq(process, qp, qp->send_cq.number);
+		use_cq(process, qp, qp->recv_cq.number);
 		use_pd(process, qp->pdn);
 	}
 	vb_shot_for_each(struct vb_shot_srq, srq, &process->srqs)
 		use_pd(process, srq->pdn);
 	vb_shot_for_each(struct vb_shot_key, key, &process->keys)
 		use_pd(process, key->attr.pdn);
+}
+
+static int read_faults(int file, struct vb_shot_list *list)
+{
+	struct pool_fault fault, *all;
+
+	for (list->record_size = sizeof(fault); pool_read_fault(file, list->count, &fault);) {
+		all = reallocarray(list->records, list->count + 1, sizeof(fault));
+		if (!all)
+			return -ENOMEM;
+		all[list->count++] = fault;
+		list->records = all;
+	}
+	return 0;
 }
 
 int snapshot_read_objects(int file, struct vb_shot_process *process)
@@ -303,11 +321,12 @@ int snapshot_read_objects(int file, struct vb_shot_process *process)
 	for (int kind = 0; kind < POOL_KINDS; kind++)
 		sort(list_of(process, kind), by_number);
 	count_users(process);
-	return err;
+	return err ?: read_faults(file, &process->faults);
 }
 
 void snapshot_free_objects(struct vb_shot_process *process)
 {
 	for (int kind = 0; kind < POOL_KINDS; kind++)
 		free(list_of(process, kind)->records);
+	free(process->faults.records);
 }

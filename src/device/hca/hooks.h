@@ -119,6 +119,8 @@ void outage_review(void);
 enum ibv_wc_status fault_on_request(struct vb_qp *qp, enum vb_op op, struct vb_reason *why);
 /* For a message that has found its receive. */
 enum ibv_wc_status fault_on_receive(struct vb_qp *qp, enum vb_op op, struct vb_reason *why);
+/* For a QP that gives up waiting: names a fault of these @kinds, its own or the peer's, if any. */
+bool fault_blame(struct vb_qp *qp, unsigned int kinds, struct vb_reason *culprit);
 /* Fails the peer's QP too, if it would have on a card. Needs no route open. */
 void fault_tell_responder(struct vb_qp *qp, enum ibv_wc_status status);
 /* Acts on a VB_OP_FAULT. Needs only the channel's rx_lock. */

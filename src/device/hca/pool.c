@@ -2,7 +2,6 @@
 /* Allocating the device's objects from a file that other processes can read. */
 #include "device/hca/pool_file.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,15 +15,17 @@
 #include "util/clock.h"
 #include "util/descriptor.h"
 #include "util/lock.h"
+#include "util/process.h"
 #include "util/sanitizer.h"
 #include "util/settings.h"
 
 enum {
-	HEAD_BYTES = 4096,
+	HEAD_BYTES = POOL_FAULTS + VB_MAX_FAULTS * sizeof(struct pool_fault),
 	FIRST_EXTENT = 8 << 10
 };
 
-_Static_assert(sizeof(struct pool_head) <= HEAD_BYTES, "the head must fit its page");
+_Static_assert(sizeof(struct pool_head) <= POOL_FAULTS && (size_t)HEAD_BYTES <= POOL_UNIT,
+	       "the head and the faults must fit their places");
 
 struct slab {
 	struct pool_extent *extent; /* the newest */
@@ -81,7 +82,7 @@ static void write_head(struct pool_head *head)
 	head->pid_namespace = pid_namespace.st_ino;
 	head->host = vb_cluster()->host;
 	head->networked = vb_settings()->address;
-	snprintf(head->name, sizeof(head->name), "%s", program_invocation_short_name ?: "");
+	snprintf(head->name, sizeof(head->name), "%s", process_name());
 	/* The head, before the word that shows it. */
 	vb_store_release(&head->format, pool_format());
 }
@@ -99,6 +100,21 @@ void pool_start(void)
 	pool.end = POOL_UNIT;
 	write_head(pool.head);
 	counters_copy_to(pool.head->counters);
+}
+
+struct pool_fault *pool_faults(void)
+{
+	return pool.head ? (void *)((char *)pool.head + POOL_FAULTS) : NULL;
+}
+
+bool pool_read_fault(int file, unsigned int index, struct pool_fault *fault)
+{
+	if (index >= VB_MAX_FAULTS ||
+	    pread(file, fault, sizeof(*fault), POOL_FAULTS + (off_t)(index * sizeof(*fault))) !=
+		    sizeof(*fault))
+		return false;
+	fault->text[sizeof(fault->text) - 1] = '\0';
+	return *fault->text && fault->kind < VB_FAULT_KINDS;
 }
 
 static void close_file(void)

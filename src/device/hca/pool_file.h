@@ -12,7 +12,8 @@
 #include "util/barrier.h"
 
 enum {
-	POOL_UNIT = 64 << 10, /* a multiple of every page size; extents begin at these */
+	POOL_UNIT = 64 << 10,  /* a multiple of every page size; extents begin at these */
+	POOL_FAULTS = 4 << 10, /* where the faults are, behind the head */
 	POOL_MAX_EXTENT = 4 << 20,
 	POOL_LINE = 64
 };
@@ -28,6 +29,19 @@ struct pool_head {
 	_Atomic uint32_t awaited_events;
 	_Atomic uint64_t awaited_since;
 	_Atomic uint64_t counters[VB_COUNTER_COUNT];
+};
+
+enum {
+	STRUCK_QP_BITS = 1024
+};
+
+/* A fault that the process has. Times are of vb_now(). */
+struct pool_fault {
+	uint32_t kind; /* enum vb_fault_kind */
+	uint64_t begins, ends;
+	uint64_t chances, strikes, most_strikes, last_strike;
+	uint64_t struck_qps[STRUCK_QP_BITS / 64]; /* by the low bits of their numbers */
+	char text[VB_FAULT_TEXT_BYTES];		  /* empty at the end of the list */
 };
 
 struct pool_extent {
@@ -55,6 +69,11 @@ struct pool_slot {
 
 /* Differs between builds whose objects differ in size. Never 0. */
 uint32_t pool_format(void);
+
+/* Room for VB_MAX_FAULTS, until pool_stop() or pool_forget(). NULL if there is no file. */
+struct pool_fault *pool_faults(void);
+/* Reads one of the pool @file of any process. Returns false at the end. */
+bool pool_read_fault(int file, unsigned int index, struct pool_fault *fault);
 
 static inline size_t pool_stride(enum pool_kind kind)
 {

@@ -28,9 +28,10 @@ enum vb_cm_state {
 struct vb_cm_resource {
 	struct vb_resource resource;
 	uint32_t qpn;
-	uint16_t port_space;
+	uint16_t port_space, port;
 	uint8_t port_num, qp_type;
 	uint8_t state;				 /* enum vb_cm_state */
+	uint8_t connection;			 /* enum cm_state, in VB_CM_STATE_CONNECT */
 	struct sockaddr_in6 source, destination; /* or a struct sockaddr_in, or zeros */
 };
 

@@ -211,6 +211,7 @@ void qp_reset(struct vb_qp *qp)
 		atomic_fetch_add(&qp->srq->rq.released, 1);
 	qp->resp.holding = false;
 	qp->rnr_origin.call = NULL;
+	*qp->failed_by = '\0';
 	faults_forget_qp(qp->qpn);
 	response_repeat_last(qp);
 	responder_start(qp, 0);

@@ -41,6 +41,10 @@ struct vb_rss {
 	uint8_t key[40];	     /* Toeplitz */
 };
 
+enum {
+	VB_FAILED_BY_BYTES = 96
+};
+
 struct vb_qp_init {
 	const struct vb_adapter *adapter; /* may be NULL under VB_QP_ALL_PORTS */
 	enum vb_qp_type type;

@@ -195,8 +195,9 @@ struct vb_qp {
 	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its responder */
 	struct vb_list xrc_handles; /* its link among that target's handles in this process */
 	struct rss *rss;
-	struct dynamic_responder *dynamic; /* if it is one */
-	struct vb_list responders;	   /* of a DCT */
+	struct dynamic_responder *dynamic;  /* if it is one */
+	struct vb_list responders;	    /* of a DCT */
+	char failed_by[VB_FAILED_BY_BYTES]; /* the text of a fault, or empty */
 };
 
 static inline enum ibv_qp_state qp_state(struct vb_qp *qp)

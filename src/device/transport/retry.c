@@ -222,9 +222,15 @@ static void explain_silence(const struct vb_qp *qp, struct vb_reason *why)
 
 static void give_up(struct vb_qp *qp)
 {
-	struct vb_reason why;
+	/* A packet that was lost is beside the point if no other would have been answered. */
+	const bool hopeless = is_cut_off(qp) || peer_is_gone(qp) || qp->req.unheard;
+	struct vb_reason silence, culprit, why;
 
-	explain_silence(qp, &why);
+	explain_silence(qp, &silence);
+	if (fault_blame(qp, hopeless ? OUTAGES : SILENCING_FAULTS, &culprit))
+		vb_reason_set(&why, "%s: %s", culprit.text, silence.text);
+	else
+		why = silence;
 	requester_fail(qp, IBV_WC_RETRY_EXC_ERR, why.text);
 }
 
@@ -308,17 +314,21 @@ void vb_qp_note_rnr_origin(uint32_t qpn, const char *call, uint8_t count)
 	numbers_for_qp(qpn, note_rnr_origin, &(struct rnr_origin){ call, count });
 }
 
-static VB_COLD void explain_rnr(const struct vb_qp *qp, struct vb_reason *why)
+static VB_COLD void explain_rnr(struct vb_qp *qp, struct vb_reason *why)
 {
-	struct vb_reason origin = { "" };
+	struct vb_reason origin = { "" }, culprit;
 
 	if (qp->rnr_origin.call && qp->rnr_origin.count == qp->attr.rnr_retry)
 		vb_reason_set(&origin, ", from the rnr_retry_count that the peer gave to its %s",
 			      qp->rnr_origin.call);
-	vb_reason_set(
-		why,
-		"QP %#x had no receive posted, and rnr_retry is %u%s; post receives sooner, or set it to 7 to wait",
-		qp->req.peer_qpn, qp->attr.rnr_retry, origin.text);
+	if (fault_blame(qp, VB_BIT(VB_FAULT_RNR), &culprit))
+		vb_reason_set(why, "%s: QP %#x was not ready, and rnr_retry is %u%s", culprit.text,
+			      qp->req.peer_qpn, qp->attr.rnr_retry, origin.text);
+	else
+		vb_reason_set(
+			why,
+			"QP %#x had no receive posted, and rnr_retry is %u%s; post receives sooner, or set it to 7 to wait",
+			qp->req.peer_qpn, qp->attr.rnr_retry, origin.text);
 }
 
 void retry_after_rnr(struct vb_qp *qp, unsigned int timer_code)

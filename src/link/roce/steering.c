@@ -17,6 +17,7 @@
 
 #include "fabric/directory.h"
 #include "fabric/fabric_file.h"
+#include "fabric/sharing.h"
 #include "link/roce/address.h"
 #include "link/roce/host.h"
 #include "util/descriptor.h"
@@ -168,8 +169,10 @@ int steering_open(void)
 	int fd, err;
 
 	steering_path(path);
-	fd = openat(vb_fabric_dir(), basename(path), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
-		    0600);
+	err = fabric_add(vb_fabric_dir(), basename(path), S_IFREG | 0600);
+	if (err)
+		return err;
+	fd = openat(vb_fabric_dir(), basename(path), O_RDWR | O_CLOEXEC | O_NOFOLLOW);
 	err = fd < 0 ? -errno : vb_file_reserve(fd, 0, sizeof(*steering.file));
 	if (!err) {
 		steering.file =

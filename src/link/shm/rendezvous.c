@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "fabric/fabric_file.h"
+#include "fabric/sharing.h"
 #include "link/reactor.h"
 #include "link/shm/handshake.h"
 #include "link/shm/hello.h"
@@ -412,7 +413,8 @@ static int open_listener(void)
 	if (err)
 		return err;
 	/* Whoever has come as far as the directory may call. */
-	if (fchmodat(fabric_inner_dir(), name, 0666, 0) || listen(listener, VB_MAX_CHANNELS))
+	if (fabric_chmod(vb_fabric_dir(), fabric_inner_dir(), name, S_IFSOCK | 0666) ||
+	    listen(listener, VB_MAX_CHANNELS))
 		return -errno;
 	return watch(EPOLL_CTL_ADD, listener, EPOLLIN, &listener);
 }

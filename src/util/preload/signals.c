@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <threads.h>
 
+#include "util/journal.h"
 #include "util/preload/wrap.h"
 #include "util/process.h"
 #include "util/segv.h"
@@ -107,6 +108,21 @@ WRAP(int, siginterrupt, (int number, int interrupts))
 
 #define USE_MASK(...) USE_MASK_AT(NULL, __VA_ARGS__)
 
+/* It waits for its child too, as those of exits.c do. */
+WRAP(int, system, (text command))
+{
+	const bool taken = vb_signals_taken;
+	int status;
+
+	if (taken)
+		vb_mask_will_be_used();
+	status = next_system()(command);
+	if (taken)
+		vb_mask_was_changed();
+	vb_journal_note_child(0, command ? status : 0);
+	return status;
+}
+
 /* Before glibc 2.36 dlsym finds the oldest posix_spawn, which runs a bad program as a script. */
 #if defined(__x86_64__)
 #define SPAWN_VERSION "GLIBC_2.15"
@@ -125,7 +141,6 @@ USE_MASK(int, sigrelse, (int number), (number))
 USE_MASK(int, sigsuspend, (const void *set), (set))
 USE_MASK(int, setcontext, (const void *context), (context))
 USE_MASK(int, swapcontext, (void *old, const void *context), (old, context))
-USE_MASK(int, system, (text command), (command))
 USE_MASK(void *, popen, (text command, text mode), (command, mode))
 USE_MASK_AT(SPAWN_VERSION, int, posix_spawn,
 	    (void *pid, text path, void *files, void *attr, text *argv, text *envp),

@@ -60,7 +60,7 @@ void world_wait(uint64_t nanoseconds)
 
 void world_begin(bool ethernet)
 {
-	static const struct cm_conn_user ids = { id_receive_request, id_receive_event,
+	static const struct cm_conn_user ids = { id_receive_request, id_receive_event, id_record,
 						 id_report_silence, set_timer };
 	static bool begun;
 
@@ -169,6 +169,7 @@ uint32_t vb_claim_owner(enum vb_claim_space space, uint64_t key) { return MEMBER
 int vb_group_join(enum vb_claim_space space, uint64_t key) { return 0; }
 uint32_t vb_group_next(enum vb_claim_space space, uint64_t key, uint32_t after) { return 0; }
 void vb_release(enum vb_claim_space space, uint64_t key) {}
+void fabric_note_listen(void) {}
 
 vb_port_t vb_own_port(unsigned int slot, unsigned int number) { return vb_port_in(0, slot, number, adapter.ethernet); }
 uint32_t vb_member_host(uint32_t member) { return 0; }

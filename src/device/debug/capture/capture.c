@@ -22,6 +22,7 @@
 #include "link/roce/wire.h"
 #include "util/clock.h"
 #include "util/descriptor.h"
+#include "util/process.h"
 #include "util/settings.h"
 
 enum {
@@ -136,7 +137,7 @@ static int open_file(bool keep)
 
 	snprintf(interface, sizeof(interface), "%s%s of %.32s (%d)",
 		 vb_models[vb_settings()->model].name, vb_cluster()->slots > 1 ? "*" : "0",
-		 program_invocation_short_name, getpid());
+		 process_name(), getpid());
 	return pcapng_open(&capture.file, capture.path, keep, size_limit(),
 			   vb_min(vb_settings()->capture_snap, UINT16_MAX), interface);
 }

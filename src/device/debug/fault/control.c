@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "device/debug/fault/set.h"
+#include "device/debug/fault/sweep.h"
 #include "util/clock.h"
 
 static _Atomic uint64_t pinned_bytes;
@@ -13,17 +13,11 @@ static _Atomic uint64_t pinned_bytes;
 /* What a program needs to learn of the device's end, and to clean up after it. */
 static bool works_on_a_dead_device(const char *call)
 {
-	static const char *const words[] = { "destroy", "dealloc",  "dereg",	 "close",
-					     "free",	"detach",   "leave",	 "disconnect",
-					     "_get_cm", "_get_dev", "query_port" };
-
 	/* Of the kernel's calls, those that make an object need the firmware. */
 	if (is_kernel_call(call))
 		return strncmp(call, "ib_alloc", 8) != 0 && strncmp(call, "ib_create", 9) != 0;
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		if (strstr(call, words[i]))
-			return true;
-	return false;
+	return vb_call_cleans_up(call) || strstr(call, "_get_cm") || strstr(call, "_get_dev") ||
+	       strstr(call, "query_port");
 }
 
 int faults_admit_call(void)
@@ -43,10 +37,11 @@ int faults_admit_call(void)
 		return 0;
 	if (outage_is_fatal() && !works_on_a_dead_device(chance.call))
 		return vb_refuse(EIO, "the device has died, by the fault device-fatal");
-	if (fault_strikes(VB_FAULT_CALL, &chance, &fault))
-		return vb_refuse((int)fault.error, "failed on purpose, by the fault %s",
-				 fault.text);
-	return 0;
+	if (!fault_strikes(VB_FAULT_CALL, &chance, &fault))
+		return 0;
+	if (is_of_sweep(&fault))
+		sweep_note_site();
+	return vb_refuse((int)fault.error, "failed on purpose, by the fault %s", fault.text);
 }
 
 /* As Linux counts: whole pages, and each region by itself. */
@@ -67,6 +62,7 @@ int faults_pin(uint64_t address, uint64_t length)
 	    !fault_in_force(VB_FAULT_MEMLOCK, vb_now(), &fault) || others + wanted <= fault.limit)
 		return 0;
 	atomic_fetch_sub(&pinned_bytes, wanted);
+	faults_count_lasting(VB_FAULT_MEMLOCK, vb_now(), others + wanted);
 	return vb_refuse(ENOMEM,
 			 "%" PRIu64 " bytes cannot be pinned beside the %" PRIu64
 			 " that are, by the fault %s",

@@ -10,8 +10,6 @@
 #include "fabric/counters.h"
 #include "util/clock.h"
 
-#define OUTAGES (VB_BIT(VB_FAULT_PORT_DOWN) | VB_BIT(VB_FAULT_DEVICE_FATAL))
-
 static struct {
 	pthread_mutex_t mutex; /* taken before all locks of the data path */
 	_Atomic bool down, fatal;
@@ -53,12 +51,17 @@ static void review(uint64_t now)
 
 	if (down || fatal)
 		tap_open();
+	faults_count_lasting(VB_FAULT_PORT_DOWN, now, 0);
+	faults_count_lasting(VB_FAULT_DEVICE_FATAL, now, 0);
 	if (down && !vb_load(&outage.down))
 		count_loss();
 	vb_store(&outage.down, down);
 	vb_store(&outage.fatal, fatal);
-	if (dies)
+	if (dies) {
+		vb_report("the device has died, and flushes all work: on purpose, by the fault %s",
+			  fault.text);
 		qps_fail_all(NULL);
+	}
 	if (down != outage.told_down &&
 	    raise_everywhere(down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE))
 		outage.told_down = down;
@@ -118,6 +121,11 @@ bool fault_port_looks_down(void)
 	struct vb_fault_spec fault;
 
 	faults_load();
-	return outage_is_down() || (fault_is_armed(VB_BIT(VB_FAULT_PORT_DOWN)) &&
-				    fault_in_force(VB_FAULT_PORT_DOWN, vb_now(), &fault));
+	if (outage_is_down())
+		return true;
+	if (!fault_is_armed(VB_BIT(VB_FAULT_PORT_DOWN)) ||
+	    !fault_in_force(VB_FAULT_PORT_DOWN, vb_now(), &fault))
+		return false;
+	faults_count_lasting(VB_FAULT_PORT_DOWN, vb_now(), 0);
+	return true;
 }

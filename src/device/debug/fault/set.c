@@ -9,17 +9,19 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "device/debug/fault/sweep.h"
 #include "device/debug/tap.h"
 #include "device/transport/transport.h"
 #include "fabric/fabric.h"
 #include "util/clock.h"
+#include "util/journal.h"
 #include "util/settings.h"
+#include "util/site.h"
 
 struct fault {
 	struct vb_fault_spec spec;
+	struct pool_fault state;
 	uint64_t seed;
-	uint64_t begins, ends;
-	uint64_t chances, strikes;
 	bool applies; /* to this process */
 };
 
@@ -29,49 +31,76 @@ static struct {
 	struct vb_lock lock; /* no other is taken under it */
 	int count;
 	struct fault all[VB_MAX_FAULTS];
+	struct pool_fault *shown; /* while the device runs: a copy of those that apply, in order */
+	_Atomic bool enrolled;	  /* this very process has made an RDMA call */
+	uint32_t instance;
 	/* No QP has a number of the first block, so those can stand for the first QPs created. */
 	uint32_t created;
 	uint32_t first_qps[VB_BLOCK_SIZE];
 } faults;
 
-static bool names_this_process(const char *process)
+#define for_each_fault(fault) \
+	for (struct fault *fault = faults.all; fault != faults.all + faults.count; fault++)
+
+static bool names_this_process(const struct vb_fault_spec *spec)
 {
 	uint64_t pid;
 
-	if (vb_parse_number(process, &pid, NULL))
+	if (spec->instance && spec->instance != faults.instance)
+		return false;
+	if (vb_parse_number(spec->process, &pid, NULL))
 		return pid == (uint64_t)getpid();
-	return !*process || !fnmatch(process, program_invocation_short_name, 0) ||
-	       !fnmatch(process, program_invocation_name, 0);
+	return !*spec->process || !fnmatch(spec->process, process_name(), 0) ||
+	       !fnmatch(spec->process, program_invocation_name, 0);
 }
 
-/* Needs the lock. */
+/* Needs the lock, as do the next three. */
+static void show(void)
+{
+	struct pool_fault *shown = faults.shown;
+
+	for_each_fault(fault) if (shown && fault->applies) *shown++ = fault->state;
+	if (shown && shown != faults.shown + VB_MAX_FAULTS)
+		*shown->text = '\0';
+}
+
 static void arm(void)
 {
-	unsigned int kinds = 0;
+	unsigned int kinds = surveyed_kinds();
 
-	for (struct fault *fault = faults.all; fault != faults.all + faults.count; fault++) {
-		fault->applies = names_this_process(fault->spec.process);
+	for_each_fault(fault)
+	{
+		fault->applies = names_this_process(&fault->spec);
 		kinds |= fault->applies ? VB_BIT(fault->spec.kind) : 0;
 	}
 	vb_store(&faults_armed, kinds);
+	show();
 }
 
-/* Needs the lock. */
 static void remove_where(bool (*is_over)(const struct fault *fault, uint64_t now))
 {
 	const uint64_t now = vb_now();
 	int kept = 0;
 
-	for (int i = 0; i < faults.count; i++)
-		if (!is_over(&faults.all[i], now))
-			faults.all[kept++] = faults.all[i];
+	for_each_fault(fault) if (!is_over(fault, now)) faults.all[kept++] = *fault;
 	faults.count = kept;
 	arm();
 }
 
+static void note_strike(struct fault *fault, uint32_t qpn, uint64_t now)
+{
+	if (!fault->state.strikes++ && !journal_has(VB_ENTRY_STRIKE, fault->spec.text))
+		journal_add(VB_ENTRY_STRIKE, fault->spec.text);
+	fault->state.last_strike = now;
+	if (qpn)
+		fault->state.struck_qps[qpn % STRUCK_QP_BITS / 64] |= UINT64_C(1) << qpn % 64;
+}
+
+/* One that is over and has never struck stays, to be reported. */
 static bool is_spent(const struct fault *fault, uint64_t now)
 {
-	return !fault->applies || now >= fault->ends || fault->strikes >= fault->spec.count;
+	return !fault->applies || fault->state.strikes >= fault->spec.count ||
+	       (now >= fault->state.ends && fault->state.strikes);
 }
 
 /* Adds all or none, unarmed. Returns how many apply to this process, or -1 with a reason. */
@@ -85,21 +114,26 @@ static int add(const char *text, uint64_t seed, struct vb_reason *why)
 	if (!specs)
 		vb_reason_set(why, "it has no memory left");
 	vb_lock(&faults.lock);
-	remove_where(is_spent);
+	if (faults.count + count > VB_MAX_FAULTS)
+		remove_where(is_spent);
 	if (faults.count + count > VB_MAX_FAULTS) {
 		vb_reason_set(why, "a process takes at most %d faults", VB_MAX_FAULTS);
 		applying = -1;
 	}
 	for (int i = 0; i < count && applying >= 0; i++) {
 		const uint64_t begins = now + specs[i].after;
+		struct fault *fault = &faults.all[faults.count++];
 
-		faults.all[faults.count++] = (struct fault){
+		*fault = (struct fault){
 			.spec = specs[i],
 			.seed = fault_mix(seed, i * VB_FAULT_KINDS + specs[i].kind),
-			.begins = begins,
-			.ends = begins + vb_min(specs[i].duration, VB_NEVER - begins),
+			.state = { .kind = specs[i].kind,
+				   .begins = begins,
+				   .ends = begins + vb_min(specs[i].duration, VB_NEVER - begins),
+				   .most_strikes = specs[i].count },
 		};
-		applying += names_this_process(specs[i].process);
+		memcpy(fault->state.text, specs[i].text, sizeof(specs[i].text));
+		applying += names_this_process(&specs[i]);
 	}
 	vb_unlock(&faults.lock);
 	free(specs);
@@ -113,20 +147,48 @@ static void lock_and_arm(void)
 	vb_unlock(&faults.lock);
 }
 
-static void load(void)
+static void load_from(const char *text)
 {
 	struct vb_reason why;
 
-	if (vb_settings()->faults && add(vb_settings()->faults, vb_settings()->seed, &why) < 0)
+	if (text && *text && add(text, vb_settings()->seed, &why) < 0)
 		vb_say("no faults are set: %s", why.text);
-	lock_and_arm();
+}
+
+static void load(void)
+{
+	load_from(vb_settings()->faults);
+	load_from(vb_journal() ? vb_journal()->fault : NULL);
+	/* The first trace loads a library, which must not happen under a lock. */
+	if (vb_journal_is_of_sweep())
+		site_of_call();
+}
+
+/* A long command may have more processes than its journal has room for, so only if it matters. */
+static void enroll(void)
+{
+	bool counts = vb_journal_is_of_sweep();
+
+	vb_lock(&faults.lock);
+	for_each_fault(fault) counts |= !!fault->spec.instance;
+	if (counts && !vb_load(&faults.enrolled))
+		faults.instance = journal_enroll();
+	arm();
+	/* The faults' arming, before the word that lets other threads pass by. */
+	vb_store_release(&faults.enrolled, true);
+	vb_unlock(&faults.lock);
+	if (counts && !vb_journal())
+		vb_say("instance= counts the processes of a verbatim run, and this is in none");
 }
 
 void faults_load(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
+	if (likely(vb_load_acquire(&faults.enrolled)))
+		return;
 	pthread_once(&once, load);
+	enroll();
 }
 
 void faults_take_effect(void)
@@ -141,19 +203,23 @@ void faults_take_effect(void)
 void faults_start(void)
 {
 	faults_load();
+	vb_lock(&faults.lock);
+	faults.shown = pool_faults();
+	vb_unlock(&faults.lock);
 	outage_start();
 	faults_take_effect();
 }
 
 static bool has_killed_the_device(const struct fault *fault, uint64_t now)
 {
-	return fault->spec.kind == VB_FAULT_DEVICE_FATAL && now >= fault->begins &&
+	return fault->spec.kind == VB_FAULT_DEVICE_FATAL && now >= fault->state.begins &&
 	       outage_is_fatal();
 }
 
 void faults_stop(void)
 {
 	vb_lock(&faults.lock);
+	faults.shown = NULL;
 	remove_where(has_killed_the_device);
 	vb_unlock(&faults.lock);
 	outage_reset();
@@ -163,11 +229,30 @@ void faults_stop(void)
 void faults_forget(void)
 {
 	faults.lock = (struct vb_lock){ 0 };
-	faults.created = 0;
+	faults.created = faults.instance = 0;
+	faults.shown = NULL;
+	vb_store(&faults.enrolled, false);
 	arm();
 	outage_reset();
 	packets_reset(true);
 	pinned_reset();
+}
+
+bool faults_copy(unsigned int index, struct pool_fault *copy)
+{
+	bool found = false;
+
+	if (!vb_load(&faults.enrolled) || !tap_lock_on_the_way_out(&faults.lock))
+		return false;
+	for_each_fault(fault)
+	{
+		if (fault->applies && !found && !index--) {
+			*copy = fault->state;
+			found = true;
+		}
+	}
+	vb_unlock(&faults.lock);
+	return found;
 }
 
 /* An order is "SEED FAULTS" or "SEED clear". The reply begins with the outcome. */
@@ -181,6 +266,7 @@ void faults_accept_order(const char *order, struct vb_reason *reply)
 	if (strcmp(text, " " VB_CLEAR_FAULTS) != 0) {
 		applying = add(text, seed, &why);
 	} else {
+		faults_report_unstruck();
 		vb_lock(&faults.lock);
 		faults.count = 0;
 		vb_unlock(&faults.lock);
@@ -189,16 +275,34 @@ void faults_accept_order(const char *order, struct vb_reason *reply)
 		      applying > 0 ? VB_ORDER_TAKEN
 		      : applying   ? VB_ORDER_REFUSED
 				   : VB_ORDER_NOT_MINE,
-		      getpid(), program_invocation_short_name, applying < 0 ? ": " : "",
+		      getpid(), process_name(), applying < 0 ? ": " : "",
 		      applying < 0 ? why.text : "");
 }
 
 void faults_note_qp(uint32_t qpn)
 {
+	bool is_target = false;
+
 	vb_lock(&faults.lock);
-	if (faults.created < VB_BLOCK_SIZE - 1)
+	if (faults.created < VB_BLOCK_SIZE - 1) {
 		faults.first_qps[++faults.created] = qpn;
+		for_each_fault(fault) is_target |= fault->applies &&
+						   fault->spec.qp == faults.created &&
+						   is_of_sweep(&fault->spec);
+	}
 	vb_unlock(&faults.lock);
+	if (is_target)
+		sweep_note_site();
+}
+
+/* Needs the lock. What qp= takes for @qpn, or 0. */
+static uint32_t place_of_qp(uint32_t qpn)
+{
+	uint32_t place = faults.created;
+
+	while (place && faults.first_qps[place] != qpn)
+		place--;
+	return place;
 }
 
 static bool selects_qp(const struct vb_fault_spec *spec, const struct chance *chance)
@@ -213,27 +317,28 @@ static bool selects(const struct vb_fault_spec *spec, const struct chance *chanc
 	return (!chance->opcode ||
 		((spec->opcodes & chance->opcode) && selects_qp(spec, chance))) &&
 	       (!chance->direction || (spec->directions & chance->direction)) &&
-	       (!chance->call || call_matches(spec->name, chance->call)) &&
+	       (!chance->call || vb_call_matches(spec->name, chance->call)) &&
 	       (!chance->allows || chance->allows(spec));
 }
 
 static bool in_force(const struct fault *fault, enum vb_fault_kind kind, uint64_t now)
 {
-	return fault->spec.kind == kind && fault->applies && now >= fault->begins &&
-	       now < fault->ends;
+	return fault->spec.kind == kind && fault->applies && now >= fault->state.begins &&
+	       now < fault->state.ends;
 }
 
-static bool takes_chance(struct fault *fault, const struct chance *chance)
+static bool takes_chance(struct fault *fault, const struct chance *chance, uint64_t now)
 {
 	const struct vb_fault_spec *spec = &fault->spec;
 	const bool asked_for = spec->given & VB_BIT(VB_FAULT_KEY_OPCODE);
 
 	if (!chance->repeated && (asked_for || !chance->incidental))
-		fault->chances++;
-	if (fault->chances < spec->nth || fault->strikes >= spec->count ||
-	    fault_mix(fault->seed, chance->identity ?: fault->chances) % VB_CERTAIN >= spec->rate)
+		fault->state.chances++;
+	if (fault->state.chances < spec->nth || fault->state.strikes >= spec->count ||
+	    fault_mix(fault->seed, chance->identity ?: fault->state.chances) % VB_CERTAIN >=
+		    spec->rate)
 		return false;
-	fault->strikes++;
+	note_strike(fault, chance->qpn, now);
 	return true;
 }
 
@@ -248,15 +353,30 @@ bool fault_strikes(enum vb_fault_kind kind, const struct chance *chance,
 	now = vb_now();
 	vb_lock(&faults.lock);
 	/* Each fault counts its chances whatever the others do. */
-	for (struct fault *fault = faults.all; fault != faults.all + faults.count; fault++) {
+	for_each_fault(fault)
+	{
 		if (in_force(fault, kind, now) && selects(&fault->spec, chance) &&
-		    takes_chance(fault, chance) && !strikes) {
+		    takes_chance(fault, chance, now) && !strikes) {
 			*struck = fault->spec;
 			strikes = true;
 		}
 	}
+	if (surveyed_kinds() & VB_BIT(kind))
+		survey_chance(chance, place_of_qp(chance->qpn));
+	show();
 	vb_unlock(&faults.lock);
 	return strikes;
+}
+
+void faults_count_lasting(enum vb_fault_kind kind, uint64_t now, uint64_t pinned)
+{
+	vb_lock(&faults.lock);
+	for_each_fault(fault) if (in_force(fault, kind, now) &&
+				  (kind == VB_FAULT_MEMLOCK ? pinned > fault->spec.limit
+							    : !fault->state.strikes))
+		note_strike(fault, 0, now);
+	show();
+	vb_unlock(&faults.lock);
 }
 
 bool fault_in_force(enum vb_fault_kind kind, uint64_t now, struct vb_fault_spec *lowest)
@@ -264,7 +384,8 @@ bool fault_in_force(enum vb_fault_kind kind, uint64_t now, struct vb_fault_spec 
 	bool found = false;
 
 	vb_lock(&faults.lock);
-	for (struct fault *fault = faults.all; fault != faults.all + faults.count; fault++) {
+	for_each_fault(fault)
+	{
 		if (in_force(fault, kind, now) && (!found || fault->spec.limit < lowest->limit)) {
 			*lowest = fault->spec;
 			found = true;
@@ -279,9 +400,9 @@ uint64_t faults_next_change(unsigned int kinds, uint64_t now)
 	uint64_t next = VB_NEVER;
 
 	vb_lock(&faults.lock);
-	for (struct fault *fault = faults.all; fault != faults.all + faults.count; fault++)
-		if ((kinds & VB_BIT(fault->spec.kind)) && fault->applies && now < fault->ends)
-			next = vb_min(next, now < fault->begins ? fault->begins : fault->ends);
+	for_each_fault(fault) if ((kinds & VB_BIT(fault->spec.kind)) && fault->applies &&
+				  now < fault->state.ends) next =
+		vb_min(next, now < fault->state.begins ? fault->state.begins : fault->state.ends);
 	vb_unlock(&faults.lock);
 	return next;
 }

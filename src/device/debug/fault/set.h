@@ -4,10 +4,7 @@
 #define VB_DEVICE_DEBUG_FAULT_SET_H
 
 #include "device/debug/fault/fault.h"
-
-#define PACKET_FAULTS                                                                    \
-	(VB_BIT(VB_FAULT_DROP) | VB_BIT(VB_FAULT_DUPLICATE) | VB_BIT(VB_FAULT_REORDER) | \
-	 VB_BIT(VB_FAULT_DELAY))
+#include "device/hca/pool_file.h"
 
 /* Something that a fault could strike. What is zero is not compared with the selectors. */
 struct chance {
@@ -22,8 +19,10 @@ struct chance {
 	uint64_t identity;
 };
 
-/* Reads the settings, once. */
+/* At each control call: the first of a process reads the settings. */
 void faults_load(void);
+/* Of those that apply to this process. Returns false at the end. */
+bool faults_copy(unsigned int index, struct pool_fault *copy);
 
 /* Whether a fault of @kind strikes. If so, it is copied to @struck. */
 bool fault_strikes(enum vb_fault_kind kind, const struct chance *chance,
@@ -31,6 +30,8 @@ bool fault_strikes(enum vb_fault_kind kind, const struct chance *chance,
 
 /* For faults that last: whether one of @kind is in force, and which has the lowest limit. */
 bool fault_in_force(enum vb_fault_kind kind, uint64_t now, struct vb_fault_spec *lowest);
+/* An outage has shown, or @pinned bytes were too many. */
+void faults_count_lasting(enum vb_fault_kind kind, uint64_t now, uint64_t pinned);
 /* When next one of @kinds begins or ends; or VB_NEVER. */
 uint64_t faults_next_change(unsigned int kinds, uint64_t now);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Faults that strike work requests, and what one process tells another of its faults. */
+#include "device/debug/fault/blame.h"
 #include "device/debug/fault/set.h"
 #include "device/hca/numbers.h"
 #include "device/transport/transport.h"
@@ -55,6 +56,7 @@ static enum ibv_wc_status completion_status(struct vb_qp *qp, unsigned int opcod
 
 	if (!strikes(VB_FAULT_WC_ERROR, qp, opcode, &fault))
 		return IBV_WC_SUCCESS;
+	fault_mark_qp(qp, fault.text);
 	vb_reason_set(why, "on purpose, by the fault %s", fault.text);
 	return fault.status;
 }
@@ -114,6 +116,7 @@ void fault_take_notice(struct vb_channel *channel, const struct vb_header *heade
 		return;
 	vb_lock(&qp->lock);
 	if (qp->type == VB_QP_RC && qp_receiving(qp) && qp->attr.dest_qp_num == header->src_qpn) {
+		fault_mark_qp(qp, "wc-error");
 		qp->resp.route = vb_route_of(channel);
 		responder_fail(qp, failure->nak, qp->resp.psn, failure->event,
 			       "on purpose, by the requester's fault wc-error");

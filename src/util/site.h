@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Where in the program a call was made. */
-#ifndef VB_CHECK_SITE_H
-#define VB_CHECK_SITE_H
+#ifndef VB_UTIL_SITE_H
+#define VB_UTIL_SITE_H
 
 #include "util/explain.h"
 

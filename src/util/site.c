@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Naming places in the program. */
-#include "check/site.h"
+#include "util/site.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <inttypes.h>
 #include <link.h>
 #include <string.h>
+#include <unistd.h>
+
+enum {
+	LONGEST_PATH = 150
+};
 
 static bool is_ours(const void *address)
 {
@@ -34,15 +39,34 @@ struct site site_of_call(void)
 			      first + 1 < count ? frames[first + 1] : NULL };
 }
 
+/* The loader calls the executable by argv[0], which may be no path, or a daemon's title by now. */
+static const char *file_of(const struct link_map *module, const Dl_info *info,
+			   struct vb_reason *path)
+{
+	const ssize_t length = *module->l_name ? 0
+					       : readlink("/proc/thread-self/exe", path->text,
+							  sizeof(path->text) - 1);
+
+	if (length <= 0)
+		return info->dli_fname;
+	path->text[length] = '\0';
+	return path->text;
+}
+
 static bool name_place(const void *return_address, struct vb_reason *name)
 {
 	const char *call = return_address ? (const char *)return_address - 1 : NULL;
 	struct link_map *module;
+	struct vb_reason path;
+	const char *file;
+	size_t excess;
 	Dl_info info;
 
 	if (!call || !dladdr1(call, &info, (void **)&module, RTLD_DL_LINKMAP))
 		return false;
-	vb_reason_set(name, "%.100s+%#" PRIxPTR "%s%.60s%s", info.dli_fname,
+	file = file_of(module, &info, &path);
+	excess = strlen(file) - vb_min(strlen(file), (size_t)LONGEST_PATH);
+	vb_reason_set(name, "%s%s+%#" PRIxPTR "%s%.60s%s", excess ? "..." : "", file + excess,
 		      (uintptr_t)call - module->l_addr, info.dli_sname ? " (" : "",
 		      info.dli_sname ?: "", info.dli_sname ? ")" : "");
 	return true;
