@@ -2,6 +2,7 @@
 /* What the library costs the process it is in: CPU, memory, threads and signals. */
 #include "support/harness.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -73,9 +74,25 @@ TEST_EACH(an_idle_process_uses_no_cpu, idlers)
 	await_true(sleeps_undisturbed());
 }
 
+/* A forked process maps libc's pages anew as it comes to them, and they are none of ours. */
+static int touch_libc(struct dl_phdr_info *object, size_t size, void *unused)
+{
+	(void)size, (void)unused;
+	for (int i = 0; strstr(object->dlpi_name, "/libc.so") && i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *part = &object->dlpi_phdr[i];
+
+		for (size_t at = 0;
+		     part->p_type == PT_LOAD && !(part->p_flags & PF_W) && at < part->p_filesz;
+		     at += 4 * KIB)
+			(void)*(volatile const char *)(object->dlpi_addr + part->p_vaddr + at);
+	}
+	return 0;
+}
+
 TEST(a_busy_connection_adds_at_most_8_mib)
 {
 	start_peer();
+	dl_iterate_phdr(touch_libc, NULL);
 
 	size_t before = resident_bytes();
 
