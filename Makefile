@@ -5,6 +5,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
 SEEDS ?= 1 2 3
 KILLS ?= 1000
 BENCH_FLAGS ?= --chart docs/performance.svg
@@ -14,7 +15,7 @@ DEBIAN13 ?= /var/cache/verbatim/debian13
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -B -m pytest --build=$(BUILD)
 # One more than the cores, since tests wait much.
-CTEST := ctest --output-on-failure --no-tests=error -j $$(($(JOBS) + 1)) --test-dir
+CTEST := ctest --output-on-failure --no-tests=error -j $$(($(JOBS) + 1)) $(CTEST_FLAGS) --test-dir
 STRICT := -DVERBATIM_WERROR=ON -DVERBATIM_TESTS=OFF -DVERBATIM_LTO=OFF
 
 # $(call build,DIRECTORY,TARGET,CMAKE FLAGS)

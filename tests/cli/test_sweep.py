@@ -173,7 +173,8 @@ def test_any_output_stays_text(user):
 @pytest.mark.parametrize("number", [0, signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left(user, number):
     script = "ibv_devices; setsid sh -c 'sleep 600 & echo $! >>pids'; "
-    process = user.start_plain(["verbatim", "sweep", "--", "sh", "-c",
+    # A job in a script's background inherits SIGINT as ignored.
+    process = user.start_plain(["env", "--default-signal", "verbatim", "sweep", "--", "sh", "-c",
                                 script + ("sleep 600" if number else "true")])
     pids = user.directory / "pids"
     wait_until(lambda: pids.exists() and pids.read_text(), "the daemon")

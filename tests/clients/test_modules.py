@@ -201,7 +201,7 @@ def test_what_the_headers_declare_is_exported_and_documented(product):
     include = product.prefix / "include/verbatim"
     verbs = declared_in(include.glob("*.h"))
     symbols = output_of("nm", "-D", "--defined-only", product.prefix / "lib/libverbatim.so")
-    assert set(re.findall(r"(\w+)@@VERBATIM_1\.0", symbols)) == verbs
+    assert set(re.findall(r"(\w+)@@VERBATIM_1\.\d", symbols)) == verbs
     manual = (SOURCE / "docs/kernel-verbs.md").read_text()
     names = verbs | declared_in(include.glob("kernel/rdma/*.h"))
     assert [name for name in names if f"`{name.lstrip('_')}`" not in manual] == []
