@@ -14,6 +14,7 @@
 enum {
 	MAX_JOBS = 256,
 	SURVEY_ROOM = 8192,
+	SPARE_ROOM = 256, /* in later journals, for processes that a failure starts */
 	TIMEOUT_FACTOR = 5
 };
 
@@ -262,8 +263,7 @@ static int sweep_main(char **command)
 						  (uint64_t)(TIMEOUT_FACTOR *
 							     survey.outcome->seconds * VB_SEC));
 		sweep.grace = survey.outcome->left_processes ? 0 : GRACE;
-		sweep.journal_room =
-			3 * count_processes(survey.journal) + 2 * (size_t)VB_MAX_FAULTS;
+		sweep.journal_room = 3 * count_processes(survey.journal) + SPARE_ROOM;
 		sweep.surveyed = 0;
 		run_plan(&plan, &sweep, &survey, jobs, planned);
 	}

@@ -152,7 +152,7 @@ static void catch_signals(void)
 {
 	const struct sigaction action = { .sa_handler = on_signal };
 
-	loader = current;
+	loader = get_current();
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 }

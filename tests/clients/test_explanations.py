@@ -24,6 +24,11 @@ def test_a_site_has_the_executables_path(host, daemon):
     assert f"ibv_alloc_pd made it at {daemon}+0x" in ran.stderr
 
 
-def test_a_search_for_limits_and_vendors_takes_one_line(isolated_host):
-    [line] = isolated_host.run("fi_info", options="--explain").stderr.splitlines()
-    assert re.search(r"ibv_create_qp: max_inline_data is \d+; the limit is", line)
+def test_a_search_for_a_limit_takes_one_line(host, daemon):
+    said = host.run([daemon], options="--explain").stderr
+    assert re.findall(r"ibv_create_qp: max_inline_data is (\d+)", said) == ["4096"]
+
+
+def test_libfabrics_probes_take_at_most_one(isolated_host):
+    ran = isolated_host.run("fi_info", options="--explain")
+    assert "mlx5_0" in ran.stdout and len(ran.stderr.splitlines()) <= 1

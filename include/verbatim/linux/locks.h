@@ -103,7 +103,7 @@ void preempt_enable(void);
 	_Generic(*(lock), struct rw_semaphore \
 		 : true, rwlock_t             \
 		 : true, default              \
-		 : READ_ONCE(((struct mutex *)(lock))->owner) == current)
+		 : READ_ONCE(((struct mutex *)(lock))->owner) == get_current())
 #define lockdep_assert_held(lock) ((void)WARN(!lockdep_is_held(lock), "%s is not held", #lock))
 #define assert_spin_locked(lock) BUG_ON(!spin_is_locked(lock))
 

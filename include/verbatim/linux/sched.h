@@ -25,9 +25,11 @@ struct task_struct {
 };
 
 struct task_struct *get_current(void);
+#ifdef __KERNEL__ /* <infiniband/verbs.h> has it as a name, and the library includes both */
 #define current get_current()
+#endif
 #define task_pid_nr(task) ((task)->pid)
-#define set_current_state(state) ((void)xchg(&current->__state, state))
+#define set_current_state(state) ((void)xchg(&get_current()->__state, state))
 #define __set_current_state set_current_state
 
 /* SIGINT and SIGTERM go to the task that loads the module and writes to its files. */

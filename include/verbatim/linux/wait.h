@@ -23,7 +23,8 @@ typedef struct wait_queue_entry {
 	}
 #define DECLARE_WAIT_QUEUE_HEAD(name) wait_queue_head_t name = __WAIT_QUEUE_HEAD_INITIALIZER(name)
 #define DECLARE_WAIT_QUEUE_HEAD_ONSTACK DECLARE_WAIT_QUEUE_HEAD
-#define DEFINE_WAIT(name) wait_queue_entry_t name = { current, false, LIST_HEAD_INIT((name).entry) }
+#define DEFINE_WAIT(name) \
+	wait_queue_entry_t name = { get_current(), false, LIST_HEAD_INIT((name).entry) }
 
 void init_waitqueue_head(wait_queue_head_t *queue);
 void prepare_to_wait(wait_queue_head_t *queue, wait_queue_entry_t *wait, int state);
@@ -40,24 +41,24 @@ void __wake_up(wait_queue_head_t *queue, unsigned int states, int exclusive);
 #define wake_up_interruptible_all(queue) __wake_up(queue, TASK_INTERRUPTIBLE, 0)
 
 /* Yields the jiffies left, at least 1, if @condition holds; 0 at the time-out; or -ERESTARTSYS. */
-#define __wait_event(queue, condition, state, timeout)                          \
-	({                                                                      \
-		DEFINE_WAIT(wait_);                                             \
-		long left_ = (timeout);                                         \
-                                                                                \
-		__might_sleep("wait_event");                                    \
-		for (;; left_ = __schedule_timeout(left_)) {                    \
-			prepare_to_wait(&(queue), &wait_, state);               \
-			if (condition)                                          \
-				left_ = left_ ?: 1;                             \
-			else if (left_ && signal_pending_state(state, current)) \
-				left_ = -ERESTARTSYS;                           \
-			else if (left_)                                         \
-				continue;                                       \
-			break;                                                  \
-		}                                                               \
-		finish_wait(&(queue), &wait_);                                  \
-		left_;                                                          \
+#define __wait_event(queue, condition, state, timeout)                                \
+	({                                                                            \
+		DEFINE_WAIT(wait_);                                                   \
+		long left_ = (timeout);                                               \
+                                                                                      \
+		__might_sleep("wait_event");                                          \
+		for (;; left_ = __schedule_timeout(left_)) {                          \
+			prepare_to_wait(&(queue), &wait_, state);                     \
+			if (condition)                                                \
+				left_ = left_ ?: 1;                                   \
+			else if (left_ && signal_pending_state(state, get_current())) \
+				left_ = -ERESTARTSYS;                                 \
+			else if (left_)                                               \
+				continue;                                             \
+			break;                                                        \
+		}                                                                     \
+		finish_wait(&(queue), &wait_);                                        \
+		left_;                                                                \
 	})
 
 static inline int __wait_error(long left)

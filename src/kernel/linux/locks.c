@@ -7,15 +7,15 @@
 /* Linux would hang here, or with its debugging on, stop. */
 static void take(struct mutex *mutex, const char *kind)
 {
-	if (READ_ONCE(mutex->owner) == current)
+	if (READ_ONCE(mutex->owner) == get_current())
 		panic("deadlock: this task holds the %s at %p already", kind, (void *)mutex);
 	pthread_mutex_lock(&mutex->lock);
-	WRITE_ONCE(mutex->owner, current);
+	WRITE_ONCE(mutex->owner, get_current());
 }
 
 static bool release(struct mutex *mutex, const char *kind)
 {
-	if (READ_ONCE(mutex->owner) != current) {
+	if (READ_ONCE(mutex->owner) != get_current()) {
 		vb_warn("this task does not hold the %s that it unlocks", kind);
 		return false;
 	}
@@ -46,7 +46,7 @@ int mutex_trylock(struct mutex *mutex)
 {
 	if (pthread_mutex_trylock(&mutex->lock))
 		return 0;
-	WRITE_ONCE(mutex->owner, current);
+	WRITE_ONCE(mutex->owner, get_current());
 	return 1;
 }
 
@@ -55,7 +55,7 @@ int mutex_lock_interruptible(struct mutex *mutex)
 {
 	might_sleep();
 	while (!mutex_trylock(mutex)) {
-		if (signal_pending(current))
+		if (signal_pending(get_current()))
 			return -EINTR;
 		set_current_state(TASK_INTERRUPTIBLE);
 		__schedule_timeout(1);

@@ -187,7 +187,7 @@ int proc_read(const char *path, FILE *to)
 		return (int)result;
 	if (!open.entry.ops->proc_read)
 		return close_file(&open, -EIO);
-	while (!signal_pending(current) &&
+	while (!signal_pending(get_current()) &&
 	       (result = open.entry.ops->proc_read(&open.file, page, sizeof(page),
 						   &open.file.f_pos)) > 0)
 		fwrite(page, 1, min((size_t)result, sizeof(page)), to);

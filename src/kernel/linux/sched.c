@@ -103,7 +103,7 @@ long __schedule_timeout(long timeout)
 	const u64 deadline =
 		endless ? VB_NEVER
 			: vb_now() + min((u64)max(timeout, 0L), VB_NEVER / 2 / VB_MSEC) * VB_MSEC;
-	struct task_struct *task = current;
+	struct task_struct *task = get_current();
 	unsigned int state;
 
 	while ((state = smp_load_acquire(&task->__state)) != TASK_RUNNING &&
@@ -118,7 +118,7 @@ long __schedule_timeout(long timeout)
 long schedule_timeout(long timeout)
 {
 	vb_might_sleep("schedule");
-	if (READ_ONCE(current->__state) != TASK_RUNNING)
+	if (READ_ONCE(get_current()->__state) != TASK_RUNNING)
 		return __schedule_timeout(timeout);
 	sched_yield();
 	return timeout;
@@ -184,8 +184,8 @@ struct task_struct *kthread_create(int (*function)(void *data), void *data, cons
 
 bool kthread_should_stop(void)
 {
-	return current->kthread &&
-	       __atomic_load_n(&current->kthread->should_stop, __ATOMIC_SEQ_CST);
+	return get_current()->kthread &&
+	       __atomic_load_n(&get_current()->kthread->should_stop, __ATOMIC_SEQ_CST);
 }
 
 int kthread_stop(struct task_struct *task)

@@ -29,7 +29,7 @@ ktime_t ktime_get_real(void)
 
 static long sleep_in(unsigned int state, long left)
 {
-	while (left && !signal_pending_state(state, current)) {
+	while (left && !signal_pending_state(state, get_current())) {
 		set_current_state(state);
 		left = __schedule_timeout(left);
 	}
@@ -88,7 +88,7 @@ static void call(struct timer_list *timer)
 	void (*const function)(struct timer_list *) = timer->function;
 
 	timers.running = timer;
-	timers.runner = current;
+	timers.runner = get_current();
 	pthread_mutex_unlock(&timers.lock);
 	vb_atomic_enter("in a timer's function");
 	function(timer);
@@ -152,7 +152,7 @@ static int delete_and_wait(struct timer_list *timer, bool for_good)
 {
 	LOCKED(&timers.lock);
 
-	if (timers.running == timer && timers.runner == current)
+	if (timers.running == timer && timers.runner == get_current())
 		panic("deadlock: a timer's function waits for itself");
 	while (timers.running == timer)
 		pthread_cond_wait(&timers.returned, &timers.lock);

@@ -132,7 +132,7 @@ long __wait_for_completion(const char *call, struct completion *completion, int 
 	LOCKED(lock);
 
 	while (!consume(completion)) {
-		if (signal_pending_state(state, current))
+		if (signal_pending_state(state, get_current()))
 			return -ERESTARTSYS;
 		if (!timeout)
 			return 0;

@@ -95,7 +95,7 @@ static void call_worker(void)
 
 static void run_work(struct work_struct *work)
 {
-	struct run run = { work, work->queue, work->ticket, current };
+	struct run run = { work, work->queue, work->ticket, get_current() };
 	const work_func_t function = work->func;
 
 	take_off(work);
@@ -224,7 +224,7 @@ static bool withdraw(struct work_struct *work, struct delayed_work *delayed)
 
 static void await_other_task(const struct run *run)
 {
-	if (run && run->task == current)
+	if (run && run->task == get_current())
 		panic("deadlock: work waits for itself, or for its own workqueue");
 	pthread_cond_wait(&pool.work_went, &pool.lock);
 }
@@ -325,7 +325,7 @@ static const struct run *run_up_to(const struct workqueue_struct *queue, u64 tic
 
 	list_for_each_entry(run, &pool.runs, link)
 		if (run->queue == queue && run->ticket <= ticket &&
-		    (!found || run->task == current))
+		    (!found || run->task == get_current()))
 			found = run;
 	return found;
 }
