@@ -198,8 +198,7 @@ static void check_survey(const struct trial *survey, const char *program)
 
 static void prepare_environment(void)
 {
-	/* ASan would end a crash with a status like any error's. What the user has set comes later.
-	 */
+	/* ASan would end a crash like any error. The user's own options come later, and win. */
 	char *asan =
 		format_string("abort_on_error=1:detect_leaks=0:%s", getenv("ASAN_OPTIONS") ?: "");
 
@@ -231,15 +230,12 @@ static int sweep_main(char **command)
 		timeout_text ? parse_time_option("timeout", timeout_text, VB_MSEC, 86400 * VB_SEC)
 			     : 0;
 	const size_t jobs = parse_count_option("jobs", jobs_text ?: "1", MAX_JOBS);
-	struct plan plan = { .limit = parse_count_option("limit",
-							 limit_text
-								 ?: completions ? "4"
-										: "1000",
+	const char *usual_limit = completions ? "4" : "1000";
+	const enum vb_fault_kind kind = completions ? VB_FAULT_WC_ERROR : VB_FAULT_CALL;
+	struct plan plan = { .limit = parse_count_option("limit", limit_text ?: usual_limit,
 							 UINT32_MAX) };
 	struct sweep sweep = { command, .timeout = timeout ?: FIRST_TIMEOUT, .grace = GRACE,
-			       .journal_room = SURVEY_ROOM,
-			       .surveyed =
-				       VB_BIT(completions ? VB_FAULT_WC_ERROR : VB_FAULT_CALL) };
+			       .journal_room = SURVEY_ROOM, .surveyed = VB_BIT(kind) };
 	struct trial survey = { 0 };
 	size_t planned = 1, failures;
 
