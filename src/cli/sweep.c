@@ -46,11 +46,10 @@ static uint64_t count_chances(const struct plan *plan, const struct vb_entry *en
 
 	if (completions)
 		return entry->number;
-	vb_journal_for_each(other, plan->survey,
-			    VB_ENTRY_CHANCES) if (other->instance == entry->instance &&
-						  !strcmp(other->process, entry->process) &&
-						  vb_call_matches(call_of(entry), call_of(other)))
-		count += other->number;
+	vb_journal_for_each(other, plan->survey, VB_ENTRY_CHANCES)
+		if (other->instance == entry->instance && !strcmp(other->process, entry->process) &&
+		    vb_call_matches(call_of(entry), call_of(other)))
+			count += other->number;
 	return count;
 }
 
@@ -98,8 +97,7 @@ static size_t count_trials(const struct plan *plan)
 {
 	size_t count = 0;
 
-	vb_journal_for_each(entry, plan->survey, VB_ENTRY_CHANCES)
-	{
+	vb_journal_for_each(entry, plan->survey, VB_ENTRY_CHANCES) {
 		const uint64_t chances = count_chances(plan, entry);
 
 		count += vb_min(chances, plan->limit);
@@ -116,7 +114,8 @@ static size_t count_processes(const struct vb_journal *survey)
 {
 	size_t count = 0;
 
-	vb_journal_for_each(process, survey, VB_ENTRY_PROCESS) count++;
+	vb_journal_for_each(process, survey, VB_ENTRY_PROCESS)
+		count++;
 	return count;
 }
 

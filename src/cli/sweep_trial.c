@@ -152,8 +152,9 @@ static void kill_descendants(struct supervisor *self)
 
 static const char *name_of(const struct vb_journal *journal, pid_t pid)
 {
-	vb_journal_for_each(process, journal,
-			    VB_ENTRY_PROCESS) if (process->pid == pid) return process->process;
+	vb_journal_for_each(process, journal, VB_ENTRY_PROCESS)
+		if (process->pid == pid)
+			return process->process;
 	return "a process";
 }
 
@@ -161,17 +162,18 @@ static void describe_hang(const struct supervisor *self, struct outcome *outcome
 {
 	struct text names = { 0 };
 
-	vb_journal_for_each(process, self->trial->journal,
-			    VB_ENTRY_PROCESS) if (!kill(process->pid, 0))
-		add_text(&names, ", ", "%s", process->process);
+	vb_journal_for_each(process, self->trial->journal, VB_ENTRY_PROCESS)
+		if (!kill(process->pid, 0))
+			add_text(&names, ", ", "%s", process->process);
 	snprintf(outcome->cause, sizeof(outcome->cause), "%s still ran after %.3g s",
 		 names.string ?: "the command", (double)self->sweep->timeout / VB_SEC);
 }
 
 static bool has_struck(const struct trial *trial)
 {
-	vb_journal_for_each(strike, trial->journal,
-			    VB_ENTRY_STRIKE) if (!strcmp(strike->text, trial->fault)) return true;
+	vb_journal_for_each(strike, trial->journal, VB_ENTRY_STRIKE)
+		if (!strcmp(strike->text, trial->fault))
+			return true;
 	return false;
 }
 

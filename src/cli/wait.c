@@ -48,14 +48,15 @@ static bool listens_by_tcp(int diag, int family, struct wanted *wanted)
 		     answer = NLMSG_NEXT(answer, length)) {
 			const struct inet_diag_msg *socket = NLMSG_DATA(answer);
 
-			if (answer->nlmsg_type != SOCK_DIAG_BY_FAMILY &&
-			    *(int *)NLMSG_DATA(answer) >= 0)
+			if (answer->nlmsg_type == SOCK_DIAG_BY_FAMILY)
+				found |= socket->id.idiag_sport == htons(wanted->port);
+			else if (*(int *)NLMSG_DATA(answer) >= 0) /* the end, and no error */
 				return found;
-			if (answer->nlmsg_type != SOCK_DIAG_BY_FAMILY)
-				length = 0;
-			found |= length && socket->id.idiag_sport == htons(wanted->port);
+			else
+				goto unlisted;
 		}
 	}
+unlisted:
 	if (family == AF_INET)
 		vb_reason_set(&wanted->blind, "this kernel does not list TCP sockets by sock_diag");
 	return found;

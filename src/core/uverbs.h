@@ -5,6 +5,8 @@
 
 #include "core/ucontext.h"
 
+#include <string.h>
+
 /* A domain with no local DMA key. In an inherited context it is good for nothing but freeing. */
 struct ib_pd *vb_ib_alloc_pd(struct ib_ucontext *context);
 
@@ -102,5 +104,24 @@ static inline enum vb_wr_op vb_wr_op_of(unsigned int opcode)
 
 	return opcode < ARRAY_SIZE(operations) ? operations[opcode] : VB_WR_OPS;
 }
+
+/* The fields that have one name, and one meaning, in every struct of a path. */
+#define VB_COPY_PLAIN_PATH_FIELDS(to, from)                                          \
+	do {                                                                         \
+		memcpy(&(to)->dgid, &(from)->dgid, sizeof((to)->dgid));              \
+		memcpy(&(to)->sgid, &(from)->sgid, sizeof((to)->sgid));              \
+		(to)->flow_label = (from)->flow_label;                               \
+		(to)->hop_limit = (from)->hop_limit;                                 \
+		(to)->traffic_class = (from)->traffic_class;                         \
+		(to)->numb_path = (from)->numb_path;                                 \
+		(to)->pkey = (from)->pkey;                                           \
+		(to)->sl = (from)->sl;                                               \
+		(to)->mtu_selector = (from)->mtu_selector;                           \
+		(to)->mtu = (from)->mtu;                                             \
+		(to)->rate_selector = (from)->rate_selector;                         \
+		(to)->rate = (from)->rate;                                           \
+		(to)->packet_life_time_selector = (from)->packet_life_time_selector; \
+		(to)->packet_life_time = (from)->packet_life_time;                   \
+	} while (0)
 
 #endif

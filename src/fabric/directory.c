@@ -179,8 +179,7 @@ static int check_shared(const char *path, int fd, struct stat *status, struct vb
 	return 0;
 }
 
-/* Nobody is led into a shared fabric unawares: it takes --share, or one's own or root's decision.
- */
+/* Nobody enters a shared fabric unawares: it takes --share, or one's own or root's decision. */
 static int check_access(const char *path, int fd, struct vb_reason *why)
 {
 	struct stat status, mark;

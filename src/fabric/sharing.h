@@ -15,8 +15,7 @@
 /* Of the directory, whose group all its files inherit. */
 #define SHARED_MODE (S_ISGID | S_IRWXU | S_IRWXG)
 
-/* What a private fabric's @mode is in the fabric @dir, which may be shared. It has its file type.
- */
+/* What a private fabric's @mode, with its file type, is in the fabric @dir. */
 mode_t vb_fabric_mode(int dir, mode_t mode);
 /*
  * Makes an empty file or directory there with that mode, whatever the umask is, unless it exists.

@@ -130,14 +130,24 @@ void journal_add(enum vb_entry_kind kind, const char *text)
 
 bool journal_has(enum vb_entry_kind kind, const char *text)
 {
-	vb_journal_for_each(entry, own.journal, kind) if (!strcmp(entry->text, text)) return true;
+	vb_journal_for_each(entry, own.journal, kind)
+		if (!strcmp(entry->text, text))
+			return true;
 	return false;
+}
+
+bool journal_add_once(enum vb_entry_kind kind, const char *text)
+{
+	const bool is_new = !journal_has(kind, text);
+
+	if (is_new)
+		journal_add(kind, text);
+	return is_new;
 }
 
 void journal_count_chance(const char *fault)
 {
-	vb_journal_for_each(entry, own.journal, VB_ENTRY_CHANCES)
-	{
+	vb_journal_for_each(entry, own.journal, VB_ENTRY_CHANCES) {
 		if (entry->instance == vb_load(&own.instance) && !strcmp(entry->text, fault) &&
 		    !strcmp(entry->process, process_name())) {
 			atomic_fetch_add(&((struct vb_entry *)entry)->number, 1);
@@ -176,11 +186,9 @@ void vb_journal_at_exit(void)
 	    vb_load(&own.journal->used) > own.room || !vb_settings()->faults)
 		return;
 	count = vb_faults_parse(vb_settings()->faults, faults, &(struct vb_reason){ "" });
-	for (int i = 0; i < count; i++) {
-		if (journal_has(VB_ENTRY_STRIKE, faults[i].text) ||
-		    journal_has(VB_ENTRY_NO_STRIKE, faults[i].text))
-			continue;
-		journal_add(VB_ENTRY_NO_STRIKE, faults[i].text);
-		vb_say("the fault %s never struck in any process of this command", faults[i].text);
-	}
+	for (int i = 0; i < count; i++)
+		if (!journal_has(VB_ENTRY_STRIKE, faults[i].text) &&
+		    journal_add_once(VB_ENTRY_NO_STRIKE, faults[i].text))
+			vb_say("the fault %s never struck in any process of this command",
+			       faults[i].text);
 }

@@ -70,6 +70,8 @@ uint32_t journal_enroll(void);
 void journal_add(enum vb_entry_kind kind, const char *text);
 /* Whether any process has added this. */
 bool journal_has(enum vb_entry_kind kind, const char *text);
+/* Adds it unless one has. Returns whether none had. */
+bool journal_add_once(enum vb_entry_kind kind, const char *text);
 void journal_count_chance(const char *fault);
 
 /* As "SIGSEGV", for a signal by which a program dies of its own fault; NULL for the others. */

@@ -66,27 +66,14 @@ void ibv_copy_qp_attr_from_kern(struct ibv_qp_attr *to, struct ib_uverbs_qp_attr
 	ibv_copy_ah_attr_from_kern(&to->alt_ah_attr, &from->alt_ah_attr);
 }
 
-#define COPY_PATH_RECORD(to, from)                                                   \
-	do {                                                                         \
-		memcpy(&(to)->dgid, &(from)->dgid, sizeof((to)->dgid));              \
-		memcpy(&(to)->sgid, &(from)->sgid, sizeof((to)->sgid));              \
-		(to)->dlid = (from)->dlid;                                           \
-		(to)->slid = (from)->slid;                                           \
-		(to)->raw_traffic = !!(from)->raw_traffic;                           \
-		(to)->flow_label = (from)->flow_label;                               \
-		(to)->hop_limit = (from)->hop_limit;                                 \
-		(to)->traffic_class = (from)->traffic_class;                         \
-		(to)->reversible = !!(from)->reversible;                             \
-		(to)->numb_path = (from)->numb_path;                                 \
-		(to)->pkey = (from)->pkey;                                           \
-		(to)->sl = (from)->sl;                                               \
-		(to)->mtu_selector = (from)->mtu_selector;                           \
-		(to)->mtu = (from)->mtu;                                             \
-		(to)->rate_selector = (from)->rate_selector;                         \
-		(to)->rate = (from)->rate;                                           \
-		(to)->packet_life_time_selector = (from)->packet_life_time_selector; \
-		(to)->packet_life_time = (from)->packet_life_time;                   \
-		(to)->preference = (from)->preference;                               \
+#define COPY_PATH_RECORD(to, from)                         \
+	do {                                               \
+		VB_COPY_PLAIN_PATH_FIELDS(to, from);       \
+		(to)->dlid = (from)->dlid;                 \
+		(to)->slid = (from)->slid;                 \
+		(to)->raw_traffic = !!(from)->raw_traffic; \
+		(to)->reversible = !!(from)->reversible;   \
+		(to)->preference = (from)->preference;     \
 	} while (0)
 
 void ibv_copy_path_rec_from_kern(struct ibv_sa_path_rec *to, struct ib_user_path_rec *from)

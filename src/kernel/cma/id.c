@@ -3,27 +3,8 @@
 #include "kernel/cma/id.h"
 
 #include "core/ucontext.h"
+#include "core/uverbs.h"
 #include "device/hca/adapter.h"
-
-/* The fields that have one name, and one meaning, in both structs of a path. */
-#define COPY_PATH(to, from)                                                          \
-	do {                                                                         \
-		memcpy(&(to)->dgid, &(from)->dgid, sizeof((to)->dgid));              \
-		memcpy(&(to)->sgid, &(from)->sgid, sizeof((to)->sgid));              \
-		(to)->flow_label = (from)->flow_label;                               \
-		(to)->hop_limit = (from)->hop_limit;                                 \
-		(to)->traffic_class = (from)->traffic_class;                         \
-		(to)->reversible = (from)->reversible;                               \
-		(to)->numb_path = (from)->numb_path;                                 \
-		(to)->pkey = (from)->pkey;                                           \
-		(to)->sl = (from)->sl;                                               \
-		(to)->mtu_selector = (from)->mtu_selector;                           \
-		(to)->mtu = (from)->mtu;                                             \
-		(to)->rate_selector = (from)->rate_selector;                         \
-		(to)->rate = (from)->rate;                                           \
-		(to)->packet_life_time_selector = (from)->packet_life_time_selector; \
-		(to)->packet_life_time = (from)->packet_life_time;                   \
-	} while (0)
 
 struct kernel_id *id_alloc(enum rdma_ucm_port_space ps, enum ib_qp_type qp_type)
 {
@@ -111,7 +92,8 @@ void id_refresh(struct kernel_id *id)
 		return;
 	id->id.device = vb_ib_device_of(route.adapter);
 	id->id.port_num = route.port_num;
-	COPY_PATH(&id->path, &route.path);
+	VB_COPY_PLAIN_PATH_FIELDS(&id->path, &route.path);
+	id->path.reversible = route.path.reversible;
 	if (!route.has_path)
 		return;
 	id->path.ib.dlid = route.path.dlid;
@@ -173,7 +155,8 @@ int rdma_set_ib_path(struct rdma_cm_id *id, struct sa_path_rec *path_rec)
 
 	if (error)
 		return error;
-	COPY_PATH(&path, path_rec);
+	VB_COPY_PLAIN_PATH_FIELDS(&path, path_rec);
+	path.reversible = path_rec->reversible;
 	path.dlid = path_rec->ib.dlid;
 	return vb_cm_set_path(to_kernel_id(id)->cm, &path);
 }

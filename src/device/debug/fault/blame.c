@@ -92,8 +92,7 @@ void faults_report_unstruck(void)
 		else if (fault.kind != VB_FAULT_MEMLOCK && !(OUTAGES & VB_BIT(fault.kind)))
 			vb_reason_set(&cause, ": it had %" PRIu64 " chance%s", fault.chances,
 				      fault.chances == 1 ? "" : "s");
-		if (!journal_has(VB_ENTRY_NO_STRIKE, fault.text))
-			journal_add(VB_ENTRY_NO_STRIKE, fault.text);
+		journal_add_once(VB_ENTRY_NO_STRIKE, fault.text);
 		vb_say("the fault %s never struck in this process%s", fault.text, cause.text);
 	}
 }

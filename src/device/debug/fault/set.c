@@ -59,7 +59,9 @@ static void show(void)
 {
 	struct pool_fault *shown = faults.shown;
 
-	for_each_fault(fault) if (shown && fault->applies) *shown++ = fault->state;
+	for_each_fault(fault)
+		if (shown && fault->applies)
+			*shown++ = fault->state;
 	if (shown && shown != faults.shown + VB_MAX_FAULTS)
 		*shown->text = '\0';
 }
@@ -68,8 +70,7 @@ static void arm(void)
 {
 	unsigned int kinds = surveyed_kinds();
 
-	for_each_fault(fault)
-	{
+	for_each_fault(fault) {
 		fault->applies = names_this_process(&fault->spec);
 		kinds |= fault->applies ? VB_BIT(fault->spec.kind) : 0;
 	}
@@ -82,15 +83,17 @@ static void remove_where(bool (*is_over)(const struct fault *fault, uint64_t now
 	const uint64_t now = vb_now();
 	int kept = 0;
 
-	for_each_fault(fault) if (!is_over(fault, now)) faults.all[kept++] = *fault;
+	for_each_fault(fault)
+		if (!is_over(fault, now))
+			faults.all[kept++] = *fault;
 	faults.count = kept;
 	arm();
 }
 
 static void note_strike(struct fault *fault, uint32_t qpn, uint64_t now)
 {
-	if (!fault->state.strikes++ && !journal_has(VB_ENTRY_STRIKE, fault->spec.text))
-		journal_add(VB_ENTRY_STRIKE, fault->spec.text);
+	if (!fault->state.strikes++)
+		journal_add_once(VB_ENTRY_STRIKE, fault->spec.text);
 	fault->state.last_strike = now;
 	if (qpn)
 		fault->state.struck_qps[qpn % STRUCK_QP_BITS / 64] |= UINT64_C(1) << qpn % 64;
@@ -170,7 +173,8 @@ static void enroll(void)
 	bool counts = vb_journal_is_of_sweep();
 
 	vb_lock(&faults.lock);
-	for_each_fault(fault) counts |= !!fault->spec.instance;
+	for_each_fault(fault)
+		counts |= !!fault->spec.instance;
 	if (counts && !vb_load(&faults.enrolled))
 		faults.instance = journal_enroll();
 	arm();
@@ -244,8 +248,7 @@ bool faults_copy(unsigned int index, struct pool_fault *copy)
 
 	if (!vb_load(&faults.enrolled) || !tap_lock_on_the_way_out(&faults.lock))
 		return false;
-	for_each_fault(fault)
-	{
+	for_each_fault(fault) {
 		if (fault->applies && !found && !index--) {
 			*copy = fault->state;
 			found = true;
@@ -286,9 +289,9 @@ void faults_note_qp(uint32_t qpn)
 	vb_lock(&faults.lock);
 	if (faults.created < VB_BLOCK_SIZE - 1) {
 		faults.first_qps[++faults.created] = qpn;
-		for_each_fault(fault) is_target |= fault->applies &&
-						   fault->spec.qp == faults.created &&
-						   is_of_sweep(&fault->spec);
+		for_each_fault(fault)
+			is_target |= fault->applies && fault->spec.qp == faults.created &&
+				     is_of_sweep(&fault->spec);
 	}
 	vb_unlock(&faults.lock);
 	if (is_target)
@@ -353,8 +356,7 @@ bool fault_strikes(enum vb_fault_kind kind, const struct chance *chance,
 	now = vb_now();
 	vb_lock(&faults.lock);
 	/* Each fault counts its chances whatever the others do. */
-	for_each_fault(fault)
-	{
+	for_each_fault(fault) {
 		if (in_force(fault, kind, now) && selects(&fault->spec, chance) &&
 		    takes_chance(fault, chance, now) && !strikes) {
 			*struck = fault->spec;
@@ -371,10 +373,10 @@ bool fault_strikes(enum vb_fault_kind kind, const struct chance *chance,
 void faults_count_lasting(enum vb_fault_kind kind, uint64_t now, uint64_t pinned)
 {
 	vb_lock(&faults.lock);
-	for_each_fault(fault) if (in_force(fault, kind, now) &&
-				  (kind == VB_FAULT_MEMLOCK ? pinned > fault->spec.limit
-							    : !fault->state.strikes))
-		note_strike(fault, 0, now);
+	for_each_fault(fault)
+		if (in_force(fault, kind, now) &&
+		    (kind == VB_FAULT_MEMLOCK ? pinned > fault->spec.limit : !fault->state.strikes))
+			note_strike(fault, 0, now);
 	show();
 	vb_unlock(&faults.lock);
 }
@@ -384,8 +386,7 @@ bool fault_in_force(enum vb_fault_kind kind, uint64_t now, struct vb_fault_spec 
 	bool found = false;
 
 	vb_lock(&faults.lock);
-	for_each_fault(fault)
-	{
+	for_each_fault(fault) {
 		if (in_force(fault, kind, now) && (!found || fault->spec.limit < lowest->limit)) {
 			*lowest = fault->spec;
 			found = true;
@@ -400,9 +401,10 @@ uint64_t faults_next_change(unsigned int kinds, uint64_t now)
 	uint64_t next = VB_NEVER;
 
 	vb_lock(&faults.lock);
-	for_each_fault(fault) if ((kinds & VB_BIT(fault->spec.kind)) && fault->applies &&
-				  now < fault->state.ends) next =
-		vb_min(next, now < fault->state.begins ? fault->state.begins : fault->state.ends);
+	for_each_fault(fault)
+		if ((kinds & VB_BIT(fault->spec.kind)) && fault->applies && now < fault->state.ends)
+			next = vb_min(next, now < fault->state.begins ? fault->state.begins
+								      : fault->state.ends);
 	vb_unlock(&faults.lock);
 	return next;
 }
