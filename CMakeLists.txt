@@ -16,7 +16,7 @@ include(cmake/programs.cmake)
 
 vb_glob(sources src/cli)
 add_executable(verbatim-cli ${sources})
-list(TRANSFORM VB_PRELOADED REPLACE ".+" "\"lib\\0.so.1\"" OUTPUT_VARIABLE sonames)
+list(TRANSFORM VB_PRELOADED REPLACE ".+" "\"$<TARGET_SONAME_FILE_NAME:\\0>\"" OUTPUT_VARIABLE sonames)
 list(JOIN sonames "," sonames)
 target_compile_definitions(verbatim-cli PRIVATE
 	VERBATIM_VERSION="${PROJECT_VERSION}" VERBATIM_PRELOADED=${sonames})

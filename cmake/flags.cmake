@@ -46,7 +46,7 @@ if(VERBATIM_LTO)
 endif()
 
 include(CheckIncludeFile)
-foreach(header infiniband/verbs.h infiniband/mlx5dv.h rdma/rdma_cma.h)
+foreach(header infiniband/verbs.h infiniband/mlx5dv.h infiniband/umad.h rdma/rdma_cma.h)
 	string(MAKE_C_IDENTIFIER "HAVE_${header}" found)
 	check_include_file(${header} ${found})
 	if(NOT ${found})

@@ -56,7 +56,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # ISA-L is opened at run time, and only makes checksums faster.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libisal2)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-utils, perftest, libibverbs-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-utils, infiniband-diags, perftest, libibverbs-dev")
 # Packaging needs the product alone, not the tests.
 set(CMAKE_SKIP_INSTALL_ALL_DEPENDENCY ON)
 include(CPack)

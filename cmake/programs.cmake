@@ -4,7 +4,7 @@
 # vb_program(NAME SOURCE...): a program of the build tree that may call any of our libraries.
 function(vb_program name)
 	add_executable(${name} ${ARGN})
-	target_link_libraries(${name} PRIVATE mlx5 rdmacm ibverbs verbatim ${CMAKE_DL_LIBS})
+	target_link_libraries(${name} PRIVATE ibumad mlx5 rdmacm ibverbs verbatim ${CMAKE_DL_LIBS})
 	set_target_properties(${name} PROPERTIES
 		INSTALL_RPATH "${PROJECT_BINARY_DIR}/lib/verbatim;${PROJECT_BINARY_DIR}/lib")
 	add_dependencies(${name} product)

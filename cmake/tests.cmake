@@ -59,4 +59,10 @@ foreach(test ${tests})
 	endif()
 	vb_test_program(${area} tests/${test})
 endforeach()
+
+# A fuzzer has its own compiler and sanitizers, so the plain build alone makes it.
+find_program(CLANG clang)
+if(CLANG AND NOT VERBATIM_SANITIZE)
+	add_subdirectory(tests/fuzz/library)
+endif()
 vb_add_subdirectories(tests)

@@ -41,6 +41,16 @@ void require_cables(const struct targets *targets)
 			    end_name(target->first_end));
 }
 
+int give_order(const char *text, vb_order_listener *hear, void *context)
+{
+	const int members = vb_give_order(text, hear, context);
+
+	if (members < 0)
+		die(EXIT_FAILURE, "cannot reach the programs of %s: %s", vb_fabric_dir_path(),
+		    strerror(-members));
+	return members;
+}
+
 static void note_reply(int pid, char *reply, void *unused)
 {
 	(void)unused;
@@ -48,21 +58,25 @@ static void note_reply(int pid, char *reply, void *unused)
 		printf("process %d is stopped or busy, and hears of it when it goes on\n", pid);
 }
 
-bool change_fabric(vb_editor *edit, void *context)
+void begin_change(void)
 {
-	int err;
-
 	/* Only a member may write to the fabric. */
 	if (vb_fabric_join())
 		exit(EXIT_FAILURE);
-	err = vb_conditions_change(edit, context);
+}
+
+void end_change(int err)
+{
 	vb_fabric_leave();
-	if (err == -ECANCELED)
-		return false;
 	if (err)
 		die(EXIT_FAILURE, "cannot change the fabric %s: %s", vb_fabric_dir_path(),
 		    err == -EBUSY ? "several commands that change it are stopped; end them"
 				  : strerror(-err));
 	give_order(VB_ORDER_REVIEW, note_reply, NULL);
-	return true;
+}
+
+void change_fabric(vb_editor *edit, void *context)
+{
+	begin_change();
+	end_change(vb_conditions_change(edit, context));
 }

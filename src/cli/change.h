@@ -22,8 +22,11 @@ struct targets find_targets(char **names, size_t count, const char *usage);
 /* Exits if one of them is a port that has no cable. */
 void require_cables(const struct targets *targets);
 size_t count_words(char **words);
-/* When this returns, each program that runs has its events. False if @edit has declined. */
-bool change_fabric(vb_editor *edit, void *context);
+/* After the end each program that runs has its events. It exits if @err is a negative errno. */
+void begin_change(void);
+void end_change(int err);
+/* Both, around a change of the conditions. */
+void change_fabric(vb_editor *edit, void *context);
 
 /* link_set.c and link_list.c */
 void link_set(char **operands);

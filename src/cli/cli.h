@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "link/orders.h"
+
 enum {
 	EXIT_USAGE = 2,
 	EXIT_CANNOT_EXECUTE = 126,
@@ -25,7 +27,7 @@ struct own_option {
 };
 
 /* For subcommand::options. The first say which fabric is meant, and what its ports are called. */
-#define FABRIC_OPTIONS "fabric share topology hosts rails host model devices ports address"
+#define FABRIC_OPTIONS "fabric share topology hosts rails host sm model devices ports address"
 #define ALL_OPTIONS "*"
 
 struct subcommand {
@@ -55,6 +57,7 @@ extern const struct subcommand inject_subcommand;
 extern const struct subcommand link_subcommand;
 extern const struct subcommand partition_subcommand;
 extern const struct subcommand heal_subcommand;
+extern const struct subcommand sm_subcommand;
 extern const struct subcommand topology_subcommand;
 extern const struct subcommand map_subcommand;
 extern const struct subcommand ssh_subcommand;
@@ -113,12 +116,10 @@ void print_help_of(const struct subcommand *subcommand);
 /* Prints an indented paragraph. */
 void print_wrapped(const char *text);
 
-/* orders.c */
+/* change.c */
 
-/* @reply is NULL if the process is stopped or busy. Then it takes the order when it goes on. */
-typedef void order_listener(int pid, char *reply, void *context);
-/* Returns the number of members that it has reached. */
-int give_order(const char *text, order_listener *hear, void *context);
+/* vb_give_order(), which exits if it fails. */
+int give_order(const char *text, vb_order_listener *hear, void *context);
 
 /* environment.c */
 

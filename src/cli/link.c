@@ -13,21 +13,6 @@ struct request {
 	bool up;
 };
 
-/* Either end mends the cable. Only `link up` ends what --admin began. */
-static void set_cable(const struct vb_conditions *conditions, uint32_t end, bool up)
-{
-	const uint32_t peer = vb_topology()->ends[end].peer;
-	uint8_t *state = &conditions->ends[end].state;
-
-	if (peer == VB_NONE)
-		return;
-	if (up)
-		*state = conditions->ends[peer].state = VB_CABLE_UP;
-	else
-		*state =
-			vb_max(*state, admin && port_at(end) ? VB_CABLE_ADMIN_DOWN : VB_CABLE_DOWN);
-}
-
 static bool set_cables(const struct vb_conditions *conditions, void *context)
 {
 	const struct request *request = context;
@@ -37,7 +22,10 @@ static bool set_cables(const struct vb_conditions *conditions, void *context)
 			conditions->switched_off[target->node] = !request->up;
 		else
 			for_each_end_of(end, target)
-				set_cable(conditions, end, request->up);
+				vb_cable_set(conditions, end,
+					     request->up	     ? VB_CABLE_UP
+					     : admin && port_at(end) ? VB_CABLE_ADMIN_DOWN
+								     : VB_CABLE_DOWN);
 	}
 	return true;
 }

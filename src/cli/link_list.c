@@ -19,7 +19,7 @@ static int name_width = LEAST_NAME_WIDTH;
 static void finish_row(uint32_t end, int pad)
 {
 	const uint32_t peer = vb_topology()->ends[end].peer;
-	char *settings = describe_settings(end);
+	char *settings = describe_settings(end, true);
 
 	if (!vb_cluster()->is_lone) {
 		char *name = peer == VB_NONE ? format_string("-") : end_name(peer);
@@ -38,8 +38,8 @@ static void print_port(const struct fabric_port *port)
 	char address[INET6_ADDRSTRLEN], lid[8] = "-";
 
 	inet_ntop(ipv4 ? AF_INET : AF_INET6, gid.raw + (ipv4 ? 12 : 0), address, sizeof(address));
-	if (vb_port_lid(port->id))
-		snprintf(lid, sizeof(lid), "%u", vb_port_lid(port->id));
+	if (port->lid)
+		snprintf(lid, sizeof(lid), "%u", port->lid);
 	printf("%-*s%-12s%-12s%-*s%s", name_width, port->name.text, port_state_name(port),
 	       vb_port_is_ethernet(port->id) ? "Ethernet" : "InfiniBand",
 	       vb_cluster()->is_lone ? 5 : 7, lid, address);

@@ -6,6 +6,7 @@
 
 #include "cli/change.h"
 #include "cli/cli.h"
+#include "fabric/subnet.h"
 #include "util/clock.h"
 #include "util/quantity.h"
 
@@ -26,7 +27,7 @@ struct request {
 	struct targets targets;
 	bool given[KEYS];
 	uint64_t values[KEYS];
-	uint16_t pkeys[VB_PKEYS]; /* as struct vb_conditions has them */
+	uint16_t pkeys[VB_PKEYS];
 };
 
 static bool parse_delay(const char *text, struct request *request, struct vb_reason *why)
@@ -72,8 +73,8 @@ static bool parse_pkeys(const char *text, struct request *request, struct vb_rea
 	for (; good && rest; count++) {
 		good = count < VB_PKEYS && vb_parse_number(strsep(&rest, ","), &key, NULL) &&
 		       key <= UINT16_MAX;
-		if (good && (key || count || rest))
-			request->pkeys[count] = key ^ vb_default_pkey_at(count);
+		if (good)
+			request->pkeys[count] = key || count || rest ? key : VB_DEFAULT_PKEY;
 	}
 	free(list);
 	return good ||
@@ -136,14 +137,20 @@ static bool apply(const struct vb_conditions *conditions, void *context)
 		if (is_card && request->given[RATE])
 			conditions->card_rates[vb_topology()->nodes[target->node].card] =
 				request->values[RATE];
-		for_each_end_of(end, target) {
+		for_each_end_of(end, target)
 			set_cable(conditions, end, request, !is_card);
-			if (request->given[PKEYS])
-				memcpy(conditions->pkeys[end], request->pkeys,
-				       sizeof(request->pkeys));
-		}
 	}
 	return true;
+}
+
+static int set_pkeys(const struct request *request)
+{
+	int err = 0;
+
+	for_each_target(target, &request->targets)
+		for_each_end_of(end, target)
+			err = err ?: vb_pkeys_set(end, request->pkeys);
+	return err;
 }
 
 /* A switch's name may have the sign too, but not after small letters alone. */
@@ -170,6 +177,9 @@ void link_set(char **operands)
 		if (request.given[PKEYS] && target->node >= vb_topology()->head->adapters)
 			die(EXIT_USAGE, "pkeys= is for an adapter's port, and '%s' is of a switch",
 			    operands[target - request.targets.all]);
-	change_fabric(apply, &request);
+	begin_change();
+	end_change(vb_conditions_change(apply, &request)
+			   ?: request.given[PKEYS] ? set_pkeys(&request)
+						   : 0);
 	free(request.targets.all);
 }

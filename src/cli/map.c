@@ -48,7 +48,7 @@ static struct line line_at(uint32_t end, const struct vb_conditions *conditions,
 		.name = near,
 		.load = load ? format_string("%sB", with_prefix((double)load).text)
 			     : format_string("%s", ""),
-		.settings = describe_settings(end),
+		.settings = describe_settings(end, true),
 		.title = format_string("%s - %s: %" PRIu64 " bytes there, %" PRIu64 " back", near,
 				       far, loads[end], loads[peer]),
 	};

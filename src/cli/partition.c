@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* verbatim partition and heal. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/change.h"
 #include "cli/cli.h"
+#include "fabric/subnet.h"
 
 static const char *one_way;
 
@@ -41,6 +43,7 @@ static int partition_main(char **operands)
 {
 	uint32_t count = 0;
 	bool *named;
+	int err;
 
 	require_fabric();
 	if (vb_cluster()->is_lone)
@@ -53,7 +56,10 @@ static int partition_main(char **operands)
 		die(EXIT_USAGE,
 		    "partition needs some of the hosts, and not all, as in: partition %s",
 		    vb_host_name(0));
-	if (!change_fabric(cut_off, named))
+	begin_change();
+	err = vb_conditions_change(cut_off, named);
+	end_change(err == -ECANCELED ? 0 : err);
+	if (err)
 		die(EXIT_FAILURE, "a fabric holds %d partitions; verbatim heal ends them",
 		    VB_MAX_PARTITIONS);
 	free(named);
@@ -70,7 +76,6 @@ static bool mend_all(const struct vb_conditions *conditions, void *unused)
 	memset(conditions->partitions_of, 0, head->hosts * sizeof(*conditions->partitions_of));
 	memset(conditions->card_rates, 0, head->adapters * sizeof(*conditions->card_rates));
 	memset(conditions->ends, 0, head->ends * sizeof(*conditions->ends));
-	memset(conditions->pkeys, 0, head->adapter_ends * sizeof(*conditions->pkeys));
 	memset(conditions->switched_off, 0, head->nodes);
 	for (uint32_t node = 0; node < head->adapters; node++)
 		vb_slot_set(&conditions->slots[node], true);
@@ -81,7 +86,9 @@ static int heal_main(char **operands)
 {
 	(void)operands;
 	require_fabric();
-	change_fabric(mend_all, NULL);
+	begin_change();
+	vb_subnet_heal();
+	end_change(vb_conditions_change(mend_all, NULL));
 	return EXIT_SUCCESS;
 }
 

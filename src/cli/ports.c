@@ -23,6 +23,7 @@ static void add_port(uint32_t end, const struct vb_declaration *declared)
 								       : VB_MODEL_MLX5;
 	const vb_port_t id = vb_end_port(end, ethernet);
 	const struct vb_slot *slot = &ports.conditions.slots[vb_topology()->ends[end].node];
+	const bool managed = !ethernet && (ports.version & VB_MANAGED);
 
 	ports.all[ports.count++] = (struct fabric_port){
 		.id = id,
@@ -30,6 +31,11 @@ static void add_port(uint32_t end, const struct vb_declaration *declared)
 		.adapter = vb_adapter_name(id, model),
 		.name = vb_port_name_as(id, model),
 		.cable = vb_slot_cable_state(slot, id),
+		.lid = managed	  ? vb_port_lid(id)
+		       : ethernet ? 0
+				  : vb_topology()->ends[end].lid,
+		.state = managed ? vb_link_of(end, &ports.conditions.ends[end]).state
+				 : IBV_PORT_ACTIVE,
 		.unplugged = vb_slot_is_unplugged(slot),
 	};
 }
@@ -44,6 +50,7 @@ const struct fabric_ports *list_ports(void)
 	ports = (struct fabric_ports){ allocate(ends, sizeof(*ports.all)) };
 	if (!vb_conditions_copy(&ports.conditions))
 		die(EXIT_FAILURE, "out of memory");
+	ports.version = vb_conditions_version() | (vb_cluster()->external_sm ? VB_MANAGED : 0);
 	vb_declarations_read(declared);
 	for (uint32_t end = 0; end < ends; end++) {
 		const vb_port_t id = vb_end_port(end, true);
@@ -76,6 +83,8 @@ const char *port_state_name(const struct fabric_port *port)
 
 	if (port->unplugged)
 		return "unplugged";
+	if (vb_cable_works(&ports.conditions, port->end) && port->state != IBV_PORT_ACTIVE)
+		return port->state == IBV_PORT_INIT ? "init" : "armed";
 	return vb_topology()->ends[port->end].peer == VB_NONE ? "uncabled" : names[port->cable];
 }
 
@@ -110,18 +119,19 @@ static void add_amount(struct text *to, const char *name, uint64_t amount, const
 
 static const char *const rate_units[] = { "b/s", "kb/s", "Mb/s", "Gb/s", NULL };
 
-static void add_pkeys(struct text *to, const uint16_t *stored)
+static void add_pkeys(struct text *to, uint32_t end)
 {
 	unsigned int count = VB_PKEYS;
+	uint16_t pkeys[VB_PKEYS];
 
-	while (count && !stored[count - 1])
+	vb_pkeys_read(end, pkeys);
+	while (count && pkeys[count - 1] == vb_default_pkey_at(count - 1))
 		count--;
 	for (unsigned int i = 0; i < count; i++)
-		add_text(to, i ? "," : " ", "%s0x%04x",
-			 i ? "" : "pkeys=", stored[i] ^ vb_default_pkey_at(i));
+		add_text(to, i ? "," : " ", "%s0x%04x", i ? "" : "pkeys=", pkeys[i]);
 }
 
-char *describe_settings(uint32_t end)
+char *describe_settings(uint32_t end, bool with_pkeys)
 {
 	const struct vb_shape *shape = &ports.conditions.ends[end].shape;
 	struct text text = { 0 };
@@ -133,7 +143,8 @@ char *describe_settings(uint32_t end)
 	if (shape->mtu)
 		add_text(&text, " ", "mtu=%u", vb_mtu_bytes(shape->mtu));
 	if (end < vb_topology()->head->adapter_ends) {
-		add_pkeys(&text, ports.conditions.pkeys[end]);
+		if (with_pkeys && (ports.version & VB_KEYED))
+			add_pkeys(&text, end);
 		add_amount(&text, "card-rate",
 			   ports.conditions.card_rates[vb_node_of(vb_topology(), end)->card],
 			   rate_units);
@@ -186,10 +197,22 @@ static void list_end(struct list *list, uint32_t end)
 	if (begins && !(port && port->unplugged) &&
 	    (conditions[end].state || conditions[vb_topology()->ends[end].peer].state))
 		add_item(list, "the cable of ", end_name(end), "is", " down");
-	settings = port || begins ? describe_settings(end) : NULL;
+	settings = port || begins ? describe_settings(end, !vb_cluster()->external_sm) : NULL;
 	if (settings && *settings)
 		add_item(list, "", end_name(end), "has ", settings);
 	free(settings);
+}
+
+static void list_switch(struct list *list, uint32_t node)
+{
+	const char *name = vb_text(vb_topology(), vb_topology()->nodes[node].name);
+
+	if (ports.conditions.switched_off[node])
+		add_item(list, "", format_string("%s", name), "is", " down");
+	else if ((ports.version & VB_MANAGED) && !vb_cluster()->external_sm && vb_is_switch(node) &&
+		 vb_switch_has_tables(node))
+		add_item(list, "", format_string("%s", name), "has",
+			 " a table that was set by hand");
 }
 
 static void list_partitions(struct list *list)
@@ -213,11 +236,8 @@ char *describe_impairments(void)
 	struct list list = { .most = most };
 
 	list_partitions(&list);
-	for (uint32_t node = 0; node < topology->head->nodes; node++)
-		if (ports.conditions.switched_off[node])
-			add_item(&list, "",
-				 format_string("%s", vb_text(topology, topology->nodes[node].name)),
-				 "is", " down");
+	for (uint32_t node = topology->head->adapters; node < topology->head->nodes; node++)
+		list_switch(&list, node);
 	for (uint32_t end = 0; end < topology->head->ends; end++)
 		list_end(&list, end);
 	if (list.count > most)
@@ -232,7 +252,9 @@ void prepare_ports(void)
 	/* For `verbatim link`. If this fails, opening a device will say why. */
 	if (vb_cluster()->is_lone && vb_next_port(vb_first_port()) != VB_NO_PORT)
 		vb_slots_declare();
-	if (!(vb_conditions_version() & VB_IMPAIRED))
+	/* What an external subnet manager has set impairs nothing. */
+	if (!(vb_conditions_version() & VB_IMPAIRED &
+	      ~(vb_cluster()->external_sm ? VB_KEYED | VB_MANAGED : 0)))
 		return;
 	list_ports();
 	impairments = describe_impairments();

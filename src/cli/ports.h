@@ -11,6 +11,8 @@ struct fabric_port {
 	struct vb_port_name adapter; /* within its host */
 	struct vb_port_name name;
 	enum vb_cable_state cable;
+	enum ibv_port_state state; /* while its cable works */
+	uint16_t lid;
 	bool unplugged;
 };
 
@@ -19,6 +21,7 @@ struct fabric_ports {
 	struct fabric_port *all; /* by end */
 	size_t count;
 	struct vb_conditions conditions;
+	uint64_t version;
 };
 
 #define for_each_port(port, ports)                                                                \
@@ -40,7 +43,7 @@ bool begins_cable(uint32_t end);
 /* These return text to be freed. As "node1/mlx5_0/1" or "leaf2/7". */
 char *end_name(uint32_t end);
 /* As "delay=500us rate=1Gb/s", or "". */
-char *describe_settings(uint32_t end);
+char *describe_settings(uint32_t end, bool with_pkeys);
 /* As "the cable of mlx5_0/1 is down, mlx5_1 is unplugged", for one line; or NULL. */
 char *describe_impairments(void);
 /* Of those, all partitions. */

@@ -94,6 +94,7 @@ const char *cm_state_name(const struct vb_cm_resource *id)
 {
 	static const char *const names[] = {
 		[VB_CM_STATE_ADDR_RESOLVED] = "addr-resolved",
+		[VB_CM_STATE_ROUTE_QUERY] = "route-query",
 		[VB_CM_STATE_ROUTE_RESOLVED] = "route-resolved",
 		[VB_CM_STATE_ADDR_BOUND] = "bound",
 		[VB_CM_STATE_LISTEN] = "listening",

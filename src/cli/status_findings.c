@@ -8,6 +8,7 @@
 #include "cli/cli.h"
 #include "cli/status.h"
 #include "device/debug/fault/blame.h"
+#include "device/hca/cut.h"
 #include "util/clock.h"
 
 /* The process that is being looked at. */
@@ -225,16 +226,15 @@ static void explain_full_queue(const struct inquiry *inquiry, const struct vb_sh
 /* What else keeps a connected QP's packets, or their answers, from arriving. */
 static bool explain_route(const struct inquiry *inquiry, const struct vb_shot_qp *qp)
 {
-	const struct vb_conditions *conditions = &status_ports->conditions;
-	uint32_t *room = allocate(vb_route_room(), sizeof(*room));
+	struct vb_router router = { status_ports->conditions,
+				    allocate(vb_route_room(), sizeof(uint32_t)) };
+	const struct vb_path out = vb_route_find(&router, qp->port, qp->peer_port),
+			     back = vb_route_find(&router, qp->peer_port, qp->port);
 	struct vb_reason why;
-	const bool cut =
-		vb_explain_cut(vb_route_find(conditions, qp->port, qp->peer_port, room).cut,
-			       qp->port, qp->peer_port, &why) ||
-		vb_explain_cut(vb_route_find(conditions, qp->peer_port, qp->port, room).cut,
-			       qp->peer_port, qp->port, &why);
+	const bool cut = vb_explain_cut(&out, qp->port, qp->peer_port, &why) ||
+			 vb_explain_cut(&back, qp->peer_port, qp->port, &why);
 
-	free(room);
+	free(router.hops);
 	if (cut)
 		add(inquiry, (struct finding){ "no-path", .qp = qp->id.number },
 		    "QP %#x has no path: %s", qp->id.number, why.text);

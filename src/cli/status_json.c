@@ -219,7 +219,7 @@ static void put_port(const struct fabric_port *port)
 	put_string("state", port_state_name(port));
 	if (!vb_cluster()->is_lone) {
 		put_host(vb_port_host(port->id));
-		put_number_or_null("lid", vb_port_lid(port->id));
+		put_number_or_null("lid", port->lid);
 		put_string("peer", peer);
 	}
 	leave('}');

@@ -199,7 +199,7 @@ static void print_host(const struct vb_snapshot *snapshot, uint32_t host)
 	       vb_host_name(host));
 	vb_for_each_port(id, host) {
 		const struct fabric_port *port = port_at(vb_port_end(id));
-		char *settings = describe_settings(port->end);
+		char *settings = describe_settings(port->end, true);
 		uint64_t counters[VB_COUNTER_COUNT];
 
 		vb_counters_read(id, counters, NULL);

@@ -15,6 +15,7 @@
 
 struct vb_adapter;
 struct vb_cm_id;
+struct vb_cm_membership;
 
 /* What one end tells the other. Datagrams use the private data and the last two. */
 struct vb_cm_param {
@@ -50,6 +51,9 @@ struct vb_cm_event {
 	/* CONNECT_REQUEST: the new id, and where the handler stores that id's context. */
 	struct vb_cm_id *request;
 	void **request_context;
+	/* MULTICAST_JOIN and MULTICAST_ERROR: what vb_cm_join() was given. */
+	const union cm_address *group;
+	void *group_context;
 };
 
 /*
@@ -95,7 +99,7 @@ int vb_cm_listen(struct vb_cm_id *id);
 /* @source may be NULL. */
 int vb_cm_resolve_addr(struct vb_cm_id *id, const struct sockaddr *source,
 		       const struct sockaddr *destination);
-int vb_cm_resolve_route(struct vb_cm_id *id);
+int vb_cm_resolve_route(struct vb_cm_id *id, unsigned int timeout_ms);
 /* In place of that: the caller has asked the subnet administrator. */
 int vb_cm_set_path(struct vb_cm_id *id, const struct ibv_sa_path_rec *path);
 
@@ -116,7 +120,16 @@ int vb_cm_disconnect(struct vb_cm_id *id);
 /* The attributes that take the id's QP to @attr->qp_state. */
 int vb_cm_init_qp_attr(struct vb_cm_id *id, struct ibv_qp_attr *attr, int *mask);
 
-/* Gives the event of a join, as the subnet administrator would. The caller attaches its QP. */
-int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *group, struct vb_cm_event *event);
+/*
+ * A MULTICAST_JOIN or a MULTICAST_ERROR follows, and after the first there may be one of the
+ * second.
+ * @join_state has the bits of an MCMemberRecord. The caller attaches its QP.
+ */
+int vb_cm_join(struct vb_cm_id *id, const struct sockaddr *group, uint8_t join_state, void *context,
+	       struct vb_cm_membership **membership);
+/* NULL if it has none. */
+struct vb_cm_membership *vb_cm_find_membership(struct vb_cm_id *id, const struct sockaddr *group);
+/* It has no more events after this returns. Destroying an id ends its memberships too. */
+void vb_cm_leave(struct vb_cm_membership *membership);
 
 #endif

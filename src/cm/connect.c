@@ -41,8 +41,8 @@ static void describe_qp(struct cm_message *message, const struct vb_cm_param *pa
 static void describe_path(struct cm_message *message, const struct ibv_sa_path_rec *path)
 {
 	message->subnet_local = path->slid && path->hop_limit <= 1;
-	message->local_lid = message->subnet_local ? be16toh(path->slid) : PERMISSIVE_LID;
-	message->remote_lid = message->subnet_local ? be16toh(path->dlid) : PERMISSIVE_LID;
+	message->local_lid = message->subnet_local ? be16toh(path->slid) : VB_PERMISSIVE_LID;
+	message->remote_lid = message->subnet_local ? be16toh(path->dlid) : VB_PERMISSIVE_LID;
 	message->local_gid = path->sgid;
 	message->remote_gid = path->dgid;
 	message->pkey = be16toh(path->pkey);

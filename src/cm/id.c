@@ -20,6 +20,7 @@ static const char *const id_states[] = {
 	[ID_IDLE] = "not bound",
 	[ID_BOUND] = "bound, with no destination",
 	[ID_ADDR_RESOLVED] = "resolved to an address, with no route",
+	[ID_ROUTE_QUERY] = "waiting for its route",
 	[ID_ROUTE_RESOLVED] = "resolved to a route",
 	[ID_LISTENING] = "listening",
 };
@@ -47,6 +48,11 @@ int id_refuse_state(const struct vb_cm_id *id, const char *needed)
 				 id->adapter->name);
 	return vb_refuse(EINVAL, "the id must be %s, but is %s", needed,
 			 id->conn ? conn_states[id->conn->state] : id_states[id->state]);
+}
+
+int id_require(const struct vb_cm_id *id, enum id_state state)
+{
+	return id->state == state ? 0 : id_refuse_state(id, id_states[state]);
 }
 
 uint64_t id_service(const struct vb_cm_id *id, const union cm_address *address)
@@ -235,55 +241,6 @@ int vb_cm_resolve_addr(struct vb_cm_id *id, const struct sockaddr *source,
 	}
 	id_enter(id, ID_ADDR_RESOLVED);
 	id_report(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
-	return 0;
-}
-
-static void take_route(struct vb_cm_id *id, const struct ibv_sa_path_rec *path)
-{
-	id->path = *path;
-	id->has_path = true;
-	id_enter(id, ID_ROUTE_RESOLVED);
-	id_report(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
-}
-
-int vb_cm_resolve_route(struct vb_cm_id *id)
-{
-	CM_LOCKED();
-	struct ibv_sa_path_rec path;
-
-	if (id->state != ID_ADDR_RESOLVED)
-		return id_refuse_state(id, id_states[ID_ADDR_RESOLVED]);
-
-	route_make_path(id->port, &id->path.sgid, &id->path.dgid, &path);
-	if (id->has_tos)
-		path.traffic_class = id->tos;
-	/* The ACK time-out is twice the packet life time. */
-	if (id->has_ack_timeout)
-		path.packet_life_time = id->ack_timeout ? id->ack_timeout - 1 : 0;
-	take_route(id, &path);
-	return 0;
-}
-
-int vb_cm_set_path(struct vb_cm_id *id, const struct ibv_sa_path_rec *given)
-{
-	CM_LOCKED();
-	struct ibv_sa_path_rec path;
-
-	if (id->state != ID_ADDR_RESOLVED)
-		return id_refuse_state(id, id_states[ID_ADDR_RESOLVED]);
-	if (vb_port_gid_entry(id->port, &given->sgid, false) < 0)
-		return vb_refuse(EINVAL, "the path's source GID is not in the port's table");
-
-	route_make_path(id->port, &given->sgid, &given->dgid, &path);
-	path.dlid = given->dlid;
-	path.flow_label = given->flow_label;
-	path.hop_limit = given->hop_limit;
-	path.traffic_class = given->traffic_class;
-	path.sl = given->sl;
-	path.mtu = given->mtu;
-	path.rate = given->rate;
-	path.packet_life_time = given->packet_life_time;
-	take_route(id, &path);
 	return 0;
 }
 

@@ -12,6 +12,7 @@ enum id_state {
 	ID_IDLE,
 	ID_BOUND,
 	ID_ADDR_RESOLVED,
+	ID_ROUTE_QUERY,
 	ID_ROUTE_RESOLVED,
 	ID_LISTENING,
 	ID_CONNECTING, /* and ever after: from here on, the connection has the state */
@@ -30,7 +31,9 @@ struct vb_cm_id {
 	const struct vb_adapter *adapter; /* NULL until it has a port */
 	vb_port_t port;
 	bool has_path;
-	struct ibv_sa_path_rec path; /* its GIDs are set before the rest */
+	struct ibv_sa_path_rec path;	 /* its GIDs are set before the rest */
+	struct route_query *route_query; /* while an external subnet administrator is asked */
+	struct vb_list memberships;
 	struct cm_conn *conn;
 	uint64_t grace_ends; /* for requests that come before it listens */
 
@@ -52,12 +55,23 @@ void id_enter(struct vb_cm_id *id, enum id_state state);
 /* Ends those whose adapter has been unplugged, and tells their owners. */
 void ids_review_adapters(void);
 
+/* paths.c and multicast.c: for an id that ends. */
+void id_cancel_route(struct vb_cm_id *id);
+void id_leave_groups(struct vb_cm_id *id);
+
+/* multicast.c: all memberships of the process. */
+void memberships_reset(void);
+/* Ends those that the subnet administrator has forgotten, and tells their owners. */
+void memberships_review(void);
+
 /* Returns an explained -EINVAL: the call needs an id that is @needed. */
 int id_refuse_state(const struct vb_cm_id *id, const char *needed);
 
 /* The service id that @address means to @id. */
 uint64_t id_service(const struct vb_cm_id *id, const union cm_address *address);
 uint32_t id_qkey(const struct vb_cm_id *id);
+/* Whether it is in that @state; if not, as id_refuse_state(). */
+int id_require(const struct vb_cm_id *id, enum id_state state);
 void id_report(struct vb_cm_id *id, enum rdma_cm_event_type type, int status);
 
 /* For struct cm_conn_user. */

@@ -16,16 +16,20 @@ void ids_reset(void)
 {
 	vb_fork_disown(&registry, sizeof(registry));
 	vb_list_init(&registry.ids);
+	memberships_reset();
 }
 
 void id_enlist(struct vb_cm_id *id)
 {
+	vb_list_init(&id->memberships);
 	vb_list_append(&registry.ids, &id->link);
 	id->record = (void *)vb_resource_add(POOL_CM_ID, NULL, ++registry.last_number);
 }
 
 void id_unlist(struct vb_cm_id *id)
 {
+	id_cancel_route(id);
+	id_leave_groups(id);
 	vb_list_remove(&id->link);
 	vb_resource_remove((void *)id->record);
 }
@@ -42,6 +46,7 @@ void id_record(void *owner)
 		[ID_IDLE] = VB_CM_STATE_IDLE,
 		[ID_BOUND] = VB_CM_STATE_ADDR_BOUND,
 		[ID_ADDR_RESOLVED] = VB_CM_STATE_ADDR_RESOLVED,
+		[ID_ROUTE_QUERY] = VB_CM_STATE_ROUTE_QUERY,
 		[ID_ROUTE_RESOLVED] = VB_CM_STATE_ROUTE_RESOLVED,
 		[ID_LISTENING] = VB_CM_STATE_LISTEN,
 		[ID_CONNECTING] = VB_CM_STATE_CONNECT,
@@ -83,6 +88,7 @@ void ids_review_adapters(void)
 		if (id->conn)
 			conn_release(id->conn);
 		id->conn = NULL;
+		id_cancel_route(id);
 		port_unbind(&id->binding);
 		id_enter(id, ID_REMOVED);
 		id_report(id, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);

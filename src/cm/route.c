@@ -13,12 +13,11 @@
 #include "fabric/fabric.h"
 #include "fabric/path.h"
 #include "link/roce/address.h"
+#include "mgmt/path_record.h"
 #include "util/clock.h"
 #include "util/settings.h"
 
 enum {
-	SELECTOR_EXACTLY = 2,
-	PACKET_LIFE_TIME = 18, /* 1 s, as a subnet manager sets it */
 	ROCE_HOP_LIMIT = 64,
 };
 
@@ -356,44 +355,41 @@ int route_resolve(union cm_address *source, union cm_address *destination, uint6
 	return 0;
 }
 
-static uint16_t lid_of(vb_port_t from, const union ibv_gid *gid)
+/* On InfiniBand, the port that has @gid. Otherwise, and for a group, @from. */
+static vb_port_t peer_of(vb_port_t from, const union ibv_gid *gid)
 {
 	const vb_port_t port = vb_port_is_ethernet(from) ? VB_NO_PORT : vb_port_of_gid(from, gid);
 
-	return vb_port_lid(port == VB_NO_PORT ? from : port);
+	return port == VB_NO_PORT ? from : port;
 }
 
-/* A subnet manager knows the whole path, and Ethernet only its own interface. */
-static enum ibv_mtu mtu_of(vb_port_t from, const union ibv_gid *gid)
+int route_check_path(vb_port_t port, const union ibv_gid *dgid)
 {
-	const vb_port_t to = vb_port_is_ethernet(from) ? VB_NO_PORT : vb_port_of_gid(from, gid);
+	struct vb_reason why;
 
-	if (to == VB_NO_PORT || !(vb_conditions_version() & VB_NARROWED))
-		return vb_port_mtu(from);
-	return vb_min(vb_min(vb_path_between(from, to).shape.mtu ?: IBV_MTU_4096,
-			     vb_path_between(to, from).shape.mtu ?: IBV_MTU_4096),
-		      vb_port_mtu(from));
+	if (vb_port_is_ethernet(port) || !explain_no_answer(port, peer_of(port, dgid), &why))
+		return 0;
+	return vb_refuse(EINVAL, "the subnet administrator has no path: %s", why.text);
 }
 
+/* A subnet administrator knows the whole path, and Ethernet only its own interface. */
 void route_make_path(vb_port_t port, const union ibv_gid *sgid, const union ibv_gid *dgid,
 		     struct ibv_sa_path_rec *path)
 {
-	*path = (struct ibv_sa_path_rec){
-		.sgid = *sgid,
-		.dgid = *dgid,
-		.slid = htobe16(vb_port_lid(port)),
-		.dlid = htobe16(lid_of(port, dgid)),
-		.hop_limit = vb_port_is_ethernet(port) ? ROCE_HOP_LIMIT : 0,
-		.reversible = 1,
-		.numb_path = 1,
-		.pkey = htobe16(vb_port_pkey(port, 0)),
-		.mtu_selector = SELECTOR_EXACTLY,
-		.mtu = mtu_of(port, dgid),
-		.rate_selector = SELECTOR_EXACTLY,
-		.rate = IBV_RATE_100_GBPS,
-		.packet_life_time_selector = SELECTOR_EXACTLY,
-		.packet_life_time = PACKET_LIFE_TIME,
-	};
+	const vb_port_t to = peer_of(port, dgid);
+	const struct vb_path route = vb_path_between(port, to);
+
+	vb_path_describe(&route, vb_port_end(port), vb_port_end(to), path);
+	path->sgid = *sgid;
+	path->dgid = *dgid;
+	path->numb_path = 1;
+	path->pkey = htobe16(vb_port_pkey(port, 0));
+	path->mtu = vb_min(vb_min(path->mtu, vb_port_mtu(port)),
+			   vb_path_between(to, port).shape.mtu ?: IBV_MTU_4096);
+	if (vb_port_is_ethernet(port)) {
+		path->slid = path->dlid = 0;
+		path->hop_limit = ROCE_HOP_LIMIT;
+	}
 }
 
 /* Linux's connection manager prefers RoCE v2. */
@@ -457,7 +453,8 @@ struct gsi_peer route_find_peer(vb_port_t port, const struct ibv_sa_path_rec *pa
 				const union cm_address *destination, uint64_t service_id)
 {
 	struct gsi_peer peer = { GSI_REMOTE_QPN,
-				 { .src_port = port, .dlid = lid_of(port, &path->dgid) } };
+				 { .src_port = port,
+				   .dlid = vb_port_lid(peer_of(port, &path->dgid)) } };
 	struct vb_reason why;
 
 	if (vb_port_is_ethernet(port)) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Where an address lives, and the path there. This stands in for routing, ARP and the SA. */
+/* Where an address lives, and the path there. This stands in for routing and ARP. */
 #ifndef VB_CM_ROUTE_H
 #define VB_CM_ROUTE_H
 
@@ -34,6 +34,8 @@ union ibv_gid route_local_gid(vb_port_t port, const union cm_address *address);
 int route_resolve(union cm_address *source, union cm_address *destination, uint64_t service_id,
 		  vb_port_t *port, union ibv_gid *gid);
 
+/* Whether the built-in subnet administrator has one to @dgid: 0, or an explained -EINVAL. */
+int route_check_path(vb_port_t port, const union ibv_gid *dgid);
 /* A path from @port, with its MTU and rate. */
 void route_make_path(vb_port_t port, const union ibv_gid *sgid, const union ibv_gid *dgid,
 		     struct ibv_sa_path_rec *path);

@@ -27,7 +27,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
 	_Atomic bool started;
-	struct vb_task receiver, timer, mourner, remover;
+	struct vb_task receiver, timer, mourner, remover, reviewer;
 	struct vb_observer observer;
 	_Atomic uint64_t gone[VB_BLOCKS / 64]; /* a bit for each member that has left */
 } service;
@@ -121,6 +121,20 @@ static void note_adapters(struct vb_observer *observer)
 	vb_task_schedule(&service.remover);
 }
 
+static void review_memberships(struct vb_task *task)
+{
+	CM_LOCKED();
+
+	(void)task;
+	memberships_review();
+}
+
+static void note_conditions(struct vb_observer *observer)
+{
+	(void)observer;
+	vb_task_schedule(&service.reviewer);
+}
+
 /* The lock is only tried, because exit() may come from a signal handler. */
 static void *bid_farewell(void *unused)
 {
@@ -187,6 +201,7 @@ static int start(void)
 	vb_task_init(&service.timer, VB_SERVICE_TASKS, expire);
 	vb_task_init(&service.mourner, VB_SERVICE_TASKS, mourn);
 	vb_task_init(&service.remover, VB_SERVICE_TASKS, remove_ids);
+	vb_task_init(&service.reviewer, VB_SERVICE_TASKS, review_memberships);
 
 	int error = conn_reset(&ids);
 
@@ -200,6 +215,7 @@ static int start(void)
 	port_reset();
 	ids_reset();
 	service.observer.adapters_changed = note_adapters;
+	service.observer.conditions_changed = note_conditions;
 	service.observer.member_gone = note_member_gone;
 	vb_device_observe(&service.observer);
 	service.started = true;

@@ -9,8 +9,12 @@
 #include <unistd.h>
 
 #include "fabric/fabric_file.h"
+#include "fabric/sharing.h"
 #include "fabric/topology_file.h"
 #include "util/descriptor.h"
+
+/* A file that only a fabric with an external subnet manager has. */
+#define EXTERNAL_SM "external-sm"
 
 static struct vb_cluster cluster;
 static _Atomic bool is_loaded;
@@ -80,9 +84,10 @@ static bool adopt(int dir, const struct vb_topology *wanted, struct vb_topology 
 
 static void choose_directory(uint64_t digest)
 {
-	char suffix[sizeof("cluster-") + 16];
+	char suffix[sizeof("cluster--" EXTERNAL_SM) + 16];
 
-	snprintf(suffix, sizeof(suffix), "cluster-%016" PRIx64, digest);
+	snprintf(suffix, sizeof(suffix), "cluster-%016" PRIx64 "%s", digest,
+		 vb_settings()->sm == VB_SM_EXTERNAL ? "-" EXTERNAL_SM : "");
 	directory_choose(&cluster.directory, vb_settings()->fabric, suffix);
 }
 
@@ -154,6 +159,51 @@ static bool find_host(const char *name, struct vb_reason *why)
 	return true;
 }
 
+static bool has_external_sm(void)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/" EXTERNAL_SM, cluster.directory.path);
+	return !access(path, F_OK);
+}
+
+static bool dismiss_builtin_sm(int dir, struct vb_reason *why)
+{
+	int err;
+
+	/* In this order, because a member of such a fabric has marked it before it joins. */
+	if (fabric_has_members(dir) && !has_external_sm())
+		return vb_because(
+			why,
+			"the fabric %.200s is in use with the built-in subnet manager: end its programs, or name another with --fabric",
+			cluster.directory.path);
+	err = directory_may_be_made() ? fabric_add(dir, EXTERNAL_SM, S_IFREG | 0400) : 0;
+	return !err || vb_because(why, "cannot write to the fabric %.200s: %s",
+				  cluster.directory.path, strerror(-err));
+}
+
+/* A named fabric keeps an external manager, as it keeps its topology. */
+static bool take_sm(const struct vb_settings *settings, struct vb_reason *why)
+{
+	const bool wanted = settings->sm == VB_SM_EXTERNAL;
+	bool taken;
+	int dir;
+
+	cluster.external_sm = (wanted || settings->fabric) && has_external_sm();
+	if (cluster.external_sm && !wanted && settings->sm_is_given)
+		return vb_because(
+			why,
+			"the fabric %.200s has an external subnet manager: remove it, or name another with --fabric",
+			cluster.directory.path);
+	if (cluster.external_sm || !wanted)
+		return true;
+	cluster.external_sm = true;
+	dir = directory_open(&cluster.directory, why);
+	taken = dir >= 0 && dismiss_builtin_sm(dir, why);
+	vb_fd_close(&dir);
+	return taken;
+}
+
 static bool take_place(const struct vb_settings *settings, struct vb_reason *why)
 {
 	if (settings->topology || settings->hosts) {
@@ -168,7 +218,7 @@ static bool take_place(const struct vb_settings *settings, struct vb_reason *why
 			return false;
 	}
 	cluster.is_lone = cluster.topology.head == vb_lone_topology()->head;
-	if (settings->host && !find_host(settings->host, why))
+	if ((settings->host && !find_host(settings->host, why)) || !take_sm(settings, why))
 		return false;
 	cluster.slots =
 		cluster.is_lone ? settings->devices : cluster.topology.hosts[cluster.host].adapters;
@@ -189,7 +239,8 @@ static void load(void)
 	cluster.topology = *vb_lone_topology();
 	cluster.is_lone = true;
 	cluster.ethernet = settings->link_layer == VB_LINK_ETHERNET;
-	directory_choose(&cluster.directory, settings->fabric, settings->address);
+	directory_choose(&cluster.directory, settings->fabric,
+			 settings->sm == VB_SM_EXTERNAL ? EXTERNAL_SM : settings->address);
 	cluster.error = settings->error ?: take_place(settings, &failure) ? NULL : failure.text;
 	is_loading = false;
 	/* The cluster, before the word that lets readers pass pthread_once() by. */
@@ -211,7 +262,14 @@ int cluster_confirm(int dir, struct vb_reason *why)
 {
 	struct vb_topology mapped;
 
-	if (!vb_cluster()->is_lone) {
+	if (vb_cluster()->external_sm != has_external_sm() &&
+	    (!cluster.external_sm || !dismiss_builtin_sm(dir, NULL))) {
+		vb_reason_set(why,
+			      "the fabric %.200s has got another --sm since this program began",
+			      cluster.directory.path);
+		return -EPROTO;
+	}
+	if (!cluster.is_lone) {
 		if (!adopt(dir, &cluster.topology, &mapped, why))
 			return -EPROTO;
 		topology_file_unmap(&mapped);

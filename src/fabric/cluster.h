@@ -14,6 +14,7 @@
 struct vb_cluster {
 	struct vb_topology topology;
 	bool is_lone;
+	bool external_sm;
 	bool ethernet;	    /* the link layer of this process's ports */
 	uint32_t host;	    /* that it runs on */
 	unsigned int slots; /* of that host, which it has; 0 after an error */

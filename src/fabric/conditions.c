@@ -12,7 +12,9 @@
 
 enum {
 	COPY_SHIFT = 8,
-	COUNT_SHIFT = 16
+	COUNT_SHIFT = 16,
+	TABLES_SHIFT = 40,
+	FLAGS_OF_TABLES = VB_KEYED | VB_MANAGED | VB_TABLED
 };
 
 /* For a spare copy, while stopped commands hold them all. */
@@ -20,7 +22,7 @@ enum {
 
 /* Where the parts are in a copy, after the partitions. */
 struct layout {
-	size_t partitions_of, card_rates, ends, slots, pkeys, switched_off, bytes;
+	size_t partitions_of, card_rates, ends, slots, switched_off, bytes;
 };
 
 static struct layout layout(void)
@@ -31,8 +33,7 @@ static struct layout layout(void)
 	at.card_rates = at.partitions_of + head->hosts * sizeof(uint64_t);
 	at.ends = at.card_rates + head->adapters * sizeof(uint64_t);
 	at.slots = at.ends + head->ends * sizeof(struct vb_end_condition);
-	at.pkeys = at.slots + head->adapters * sizeof(struct vb_slot);
-	at.switched_off = at.pkeys + head->adapter_ends * sizeof(uint16_t[VB_PKEYS]);
+	at.switched_off = at.slots + head->adapters * sizeof(struct vb_slot);
 	at.bytes = vb_align(at.switched_off + head->nodes, sizeof(uint64_t));
 	return at;
 }
@@ -51,7 +52,7 @@ static struct vb_conditions parts_of(char *copy)
 				       (void *)(copy + at.card_rates),
 				       (void *)(copy + at.ends),
 				       (void *)(copy + at.slots),
-				       (void *)(copy + at.pkeys),
+
 				       (void *)(copy + at.switched_off) };
 }
 
@@ -96,7 +97,7 @@ uint64_t vb_conditions_version(void)
 
 static void read_part(void *to, size_t offset, size_t length)
 {
-	uint64_t version = vb_conditions_version(), read;
+	uint64_t version = vb_copies_version(vb_conditions_version()), read;
 
 	do {
 		if (!version) {
@@ -110,7 +111,7 @@ static void read_part(void *to, size_t offset, size_t length)
 		read = version;
 		/* The reads of its copy, before the version. */
 		vb_full_fence();
-		version = vb_conditions_version();
+		version = vb_copies_version(vb_conditions_version());
 	} while (version != read);
 }
 
@@ -136,15 +137,6 @@ struct vb_end_condition conditions_read_end(uint32_t end)
 
 	read_part(&condition, layout().ends + end * sizeof(condition), sizeof(condition));
 	return condition;
-}
-
-uint16_t conditions_read_pkey(uint32_t end, unsigned int index)
-{
-	uint16_t stored;
-
-	read_part(&stored, layout().pkeys + ((size_t)end * VB_PKEYS + index) * sizeof(stored),
-		  sizeof(stored));
-	return stored ^ vb_default_pkey_at(index);
 }
 
 static bool end_works(const struct vb_conditions *conditions, uint32_t end)
@@ -174,6 +166,21 @@ bool vb_cable_works(const struct vb_conditions *conditions, uint32_t end)
 	return cable_has_carrier(conditions, end) && is_plugged_in(conditions, end);
 }
 
+void vb_cable_set(const struct vb_conditions *conditions, uint32_t end, enum vb_cable_state state)
+{
+	const uint32_t peer = vb_topology()->ends[end].peer;
+	struct vb_end_condition *ends = conditions->ends;
+
+	if (peer == VB_NONE)
+		return;
+	if (state != VB_CABLE_UP) {
+		ends[end].state = vb_max(ends[end].state, state);
+		return;
+	}
+	ends[end].state = ends[peer].state = VB_CABLE_UP;
+	ends[end].disabled = ends[peer].disabled = false;
+}
+
 static bool has_any(const void *bytes, size_t length)
 {
 	for (size_t i = 0; i < length; i++)
@@ -191,8 +198,6 @@ static unsigned int impairments_of(const struct vb_conditions *conditions)
 		found |= VB_BROKEN;
 	if (has_any(conditions->card_rates, head->adapters * sizeof(uint64_t)))
 		found |= VB_SHAPED;
-	if (has_any(conditions->pkeys, head->adapter_ends * sizeof(*conditions->pkeys)))
-		found |= VB_KEYED;
 	for (uint32_t end = 0; end < head->ends; end++) {
 		const struct vb_end_condition *its = &conditions->ends[end];
 
@@ -224,12 +229,36 @@ static int claim_spare(void)
 	return -EBUSY;
 }
 
+static void count_link_changes(const struct vb_conditions *before,
+			       const struct vb_conditions *after)
+{
+	for (uint32_t end = 0; end < vb_topology()->head->ends; end++)
+		after->ends[end].changes =
+			before->ends[end].changes +
+			(vb_cable_works(before, end) != vb_cable_works(after, end));
+}
+
+/* Fails if another copy has come since @version. A subnet manager may be busy all the while. */
+static bool make_present(uint64_t version, unsigned int copy, unsigned int flags)
+{
+	const uint64_t old = vb_copies_version(version);
+	const uint64_t next = vb_copies_version(((old >> COUNT_SHIFT) + 1) << COUNT_SHIFT) |
+			      copy << COPY_SHIFT | flags;
+
+	while (vb_copies_version(version) == old)
+		if (atomic_compare_exchange_strong(&port_file->version, &version,
+						   version >> TABLES_SHIFT << TABLES_SHIFT |
+							   (version & FLAGS_OF_TABLES) | next))
+			return true;
+	return false;
+}
+
 /* @before gets what the conditions were. */
 static int publish(const struct vb_conditions *before, unsigned int copy, vb_editor *edit,
 		   void *context)
 {
 	const struct vb_conditions after = parts_of(address_of(copy));
-	uint64_t version, next;
+	uint64_t version;
 
 	do {
 		version = conditions_version();
@@ -237,13 +266,20 @@ static int publish(const struct vb_conditions *before, unsigned int copy, vb_edi
 		memcpy(after.partitions, before->partitions, conditions_bytes());
 		if (!edit(&after, context))
 			return -ECANCELED;
+		count_link_changes(before, &after);
 		slots_follow(before, &after);
-		next = ((version >> COUNT_SHIFT) + 1) << COUNT_SHIFT | copy << COPY_SHIFT |
-		       impairments_of(&after);
-	} while (!atomic_compare_exchange_strong(&port_file->version, &version, next));
+	} while (!make_present(version, copy, impairments_of(&after)));
 	slots_count_changes(before, &after);
+	subnet_follow(before, &after);
 	lanes_follow(before, &after);
 	return 0;
+}
+
+void conditions_note_tables(unsigned int flags)
+{
+	if (flags & ~conditions_version())
+		atomic_fetch_or(&port_file->version, flags);
+	atomic_fetch_add(&port_file->version, UINT64_C(1) << TABLES_SHIFT);
 }
 
 int vb_conditions_change(vb_editor *edit, void *context)

@@ -11,19 +11,22 @@
 #include "fabric/slots.h"
 
 enum {
-	VB_PKEYS = 128, /* in the table of a ConnectX's port on InfiniBand */
-	VB_DEFAULT_PKEY = 0xffff,
-	VB_PKEY_FULL_MEMBER = 0x8000,
 	VB_MAX_PARTITIONS = 64,
 };
 
-/* A version is a count of changes, above the number of their copy and these flags. */
+/*
+ * A version has these flags, the number of the present copy, a count of the copies' changes, and
+ * at its top a count of those of the subnet's tables.
+ */
 enum vb_impairment {
 	VB_BROKEN = 1 << 0,   /* something is down, unplugged or cut off */
 	VB_SHAPED = 1 << 1,   /* something has a delay, a rate or a loss */
 	VB_NARROWED = 1 << 2, /* some cable has an MTU */
-	VB_KEYED = 1 << 3,    /* some port has P_Keys */
-	VB_IMPAIRED = VB_BROKEN | VB_SHAPED | VB_NARROWED | VB_KEYED
+	/* These are about the tables, and outlast the copies. */
+	VB_KEYED = 1 << 3,   /* some port may have P_Keys */
+	VB_MANAGED = 1 << 4, /* LIDs, states and routes may not be those of the topology */
+	VB_TABLED = 1 << 5,  /* the ports' tables have their blocks */
+	VB_IMPAIRED = VB_BROKEN | VB_SHAPED | VB_NARROWED | VB_KEYED | VB_MANAGED
 };
 
 /* What a cable does to each packet, in either direction. A zero is nothing. */
@@ -37,6 +40,8 @@ struct vb_shape {
 struct vb_end_condition {
 	struct vb_shape shape; /* the same at both ends of a cable */
 	uint8_t state;	       /* enum vb_cable_state, as this end was told */
+	bool disabled;	       /* it was told so by a management datagram */
+	uint16_t changes;      /* how often its link has gone down or come up */
 };
 
 /* Each has a bit in the masks of the hosts that it has cut off. */
@@ -50,9 +55,8 @@ struct vb_conditions {
 	uint64_t *partitions_of; /* by host */
 	uint64_t *card_rates;	 /* by vb_node::card */
 	struct vb_end_condition *ends;
-	struct vb_slot *slots;	     /* by adapter; their cables follow from the rest */
-	uint16_t (*pkeys)[VB_PKEYS]; /* by adapters' ends; XORed with vb_default_pkey_at() */
-	uint8_t *switched_off;	     /* by node */
+	struct vb_slot *slots; /* by adapter; their cables follow from the rest */
+	uint8_t *switched_off; /* by node */
 };
 
 /* For members. */
@@ -73,13 +77,21 @@ bool conditions_still_hold(uint64_t version);
 typedef bool vb_editor(const struct vb_conditions *conditions, void *context);
 int vb_conditions_change(vb_editor *edit, void *context);
 
+/* For members: tells readers that a table has changed, and sets these @flags. */
+void conditions_note_tables(unsigned int flags);
+
+/* The part of a @version that a change of the tables leaves alone. */
+static inline uint64_t vb_copies_version(uint64_t version)
+{
+	return version & ((UINT64_C(1) << 40) - 1) & ~UINT64_C(0xff);
+}
+
 /* The rest is for anyone. A fabric that was never used, or cannot be read, has zeros. */
 uint64_t vb_conditions_version(void);
 /* A private copy, which free(conditions->partitions) frees. False if there is no memory. */
 bool vb_conditions_copy(struct vb_conditions *conditions);
 void conditions_read_slots(struct vb_slot *slots, uint32_t first, unsigned int count);
 struct vb_end_condition conditions_read_end(uint32_t end);
-uint16_t conditions_read_pkey(uint32_t end, unsigned int index);
 size_t conditions_bytes(void);
 
 /* Whether the cable at @end is there, and carries packets. */
@@ -88,19 +100,18 @@ bool vb_cable_works(const struct vb_conditions *conditions, uint32_t end);
 /* The same, even if the adapter at @end is unplugged. */
 bool cable_has_carrier(const struct vb_conditions *conditions, uint32_t end);
 
-/* slots.c and path.c: what follows from a change. The first is a part of it. */
+/* Pulls the cable at @end, or mends it at both ends. */
+void vb_cable_set(const struct vb_conditions *conditions, uint32_t end, enum vb_cable_state state);
+
+/* What follows from a change. The first is a part of it. */
 void slots_follow(const struct vb_conditions *before, const struct vb_conditions *after);
 void slots_count_changes(const struct vb_conditions *before, const struct vb_conditions *after);
+void subnet_follow(const struct vb_conditions *before, const struct vb_conditions *after);
 void lanes_follow(const struct vb_conditions *before, const struct vb_conditions *after);
 
 static inline bool vb_is_shaped(const struct vb_shape *shape)
 {
 	return shape->delay || shape->rate || shape->loss;
-}
-
-static inline uint16_t vb_default_pkey_at(unsigned int index)
-{
-	return index ? 0 : VB_DEFAULT_PKEY;
 }
 
 /* Of an enum ibv_mtu. */

@@ -33,6 +33,8 @@ enum vb_claim_space {
 	VB_CLAIM_ETHERNET,   /* of a member whose ports are Ethernet ones */
 	VB_CLAIM_GID,	     /* see vb_gid_claim_key() */
 	VB_CLAIM_CONDITIONS, /* a spare copy of them */
+	VB_CLAIM_AGENT,	     /* a method of a management class, on one port */
+	VB_CLAIM_JOIN,	     /* the members for whom a port has joined a multicast group */
 };
 
 /* For anyone who only reads the fabric: -EPROTO if another version has written it. */

@@ -8,7 +8,7 @@
 
 /* Covers all that members share: this file, rings, packets and published tables. */
 enum {
-	FABRIC_VERSION = 8
+	FABRIC_VERSION = 9
 };
 
 #define FABRIC_FILE "fabric"

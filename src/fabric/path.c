@@ -96,17 +96,24 @@ void paths_stop(bool forked)
 	if (forked)
 		vb_fork_disown(&paths, sizeof(paths));
 	forget_all();
+	lids_forget(forked);
 	free(paths.scratch);
 	paths.scratch = NULL;
 }
 
-static const struct known_path *learn(uint64_t key, vb_port_t from, vb_port_t to)
+static const struct known_path *learn(uint64_t key, vb_port_t from, vb_port_t to, uint16_t mlid)
 {
-	const struct vb_conditions conditions = conditions_of(paths.version);
+	struct vb_router router = { conditions_of(paths.version), paths.scratch->hops };
 	struct known_path *known;
 	size_t bytes;
 
-	paths.scratch->path = vb_route_find(&conditions, from, to, paths.scratch->hops);
+	if (!mlid)
+		paths.scratch->path = vb_route_find(&router, from, to);
+	else
+		paths.scratch->path =
+			(struct vb_path){ .cut = vb_route_has_branch(&router, from, to, mlid)
+							 ? VB_NOT_CUT
+							 : VB_CUT_ON_THE_WAY };
 	bytes = sizeof(*known) + paths.scratch->path.hops * sizeof(*known->hops);
 	known = malloc(bytes);
 	if (!known)
@@ -118,9 +125,9 @@ static const struct known_path *learn(uint64_t key, vb_port_t from, vb_port_t to
 }
 
 /* Takes the lock, and returns with it. */
-static const struct known_path *open_path(vb_port_t from, vb_port_t to)
+static const struct known_path *open_path(vb_port_t from, vb_port_t to, uint16_t mlid)
 {
-	const uint64_t key = (uint64_t)from << 32 | to;
+	const uint64_t key = (uint64_t)mlid << 48 | (uint64_t)from << 24 | to;
 	const struct known_path *known;
 
 	vb_lock(&paths.lock);
@@ -134,17 +141,40 @@ static const struct known_path *open_path(vb_port_t from, vb_port_t to)
 		entry = vb_hash_find(&paths.known, key);
 		if (likely(entry))
 			return container_of(entry, struct known_path, entry);
-		known = learn(key, from, to);
+		known = learn(key, from, to, mlid);
 	} while (!conditions_still_hold(paths.version));
 	return known;
 }
 
 struct vb_path vb_path_between(vb_port_t from, vb_port_t to)
 {
-	const struct vb_path path = open_path(from, to)->path;
+	const struct vb_path path = open_path(from, to, 0)->path;
 
 	vb_unlock(&paths.lock);
 	return path;
+}
+
+bool vb_path_has_branch(vb_port_t from, vb_port_t to, uint16_t mlid)
+{
+	const bool found = !open_path(from, to, mlid ?: VB_PERMISSIVE_LID)->path.cut;
+
+	vb_unlock(&paths.lock);
+	return found;
+}
+
+static void count_hops(const uint32_t *hops, uint32_t count, uint64_t packets, uint64_t bytes)
+{
+	for (uint32_t hop = 0; hop < count; hop++) {
+		vb_link_count(hops[hop], VB_LEFT_PACKETS, packets);
+		vb_link_count(hops[hop], VB_LEFT_BYTES, bytes);
+	}
+}
+
+static void count_loss(const uint32_t *hops, uint32_t last, uint32_t bytes)
+{
+	count_hops(hops, last + 1, 1, bytes);
+	vb_link_count(hops[last], VB_LOST_PACKETS, 1);
+	vb_link_count(hops[last], VB_LOST_BYTES, bytes);
 }
 
 /* Returns when the last bit is through. */
@@ -185,6 +215,8 @@ static struct vb_passage pass(const struct known_path *known, uint32_t sender, u
 		passage.departs =
 			vb_max(passage.departs, occupy(cable_lane(end), shape->rate, bytes, now));
 		passage.lost = strikes(shape->loss);
+		if (passage.lost)
+			count_loss(known->hops, hop, bytes);
 	}
 	if (!passage.lost)
 		passage.departs = vb_max(passage.departs,
@@ -196,7 +228,7 @@ static struct vb_passage pass(const struct known_path *known, uint32_t sender, u
 
 struct vb_passage vb_path_carry(vb_port_t from, vb_port_t to, uint32_t bytes)
 {
-	const struct known_path *known = open_path(from, to);
+	const struct known_path *known = open_path(from, to, 0);
 	struct vb_passage passage = { 0 };
 
 	if (vb_is_shaped(&known->path.shape))
@@ -205,13 +237,28 @@ struct vb_passage vb_path_carry(vb_port_t from, vb_port_t to, uint32_t bytes)
 	return passage;
 }
 
-void vb_path_count(vb_port_t from, vb_port_t to, uint64_t bytes)
+void vb_path_count(vb_port_t from, vb_port_t to, uint64_t packets, uint64_t bytes)
 {
-	const struct known_path *known = open_path(from, to);
+	const struct known_path *known = open_path(from, to, 0);
 
-	for (uint32_t hop = 0; hop < known->path.hops; hop++)
-		atomic_fetch_add_explicit(&cable_lane(known->hops[hop])->bytes, bytes,
-					  memory_order_relaxed);
+	count_hops(known->hops, known->path.hops, packets, bytes);
+	vb_unlock(&paths.lock);
+}
+
+void vb_path_count_cut(vb_port_t from, vb_port_t to)
+{
+	const struct known_path *known = open_path(from, to, 0);
+	const struct vb_path *path = &known->path;
+
+	if (path->cut > VB_CUT_BY_STATE && path->hops) {
+		const uint32_t exit = vb_port_of_node(path->culprit, path->culprit_port);
+
+		if (path->cut == VB_CUT_BY_DEAD_EXIT && exit != VB_NONE)
+			vb_link_count(exit, VB_NOT_SENT, 1);
+		else
+			vb_link_count(vb_topology()->ends[known->hops[path->hops - 1]].peer,
+				      VB_NOT_RELAYED, 1);
+	}
 	vb_unlock(&paths.lock);
 }
 
@@ -223,20 +270,4 @@ vb_port_t vb_port_facing(vb_port_t from, uint32_t host)
 		if (!vb_path_between(from, port).cut)
 			return port;
 	return VB_NO_PORT;
-}
-
-int vb_loads_read(uint64_t *bytes, struct vb_reason *why)
-{
-	const uint32_t ends = vb_topology()->head->ends;
-	struct lane *lanes = calloc(ends, sizeof(*lanes));
-	const int err = lanes ? port_file_read(lanes, port_file_layout().cable_lanes,
-					       ends * sizeof(*lanes), why)
-			      : -ENOMEM;
-
-	if (!lanes)
-		vb_reason_set(why, "out of memory");
-	for (uint32_t end = 0; !err && end < ends; end++)
-		bytes[end] = vb_load(&lanes[end].bytes);
-	free(lanes);
-	return err;
 }

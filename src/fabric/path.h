@@ -26,8 +26,12 @@ void paths_stop(bool forked);
 struct vb_path vb_path_between(vb_port_t from, vb_port_t to);
 /* Takes a packet's time on each cable and card that has a rate. Zeros, if nothing shapes it. */
 struct vb_passage vb_path_carry(vb_port_t from, vb_port_t to, uint32_t bytes);
-/* Adds to the load of its cables. */
-void vb_path_count(vb_port_t from, vb_port_t to, uint64_t bytes);
+/* Adds to the counters at its cables' ends. A packet that one of them has lost is there already. */
+void vb_path_count(vb_port_t from, vb_port_t to, uint64_t packets, uint64_t bytes);
+/* Counts a packet at the switch whose table has lost it, if one has. */
+void vb_path_count_cut(vb_port_t from, vb_port_t to);
+/* See vb_route_has_branch(). */
+bool vb_path_has_branch(vb_port_t from, vb_port_t to, uint16_t mlid);
 /* The port of @host that @from reaches: its own like, or else the first. Or VB_NO_PORT. */
 vb_port_t vb_port_facing(vb_port_t from, uint32_t host);
 
@@ -36,8 +40,5 @@ static inline vb_port_t vb_port_towards(vb_port_t from, uint32_t host, uint8_t l
 {
 	return local == VB_NO_PORT ? vb_port_facing(from, host) : vb_port_at(host, local);
 }
-
-/* For anyone: the bytes that have left by each of the topology's ends. 0 or negative errno. */
-int vb_loads_read(uint64_t *bytes, struct vb_reason *why);
 
 #endif

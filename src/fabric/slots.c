@@ -7,6 +7,7 @@
 
 #include "fabric/conditions.h"
 #include "fabric/fabric.h"
+#include "fabric/link_counters.h"
 
 /* From the slot that has @port on. */
 static void read_slots(struct vb_slot *slots, vb_port_t port, unsigned int count)
@@ -62,6 +63,8 @@ static void declare(void)
 		while (ports < wanted && !atomic_compare_exchange_weak(most, &ports, wanted))
 			;
 	}
+	if (vb_cluster()->external_sm)
+		atomic_fetch_or(&port_file->version, VB_MANAGED);
 }
 
 int vb_slots_declare(void)
@@ -127,14 +130,13 @@ void slots_follow(const struct vb_conditions *before, const struct vb_conditions
 		struct vb_cable *cable = cable_at(after, end);
 
 		cable->changes += cable_has_carrier(before, end) != cable_has_carrier(after, end);
-		cable->pkey_changes +=
-			memcmp(before->pkeys[end], after->pkeys[end], sizeof(*after->pkeys)) != 0;
 		if (cable->admin_changes % 2 && !admin_down)
 			place_address(vb_end_port(end, true), cable);
 		cable->admin_changes += cable->admin_changes % 2 != admin_down;
 		if (is_new_adapter(before, after, end)) {
 			memset(cable->gid_shift, 0, sizeof(cable->gid_shift));
 			counters_clear(end);
+			link_counters_clear(end);
 		}
 	}
 }

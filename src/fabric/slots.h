@@ -16,9 +16,8 @@ enum {
 };
 
 struct vb_cable {
-	uint16_t changes;	/* odd while it is down */
-	uint16_t admin_changes; /* odd while the port's interface is down too */
-	uint16_t pkey_changes;
+	uint16_t changes;		    /* odd while it is down */
+	uint16_t admin_changes;		    /* odd while the port's interface is down too */
 	uint8_t gid_shift[VB_ADDRESS_GIDS]; /* see vb_cable_gid_slot() */
 };
 

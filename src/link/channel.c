@@ -166,6 +166,7 @@ static void count_pair(struct vb_port_pair *pair)
 {
 	uint64_t sent[2] = { vb_load(&pair->sent.packets), vb_load(&pair->sent.bytes) };
 	uint64_t cma[2] = { vb_load(&pair->cma.packets), vb_load(&pair->cma.bytes) };
+	uint64_t lost[2] = { vb_load(&pair->lost.packets), vb_load(&pair->lost.bytes) };
 	const bool has_sent = take_news(sent, pair->counted);
 	const struct vb_header header = { .ends = pair->ports };
 	vb_port_t from, to;
@@ -177,8 +178,8 @@ static void count_pair(struct vb_port_pair *pair)
 	count(from, VB_COUNT_TX_PACKETS, sent);
 	count(from, VB_COUNT_DIRECT, cma);
 	count(to, VB_COUNT_DIRECT_RX, cma);
-	if (sent[1] + cma[1])
-		vb_path_count(from, to, sent[1] + cma[1]);
+	take_news(lost, pair->counted + 4);
+	vb_path_count(from, to, sent[0] + cma[0] - lost[0], sent[1] + cma[1] - lost[1]);
 }
 
 void vb_channels_count(void)

@@ -53,8 +53,8 @@ struct vb_traffic {
 struct vb_port_pair {
 	uint64_t ports; /* see vb_ends_ports() */
 	uint32_t host;
-	struct vb_traffic sent, cma;
-	uint64_t counted[4]; /* of those, by the fabric's counters */
+	struct vb_traffic sent, cma, lost; /* the last is a part of the first */
+	uint64_t counted[6];		   /* of those, by the fabric's counters */
 	struct vb_port_pair *older;
 };
 

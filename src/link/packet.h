@@ -16,6 +16,7 @@ enum vb_service {
 	VB_SERVICE_DC,
 	VB_SERVICE_RAW,
 	VB_SERVICE_RELAY, /* between members, for the RoCE link: never reaches the device */
+	VB_SERVICE_MAD,	  /* between members: a management datagram that has been routed already */
 	/* Beside one of those, until the packet has arrived: see vb_packet::arrives. */
 	VB_SERVICE_TIMED = 0x80
 };
@@ -105,7 +106,7 @@ struct vb_header {
 	 * loans has its max_rd_atomic here.
 	 */
 	uint32_t imm;
-	uint64_t va; /* of a datagram: its source LID, and above that its destination's path bits */
+	uint64_t va;  /* of a datagram: its source LID, its destination's path bits, and its MLID */
 	uint32_t key; /* R_Key or Q_Key; in a response, the enum ibv_mtu or 0 */
 	/* Of the message, in its first packet; may be 0 for a SEND. A member's response has its
 	 * max_dest_rd_atomic here. */

@@ -11,6 +11,8 @@
 
 #include <stdint.h>
 
+#include "util/bits.h"
+
 struct field {
 	const char *name;
 	uint16_t bit, width;
@@ -21,20 +23,12 @@ struct field {
 
 static inline uint64_t get(const uint8_t *structure, struct field field)
 {
-	uint64_t value = 0;
-
-	for (unsigned int bit = field.bit; bit < (unsigned int)field.bit + field.width; bit++)
-		value = value << 1 | (structure[bit / 8] >> (7 - bit % 8) & 1);
-	return value;
+	return vb_bits_get(structure, field.bit, field.width);
 }
 
 static inline void set(uint8_t *structure, struct field field, uint64_t value)
 {
-	for (unsigned int bit = field.bit + field.width; bit-- > field.bit; value >>= 1) {
-		unsigned int shift = 7 - bit % 8;
-
-		structure[bit / 8] = (structure[bit / 8] & ~(1U << shift)) | (value & 1) << shift;
-	}
+	vb_bits_set(structure, field.bit, field.width, value);
 }
 
 enum opcode {

@@ -106,7 +106,7 @@ static struct event *pop(struct channel *channel)
 	unlink_event(event);
 	event->owner->unacknowledged++;
 	if (event->group) {
-		event->group->event = NULL;
+		event->group->events[!!event->base.status] = NULL;
 		event->group->unacknowledged++;
 	}
 	if (is_request(event))

@@ -42,6 +42,7 @@ struct event *event_create(struct cm_id *id, const struct vb_cm_event *report)
 	event->owner = id;
 	event->epoch = id->epoch;
 	event->ece = report->ece;
+	event->group = report->group_context;
 	return event;
 }
 
@@ -49,6 +50,8 @@ void event_post(struct event *event)
 {
 	EDGE_LOCKED();
 
+	if (event->group)
+		group_add_event(event->group, event);
 	channel_add_event(event->owner->channel, event);
 }
 

@@ -291,7 +291,7 @@ int rdma_resolve_route(struct rdma_cm_id *handle, int timeout_ms)
 
 	bool synchronous = id->synchronous;
 
-	error = vb_cm_resolve_route(id->cm);
+	error = vb_cm_resolve_route(id->cm, timeout_ms);
 	return cm_result(error || !synchronous ? error : await_own_event(id));
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Joining and leaving multicast groups. The id's QP is attached when the event is fetched. */
+#include <infiniband/umad_sa_mcm.h>
 #include <stdlib.h>
 
 #include "fabric/fabric.h"
@@ -47,41 +48,67 @@ static uint64_t key_of(const union cm_address *address)
 	return vb_hash_bytes(address, sizeof(*address));
 }
 
-static void add_group(struct cm_id *id, struct group *group, struct event *event)
+void group_add_event(struct group *group, struct event *event)
+{
+	struct rdma_ud_param *param = &event->base.param.ud;
+
+	param->private_data = group->context;
+	group->events[!!event->base.status] = event;
+	if (event->base.status)
+		return;
+	group->gid = param->ah_attr.grh.dgid;
+	group->lid = param->ah_attr.dlid;
+}
+
+static void add_group(struct cm_id *id, struct group *group)
 {
 	EDGE_LOCKED();
 
-	group->event = event;
 	vb_list_append(&id->groups, &group->link);
 	vb_hash_add(&id->groups_by_address, &group->by_address, key_of(&group->address));
-	channel_add_event(id->channel, event);
 }
 
-static int join(struct cm_id *id, const struct sockaddr *address, bool send_only, void *context)
+/* Returns NULL unless it has joined that. With @wanted, only that one of several. */
+static struct group *remove_group(struct cm_id *id, const union cm_address *address,
+				  const struct group *wanted)
 {
-	bool synchronous = id->synchronous;
-	struct vb_cm_event report;
-	int error = vb_cm_join(id->cm, address, &report);
+	EDGE_LOCKED();
+	struct group *group;
+
+	vb_hash_for_key(group, &id->groups_by_address, key_of(address), by_address) {
+		if (wanted ? group != wanted
+			   : memcmp(&group->address, address,
+				    vb_cm_address_length(&address->generic)) != 0)
+			continue;
+		vb_hash_remove(&id->groups_by_address, &group->by_address);
+		vb_list_remove(&group->link);
+		return group;
+	}
+	return NULL;
+}
+
+static int join(struct cm_id *id, const struct sockaddr *given, bool send_only, void *context)
+{
+	const bool synchronous = id->synchronous;
+	union cm_address address;
+	struct group *group;
+	int error = vb_cm_address_copy(&address, given, "the group's address");
 
 	if (error)
 		return error;
-
-	struct event *event = event_create(id, &report);
-	struct group *group = calloc(1, sizeof(*group));
-
-	if (!event || !group) {
-		free(event);
-		free(group);
+	group = malloc(sizeof(*group));
+	if (!group)
 		return vb_refuse(ENOMEM, "no memory for a membership");
-	}
-	memcpy(&group->address, address, vb_cm_address_length(address));
-	group->gid = report.ah_attr.grh.dgid;
-	group->lid = report.ah_attr.dlid;
-	group->send_only = send_only;
-	event->base.param.ud.private_data = context;
-	event->group = group;
-	add_group(id, group, event);
-	return synchronous ? await_own_event(id) : 0;
+	*group = (struct group){ .context = context, .address = address, .send_only = send_only };
+	/* First, because another thread may take the event at once, and leave. */
+	add_group(id, group);
+	error = vb_cm_join(id->cm, given,
+			   send_only ? UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER
+				     : UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER,
+			   group, &group->membership);
+	if (error)
+		free(remove_group(id, &address, group));
+	return error || !synchronous ? error : await_own_event(id);
 }
 
 int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
@@ -123,25 +150,16 @@ int rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex
 	return cm_result(error);
 }
 
-/* Takes the group away from @id, together with an event that was not fetched. */
-static struct group *remove_group(struct cm_id *id, const union cm_address *address)
+static void withdraw_events(struct group *group)
 {
 	EDGE_LOCKED();
-	struct group *group;
 
-	vb_hash_for_key(group, &id->groups_by_address, key_of(address), by_address) {
-		if (memcmp(&group->address, address, vb_cm_address_length(&address->generic)) != 0)
-			continue;
-		vb_hash_remove(&id->groups_by_address, &group->by_address);
-		vb_list_remove(&group->link);
-		if (group->event) {
-			channel_withdraw_event(group->event);
-			free(group->event);
-		}
-		await_acknowledgements(&group->unacknowledged);
-		return group;
+	for (size_t i = 0; i < ARRAY_SIZE(group->events); i++) {
+		if (group->events[i])
+			channel_withdraw_event(group->events[i]);
+		free(group->events[i]);
 	}
-	return NULL;
+	await_acknowledgements(&group->unacknowledged);
 }
 
 static int leave(struct cm_id *id, const struct sockaddr *given)
@@ -155,11 +173,13 @@ static int leave(struct cm_id *id, const struct sockaddr *given)
 	if (id->synchronous)
 		drop_own_event(id);
 
-	struct group *group = remove_group(id, &address);
+	struct group *group = remove_group(id, &address, NULL);
 
 	if (!group)
 		return vb_refuse(EADDRNOTAVAIL, "the id has not joined %s",
 				 vb_cm_address_text(&address).text);
+	vb_cm_leave(group->membership);
+	withdraw_events(group);
 	group_detach(id, group);
 	free(group);
 	return 0;

@@ -57,7 +57,9 @@ struct cm_id {
 struct group {
 	struct vb_list link;
 	struct vb_hash_entry by_address;
-	struct event *event; /* of the join, until it is fetched */
+	struct vb_cm_membership *membership;
+	void *context;
+	struct event *events[2]; /* of its join and of its end, until they are fetched */
 	union cm_address address;
 	union ibv_gid gid;
 	uint16_t lid;
@@ -174,6 +176,8 @@ int qp_fail(struct cm_id *id);
 int complete_connection(struct cm_id *id, const struct ibv_ece *ece);
 
 /* multicast.c */
+/* Makes it an event of the @group. Under the lock. */
+void group_add_event(struct group *group, struct event *event);
 int group_attach(struct cm_id *id, struct group *group);
 void groups_detach(struct cm_id *id);
 void groups_free(struct cm_id *id);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* rdma_set_option(), which takes its values as bytes. */
+#include "mgmt/path_record.h"
 #include "rdmacm/objects.h"
 
 static int set_path(struct vb_cm_id *id, const void *records, size_t length)
@@ -7,6 +8,7 @@ static int set_path(struct vb_cm_id *id, const void *records, size_t length)
 	const uint32_t wanted =
 		IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
 	struct ibv_path_data data = {};
+	struct ibv_sa_path_rec path;
 
 	if (length % sizeof(data))
 		return vb_refuse(EINVAL, "%zu bytes are no array of struct ibv_path_data", length);
@@ -14,21 +16,7 @@ static int set_path(struct vb_cm_id *id, const void *records, size_t length)
 		memcpy(&data, (const char *)records + at, sizeof(data));
 	if (data.flags != wanted)
 		return vb_refuse(EINVAL, "no path has the flags GMP, PRIMARY and BIDIRECTIONAL");
-
-	const struct ibv_sa_path_rec path = {
-		.dgid = data.path.dgid,
-		.sgid = data.path.sgid,
-		.dlid = data.path.dlid,
-		.flow_label = htobe32(be32toh(data.path.flowlabel_hoplimit) >> 8 & 0xfffff),
-		.hop_limit = (uint8_t)be32toh(data.path.flowlabel_hoplimit),
-		.traffic_class = data.path.tclass,
-		.sl = be16toh(data.path.qosclass_sl) & 0xf,
-		/* The top two bits of each are a selector. */
-		.mtu = data.path.mtu & 0x3f,
-		.rate = data.path.rate & 0x3f,
-		.packet_life_time = data.path.packetlifetime & 0x3f,
-	};
-
+	vb_path_unpack(&data.path, &path);
 	return vb_cm_set_path(id, &path);
 }
 

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fabric/conditions.h"
+#include "fabric/subnet.h"
 #include "sysfs/layout.h"
 #include "util/descriptor.h"
 

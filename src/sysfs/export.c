@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "fabric/cluster.h"
-#include "fabric/conditions.h"
 #include "fabric/counters.h"
 #include "fabric/slots.h"
+#include "fabric/subnet.h"
 #include "sysfs/draft.h"
 #include "sysfs/layout.h"
 #include "util/descriptor.h"

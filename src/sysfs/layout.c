@@ -16,6 +16,7 @@
 
 enum {
 	UVERBS_MAJOR = 231,
+	FIRST_ISSM_MINOR = 64,
 	FIRST_UVERBS_MINOR = 192
 };
 
@@ -82,7 +83,7 @@ static void describe_slot(struct walk *walk, vb_port_t port, unsigned int index,
 
 static void describe_rate(struct walk *walk, const struct vb_end *link)
 {
-	const unsigned int tenths = vb_end_speed(link)->lane_rate * vb_end_lanes(link);
+	const unsigned int tenths = vb_end_rate(link);
 
 	add_file(walk, "rate", "%u%s Gb/sec (%uX %s)", tenths / 10, tenths % 10 ? ".5" : "",
 		 vb_end_lanes(link), vb_end_speed(link)->name);
@@ -93,22 +94,17 @@ static void describe_port(struct walk *walk, const char *adapter, vb_port_t port
 	const bool ethernet = vb_port_is_ethernet(port);
 	struct vb_netdev netdev = vb_port_netdev(port);
 	char name[SYSFS_TEXT_SIZE];
-	struct ibv_port_attr attr;
 
-	vb_port_constants(port, &attr);
 	walk_enter(walk, "sys/devices/%s/infiniband/%s/ports/%u", walk->function, adapter,
 		   vb_port_number(port));
-	add_file(walk, "cap_mask", "0x%08x", attr.port_cap_flags);
-	add_file(walk, "lid", "0x%x", attr.lid);
-	add_file(walk, "lid_mask_count", "%d", attr.lmc);
+	for (size_t i = 0; i < ARRAY_SIZE(subnet_files); i++)
+		add_file(walk, subnet_files[i], "0");
 	add_file(walk, "link_layer", "%s", ethernet ? "Ethernet" : "InfiniBand");
 	add_file(walk, "phys_state", "5: LinkUp");
 	add_file(walk, "pkeys/0", "0x%04x", VB_DEFAULT_PKEY);
 	if (!ethernet)
 		walk_add(walk, SYSFS_PKEYS, "pkeys/1", "0x0000\n");
 	describe_rate(walk, vb_port_link(port));
-	add_file(walk, "sm_lid", "0x%x", attr.sm_lid);
-	add_file(walk, "sm_sl", "%d", attr.sm_sl);
 	add_file(walk, "state", "%d: ACTIVE", IBV_PORT_ACTIVE);
 	for (unsigned int index = 0; index < (ethernet ? VB_GID_ENTRIES : VB_INFINIBAND_GID_SLOTS);
 	     index++)
@@ -143,6 +139,22 @@ static void describe_verbs_node(struct walk *walk, const char *adapter, unsigned
 	add_link(walk, name, "/dev/null");
 }
 
+static void describe_mad_node(struct walk *walk, const char *adapter, vb_port_t port, bool is_issm)
+{
+	const unsigned int number = vb_mad_node_number(port);
+	char name[sizeof(VB_UMAD_NAME) + 8];
+
+	snprintf(name, sizeof(name), is_issm ? VB_ISSM_NAME : VB_UMAD_NAME, number);
+	walk_enter(walk, "sys/devices/%s/infiniband_mad/%s", walk->function, name);
+	add_file(walk, "dev", "%d:%u", UVERBS_MAJOR, (is_issm ? FIRST_ISSM_MINOR : 0) + number);
+	add_file(walk, "ibdev", "%s", adapter);
+	add_file(walk, "port", "%u", vb_port_number(port));
+	walk_enter(walk, "sys/class/infiniband_mad");
+	add_link(walk, name, "../../devices/%s/infiniband_mad/%s", walk->function, name);
+	walk_enter(walk, "dev/infiniband");
+	add_link(walk, name, "/dev/null");
+}
+
 static void describe_adapter(struct walk *walk, const struct vb_model_info *model,
 			     unsigned int slot)
 {
@@ -156,20 +168,20 @@ static void describe_adapter(struct walk *walk, const struct vb_model_info *mode
 	add_link(walk, "device", "../..");
 	add_file(walk, "board_id", "%s", model->board_id);
 	add_file(walk, "fw_ver", "%s", model->firmware);
-	add_file(walk, "hca_type", "%s%u", model->mlx5 ? "MT" : "VB", model->part_id);
+	add_file(walk, "hca_type", "%s", vb_hca_type(model).text);
 	add_file(walk, "hw_rev", "0x0");
-	if (vb_cluster()->is_lone)
-		add_file(walk, "node_desc", "Verbatim %s", name);
-	else
-		add_file(walk, "node_desc", "%.64s",
-			 vb_text(vb_topology(), vb_port_node(first)->description));
+	add_file(walk, "node_desc", "%s", vb_node_description(vb_port_link(first)->node).text);
 	add_file(walk, "node_type", "%d: CA", IBV_NODE_CA);
 	add_file(walk, "node_guid", "%s", sysfs_identifier(&guid, sizeof(guid)).text);
 	add_file(walk, "sys_image_guid", "%s", sysfs_identifier(&system_guid, sizeof(guid)).text);
 	walk_enter(walk, "sys/class/infiniband");
 	add_link(walk, name, "../../devices/%s/infiniband/%s", walk->function, name);
-	for (unsigned int number = 1; number <= vb_own_port_count(slot); number++)
+	for (unsigned int number = 1; number <= vb_own_port_count(slot); number++) {
 		describe_port(walk, name, vb_own_port(slot, number));
+		describe_mad_node(walk, name, vb_own_port(slot, number), false);
+		if (!vb_cluster()->ethernet)
+			describe_mad_node(walk, name, vb_own_port(slot, number), true);
+	}
 	describe_verbs_node(walk, name, slot);
 }
 
@@ -187,6 +199,8 @@ void sysfs_describe(uint32_t plugged, sysfs_visitor *visit, void *context)
 	walk_add(&walk, SYSFS_DIRECTORY, "", "%s", "");
 	walk_enter(&walk, "sys/class/infiniband_verbs");
 	add_file(&walk, "abi_version", "6");
+	walk_enter(&walk, "sys/class/infiniband_mad");
+	add_file(&walk, "abi_version", "5");
 	walk_enter(&walk, "dev/infiniband");
 	add_link(&walk, "rdma_cm", "/dev/null");
 	for (int token = 0; model->mlx5 && token < VB_TOKEN_COUNT; token++)

@@ -26,13 +26,25 @@ typedef bool reader(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE]
 static bool read_state(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
 {
 	static const char *const physical[] = { [2] = "Polling", [3] = "Disabled", [5] = "LinkUp" };
+	static const char *const logical[] = { "NOP", "DOWN", "INIT", "ARMED", "ACTIVE" };
 	struct ibv_port_attr attr;
 
 	vb_query_port(port, &attr);
 	if (*name == 'p')
 		return sprintf(text, "%d: %s\n", attr.phys_state, physical[attr.phys_state]);
-	return sprintf(text, "%d: %s\n", attr.state,
-		       attr.state == IBV_PORT_ACTIVE ? "ACTIVE" : "DOWN");
+	return sprintf(text, "%d: %s\n", attr.state, logical[attr.state]);
+}
+
+static bool read_subnet(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
+{
+	struct ibv_port_attr attr;
+
+	vb_query_port(port, &attr);
+	if (!strcmp(name, "cap_mask"))
+		return sprintf(text, "0x%08x\n", attr.port_cap_flags);
+	if (!strcmp(name, "lid") || !strcmp(name, "sm_lid"))
+		return sprintf(text, "0x%x\n", *name == 'l' ? attr.lid : attr.sm_lid);
+	return sprintf(text, "%d\n", *name == 'l' ? attr.lmc : attr.sm_sl);
 }
 
 static bool find_gid(vb_port_t port, const char *name, struct ibv_gid_entry *entry)
@@ -73,17 +85,21 @@ static bool read_pkey(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZ
 static bool read_counter(vb_port_t port, const char *name, char text[SYSFS_TEXT_SIZE])
 {
 	const struct counter_file *file = counter_files;
-	uint64_t values[VB_COUNTER_COUNT], sum = 0;
+	uint64_t of_device[VB_COUNTER_COUNT], of_link[VB_LINK_COUNTERS], value = 0;
 
 	while (strcmp(file->name, strrchr(name, '/') + 1) != 0)
 		if (++file == counter_files + ARRAY_SIZE(counter_files))
 			return false;
 	vb_device_update_counters();
-	if (vb_counters_read(port, values, NULL))
+	if (vb_counters_read(port, of_device, NULL))
 		return false;
-	for (int i = 0; i < VB_COUNTER_COUNT; i++)
-		sum += file->sum >> i & 1 ? values[i] : 0;
-	return sprintf(text, "%" PRIu64 "\n", sum >> file->shift);
+	if (file->kind == OF_DEVICE)
+		value = of_device[file->counter];
+	if (file->kind == OF_LINK) {
+		vb_link_counters_read(vb_port_end(port), of_link);
+		value = vb_link_counter_shown(file->counter, of_link[file->counter]);
+	}
+	return sprintf(text, "%" PRIu64 "\n", value);
 }
 
 static const struct {
@@ -92,6 +108,9 @@ static const struct {
 } readers[] = {
 	{ "state", read_state },
 	{ "phys_state", read_state },
+	{ "cap_mask", read_subnet },
+	{ "lid", read_subnet },
+	{ "sm_", read_subnet },
 	{ "gids/", read_gid },
 	{ "gid_attrs/types/", read_gid_type },
 	{ "gid_attrs/ndevs/", read_gid_netdev },

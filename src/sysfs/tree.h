@@ -3,9 +3,14 @@
 #ifndef VB_SYSFS_TREE_H
 #define VB_SYSFS_TREE_H
 
+#include "fabric/port_id.h"
+
 /* An adapter's name in class/infiniband_verbs and in /dev/infiniband, from its slot. */
 #define VB_UVERBS_NAME "uverbs%u"
 
+/* A port's names in class/infiniband_mad and there, from vb_mad_node_number(). */
+#define VB_UMAD_NAME "umad%u"
+#define VB_ISSM_NAME "issm%u"
 /* The adapters' PCI domain, which no machine has. It spells "vb". */
 #define VB_PCI_DOMAIN "7662"
 
@@ -36,5 +41,13 @@ enum vb_token {
 
 /* Returns the enum vb_token that @fd is, -EBADF if it is not open, or -EINVAL if it is no token. */
 int vb_sysfs_token_of(int fd);
+
+/* Its place among this process's ports. */
+unsigned int vb_mad_node_number(vb_port_t port);
+/*
+ * For a program that has opened the issm file of that @number as @fd: it is that port's subnet
+ * manager until it closes the file. Returns 0 or an explained negative errno.
+ */
+int vb_sysfs_become_sm(int fd, unsigned int number);
 
 #endif

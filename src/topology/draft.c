@@ -11,7 +11,7 @@
 #include "util/printable.h"
 
 enum {
-	PERMISSIVE_LID = 0xffff
+	VB_PERMISSIVE_LID = 0xffff
 };
 
 bool draft_refuse(struct draft *draft, uint32_t line, const char *format, ...)
@@ -118,7 +118,7 @@ bool draft_state(struct draft *draft, const struct draft_node *node, const char 
 bool draft_state_lid(struct draft *draft, struct draft_node *node, struct draft_port *port,
 		     uint64_t lid)
 {
-	if (!lid || lid == PERMISSIVE_LID)
+	if (!lid || lid == VB_PERMISSIVE_LID)
 		return true;
 	if (lid > VB_MAX_LIDS)
 		return draft_refuse(draft, draft->line, "LID %" PRIu64 " is beyond the last, %d",

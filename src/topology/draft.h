@@ -14,6 +14,15 @@ enum {
 	HOST_NAME_BYTES = 64
 };
 
+/* What nodes are taken to be that no file describes. */
+enum {
+	MELLANOX = 0x2c9,
+	CONNECTX_6 = 0x101b,
+	QUANTUM = 0xd2f0,
+};
+
+#define LEAF_GUIDS UINT64_C(0x0276630000000000)
+
 /* A number, and the line that gave it. It is unknown while the line is 0. */
 struct fact {
 	uint64_t value;

@@ -8,13 +8,9 @@
 enum {
 	SPINES = 2,
 	HOSTS_PER_LEAF = 32, /* or more, if the spines would lack ports */
-	MELLANOX = 0x2c9,
-	CONNECTX_6 = 0x101b,
-	QUANTUM = 0xd2f0,
 };
 
 #define ADAPTER_GUIDS UINT64_C(0x0276620000000000)
-#define LEAF_GUIDS UINT64_C(0x0276630000000000)
 #define SPINE_GUIDS UINT64_C(0x0276640000000000)
 
 struct plan {

@@ -2,7 +2,7 @@
 /* The topology of a fabric that was given none. It is made without memory, and cannot fail. */
 #include <pthread.h>
 
-#include "topology/topology.h"
+#include "topology/draft.h"
 
 enum {
 	PORTS = VB_MAX_ADAPTERS * VB_MAX_PORTS,
@@ -26,7 +26,7 @@ static struct vb_host host = { .adapters = VB_MAX_ADAPTERS };
 static uint32_t by_lid[PORTS];
 static char text[sizeof("") + sizeof("switch") + VB_MAX_ADAPTERS * sizeof(VB_ADAPTER_PREFIX "31")];
 
-/* Its GUIDs depend on the --address, so it has none here. */
+/* Its adapters' GUIDs depend on the --address, so it has none here. */
 static const struct vb_topology lone = { &head, nodes, ends, &host, by_lid, by_lid, text };
 
 /* First ports have the LIDs from 1 on, and second ones follow. */
@@ -57,12 +57,18 @@ static void build(void)
 		nodes[slot] = (struct vb_node){ .name = used,
 						.first_end = slot * VB_MAX_PORTS,
 						.card = slot,
+						.vendor_id = MELLANOX,
+						.device_id = CONNECTX_6,
 						.port_count = VB_MAX_PORTS,
 						.end_count = VB_MAX_PORTS };
 		used += 1 + sprintf(text + used, VB_ADAPTER_PREFIX "%u", slot);
 	}
-	nodes[SWITCH] = (struct vb_node){ .name = used,
+	nodes[SWITCH] = (struct vb_node){ .guid = LEAF_GUIDS,
+					  .system_guid = LEAF_GUIDS,
+					  .name = used,
 					  .first_end = PORTS,
+					  .vendor_id = MELLANOX,
+					  .device_id = QUANTUM,
 					  .lid = PORTS + 1,
 					  .type = VB_NODE_SWITCH,
 					  .port_count = PORTS,

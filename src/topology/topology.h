@@ -137,6 +137,12 @@ static inline unsigned int vb_end_lanes(const struct vb_end *end)
 	return vb_link_lanes[__builtin_ctz(end->width)];
 }
 
+/* In 100 Mb/s. */
+static inline unsigned int vb_end_rate(const struct vb_end *end)
+{
+	return vb_end_speed(end)->lane_rate * vb_end_lanes(end);
+}
+
 static inline const char *vb_text(const struct vb_topology *topology, uint32_t text)
 {
 	return topology->text + text;

@@ -204,6 +204,10 @@ const struct vb_option vb_options[] = {
 	  FIELD(rails) },
 	{ "host", "VERBATIM_HOST", &name_type, "NAME", NULL,
 	  "The cluster's host to be on. By default it is the first.", FIELD(host) },
+	{ "sm", "VERBATIM_SM", &choice_type, "builtin|external", "builtin",
+	  "The subnet manager. With external, ports stay in INIT until one such as opensm brings "
+	  "them up, and there is a default fabric for that.",
+	  FIELD(sm) },
 	{ "model", "VERBATIM_MODEL", &choice_type, "mlx5|generic", "mlx5",
 	  "The adapter: mlx5_0, a ConnectX-6, or vb0, which the mlx5dv calls refuse.",
 	  FIELD(model) },
@@ -282,6 +286,7 @@ static void read_variable(const struct vb_option *option)
 
 	if (!value || !*value)
 		return;
+	settings.sm_is_given |= option->offset == FIELD(sm);
 	if (option->offset == FIELD(host))
 		value = vb_follow_hops(value);
 	if (strlen(value) >= sizeof(copies) - used) {
@@ -316,6 +321,8 @@ static const char *conflict_of_cluster(void)
 		return "--topology and --hosts each describe the whole cluster; drop one";
 	if (settings.address && (settings.topology || settings.hosts))
 		return "--address leads to other machines, and a cluster lies on this one; drop one";
+	if (settings.address && settings.sm == VB_SM_EXTERNAL)
+		return "--address is RoCE, which has no subnet manager; drop --sm";
 	return NULL;
 }
 

@@ -26,6 +26,11 @@ enum vb_link_layer {
 	VB_LINK_ETHERNET,
 };
 
+enum vb_sm {
+	VB_SM_BUILTIN,
+	VB_SM_EXTERNAL,
+};
+
 struct vb_group {
 	bool given;
 	gid_t id;
@@ -37,6 +42,8 @@ struct vb_settings {
 	const char *topology, *host; /* each may be NULL */
 	unsigned int hosts;	     /* 0 unless it is given */
 	bool rails;
+	enum vb_sm sm; /* a named fabric may know better: see vb_cluster::external_sm */
+	bool sm_is_given;
 	enum vb_model model;
 	unsigned int devices, ports;
 	enum vb_link_layer link_layer;

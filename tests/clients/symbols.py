@@ -5,6 +5,7 @@ from pathlib import Path
 
 VENDORS = ["efa", "hns", "ionic", "mana", "mlx4"]
 LIBRARIES = [f"lib{name}.so.1" for name in ["ibverbs", "rdmacm", "mlx5", *VENDORS]]
+LIBRARIES.append("libibumad.so.3")
 
 
 def system_library(name):

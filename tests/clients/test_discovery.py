@@ -87,9 +87,10 @@ def test_models_that_start_at_once_share_a_fabric(host):
 
 def test_only_the_mlx5_model_has_permission_tokens(host):
     assert host.run("ls /dev/infiniband").stdout.split() == \
-        ["mlx5_perm_ctrl_local", "mlx5_perm_ctrl_other_vhca", "rdma_cm", "uverbs0"]
+        ["issm0", "mlx5_perm_ctrl_local", "mlx5_perm_ctrl_other_vhca", "rdma_cm", "umad0",
+         "uverbs0"]
     host.options += ["--model", "generic"]
-    assert host.run("ls /dev/infiniband").stdout.split() == ["rdma_cm", "uverbs0"]
+    assert host.run("ls /dev/infiniband").stdout.split() == ["issm0", "rdma_cm", "umad0", "uverbs0"]
 
 
 @pytest.mark.parametrize("suffix", ["", ".1"])

@@ -16,7 +16,7 @@ void tap_open(void)
 	slow_review_all();
 }
 
-/* What another member passes on from the network comes by again, where it belongs. */
+/* What another member passes on from the network comes by again, and a MAD has arrived. */
 static bool is_relayed(const struct vb_header *header)
 {
 	return header->service > VB_SERVICE_RAW;

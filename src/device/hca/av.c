@@ -54,8 +54,7 @@ void vb_av_locate(struct vb_av *av)
 	else
 		av->reach = vb_port_is_networked(av->src_port) ? VB_OTHER_HOST : VB_NOWHERE;
 	vb_channels_use_port(av->src_port);
-	av->slid =
-		vb_port_lid(av->src_port) + (av->src_path_bits & vb_port_path_bits(av->src_port));
+	av->slid = vb_port_slid(av->src_port, av->src_path_bits);
 	av->dest_path_bits =
 		av->reach == VB_IN_FABRIC && av->slid ? av->dlid - vb_port_lid(port) : 0;
 }

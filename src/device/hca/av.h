@@ -4,13 +4,9 @@
 #define VB_DEVICE_HCA_AV_H
 
 #include "device/hca/adapter.h"
+#include "device/hca/cut.h"
 #include "device/hca/gid_table.h"
 #include "link/channel.h"
-
-enum {
-	FIRST_MULTICAST_LID = 0xc000,
-	PERMISSIVE_LID = 0xffff
-};
 
 /* A card sends to any well-formed address. This tells what is at the other end. */
 enum vb_reach {
@@ -49,6 +45,12 @@ bool vb_av_reply(vb_port_t port, uint16_t slid, const void *grh, struct vb_av *a
 static inline bool av_leads_somewhere(const struct vb_av *av)
 {
 	return av->reach == VB_IN_FABRIC || av->reach == VB_OTHER_HOST;
+}
+
+/* The LID by which it has found its destination, or 0. */
+static inline uint16_t av_unicast_lid(const struct vb_av *av)
+{
+	return av->reach == VB_IN_FABRIC && !vb_port_is_ethernet(av->src_port) ? av->dlid : 0;
 }
 
 /* The route to a QP or SRQ number there. On failure @route leads nowhere. */

@@ -17,13 +17,33 @@ _Atomic uint64_t reviewed_version;
 
 /* Comes before all locks of the data path. */
 static pthread_mutex_t reviewing = PTHREAD_MUTEX_INITIALIZER;
-static struct vb_slot seen[VB_MAX_ADAPTERS];
+
+/* What the subnet manager has made of a port. */
+struct managed {
+	bool activated;
+	struct vb_lids lids;
+	uint64_t prefix, pkey_changes;
+};
+
+static struct view {
+	struct vb_slot slots[VB_MAX_ADAPTERS];
+	struct managed ports[VB_HOST_PORTS];
+	uint32_t restarts; /* of the built-in manager */
+} seen;
 
 static void look(void)
 {
 	/* The version first: a change after it is then reviewed once more. */
 	vb_store(&reviewed_version, conditions_version());
-	vb_own_slots_read(seen);
+	vb_own_slots_read(seen.slots);
+	seen.restarts = vb_builtin_sm().restarts;
+	vb_for_each_port(port, vb_cluster()->host) {
+		const uint32_t end = vb_port_end(port);
+
+		seen.ports[vb_port_index(port)] =
+			(struct managed){ vb_port_is_activated(port), vb_lids_of(end),
+					  vb_subnet_prefix(end), vb_pkey_changes(end) };
+	}
 }
 
 int cabling_start(void)
@@ -50,29 +70,51 @@ static void raise_gid_changes(const struct vb_adapter *adapter, unsigned int num
 		observers_raise(adapter, number, IBV_EVENT_GID_CHANGE);
 }
 
-/* Of several changes between two reviews, the program hears the first fall and the last return. */
-static void tell_of_cable(const struct vb_adapter *adapter, unsigned int number,
-			  struct vb_cable was, struct vb_cable is)
+static void tell_of_manager(const struct vb_adapter *adapter, unsigned int number,
+			    const struct managed *was, const struct managed *is, bool restarted,
+			    bool returned)
 {
-	const bool moved = is.changes != was.changes,
+	if (is->pkey_changes != was->pkey_changes)
+		observers_raise(adapter, number, IBV_EVENT_PKEY_CHANGE);
+	if (is->prefix != was->prefix)
+		observers_raise(adapter, number, IBV_EVENT_GID_CHANGE);
+	/* The built-in manager asks for it as it starts, and as it arms a port. */
+	if (restarted || (returned && !vb_cluster()->external_sm) ||
+	    is->lids.reregistrations != was->lids.reregistrations)
+		observers_raise(adapter, number, IBV_EVENT_CLIENT_REREGISTER);
+	if (restarted || is->lids.sm != was->lids.sm || is->lids.sm_sl != was->lids.sm_sl)
+		observers_raise(adapter, number, IBV_EVENT_SM_CHANGE);
+	if (is->lids.base != was->lids.base)
+		observers_raise(adapter, number, IBV_EVENT_LID_CHANGE);
+}
+
+/* Of several changes between two reviews, the program hears the first fall and the last return. */
+static void tell_of_port(const struct vb_adapter *adapter, unsigned int number,
+			 const struct view *before)
+{
+	const vb_port_t port = vb_adapter_port(adapter, number);
+	const struct vb_cable was = before->slots[adapter->slot].cables[number - 1],
+			      is = seen.slots[adapter->slot].cables[number - 1];
+	const struct managed *managed_before = &before->ports[vb_port_index(port)],
+			     *managed = &seen.ports[vb_port_index(port)];
+	const bool was_active = vb_cable_state(was) == VB_CABLE_UP && managed_before->activated,
+		   is_active = vb_cable_state(is) == VB_CABLE_UP && managed->activated;
+	const bool moved = is.changes != was.changes || is_active != was_active,
 		   readdressed = is.admin_changes != was.admin_changes;
 
-	if (moved && vb_cable_state(was) == VB_CABLE_UP)
+	if (moved && was_active)
 		observers_raise(adapter, number, IBV_EVENT_PORT_ERR);
 	if (readdressed && vb_cable_state(was) != VB_CABLE_ADMIN_DOWN) {
-		gid_table_vacate(vb_adapter_port(adapter, number), was);
+		gid_table_vacate(port, was);
 		raise_gid_changes(adapter, number);
 	}
 	if (readdressed && vb_cable_state(is) != VB_CABLE_ADMIN_DOWN)
 		raise_gid_changes(adapter, number);
-	if (is.pkey_changes != was.pkey_changes && !adapter->ethernet)
-		observers_raise(adapter, number, IBV_EVENT_PKEY_CHANGE);
-	if (!moved || vb_cable_state(is) != VB_CABLE_UP)
-		return;
-	/* The subnet manager asks for this as it arms the port. */
 	if (!adapter->ethernet)
-		observers_raise(adapter, number, IBV_EVENT_CLIENT_REREGISTER);
-	observers_raise(adapter, number, IBV_EVENT_PORT_ACTIVE);
+		tell_of_manager(adapter, number, managed_before, managed,
+				is_active && seen.restarts != before->restarts, moved && is_active);
+	if (moved && is_active)
+		observers_raise(adapter, number, IBV_EVENT_PORT_ACTIVE);
 }
 
 static void mourn_removed(void)
@@ -86,31 +128,34 @@ static void mourn_removed(void)
 	}
 }
 
-static void follow(const struct vb_slot *before)
+static bool is_replugged(const struct view *before, unsigned int slot)
+{
+	return before->slots[slot].changes != seen.slots[slot].changes;
+}
+
+static void follow(const struct view *before)
 {
 	struct vb_adapter *adapters[VB_MAX_ADAPTERS];
 	const unsigned int count = vb_adapters_list(adapters);
 	bool replugged = false;
 
 	slow_review_all();
-	for (unsigned int i = 0; i < count; i++) {
-		const struct vb_slot *was = &before[adapters[i]->slot],
-				     *is = &seen[adapters[i]->slot];
-
-		for (unsigned int port = 0;
-		     was->changes == is->changes && port < adapters[i]->port_count; port++)
-			tell_of_cable(adapters[i], port + 1, was->cables[port], is->cables[port]);
-	}
+	for (unsigned int i = 0; i < count; i++)
+		for (unsigned int number = 1;
+		     number <= adapters[i]->port_count && !is_replugged(before, adapters[i]->slot);
+		     number++)
+			tell_of_port(adapters[i], number, before);
 	mourn_removed();
 	for (unsigned int slot = 0; slot < vb_cluster()->slots; slot++)
-		replugged |= before[slot].changes != seen[slot].changes;
+		replugged |= is_replugged(before, slot);
 	if (replugged)
 		observers_note_adapters();
+	observers_note_conditions();
 }
 
 void cabling_review(void)
 {
-	struct vb_slot before[VB_MAX_ADAPTERS];
+	static struct view before;
 	bool changed;
 
 	/* Under the mutex, so that whoever is reviewing the change has finished. */
@@ -123,9 +168,9 @@ void cabling_review(void)
 	vb_link_drain();
 	pthread_mutex_lock(&reviewing);
 	if (conditions_version() != vb_load(&reviewed_version)) {
-		memcpy(before, seen, sizeof(before));
+		before = seen;
 		look();
-		follow(before);
+		follow(&before);
 	}
 	pthread_mutex_unlock(&reviewing);
 }

@@ -3,7 +3,7 @@
 #ifndef VB_DEVICE_HCA_CABLING_H
 #define VB_DEVICE_HCA_CABLING_H
 
-#include "device/hca/port.h"
+#include "device/hca/cut.h"
 #include "util/barrier.h"
 
 /* The version of the conditions at the last review. */
@@ -20,7 +20,7 @@ void cabling_review(void);
  */
 static inline bool cabling_drops(vb_port_t from, vb_port_t to, struct vb_reason *why)
 {
-	return unlikely(vb_load(&reviewed_version) & VB_BROKEN) &&
+	return unlikely(vb_load(&reviewed_version) & (VB_BROKEN | VB_MANAGED)) &&
 	       vb_ports_explain_cut(from, to, why);
 }
 

@@ -8,8 +8,6 @@
 #include "fabric/fabric.h"
 #include "util/barrier.h"
 
-#define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)
-
 /* This process's use of each slot. Only the pages of ports in use are ever touched. */
 static struct slot_use {
 	_Atomic uint32_t users;
@@ -23,12 +21,10 @@ static unsigned int entry_count(vb_port_t port)
 	return vb_port_is_ethernet(port) ? VB_GID_ENTRIES : 1;
 }
 
-/* Programs tell subnets apart by it, so each but the first is given one of its own. */
 static uint64_t subnet_prefix(vb_port_t port)
 {
-	const uint32_t subnet = vb_port_end(port) == VB_NONE ? VB_NONE : vb_port_link(port)->subnet;
-
-	return LINK_LOCAL_PREFIX + (subnet == VB_NONE ? 0 : subnet);
+	return vb_port_end(port) == VB_NONE ? VB_DEFAULT_PREFIX
+					    : vb_subnet_prefix(vb_port_end(port));
 }
 
 union ibv_gid vb_port_gid(vb_port_t port, enum vb_gid_entry entry)
@@ -36,7 +32,7 @@ union ibv_gid vb_port_gid(vb_port_t port, enum vb_gid_entry entry)
 	if (entry >= VB_GID_ADDRESS_V1 || vb_port_is_networked(port))
 		return vb_port_address(port);
 	if (vb_port_is_ethernet(port))
-		return (union ibv_gid){ .global = { htobe64(LINK_LOCAL_PREFIX),
+		return (union ibv_gid){ .global = { htobe64(VB_DEFAULT_PREFIX),
 						    vb_port_eui64(port) } };
 	return (union ibv_gid){ .global = { htobe64(subnet_prefix(port)), vb_port_guid(port) } };
 }
@@ -118,7 +114,7 @@ bool vb_gid_is_the_fabrics(const union ibv_gid *gid)
 {
 	if (vb_gid_is_ipv4(gid))
 		return vb_address_is_for_ports(gid);
-	return gid->global.subnet_prefix == htobe64(LINK_LOCAL_PREFIX);
+	return gid->global.subnet_prefix == htobe64(VB_DEFAULT_PREFIX);
 }
 
 unsigned int gid_table_removable(vb_port_t port)

@@ -40,26 +40,35 @@ void vb_device_unobserve(struct vb_observer *observer)
 	vb_unlock(&observers_lock);
 }
 
+#define TELL_ALL(callback, ...)                                              \
+	do {                                                                 \
+		struct vb_observer *observer;                                \
+                                                                             \
+		vb_lock(&observers_lock);                                    \
+		vb_list_for_each(observer, &observers, link)                 \
+			if (observer->callback)                              \
+				observer->callback(observer, ##__VA_ARGS__); \
+		vb_unlock(&observers_lock);                                  \
+	} while (0)
+
 void observers_note_adapters(void)
 {
-	struct vb_observer *observer;
+	TELL_ALL(adapters_changed);
+}
 
-	vb_lock(&observers_lock);
-	vb_list_for_each(observer, &observers, link)
-		if (observer->adapters_changed)
-			observer->adapters_changed(observer);
-	vb_unlock(&observers_lock);
+void observers_note_conditions(void)
+{
+	TELL_ALL(conditions_changed);
+}
+
+void observers_take_mad(const struct vb_packet *packet)
+{
+	TELL_ALL(mad, packet);
 }
 
 void observers_note_gone(uint32_t member)
 {
-	struct vb_observer *observer;
-
-	vb_lock(&observers_lock);
-	vb_list_for_each(observer, &observers, link)
-		if (observer->member_gone)
-			observer->member_gone(observer, member);
-	vb_unlock(&observers_lock);
+	TELL_ALL(member_gone, member);
 }
 
 void observers_forget(void)

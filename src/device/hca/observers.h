@@ -9,6 +9,7 @@
 #include "util/list.h"
 
 struct vb_adapter;
+struct vb_packet;
 
 struct vb_observer {
 	/*
@@ -21,6 +22,10 @@ struct vb_observer {
 		      unsigned int number, int ibv_event_type);
 	/* An adapter has been plugged in or unplugged. From any thread. May be NULL. */
 	void (*adapters_changed)(struct vb_observer *self);
+	/* Something has changed anywhere in the fabric. From any thread. May be NULL. */
+	void (*conditions_changed)(struct vb_observer *self);
+	/* A packet of VB_SERVICE_MAD has come. From any thread. May be NULL. */
+	void (*mad)(struct vb_observer *self, const struct vb_packet *packet);
 	struct vb_list link;
 };
 
@@ -31,6 +36,8 @@ void vb_device_unobserve(struct vb_observer *observer);
 /* These pass the news on. The first returns whether anybody listens. */
 bool observers_raise(const struct vb_adapter *adapter, unsigned int number, int ibv_event_type);
 void observers_note_adapters(void);
+void observers_note_conditions(void);
+void observers_take_mad(const struct vb_packet *packet);
 void observers_note_gone(uint32_t member);
 /* In a forked child. */
 void observers_forget(void);

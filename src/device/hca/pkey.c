@@ -10,7 +10,7 @@ uint16_t vb_port_pkey(vb_port_t port, unsigned int index)
 
 	if (vb_port_is_ethernet(port) || end == VB_NONE || index >= VB_PKEYS)
 		return vb_default_pkey_at(index);
-	return conditions_read_pkey(end, index);
+	return vb_pkey_at(end, index);
 }
 
 int vb_port_find_pkey(vb_port_t port, uint16_t pkey)

@@ -3,7 +3,7 @@
 #ifndef VB_DEVICE_HCA_PKEY_H
 #define VB_DEVICE_HCA_PKEY_H
 
-#include "fabric/conditions.h"
+#include "fabric/subnet.h"
 
 static inline unsigned int vb_pkey_table_length(vb_port_t port)
 {

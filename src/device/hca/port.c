@@ -8,15 +8,13 @@
 #include "device/hca/hooks.h"
 #include "device/hca/model.h"
 #include "device/hca/pkey.h"
+#include "fabric/issm.h"
 #include "fabric/path.h"
 #include "link/roce/address.h"
 #include "link/roce/wire.h"
 
 enum {
 	SPEED_NDR = 128,
-	PHYSICAL_POLLING = 2,
-	PHYSICAL_DISABLED = 3,
-	PHYSICAL_LINK_UP = 5,
 };
 
 bool vb_port_exists(vb_port_t port)
@@ -25,7 +23,7 @@ bool vb_port_exists(vb_port_t port)
 
 	if (!vb_cluster()->is_lone)
 		return vb_port_end(port) != VB_NONE;
-	if (vb_port_is_own(port))
+	if (vb_port_is_own(port) || !vb_port_index(port))
 		return true;
 	vb_declarations_read(declarations);
 	return vb_port_number(port) <= declarations[vb_port_slot(port)].ports;
@@ -64,34 +62,63 @@ struct vb_port_name vb_port_name(vb_port_t port)
 	return vb_port_name_as(port, vb_settings()->model);
 }
 
-/* NULL on Ethernet, and for what a peer has made up. */
-static const struct vb_end *infiniband_end(vb_port_t port)
+struct vb_port_name vb_hca_type(const struct vb_model_info *model)
 {
-	return vb_port_is_ethernet(port) || vb_port_end(port) == VB_NONE ? NULL
-									 : vb_port_link(port);
+	struct vb_port_name type;
+
+	snprintf(type.text, sizeof(type.text), "%s%u", model->mlx5 ? "MT" : "VB", model->part_id);
+	return type;
+}
+
+struct vb_port_name vb_node_description(uint32_t node)
+{
+	const struct vb_topology *topology = vb_topology();
+	const struct vb_node *its = &topology->nodes[node];
+	struct vb_port_name description;
+
+	if (!vb_cluster()->is_lone)
+		snprintf(description.text, sizeof(description.text), "%.64s",
+			 vb_text(topology, its->description));
+	else
+		snprintf(description.text, sizeof(description.text), "Verbatim %.15s",
+			 vb_is_switch(node) ? "switch"
+					    : vb_adapter_name(vb_end_port(its->first_end, false),
+							      vb_settings()->model)
+						      .text);
+	return description;
+}
+
+/* It may also be one that a peer has made up. */
+static bool is_infiniband(vb_port_t port)
+{
+	return !vb_port_is_ethernet(port) && vb_port_end(port) != VB_NONE;
+}
+
+struct vb_lids vb_port_lids(vb_port_t port)
+{
+	return is_infiniband(port) ? vb_lids_of(vb_port_end(port)) : (struct vb_lids){ 0 };
 }
 
 uint16_t vb_port_lid(vb_port_t port)
 {
-	const struct vb_end *end = infiniband_end(port);
-
-	return end ? end->lid : 0;
+	return vb_port_lids(port).base;
 }
 
-uint8_t vb_port_path_bits(vb_port_t port)
+uint16_t vb_port_slid(vb_port_t port, uint8_t path_bits)
 {
-	const struct vb_end *end = infiniband_end(port);
+	const struct vb_lids lids = vb_port_lids(port);
 
-	return end ? (1U << end->lmc) - 1 : 0;
+	return lids.base + (path_bits & ((1U << lids.lmc) - 1));
 }
 
 vb_port_t vb_port_of_lid(vb_port_t from, uint16_t lid)
 {
-	const struct vb_end *own = infiniband_end(from);
-	const uint32_t end = own ? vb_find_end_by_lid(vb_topology(), own->subnet, lid) : VB_NONE;
-	const vb_port_t port = end == VB_NONE ? VB_NO_PORT : vb_end_port(end, false);
+	const uint32_t end =
+		is_infiniband(from) ? vb_lid_holder(vb_port_link(from)->subnet, lid) : VB_NONE;
+	const vb_port_t port =
+		end < vb_topology()->head->adapter_ends ? vb_end_port(end, false) : VB_NO_PORT;
 
-	return end != VB_NONE && vb_port_exists(port) ? port : VB_NO_PORT;
+	return port != VB_NO_PORT && vb_port_exists(port) ? port : VB_NO_PORT;
 }
 
 /* A locally administered address, which on a lone host spells "vb". */
@@ -153,23 +180,56 @@ __be64 vb_system_guid(vb_port_t port)
 				     : htobe64(vb_port_node(port)->system_guid);
 }
 
+/* Ethernet has no subnet manager to wait for. */
+static struct vb_link link_of(vb_port_t port)
+{
+	const struct vb_end_condition condition = conditions_read_end(vb_port_end(port));
+
+	if (vb_port_is_ethernet(port))
+		return (struct vb_link){ .state = IBV_PORT_ACTIVE,
+					 .mtu = condition.shape.mtu ?: IBV_MTU_4096 };
+	return vb_link_of(vb_port_end(port), &condition);
+}
+
+bool vb_port_is_activated(vb_port_t port)
+{
+	return link_of(port).state == IBV_PORT_ACTIVE;
+}
+
 enum ibv_mtu vb_port_mtu(vb_port_t port)
 {
 	const enum ibv_mtu most = vb_port_is_networked(port)
 					  ? IBV_MTU_256 + __builtin_ctz(vb_address_mtu() / 256)
 					  : IBV_MTU_4096;
 
-	return vb_min(conditions_read_end(vb_port_end(port)).shape.mtu ?: most, most);
+	return vb_min(link_of(port).mtu, most);
 }
 
 /* mlx5 calls an Ethernet port with no carrier disabled, too. */
 static uint8_t physical_state(vb_port_t port)
 {
 	if (!vb_port_is_down(port) && !fault_port_looks_down())
-		return PHYSICAL_LINK_UP;
-	return vb_cable_state(vb_cable_of(port)) == VB_CABLE_ADMIN_DOWN || vb_port_is_ethernet(port)
-		       ? PHYSICAL_DISABLED
-		       : PHYSICAL_POLLING;
+		return VB_PHYSICAL_LINK_UP;
+	return vb_cable_state(vb_cable_of(port)) == VB_CABLE_ADMIN_DOWN ||
+			       vb_port_is_ethernet(port) ||
+			       conditions_read_end(vb_port_end(port)).disabled
+		       ? VB_PHYSICAL_DISABLED
+		       : VB_PHYSICAL_POLLING;
+}
+
+uint16_t vb_capabilities2(unsigned int speeds, unsigned int widths)
+{
+	enum {
+		WIDTH_2X = 1 << 4,
+		SPEED_HDR = 1 << 5,
+		SPEED_NDR_SUPPORTED = 1 << 10,
+		EXTENDED_SPEEDS_2 = 1 << 11,
+		SPEED_XDR = 1 << 12
+	};
+
+	return (widths & WIDTH_2X) | (speeds >= VB_SPEED_HDR ? SPEED_HDR : 0) |
+	       (speeds >= SPEED_NDR ? SPEED_NDR_SUPPORTED : 0) |
+	       (speeds >= 2 * SPEED_NDR ? EXTENDED_SPEEDS_2 | SPEED_XDR : 0);
 }
 
 void vb_port_constants(vb_port_t port, struct ibv_port_attr *attr)
@@ -191,63 +251,55 @@ void vb_port_constants(vb_port_t port, struct ibv_port_attr *attr)
 		attr->flags = IBV_QPF_GRH_REQUIRED;
 	} else {
 		attr->link_layer = IBV_LINK_LAYER_INFINIBAND;
-		attr->port_cap_flags |= IBV_PORT_CLIENT_REG_SUP;
-		attr->lid = end->lid;
-		attr->lmc = end->lmc;
-		attr->sm_lid = end->sm_lid;
-		attr->max_vl_num = 3; /* four lanes */
-		attr->subnet_timeout = 18;
+		attr->port_cap_flags |= VB_ENDPORT_CAPABILITIES | IBV_PORT_CLIENT_REG_SUP;
+		attr->port_cap_flags2 = vb_capabilities2(end->speed, end->width);
+		attr->max_vl_num = VB_VL_CAP;
 	}
+}
+
+static void query_subnet(uint32_t end, struct ibv_port_attr *attr)
+{
+	const struct vb_lids lids = vb_lids_of(end);
+
+	attr->lid = lids.base;
+	attr->lmc = lids.lmc;
+	attr->sm_lid = lids.sm;
+	attr->sm_sl = lids.sm_sl;
+	attr->subnet_timeout = lids.subnet_timeout;
+	attr->port_cap_flags |= vb_has_sm(end) ? IBV_PORT_SM : 0;
+}
+
+void vb_violations_read(uint32_t port, uint64_t counts[VB_VIOLATIONS])
+{
+	uint64_t counters[VB_COUNTER_COUNT] = { 0 };
+
+	if (port < vb_topology()->head->adapter_ends)
+		vb_counters_sum(port, 1, counters, NULL);
+	vb_setting_read(port, violation_offsets, counts);
+	counts[VB_PKEY_VIOLATIONS] += counters[VB_COUNT_PKEY_VIOLATIONS];
+	counts[VB_QKEY_VIOLATIONS] += counters[VB_COUNT_QKEY_VIOLATIONS];
+}
+
+int vb_violations_add(uint32_t port, enum vb_violation which, int64_t amount)
+{
+	uint64_t offsets[VB_VIOLATIONS];
+
+	vb_setting_read(port, violation_offsets, offsets);
+	offsets[which] += amount;
+	return amount ? vb_setting_write(port, violation_offsets, offsets) : 0;
 }
 
 void vb_query_port(vb_port_t port, struct ibv_port_attr *attr)
 {
-	uint64_t counters[VB_COUNTER_COUNT];
+	uint64_t violations[VB_VIOLATIONS];
 
 	vb_port_constants(port, attr);
-	vb_counters_read(port, counters, NULL);
+	if (!vb_port_is_ethernet(port))
+		query_subnet(vb_port_end(port), attr);
 	attr->active_mtu = vb_port_mtu(port);
 	attr->phys_state = physical_state(port);
-	attr->state = attr->phys_state == PHYSICAL_LINK_UP ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
-	attr->bad_pkey_cntr = vb_min(counters[VB_COUNT_PKEY_VIOLATIONS], UINT16_MAX);
-	attr->qkey_viol_cntr = vb_min(counters[VB_COUNT_QKEY_VIOLATIONS], UINT16_MAX);
-}
-
-static void explain_down(vb_port_t port, struct vb_reason *why)
-{
-	const struct vb_slot slot = vb_slot_of(port);
-	const struct vb_port_name name = vb_port_name(port);
-
-	if (vb_slot_is_unplugged(&slot))
-		vb_reason_set(why, "the adapter of %s is unplugged; see verbatim link", name.text);
-	else if (vb_port_end(port) == VB_NONE || vb_port_link(port)->peer == VB_NONE)
-		vb_reason_set(why, "%s has no cable in the topology", name.text);
-	else
-		vb_reason_set(why, "the cable of %s is down; see verbatim link", name.text);
-}
-
-bool vb_explain_cut(enum vb_cut cut, vb_port_t from, vb_port_t to, struct vb_reason *why)
-{
-	static const char *const causes[] = {
-		[VB_CUT_BY_SUBNETS] = "they are in different subnets; see verbatim map",
-		[VB_CUT_BY_PARTITION] = "a partition lies between them; see verbatim heal",
-		[VB_CUT_ON_THE_WAY] =
-			"each way has a cable or a switch that is down; see verbatim link",
-	};
-
-	if (!cut || !why)
-		return cut;
-	if (causes[cut])
-		vb_reason_set(why, "%s does not reach %s: %s", vb_port_name(from).text,
-			      vb_port_name(to).text, causes[cut]);
-	else
-		explain_down(cut == VB_CUT_AT_SOURCE ? from : to, why);
-	return true;
-}
-
-bool vb_ports_explain_cut(vb_port_t from, vb_port_t to, struct vb_reason *why)
-{
-	const enum vb_cut cut = vb_path_between(from, to).cut;
-
-	return cut && vb_explain_cut(cut, from, to, why);
+	attr->state = attr->phys_state == VB_PHYSICAL_LINK_UP ? link_of(port).state : IBV_PORT_DOWN;
+	vb_violations_read(vb_port_end(port), violations);
+	attr->bad_pkey_cntr = vb_min(violations[VB_PKEY_VIOLATIONS], UINT16_MAX);
+	attr->qkey_viol_cntr = vb_min(violations[VB_QKEY_VIOLATIONS], UINT16_MAX);
 }

@@ -8,7 +8,30 @@
 
 #include <infiniband/verbs.h>
 
+#include "device/hca/model.h"
 #include "fabric/route.h"
+
+enum vb_physical_state {
+	VB_PHYSICAL_POLLING = 2,
+	VB_PHYSICAL_DISABLED = 3,
+	VB_PHYSICAL_LINK_UP = 5,
+};
+
+enum {
+	VB_VL_CAP = 3, /* four lanes */
+	VB_HAS_CAPABILITIES2 = 1 << 15,
+	/* What the agent of every endport on InfiniBand can do. */
+	VB_ENDPORT_CAPABILITIES = IBV_PORT_TRAP_SUP | IBV_PORT_SL_MAP_SUP |
+				  IBV_PORT_SYS_IMAGE_GUID_SUP | IBV_PORT_EXTENDED_SPEEDS_SUP |
+				  VB_HAS_CAPABILITIES2 | IBV_PORT_CAP_MASK_NOTICE_SUP,
+};
+
+enum vb_violation {
+	VB_MKEY_VIOLATIONS,
+	VB_PKEY_VIOLATIONS,
+	VB_QKEY_VIOLATIONS,
+	VB_VIOLATIONS
+};
 
 /* As "mlx5_1/2", or in a cluster "node3/mlx5_1/2". */
 struct vb_port_name {
@@ -24,11 +47,15 @@ bool vb_port_is_networked(vb_port_t port);
 struct vb_port_name vb_adapter_name(vb_port_t port, enum vb_model model);
 struct vb_port_name vb_port_name_as(vb_port_t port, enum vb_model model);
 struct vb_port_name vb_port_name(vb_port_t port);
+struct vb_port_name vb_hca_type(const struct vb_model_info *model);
+/* Its NodeDescription. */
+struct vb_port_name vb_node_description(uint32_t node);
 
-/* The lowest of its LIDs; 0 on Ethernet. */
+/* Zeros on Ethernet. */
+struct vb_lids vb_port_lids(vb_port_t port);
+/* The lowest of them, and the one that these bits choose. */
 uint16_t vb_port_lid(vb_port_t port);
-/* A mask of the bits by which its other LIDs differ. */
-uint8_t vb_port_path_bits(vb_port_t port);
+uint16_t vb_port_slid(vb_port_t port, uint8_t path_bits);
 /* The port that has @lid in the subnet of @from, or VB_NO_PORT. */
 vb_port_t vb_port_of_lid(vb_port_t from, uint16_t lid);
 void vb_port_mac(vb_port_t port, uint8_t mac[6]);
@@ -49,12 +76,15 @@ static inline const struct vb_end *vb_port_link(vb_port_t port)
 
 /* Fills the whole struct, of the size that this build's <infiniband/verbs.h> gives it. */
 void vb_query_port(vb_port_t port, struct ibv_port_attr *attr);
-/* The same with zeros for its state, its MTU and its counters. */
+/* The same with zeros for its state, its LIDs, its MTU and its counters. */
 void vb_port_constants(vb_port_t port, struct ibv_port_attr *attr);
-
-/* Gives the reason why no packet passes from one port to the other, unless it is VB_NOT_CUT. */
-VB_COLD bool vb_explain_cut(enum vb_cut cut, vb_port_t from, vb_port_t to, struct vb_reason *why);
-/* For members: the same, as things are at this moment. */
-bool vb_ports_explain_cut(vb_port_t from, vb_port_t to, struct vb_reason *why);
+/* Whether it is active while its cable works. */
+bool vb_port_is_activated(vb_port_t port);
+/* The CapabilityMask2 of an endport whose links have these speeds and widths. */
+uint16_t vb_capabilities2(unsigned int speeds, unsigned int widths);
+/* Of an endport, since a manager last reset them. */
+void vb_violations_read(uint32_t port, uint64_t counts[VB_VIOLATIONS]);
+/* For members. Returns 0 or negative errno. */
+int vb_violations_add(uint32_t port, enum vb_violation which, int64_t amount);
 
 #endif

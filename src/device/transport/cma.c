@@ -41,6 +41,7 @@ void cma_publish(struct vb_qp *qp)
 	/* In RTR the first packet must come through the responder, which raises COMM_EST. */
 	if (qp->type != VB_QP_RC || qp->av.reach != VB_IN_FABRIC || !qp_receiving(qp) ||
 	    (qp_state(qp) == IBV_QPS_RTR && !qp->resp.established) || !leads_to_its_peer(qp) ||
+	    qp_lid_is_stale(qp) ||
 	    !atomic_compare_exchange_strong(&entry->reserved_by, &nobody, qp->qpn))
 		return;
 	entry->ends = vb_ends_reversed(qp->ends);

@@ -86,7 +86,7 @@ static bool may_send_to(struct vb_qp *qp, const struct vb_header *header, uint32
 {
 	const vb_port_t from = vb_port_here(header->src_port);
 
-	return !qp_follow_path(qp, from, vb_port_facing(from, vb_member_host(member))) ||
+	return !qp_follow_path(qp, from, vb_port_facing(from, vb_member_host(member)), 0) ||
 	       pace_admits(qp, &qp->req.pace);
 }
 
@@ -131,6 +131,24 @@ static enum step send_frame(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_head
 	return send_to_group(qp, wqe, header, VB_CLAIM_FRAMES, 0, why);
 }
 
+static uint16_t source_lid(const struct vb_av *av, vb_port_t from)
+{
+	if (likely(from == av->src_port && !(conditions_version() & VB_MANAGED)))
+		return av->slid;
+	return vb_port_slid(from, av->src_path_bits);
+}
+
+static VB_COLD enum step cut_off(struct vb_qp *qp, struct vb_wqe *wqe,
+				 const struct vb_header *header, struct vb_reason *why)
+{
+	const struct qp_path *path = &qp->path;
+
+	if (vb_settings()->explain && vb_explain_cut(&path->out, path->from, path->to, why))
+		vb_explain_refusal(NULL, "a datagram of QP %#x is lost: %s", qp->qpn, why->text);
+	vb_path_count_cut(path->from, path->to);
+	return discard(qp, wqe, header, why);
+}
+
 enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why)
 {
 	const struct vb_av *av = &wqe->av;
@@ -158,8 +176,7 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	}
 	header.sl = av->sl;
 	header.dest_port = av->dest_port;
-	header.va = av->dest_path_bits << 16 |
-		    (likely(from == av->src_port) ? av->slid : vb_port_lid(from));
+	header.va = av->dest_path_bits << 16 | source_lid(av, from);
 	header.dest_qpn = wqe->target & VB_MULTICAST_QPN;
 	/* A Q_Key with its top bit set stands for the QP's own (IBA 10.2.5). */
 	header.key = wqe->rkey & CONTROLLED_QKEY ? qp->attr.qkey : wqe->rkey;
@@ -167,19 +184,21 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 		header.flags |= VB_GRH;
 		header.length += VB_GRH_BYTES;
 	}
-	if (unlikely(header.dest_qpn == VB_MULTICAST_QPN) && av->reach == VB_GROUP)
+	if (unlikely(header.dest_qpn == VB_MULTICAST_QPN) && av->reach == VB_GROUP) {
+		header.va |= (uint64_t)av->dlid << 32;
 		return send_to_group(qp, wqe, &header, VB_CLAIM_MULTICAST,
 				     vb_hash_bytes(&av->dgid, sizeof(av->dgid)), why);
+	}
 	if (unlikely(av->reach == VB_OTHER_HOST && header.src_port != VB_NETWORK_PORT))
 		return discard(qp, wqe, &header, why);
-	if (qp_follow_path(qp, from, av->dest_port)) {
+	if (qp_follow_path(qp, from, av->dest_port, av_unicast_lid(av))) {
 		const struct vb_path *path = &qp->path.out;
 		const bool too_long =
 			path->shape.mtu && wqe->length > vb_mtu_bytes(path->shape.mtu);
 
 		vb_count(from, VB_COUNT_LOST, too_long);
 		if (path->cut || too_long)
-			return discard(qp, wqe, &header, why);
+			return cut_off(qp, wqe, &header, why);
 		if (!pace_admits(qp, &qp->req.pace))
 			return STEP_WAIT;
 	}

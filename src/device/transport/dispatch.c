@@ -3,6 +3,7 @@
 #include "device/hca/av.h"
 #include "device/hca/cabling.h"
 #include "device/hca/numbers.h"
+#include "device/hca/observers.h"
 #include "device/transport/dc.h"
 #include "device/transport/dynamic_responder.h"
 #include "device/transport/fast_path.h"
@@ -42,6 +43,10 @@ static struct vb_qp *open_qp(struct vb_channel *channel, const struct vb_packet 
 	struct vb_qp *qp;
 
 	if (unlikely(header->service != VB_SERVICE_RC)) {
+		if (header->service == VB_SERVICE_MAD) {
+			observers_take_mad(packet);
+			return NULL;
+		}
 		if (header->service == VB_SERVICE_RAW) {
 			frames_deliver(channel, packet);
 			return NULL;
@@ -158,7 +163,7 @@ bool dispatch_reaches(const struct vb_qp *qp, struct vb_channel *channel,
 static VB_COLD void on_wrong_way_back(const struct vb_qp *qp, struct vb_channel *channel,
 				      const struct vb_header *header)
 {
-	if (av_leads_somewhere(&qp->av))
+	if (av_leads_somewhere(&qp->av) && qp->av.dest_port != vb_source(channel, header))
 		response_ignore(channel, header,
 				"QP %#x cannot answer: its own address leads to %s, not to %s",
 				qp->qpn, vb_port_name(qp->av.dest_port).text,
@@ -196,7 +201,8 @@ static void take_request(struct vb_qp *qp, struct vb_channel *channel,
 				qp->qpn, qp->attr.dest_qp_num,
 				qp->av.reach == VB_OTHER_HOST ? " of another host" : "");
 	} else if (unlikely(!av_leads_somewhere(&qp->av) ||
-			    qp->av.dest_port != vb_source(channel, header)) &&
+			    qp->av.dest_port != vb_source(channel, header) ||
+			    qp_lid_is_stale(qp)) &&
 		   qp_rules[qp->type].reliable) {
 		on_wrong_way_back(qp, channel, header);
 	} else {

@@ -61,9 +61,9 @@ static int check(const struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid)
 				 qp_rules[qp->type].name);
 	if (!gid_is_multicast(port, gid))
 		return vb_refuse(EINVAL, "the GID is not a multicast address");
-	if (!vb_port_is_ethernet(port) && (lid < FIRST_MULTICAST_LID || lid == PERMISSIVE_LID))
+	if (!vb_port_is_ethernet(port) && (lid < VB_FIRST_MLID || lid == VB_PERMISSIVE_LID))
 		return vb_refuse(EINVAL, "LID %#x is not a multicast LID, %#x to %#x", lid,
-				 FIRST_MULTICAST_LID, PERMISSIVE_LID - 1);
+				 VB_FIRST_MLID, VB_PERMISSIVE_LID - 1);
 	return 0;
 }
 
@@ -142,6 +142,23 @@ int vb_mcast_detach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid)
 	return change(detach, qp, gid, lid);
 }
 
+/* The built-in subnet manager leads a group's packets to every port that has a QP attached. */
+static bool has_branch_to(vb_port_t port, const struct vb_channel *channel,
+			  const struct vb_header *header)
+{
+	const vb_port_t from = vb_source(channel, header);
+	const uint16_t mlid = header->va >> 32;
+
+	if (!vb_cluster()->external_sm || vb_port_is_ethernet(port) ||
+	    !vb_ports_share_subnet(from, port) || vb_path_has_branch(from, port, mlid))
+		return true;
+	vb_explain_refusal(
+		NULL,
+		"a datagram is lost: no switch's multicast table leads MLID %#x from %s to %s; both must join the group",
+		mlid, vb_port_name(from).text, vb_port_name(port).text);
+	return false;
+}
+
 void multicast_deliver(struct vb_channel *channel, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
@@ -162,7 +179,7 @@ void multicast_deliver(struct vb_channel *channel, const struct vb_packet *packe
 		if ((qp->flags & VB_QP_BLOCK_OWN_MULTICAST) && header->src_qpn == qp->qpn)
 			continue;
 		vb_lock(&qp->lock);
-		if (qp_receiving(qp) &&
+		if (qp_receiving(qp) && has_branch_to(qp->port, channel, header) &&
 		    datagram_comes_to(qp->port, channel, header, &counted_ports) &&
 		    dispatch_admits_pkey(qp, channel, header))
 			datagram_receive(qp, packet);

@@ -44,6 +44,7 @@ struct vb_requester {
 	uint32_t last_member; /* of a group, that has the datagram being sent */
 	uint32_t peer_qpn;
 	vb_port_t peer_port;
+	uint16_t peer_lid;  /* see av_unicast_lid() */
 	uint32_t srq_block; /* of the last XRC request to another host */
 	struct vb_route route;
 	uint32_t last_queued; /* the channel's count, after our last packet */

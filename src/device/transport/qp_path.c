@@ -28,16 +28,18 @@ static bool is_impaired(const struct vb_path *path)
 	return path->cut || path->shape.mtu || vb_is_shaped(&path->shape);
 }
 
-VB_NOINLINE void qp_find_path(struct vb_qp *qp, vb_port_t from, vb_port_t to)
+VB_NOINLINE void qp_find_path(struct vb_qp *qp, vb_port_t from, vb_port_t to, uint16_t dlid)
 {
 	struct qp_path *path = &qp->path;
 
 	qp->req.was_lossy |= qp_path_loses(path);
-	*path = (struct qp_path){ conditions_version(), from, to };
-	if (!(path->version & (VB_BROKEN | VB_SHAPED | VB_NARROWED)) &&
+	*path = (struct qp_path){ conditions_version(), from, to, dlid };
+	if (!(path->version & (VB_BROKEN | VB_SHAPED | VB_NARROWED | VB_MANAGED)) &&
 	    vb_ports_share_subnet(from, to))
 		return;
 	path->out = vb_path_between(from, to);
+	if (!path->out.cut && dlid && !vb_has_lid(vb_port_end(to), dlid))
+		path->out = (struct vb_path){ .lid = dlid, .cut = VB_CUT_BY_LID };
 	if (qp_rules[qp->type].reliable)
 		path->back = vb_path_between(to, from);
 	path->is_impaired = is_impaired(&path->out) || is_impaired(&path->back);

@@ -12,6 +12,7 @@ struct vb_qp;
 struct qp_path {
 	uint64_t version;
 	vb_port_t from, to;
+	uint16_t dlid;	  /* that @to must have, or 0 */
 	bool is_impaired; /* or else the rest is zero */
 	struct vb_path out, back;
 };
@@ -23,7 +24,7 @@ struct pace {
 	uint64_t flight_began, flight_bytes;
 };
 
-void qp_find_path(struct vb_qp *qp, vb_port_t from, vb_port_t to);
+void qp_find_path(struct vb_qp *qp, vb_port_t from, vb_port_t to, uint16_t dlid);
 /* Whether it may send a packet now. If not, its work is scheduled for when it may. */
 bool pace_admits(struct vb_qp *qp, struct pace *pace);
 /* For the packet that it has just sent, with the route still open. */

@@ -78,6 +78,7 @@ void requester_start(struct vb_qp *qp, uint32_t psn)
 		.free_psn = psn,
 		.peer_qpn = connected ? req->peer_qpn : 0,
 		.peer_port = connected ? req->peer_port : 0,
+		.peer_lid = connected ? req->peer_lid : 0,
 		.route = connected ? req->route : (struct vb_route){ 0 },
 	};
 }
@@ -210,14 +211,15 @@ static bool choose_peer(struct vb_qp *qp, struct vb_wqe *wqe, struct turn *turn)
 	if (!dc && route.channel && !route.channel->member)
 		srq_block = wqe->target >> VB_BLOCK_BITS;
 	if (vb_route_equal(&route, &req->route) && peer_qpn == req->peer_qpn &&
-	    av->dest_port == req->peer_port && srq_block == req->srq_block &&
-	    (!dc || dci_is_connected(qp, wqe)))
+	    av->dest_port == req->peer_port && av_unicast_lid(av) == req->peer_lid &&
+	    srq_block == req->srq_block && (!dc || dci_is_connected(qp, wqe)))
 		return true;
 	if (!all_earlier_complete(qp, turn))
 		return false;
 	req->route = route;
 	req->peer_qpn = peer_qpn;
 	req->peer_port = av->dest_port;
+	req->peer_lid = av_unicast_lid(av);
 	req->srq_block = srq_block;
 	if (dc)
 		dci_connect(qp, wqe->dc_key);
@@ -326,7 +328,9 @@ static VB_COLD enum step cut_off(struct vb_qp *qp, struct vb_wqe *wqe, struct tu
 {
 	if (!request_check_unsent(qp, wqe, &turn->why))
 		return STEP_FAILED;
-	if (!vb_explain_cut(qp->path.out.cut, qp->port, qp->req.peer_port, &turn->why)) {
+	if (vb_explain_cut(&qp->path.out, qp->port, qp->req.peer_port, &turn->why)) {
+		vb_path_count_cut(qp->port, qp->req.peer_port);
+	} else {
 		vb_count(qp->port, VB_COUNT_LOST, 1);
 		vb_reason_set(&turn->why,
 			      "its path_mtu is %u, and a cable between %s and %s has an MTU of %u",

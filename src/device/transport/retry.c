@@ -189,8 +189,8 @@ static void explain_silence(const struct vb_qp *qp, struct vb_reason *why)
 {
 	const struct vb_requester *req = &qp->req;
 
-	if (vb_explain_cut(qp->path.out.cut, qp->port, req->peer_port, why) ||
-	    vb_explain_cut(qp->path.back.cut, req->peer_port, qp->port, why))
+	if (vb_explain_cut(&qp->path.out, qp->port, req->peer_port, why) ||
+	    vb_explain_cut(&qp->path.back, req->peer_port, qp->port, why))
 		return;
 	if (peer_is_gone(qp)) {
 		if (!shm_why_apart(req->peer_qpn >> VB_BLOCK_BITS, why))

@@ -46,16 +46,18 @@ void slow_review_responder(struct vb_qp *qp)
 
 static void review(struct vb_qp *qp, void *unused)
 {
-	bool rekeyed;
+	bool was_stale;
+	uint16_t pkey;
 
 	(void)unused;
 	vb_lock(&qp->lock);
-	rekeyed = qp->pkey != qp_pkey(qp);
-	if (rekeyed)
-		cma_withdraw(qp);
+	pkey = qp->pkey;
+	was_stale = qp_lid_is_stale(qp);
 	slow_review_setup(qp);
-	if (rekeyed)
+	if (qp->pkey != pkey || was_stale || qp_lid_is_stale(qp)) {
+		cma_withdraw(qp);
 		cma_publish(qp);
+	}
 	if (qp->type == VB_QP_UD && !(qp->flags & VB_QP_ALL_PORTS))
 		qp_set_mtu(qp, vb_port_mtu(qp->port));
 	vb_unlock(&qp->lock);

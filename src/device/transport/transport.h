@@ -46,18 +46,25 @@ static inline void qp_set_state(struct vb_qp *qp, enum ibv_qp_state state)
 }
 
 /* Brings qp->path up to date, and returns whether anything impairs it. */
-static inline bool qp_follow_path(struct vb_qp *qp, vb_port_t from, vb_port_t to)
+static inline bool qp_follow_path(struct vb_qp *qp, vb_port_t from, vb_port_t to, uint16_t dlid)
 {
 	const struct qp_path *path = &qp->path;
 
-	if (unlikely(path->version != conditions_version() || path->from != from || path->to != to))
-		qp_find_path(qp, from, to);
+	if (unlikely(path->version != conditions_version() || path->from != from ||
+		     path->to != to || path->dlid != dlid))
+		qp_find_path(qp, from, to, dlid);
 	return unlikely(path->is_impaired);
 }
 
 static inline bool qp_path_is_impaired(struct vb_qp *qp)
 {
-	return qp_follow_path(qp, qp->port, qp->req.peer_port);
+	return qp_follow_path(qp, qp->port, qp->req.peer_port, qp->req.peer_lid);
+}
+
+/* Whether its peer's port has got other LIDs than the one in its address. */
+static inline bool qp_lid_is_stale(const struct vb_qp *qp)
+{
+	return unlikely(qp->path.out.cut == VB_CUT_BY_LID);
 }
 
 static inline uint16_t qp_pkey(const struct vb_qp *qp)
@@ -71,6 +78,7 @@ static inline void qp_set_peer(struct vb_qp *qp, const struct vb_av *av)
 	qp->av = *av;
 	qp->port = av->src_port;
 	qp->req.peer_port = av->dest_port;
+	qp->req.peer_lid = av_unicast_lid(av);
 	qp->ends = ((struct vb_header){ .dest_qpn = qp->attr.dest_qp_num,
 					.dest_port = av->dest_port,
 					.src_qpn = qp->qpn,

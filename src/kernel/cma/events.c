@@ -41,6 +41,10 @@ static struct event *event_create(const struct vb_cm_event *report)
 	if (param->private_data)
 		shown->param.conn.private_data =
 			memcpy(event->private_data, param->private_data, param->private_data_len);
+	if (report->group) {
+		event->group = *report->group;
+		shown->param.ud.private_data = report->group_context;
+	}
 	return event;
 }
 
@@ -79,29 +83,15 @@ int queue_event(void *context, const struct vb_cm_event *report)
 	return 0;
 }
 
-int queue_join(struct kernel_id *id, const struct vb_cm_event *report, const struct sockaddr *group,
-	       void *context)
-{
-	struct event *event = event_create(report);
-
-	if (!event)
-		return vb_refuse(ENOMEM, "no memory for a membership");
-	memcpy(&event->group, group, rdma_addr_size(group));
-	event->shown.param.ud.private_data = context;
-	post(id, event);
-	return 0;
-}
-
 void withdraw_join(struct kernel_id *id, const struct sockaddr *group)
 {
 	LOCKED(&lock);
-	struct event *event;
+	struct event *event, *next;
 
-	list_for_each_entry(event, &id->events, link) {
+	list_for_each_entry_safe(event, next, &id->events, link) {
 		if (event->group.family && !memcmp(&event->group, group, rdma_addr_size(group))) {
 			list_del(&event->link);
 			free(event);
-			return;
 		}
 	}
 }

@@ -144,7 +144,7 @@ int rdma_resolve_route(struct rdma_cm_id *id, unsigned long timeout_ms)
 
 	if (error || !timeout_ms)
 		return error ?: vb_refuse(EINVAL, "timeout_ms is 0");
-	return vb_cm_resolve_route(to_kernel_id(id)->cm);
+	return vb_cm_resolve_route(to_kernel_id(id)->cm, vb_min(timeout_ms, UINT_MAX));
 }
 
 int rdma_set_ib_path(struct rdma_cm_id *id, struct sa_path_rec *path_rec)
@@ -211,24 +211,25 @@ int rdma_set_min_rnr_timer(struct rdma_cm_id *id, u8 min_rnr_timer)
 int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, u8 join_state, void *context)
 {
 	SLEEPING_CALL();
-	struct vb_cm_event report;
+	struct vb_cm_membership *membership;
 	const int error = admit(id, "id");
 
-	(void)join_state; /* a QP receives if it is attached */
 	if (error)
 		return error;
 	if (id->qp) {
 		vb_warn("an id with a QP of its own cannot join a group");
 		return -EINVAL;
 	}
-	return vb_cm_join(to_kernel_id(id)->cm, addr, &report)
-		       ?: queue_join(to_kernel_id(id), &report, addr, context);
+	return vb_cm_join(to_kernel_id(id)->cm, addr, join_state, context, &membership);
 }
 
 void rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
 {
 	SLEEPING_CALL();
+	struct vb_cm_membership *membership = vb_cm_find_membership(to_kernel_id(id)->cm, addr);
 
+	if (membership)
+		vb_cm_leave(membership);
 	withdraw_join(to_kernel_id(id), addr);
 }
 

@@ -53,10 +53,7 @@ bool id_would_deadlock(struct kernel_id *id, const char *advice);
 /* events.c */
 vb_cm_handler queue_event;
 void events_init(struct kernel_id *id);
-/* An event of a join, with the user's @context. */
-int queue_join(struct kernel_id *id, const struct vb_cm_event *report, const struct sockaddr *group,
-	       void *context);
-/* Takes back that event, unless it has been delivered. */
+/* Takes back the events of that membership that have not been delivered. */
 void withdraw_join(struct kernel_id *id, const struct sockaddr *group);
 /* For an id that has been silenced. Also ends the requests that it has not shown. */
 void id_destroy(struct kernel_id *id);

@@ -7,11 +7,10 @@
  * the manufacturers' range, and VB_SKIP takes reserved bits, which other adapters ignore.
  */
 #include "link/roce/wire.h"
+#include "fabric/subnet.h"
 
 #include <endian.h>
 #include <string.h>
-
-#include "fabric/conditions.h"
 
 enum {
 	OPERATION_BITS = 5,

@@ -62,6 +62,7 @@ static VB_NOINLINE void commit_shaped(struct vb_channel *channel, const struct v
 			header->length);
 	if (channel->passage.lost) {
 		vb_count(from, VB_COUNT_LOST, 1);
+		vb_traffic_add(&vb_channel_pair(channel, header->ends)->lost, 1, header->length);
 		return;
 	}
 	if (channel->passage.arrives) {

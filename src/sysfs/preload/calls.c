@@ -26,13 +26,13 @@
 
 static int note_file(text path, int fd)
 {
-	return stderr_note_opened(paths_note_opened(path, fd));
+	return stderr_note_opened(paths_note_issm(path, paths_note_opened(path, fd)));
 }
 
 static FILE *note_stream(text path, FILE *stream)
 {
 	if (stream)
-		note_file(path, fileno(stream));
+		stderr_note_opened(paths_note_opened(path, fileno(stream)));
 	return stream;
 }
 

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -30,6 +31,7 @@ static const struct {
 } places[] = {
 	{ "/sys/class/infiniband", WITH_CONTENTS },
 	{ "/sys/class/infiniband_verbs", WITH_CONTENTS },
+	{ "/sys/class/infiniband_mad", WITH_CONTENTS },
 	{ "/dev/infiniband", WITH_CONTENTS },
 	{ "/sys/devices/pci" VB_PCI_DOMAIN ":", PREFIX },
 	{ "/sys/bus/pci/devices", ALONE },
@@ -122,8 +124,11 @@ static bool may_change(const char *name)
 		digit++;
 	if (!*digit || is_same(name, "state") || is_same(name, "phys_state"))
 		return true;
+	for (size_t i = 0; i < ARRAY_SIZE(subnet_files); i++)
+		if (is_same(name, subnet_files[i]))
+			return true;
 	for (size_t i = 0; i < ARRAY_SIZE(counter_files); i++)
-		if (counter_files[i].sum && is_same(name, counter_files[i].name))
+		if (counter_files[i].kind && is_same(name, counter_files[i].name))
 			return true;
 	return false;
 }
@@ -166,6 +171,24 @@ int paths_note_opened(const char *path, int fd)
 		bring_to_life(fd);
 	errno = saved_errno;
 	return fd;
+}
+
+int paths_note_issm(const char *path, int fd)
+{
+	const char *name = fd >= 0 && path ? last_name(path) : "", *tree;
+	int error;
+
+	if (!is_within(name, "issm", PREFIX))
+		return fd;
+	tree = vb_sysfs_tree();
+	if (!tree || !is_within(path, tree, WITH_CONTENTS))
+		return fd;
+	error = vb_sysfs_become_sm(fd, strtoul(name + strlen("issm"), NULL, 10));
+	if (!error)
+		return fd;
+	close(fd);
+	errno = -error;
+	return -1;
 }
 
 char *paths_unveil(char *path)

@@ -17,6 +17,9 @@ const char *paths_rewrite(const char *path, char *buffer);
  * @fd. */
 int paths_note_opened(const char *path, int fd);
 
+/* Likewise, if it is a port's issm file. That can fail: then it closes @fd, and returns -1. */
+int paths_note_issm(const char *path, int fd);
+
 /* Takes a tree's own place off the front of a real @path, which may be NULL. Returns @path. */
 char *paths_unveil(char *path);
 

@@ -8,7 +8,7 @@ list(APPEND sources ${CMAKE_CURRENT_SOURCE_DIR}/world.c)
 vb_program(lossy_cm lossy_cm.c ${sources})
 target_compile_definitions(lossy_cm PRIVATE clock_gettime=world_clock)
 target_link_libraries(lossy_cm PRIVATE ${CMOCKA})
-add_test(NAME rdmacm/lossy COMMAND lossy_cm)
+vb_add_test(rdmacm/lossy $<TARGET_FILE:lossy_cm>)
 
 # The fuzzer has its own compiler and sanitizers, so the plain build alone makes it.
 find_program(CLANG clang)
@@ -22,5 +22,5 @@ if(CLANG AND NOT VERBATIM_SANITIZE)
 			$<TARGET_FILE:verbatim> -Wl,-rpath,$<TARGET_FILE_DIR:verbatim>
 		DEPENDS verbatim fuzz_cm.c world.h ${sources} ${headers})
 	add_custom_target(cm_fuzzer ALL DEPENDS fuzz_cm)
-	add_test(NAME rdmacm/fuzz COMMAND ${CMAKE_CURRENT_BINARY_DIR}/fuzz_cm -seed=1 -runs=30000)
+	vb_add_test(rdmacm/fuzz ${CMAKE_CURRENT_BINARY_DIR}/fuzz_cm -seed=1 -runs=30000)
 endif()

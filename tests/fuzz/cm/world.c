@@ -145,7 +145,7 @@ struct vb_cm_id *world_connect(enum rdma_port_space ps, vb_cm_handler *handler, 
 	struct vb_cm_id *id = create_id(ps, handler, context);
 	union cm_address address = listeners_address();
 
-	if (vb_cm_resolve_addr(id, NULL, &address.generic) || vb_cm_resolve_route(id) ||
+	if (vb_cm_resolve_addr(id, NULL, &address.generic) || vb_cm_resolve_route(id, 1000) ||
 	    vb_cm_connect(id, param, &(struct ibv_ece){}))
 		abort();
 	return id;
@@ -173,7 +173,7 @@ void fabric_note_listen(void) {}
 
 vb_port_t vb_own_port(unsigned int slot, unsigned int number) { return vb_port_in(0, slot, number, adapter.ethernet); }
 uint32_t vb_member_host(uint32_t member) { return 0; }
-uint64_t vb_conditions_version(void) { return 0; }
+struct vb_path vb_path_between(vb_port_t from, vb_port_t to) { return (struct vb_path){ 0 }; }
 uint16_t vb_port_pkey(vb_port_t port, unsigned int index) { return 0xffff; }
 vb_port_t vb_port_facing(vb_port_t from, uint32_t host) { return from; }
 struct vb_adapter *vb_adapter_of(vb_port_t port) { return &adapter; }
