@@ -225,7 +225,7 @@ static __attribute__((destructor(101))) void at_exit(void)
 		pthread_mutex_unlock(&lifecycle);
 	}
 	vb_device_update_counters();
-	faults_report_unstruck();
+	faults_report_unstruck(VB_NEVER);
 	vb_journal_at_exit();
 	explain_at_exit();
 }

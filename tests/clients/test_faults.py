@@ -169,6 +169,13 @@ def test_a_stopped_process_gets_the_fault_when_it_goes_on(host, running):
     assert "general error" in client.wait(1).stderr
 
 
+def test_faults_that_are_over_make_room(host, running):
+    lapsing = [f"drop:rate=0,for={time}us" for time in range(1, 33)]
+    inject(host, *lapsing)
+    inject(host, *32 * ["drop:rate=0"])
+    assert [fault for fault, _ in unstruck(running[1])] == lapsing
+
+
 def test_inject_that_reaches_nobody(host, running):
     assert "names none" in inject(host, "drop:process=other", status=1).stderr
     assert "at most 32" in inject(host, *33 * ["drop:rate=0"], status=1).stderr

@@ -78,14 +78,14 @@ bool fault_blame(struct vb_qp *qp, unsigned int kinds, struct vb_reason *culprit
 	return true;
 }
 
-void faults_report_unstruck(void)
+void faults_report_unstruck(uint64_t until)
 {
 	struct pool_fault fault;
 
 	for (unsigned int i = 0; faults_copy(i, &fault); i++) {
 		struct vb_reason cause = { "" };
 
-		if (fault.strikes || journal_has(VB_ENTRY_STRIKE, fault.text))
+		if (fault.strikes || fault.ends > until || journal_has(VB_ENTRY_STRIKE, fault.text))
 			continue;
 		if (vb_now() < fault.begins)
 			vb_reason_set(&cause, ": its time had not come");

@@ -13,8 +13,8 @@ void faults_forget(void);
 /* What `verbatim inject` asks of a running process. No new fault strikes before the second. */
 void faults_accept_order(const char *order, struct vb_reason *reply);
 void faults_take_effect(void);
-/* blame.c: at exit, and before they are cleared. */
-void faults_report_unstruck(void);
+/* blame.c: those that end by then, before they are forgotten. VB_NEVER gives all. */
+void faults_report_unstruck(uint64_t until);
 /* control.c. The first returns 0, or an explained negative errno. */
 int faults_admit_call(void);
 /* Whether a fault of @kind strikes a connection request. If so, it is copied to @struck. */

@@ -78,9 +78,8 @@ static void arm(void)
 	show();
 }
 
-static void remove_where(bool (*is_over)(const struct fault *fault, uint64_t now))
+static void remove_where(bool (*is_over)(const struct fault *fault, uint64_t now), uint64_t now)
 {
-	const uint64_t now = vb_now();
 	int kept = 0;
 
 	for_each_fault(fault)
@@ -99,11 +98,20 @@ static void note_strike(struct fault *fault, uint32_t qpn, uint64_t now)
 		fault->state.struck_qps[qpn % STRUCK_QP_BITS / 64] |= UINT64_C(1) << qpn % 64;
 }
 
-/* One that is over and has never struck stays, to be reported. */
+static bool has_ended(const struct fault *fault, uint64_t now)
+{
+	return now >= fault->state.ends;
+}
+
+static bool has_lapsed(const struct fault *fault, uint64_t now)
+{
+	return has_ended(fault, now) && !fault->state.strikes;
+}
+
 static bool is_spent(const struct fault *fault, uint64_t now)
 {
 	return !fault->applies || fault->state.strikes >= fault->spec.count ||
-	       (now >= fault->state.ends && fault->state.strikes);
+	       has_ended(fault, now);
 }
 
 /* Adds all or none, unarmed. Returns how many apply to this process, or -1 with a reason. */
@@ -118,7 +126,7 @@ static int add(const char *text, uint64_t seed, struct vb_reason *why)
 		vb_reason_set(why, "it has no memory left");
 	vb_lock(&faults.lock);
 	if (faults.count + count > VB_MAX_FAULTS)
-		remove_where(is_spent);
+		remove_where(is_spent, now);
 	if (faults.count + count > VB_MAX_FAULTS) {
 		vb_reason_set(why, "a process takes at most %d faults", VB_MAX_FAULTS);
 		applying = -1;
@@ -224,7 +232,7 @@ void faults_stop(void)
 {
 	vb_lock(&faults.lock);
 	faults.shown = NULL;
-	remove_where(has_killed_the_device);
+	remove_where(has_killed_the_device, vb_now());
 	vb_unlock(&faults.lock);
 	outage_reset();
 	packets_reset(false);
@@ -264,16 +272,15 @@ void faults_accept_order(const char *order, struct vb_reason *reply)
 	struct vb_reason why = { "" };
 	char *text;
 	const uint64_t seed = strtoull(order, &text, 10);
-	int applying = 1;
+	const bool clears = !strcmp(text, " " VB_CLEAR_FAULTS);
+	const uint64_t until = clears ? VB_NEVER : vb_now();
+	int applying;
 
-	if (strcmp(text, " " VB_CLEAR_FAULTS) != 0) {
-		applying = add(text, seed, &why);
-	} else {
-		faults_report_unstruck();
-		vb_lock(&faults.lock);
-		faults.count = 0;
-		vb_unlock(&faults.lock);
-	}
+	faults_report_unstruck(until);
+	vb_lock(&faults.lock);
+	remove_where(clears ? has_ended : has_lapsed, until);
+	vb_unlock(&faults.lock);
+	applying = clears ? 1 : add(text, seed, &why);
 	vb_reason_set(reply, "%c%d (%.64s)%s%s",
 		      applying > 0 ? VB_ORDER_TAKEN
 		      : applying   ? VB_ORDER_REFUSED
