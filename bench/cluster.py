@@ -129,7 +129,7 @@ COMPARISONS = [
     share_row(100),
     share_row(10_000),
     *(Comparison(f"cluster-instructions-{size}", instructions("node2", size),
-                 instructions("node1", size), at_most=1.05) for size in (8, 4096)),
+                 instructions("node1", size), at_most=1.02) for size in (8, 4096)),
     Comparison("cluster-load-time", load(10_000, "ms"), load(1000, "ms"), at_most=12),
     Comparison("cluster-load-memory", load(10_000, "MiB"), load(1000, "MiB"), at_most=12),
     Comparison("cluster-start", start(10_000), start(0), at_most=2),

@@ -8,7 +8,7 @@
 
 #include "fabric/fabric.h"
 #include "fabric/sharing.h"
-#include "fabric/subnet.h"
+#include "fabric/subnet_tables.h"
 #include "util/descriptor.h"
 
 #define ISSM_FILE "issm"
@@ -21,19 +21,21 @@ static struct flock byte_of(uint32_t end)
 int vb_issm_open(uint32_t end, bool wait)
 {
 	struct flock lock = byte_of(end);
-	int dir, file = -1, err;
+	int file, err;
 
 	if (vb_has_builtin_sm(end))
 		return -EAGAIN;
-	dir = vb_fabric_dir_open(NULL);
-	err = dir < 0 ? dir : fabric_add(dir, ISSM_FILE, S_IFREG | 0600);
-	if (!err && ((file = openat(dir, ISSM_FILE, O_RDWR | O_CLOEXEC | O_NOFOLLOW)) < 0 ||
-		     fcntl(file, wait ? F_OFD_SETLKW : F_OFD_SETLK, &lock)))
-		err = -errno;
-	vb_fd_close(&dir);
-	if (err)
-		vb_fd_close(&file);
-	return err ?: file;
+	err = fabric_add(vb_fabric_dir(), ISSM_FILE, S_IFREG | 0600)
+		      ?: tables_write(PORT_TABLE(end, has_had_sm), &(uint64_t){ true },
+				      sizeof(uint64_t));
+	if (err < 0)
+		return err;
+	file = openat(vb_fabric_dir(), ISSM_FILE, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+	if (file >= 0 && !fcntl(file, wait ? F_OFD_SETLKW : F_OFD_SETLK, &lock))
+		return file;
+	err = -errno;
+	vb_fd_close(&file);
+	return err;
 }
 
 static bool is_held(int dir, uint32_t end)
@@ -51,8 +53,10 @@ bool vb_has_sm(uint32_t port)
 	const int saved_errno = errno;
 	bool found = vb_has_builtin_sm(port);
 	int cancel_state, dir = -1;
+	uint64_t has_had_sm;
 
-	if (found || port >= vb_topology()->head->adapter_ends)
+	tables_read(&has_had_sm, PORT_TABLE(port, has_had_sm), sizeof(has_had_sm));
+	if (found || !has_had_sm)
 		return found;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	found = is_held(vb_fabric_member() ? vb_fabric_dir() : (dir = vb_fabric_dir_open(NULL)),

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* For anyone. Returns that file, or negative errno: -EAGAIN if it is held, unless we @wait. */
+/* For members. Returns that file, or negative errno: -EAGAIN if it is held, unless we @wait. */
 int vb_issm_open(uint32_t end, bool wait);
 /* For anyone: whether an endport has that file held, or has the built-in manager. */
 bool vb_has_sm(uint32_t port);

@@ -11,6 +11,7 @@ struct port_tables {
 	uint64_t prefix;	  /* XORed with the default */
 	uint16_t pkeys[VB_PKEYS]; /* likewise */
 	uint64_t pkey_changes;
+	uint64_t has_had_sm; /* never cleared; it saves the other ports a look at issm.c's lock */
 	struct vb_port_settings settings;
 };
 

@@ -21,7 +21,7 @@ void vb_mad_unlock(const int *cancel_state);
 #define MAD_LOCKED() \
 	const int mad_cancel_state __attribute__((cleanup(vb_mad_unlock), unused)) = vb_mad_lock()
 
-/* Tells the port's subnet manager that another has come there, if the layer runs. Hold no lock. */
+/* Tells the port's subnet manager that another has come there. Hold no lock. */
 void vb_mad_announce_sm(vb_port_t port);
 
 /* The rest needs the lock. */

@@ -208,7 +208,7 @@ void vb_mad_announce_sm(vb_port_t port)
 	MAD_LOCKED();
 	union vb_mad trap;
 
-	if (!service.started || !vb_port_lids(port).sm)
+	if (!vb_port_lids(port).sm)
 		return;
 	vb_trap_of_capabilities(vb_port_end(port), &trap);
 	mad_send_trap(vb_port_end(port), &trap);

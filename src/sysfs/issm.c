@@ -20,7 +20,8 @@ unsigned int vb_mad_node_number(vb_port_t wanted)
 
 static int hold(int fd, vb_port_t port)
 {
-	const int held = vb_issm_open(vb_port_end(port), !(fcntl(fd, F_GETFL) & O_NONBLOCK));
+	const bool waits = !(fcntl(fd, F_GETFL) & O_NONBLOCK);
+	const int held = vb_mad_start() ?: vb_issm_open(vb_port_end(port), waits);
 
 	if (held == -EAGAIN)
 		return vb_refuse(EAGAIN, "%s has a subnet manager already",
