@@ -8,6 +8,7 @@
 
 #include "device/debug/capture/capture.h"
 #include "device/debug/fault/fault.h"
+#include "device/debug/orders.h"
 #include "device/debug/tap.h"
 #include "device/eth/frames.h"
 #include "device/hca/adapter.h"
@@ -50,22 +51,6 @@ static void member_gone(uint32_t member)
 	observers_note_gone(member);
 }
 
-static void accept_order(const char *order, struct vb_reason *reply)
-{
-	if (strcmp(order, VB_ORDER_REVIEW) == 0)
-		vb_reason_set(reply, "%c", VB_ORDER_TAKEN);
-	else
-		faults_accept_order(order, reply);
-}
-
-static void carry_out_order(const char *order)
-{
-	if (strcmp(order, VB_ORDER_REVIEW) == 0)
-		cabling_review();
-	else
-		faults_take_effect();
-}
-
 /* The command that changed a cable may have been killed before it gave its order. */
 static void keep_house(void)
 {
@@ -81,8 +66,8 @@ static const struct vb_link_client link_callbacks = {
 	.member_gone = member_gone,
 	.tap_send = tap_send,
 	.tap_receive = tap_receive,
-	.accept_order = accept_order,
-	.carry_out_order = carry_out_order,
+	.accept_order = order_accept,
+	.carry_out_order = order_carry_out,
 };
 
 /* Returns every table to its first state. It follows no list: after fork() one may be torn. */
@@ -94,6 +79,7 @@ static void reset_tables(void)
 	xrc_reset();
 	multicast_reset();
 	flows_reset();
+	orders_reset();
 	gid_tables_forget();
 }
 
@@ -132,8 +118,10 @@ static const struct vb_fork_handlers on_fork = { before_fork, after_fork_in_pare
 
 static int start(void)
 {
-	int err = vb_link_start(&link_callbacks, sizeof(struct published));
+	int err;
 
+	orders_reset();
+	err = vb_link_start(&link_callbacks, sizeof(struct published));
 	if (err)
 		return err;
 	pool_start();

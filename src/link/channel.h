@@ -120,9 +120,10 @@ struct vb_link_client {
 	/*
 	 * Text from the verbatim command, which sends it as one message of VB_ORDER_BYTES. The
 	 * reply leaves between these two, because the order's effect may end the program at once.
+	 * The second shuts @socket down for writing when all is done.
 	 */
 	void (*accept_order)(const char *order, struct vb_reason *reply);
-	void (*carry_out_order)(const char *order);
+	void (*carry_out_order)(const char *order, int socket);
 };
 
 extern const struct vb_link_client *link_client;

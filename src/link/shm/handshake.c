@@ -127,8 +127,7 @@ static void take_order(struct connection *connection)
 		return;
 	link_client->accept_order(order, &reply);
 	send(connection->socket, reply.text, strlen(reply.text), MSG_NOSIGNAL);
-	link_client->carry_out_order(order);
-	shutdown(connection->socket, SHUT_WR);
+	link_client->carry_out_order(order, connection->socket);
 }
 
 int handshake_receive(struct connection *connection)
