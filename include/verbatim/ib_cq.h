@@ -144,6 +144,8 @@ struct ib_cq *__ib_create_cq(struct ib_device *device, ib_comp_handler comp_hand
 #define ib_create_cq(device, comp_handler, event_handler, cq_context, cq_attr) \
 	__ib_create_cq(device, comp_handler, event_handler, cq_context, cq_attr, KBUILD_MODNAME)
 int ib_resize_cq(struct ib_cq *cq, int cqe);
+/* An event waits for @cq_count entries, or for @cq_period microseconds after the first. */
+int rdma_set_cq_moderation(struct ib_cq *cq, u16 cq_count, u16 cq_period);
 /* -EBUSY while it is in use. No handler runs after it returns. */
 int ib_destroy_cq_user(struct ib_cq *cq, struct ib_udata *udata);
 /* Void in the kernel, so a failure also warns. */

@@ -9,6 +9,7 @@
 
 #include "cli/cli.h"
 #include "device/debug/capture/capture.h"
+#include "device/hca/netdev.h"
 #include "fabric/cluster.h"
 #include "util/explain.h"
 #include "util/hops.h"
@@ -156,6 +157,8 @@ void enter_environment(void)
 {
 	const char *directory = library_directory();
 
+	if (vb_netdevs_error())
+		die(EXIT_USAGE, "%s", vb_netdevs_error());
 	if (strchr(directory, ':'))
 		die(EXIT_USAGE, "%s has a colon, which the loader forbids; move it", directory);
 	for (const char *const *name = preloaded_libraries; *name; name++)

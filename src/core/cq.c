@@ -168,6 +168,14 @@ int ib_resize_cq(struct ib_cq *cq, int cqe)
 	return result < 0 ? result : 0;
 }
 
+int rdma_set_cq_moderation(struct ib_cq *cq, u16 cq_count, u16 cq_period)
+{
+	VB_CALL();
+
+	return admit(cq, "CQ") ?: check_private(cq)
+		?: vb_cq_moderate(cq->hw, (struct vb_cq_moderation){ cq_count, cq_period });
+}
+
 static void stop_handlers(struct ib_cq *cq)
 {
 	if (to_cq(cq)->events.at_once)

@@ -8,7 +8,8 @@ _Static_assert(sizeof(struct ib_flow_spec_eth) == sizeof(struct ibv_flow_spec_et
 		       sizeof(struct ib_flow_spec_tcp_udp) == sizeof(struct ibv_flow_spec_tcp_udp),
 	       "specifications are copied whole");
 
-struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *attr)
+struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *attr,
+				  vb_flow_spec_resolver *resolve)
 {
 	int error = attr ? admit(qp, "QP") : refuse_missing("description of the flow");
 	struct ib_flow *flow;
@@ -21,7 +22,7 @@ struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *
 	if (!flow)
 		return ERR_PTR(refuse_no_memory());
 	*flow = (struct ib_flow){ .qp = qp, .device = qp->device, .res = qp->res };
-	error = vb_flow_create(qp->hw, attr, &flow->hw);
+	error = vb_flow_create_by_specs(qp->hw, attr, resolve, &flow->hw);
 	if (error) {
 		free(flow);
 		return ERR_PTR(error);
@@ -71,7 +72,7 @@ struct ib_flow *ib_create_flow(struct ib_qp *qp, struct ib_flow_attr *flow_attr)
 					.num_of_specs = flow_attr->num_of_specs,
 					.port = vb_min(flow_attr->port, UINT8_MAX),
 					.flags = flow_attr->flags };
-	flow = error ? ERR_PTR(error) : vb_ib_create_flow(qp, attr);
+	flow = error ? ERR_PTR(error) : vb_ib_create_flow(qp, attr, NULL);
 	free(attr);
 	return flow;
 }

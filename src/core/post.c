@@ -97,7 +97,8 @@ static int add_request(struct core_qp *qp, const struct ib_send_wr *wr)
 
 	if (wr->opcode == IB_WR_REG_MR || wr->opcode == IB_WR_REG_MR_INTEGRITY)
 		return add_registration(&qp->ib, wr);
-	op = wr->opcode == IB_WR_BIND_MW ? VB_WR_OPS : vb_wr_op_of(wr->opcode);
+	op = wr->opcode == IB_WR_BIND_MW || wr->opcode == IB_WR_LSO ? VB_WR_OPS
+								    : vb_wr_op_of(wr->opcode);
 	if (unlikely(op == VB_WR_OPS))
 		return vb_refuse(wr->opcode <= IB_WR_ATOMIC_WRITE ? EOPNOTSUPP : EINVAL,
 				 "opcode %d cannot be posted", wr->opcode);

@@ -180,6 +180,7 @@ static int create_on_device(struct core_qp *qp, const struct ib_udata *udata, u3
 		.xrcd = ib->xrcd ? ib->xrcd->hw : NULL,
 		.open_qpn = open_qpn,
 		.dc_key = own_udata(udata) ? own_udata(udata)->dc_key : 0,
+		.max_tso_header = own_udata(udata) ? own_udata(udata)->max_tso_header : 0,
 		.owner = { qp, raise_event },
 		.allocator = udata_allocator(udata),
 	};

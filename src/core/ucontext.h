@@ -64,9 +64,10 @@ struct vb_udata {
 	uint64_t dc_key;		      /* of a DCT */
 	bool all_ports;			      /* a UD QP with VB_QP_ALL_PORTS */
 	bool devx;			      /* the firmware's rules alone apply */
-	uint64_t send_ops;    /* of a QP: the IBV_QP_EX_WITH_* that its requests need room for */
-	uint32_t cqe_size;    /* of a CQ of libmlx5's */
-	uint32_t max_tag_ops; /* of a tag-matching SRQ */
+	uint64_t send_ops;	 /* of a QP: the IBV_QP_EX_WITH_* that its requests need room for */
+	uint32_t cqe_size;	 /* of a CQ of libmlx5's */
+	uint16_t max_tso_header; /* of a raw QP */
+	uint32_t max_tag_ops;	 /* of a tag-matching SRQ */
 };
 
 /* Fills in the base and the context, and leaves the other fields as they are. */

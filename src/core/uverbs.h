@@ -4,6 +4,7 @@
 #define VB_CORE_UVERBS_H
 
 #include "core/ucontext.h"
+#include "device/eth/steering.h"
 
 #include <string.h>
 
@@ -34,7 +35,8 @@ void vb_ib_leave_groups(struct ib_qp *qp);
 
 struct ib_wq *vb_ib_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *attr,
 			      struct ib_udata *udata);
-struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *attr);
+struct ib_flow *vb_ib_create_flow(struct ib_qp *qp, const struct ibv_flow_attr *attr,
+				  vb_flow_spec_resolver *resolve);
 
 const struct vb_av *vb_ib_ah_av(const struct ib_ah *ah);
 
@@ -98,7 +100,8 @@ static inline enum vb_wr_op vb_wr_op_of(unsigned int opcode)
 		[IB_WR_LOCAL_INV] = VB_WR_LOCAL_INV,
 		[IB_WR_BIND_MW] = VB_WR_BIND_WINDOW,
 		[IB_WR_SEND_WITH_INV] = VB_WR_SEND_INV,
-		[IB_WR_LSO... IB_WR_FLUSH] = VB_WR_OPS,
+		[IB_WR_LSO] = VB_WR_TSO,
+		[IB_WR_LSO + 1 ... IB_WR_FLUSH] = VB_WR_OPS,
 		[IB_WR_ATOMIC_WRITE] = VB_WR_ATOMIC_WRITE,
 	};
 

@@ -143,10 +143,13 @@ int ib_destroy_wq_user(struct ib_wq *wq, struct ib_udata *udata)
 		return error;
 	self = container_of(wq, struct core_wq, ib);
 	if (!inherited(&wq->res)) {
+		if (vb_qp_is_attached(wq->hw))
+			return vb_refuse(EBUSY, "work queue %#x is in use by a TIR or an RQT",
+					 wq->wq_num);
 		vb_check_gone(wq);
 		vb_check_gone(wq->hw);
 		sink_close(&self->events);
-		vb_qp_destroy(wq->hw); /* only groups and flows can refuse it, and it has none */
+		vb_qp_destroy(wq->hw);
 	}
 	atomic_dec(&wq->cq->usecnt);
 	atomic_dec(&wq->pd->usecnt);

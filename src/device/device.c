@@ -10,9 +10,9 @@
 #include "device/debug/fault/fault.h"
 #include "device/debug/orders.h"
 #include "device/debug/tap.h"
-#include "device/eth/frames.h"
 #include "device/hca/adapter.h"
 #include "device/hca/cabling.h"
+#include "device/hca/netdev.h"
 #include "device/hca/numbers.h"
 #include "device/hca/pool.h"
 #include "device/mem/access.h"
@@ -79,6 +79,7 @@ static void reset_tables(void)
 	xrc_reset();
 	multicast_reset();
 	flows_reset();
+	rate_limits_reset();
 	orders_reset();
 	gid_tables_forget();
 }
@@ -118,8 +119,11 @@ static const struct vb_fork_handlers on_fork = { before_fork, after_fork_in_pare
 
 static int start(void)
 {
+	const char *complaint = vb_netdevs_error();
 	int err;
 
+	if (complaint)
+		return vb_refuse(ENODEV, "%s", complaint);
 	orders_reset();
 	err = vb_link_start(&link_callbacks, sizeof(struct published));
 	if (err)

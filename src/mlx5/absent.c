@@ -22,62 +22,29 @@ static void absent(const char *call, const char *feature)
 	}
 #define RETURNS_POINTER(name) ABSENT(void *, name, NULL)
 #define RETURNS_ERRNO(name) ABSENT(int, name, EOPNOTSUPP)
-#define RETURNS_NEGATIVE_ERRNO(name) ABSENT(int, name, -EOPNOTSUPP)
 #define RETURNS_DESCRIPTOR(name) ABSENT(int, name, -1)
 #define RETURNS_VOID(name) ABSENT(void, name, )
 
-#define FEATURE "flow steering"
-RETURNS_POINTER(__mlx5dv_create_flow)
-RETURNS_POINTER(mlx5dv_create_flow)
-RETURNS_POINTER(mlx5dv_create_flow_action_esp)
-RETURNS_POINTER(mlx5dv_create_flow_action_modify_header)
-RETURNS_POINTER(mlx5dv_create_flow_action_packet_reformat)
-RETURNS_POINTER(mlx5dv_create_flow_matcher)
-RETURNS_POINTER(mlx5dv_create_steering_anchor)
-RETURNS_ERRNO(mlx5dv_destroy_flow_matcher)
-RETURNS_ERRNO(mlx5dv_destroy_steering_anchor)
-RETURNS_POINTER(mlx5dv_dr_action_create_aso)
-RETURNS_POINTER(mlx5dv_dr_action_create_default_miss)
-RETURNS_POINTER(mlx5dv_dr_action_create_dest_array)
-RETURNS_POINTER(mlx5dv_dr_action_create_dest_devx_tir)
+#define FEATURE "an e-switch"
 RETURNS_POINTER(mlx5dv_dr_action_create_dest_ib_port)
-RETURNS_POINTER(mlx5dv_dr_action_create_dest_ibv_qp)
-RETURNS_POINTER(mlx5dv_dr_action_create_dest_root_table)
-RETURNS_POINTER(mlx5dv_dr_action_create_dest_table)
 RETURNS_POINTER(mlx5dv_dr_action_create_dest_vport)
-RETURNS_POINTER(mlx5dv_dr_action_create_drop)
-RETURNS_POINTER(mlx5dv_dr_action_create_flow_counter)
-RETURNS_POINTER(mlx5dv_dr_action_create_flow_meter)
-RETURNS_POINTER(mlx5dv_dr_action_create_flow_sampler)
-RETURNS_POINTER(mlx5dv_dr_action_create_modify_header)
-RETURNS_POINTER(mlx5dv_dr_action_create_packet_reformat)
-RETURNS_POINTER(mlx5dv_dr_action_create_pop_vlan)
-RETURNS_POINTER(mlx5dv_dr_action_create_push_vlan)
-RETURNS_POINTER(mlx5dv_dr_action_create_tag)
-RETURNS_ERRNO(mlx5dv_dr_action_destroy)
+#undef FEATURE
+
+#define FEATURE "steering back to a root table"
+RETURNS_POINTER(mlx5dv_create_steering_anchor)
+RETURNS_ERRNO(mlx5dv_destroy_steering_anchor)
+RETURNS_POINTER(mlx5dv_dr_action_create_dest_root_table)
+#undef FEATURE
+
+#define FEATURE "advanced steering operations (ASO)"
+RETURNS_POINTER(mlx5dv_dr_action_create_aso)
 RETURNS_ERRNO(mlx5dv_dr_action_modify_aso)
-RETURNS_ERRNO(mlx5dv_dr_action_modify_flow_meter)
 RETURNS_ERRNO(mlx5dv_dr_aso_other_domain_link)
 RETURNS_ERRNO(mlx5dv_dr_aso_other_domain_unlink)
-RETURNS_VOID(mlx5dv_dr_domain_allow_duplicate_rules)
-RETURNS_POINTER(mlx5dv_dr_domain_create)
-RETURNS_ERRNO(mlx5dv_dr_domain_destroy)
-RETURNS_VOID(mlx5dv_dr_domain_set_reclaim_device_memory)
-RETURNS_ERRNO(mlx5dv_dr_domain_sync)
-RETURNS_POINTER(mlx5dv_dr_matcher_create)
-RETURNS_ERRNO(mlx5dv_dr_matcher_destroy)
-RETURNS_ERRNO(mlx5dv_dr_matcher_set_layout)
-RETURNS_POINTER(mlx5dv_dr_rule_create)
-RETURNS_ERRNO(mlx5dv_dr_rule_destroy)
-RETURNS_POINTER(mlx5dv_dr_table_create)
-RETURNS_ERRNO(mlx5dv_dr_table_destroy)
-RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_domain)
-RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_matcher)
-RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_rule)
-RETURNS_NEGATIVE_ERRNO(mlx5dv_dump_dr_table)
 #undef FEATURE
 
 #define FEATURE "encryption"
+RETURNS_POINTER(mlx5dv_create_flow_action_esp)
 RETURNS_ERRNO(mlx5dv_crypto_login)
 RETURNS_POINTER(mlx5dv_crypto_login_create)
 RETURNS_ERRNO(mlx5dv_crypto_login_destroy)
@@ -97,18 +64,6 @@ RETURNS_ERRNO(mlx5dv_devx_free_msi_vector)
 RETURNS_POINTER(mlx5dv_get_vfio_device_list)
 RETURNS_DESCRIPTOR(mlx5dv_vfio_get_events_fd)
 RETURNS_ERRNO(mlx5dv_vfio_process_events)
-#undef FEATURE
-
-#define FEATURE "rate limiting"
-RETURNS_ERRNO(mlx5dv_modify_qp_sched_elem)
-RETURNS_POINTER(mlx5dv_pp_alloc)
-RETURNS_VOID(mlx5dv_pp_free)
-RETURNS_POINTER(mlx5dv_sched_leaf_create)
-RETURNS_ERRNO(mlx5dv_sched_leaf_destroy)
-RETURNS_ERRNO(mlx5dv_sched_leaf_modify)
-RETURNS_POINTER(mlx5dv_sched_node_create)
-RETURNS_ERRNO(mlx5dv_sched_node_destroy)
-RETURNS_ERRNO(mlx5dv_sched_node_modify)
 #undef FEATURE
 
 #define FEATURE "link aggregation"
@@ -134,15 +89,8 @@ RETURNS_POINTER(mlx5dv_var_import)
 RETURNS_VOID(mlx5dv_var_unimport)
 #undef FEATURE
 
-#define FEATURE "dma-buf"
+#define FEATURE "exporting a UAR as a dma-buf"
 RETURNS_DESCRIPTOR(mlx5dv_devx_uar_export_dmabuf_fd)
-RETURNS_ERRNO(mlx5dv_get_data_direct_sysfs_path)
-RETURNS_POINTER(mlx5dv_reg_dmabuf_mr)
-#undef FEATURE
-
-#define FEATURE "virtio emulation"
-RETURNS_POINTER(mlx5dv_alloc_var)
-RETURNS_VOID(mlx5dv_free_var)
 #undef FEATURE
 
 #define FEATURE "this call"
@@ -151,6 +99,5 @@ RETURNS_ERRNO(mlx5dv_devx_ind_tbl_query)
 RETURNS_ERRNO(mlx5dv_devx_wq_modify)
 RETURNS_ERRNO(mlx5dv_devx_wq_query)
 RETURNS_ERRNO(mlx5dv_map_ah_to_qp)
-RETURNS_ERRNO(mlx5dv_modify_qp_udp_sport)
 RETURNS_ERRNO(mlx5dv_set_context_attr)
 #undef FEATURE

@@ -4,6 +4,7 @@
 #include "device/mlx5/umr.h"
 #include "mlx5/command.h"
 #include "mlx5/memic.h"
+#include "mlx5/steering.h"
 #include "sysfs/tree.h"
 
 enum {
@@ -84,6 +85,7 @@ static void general_caps(uint8_t *cap, bool ethernet, const struct ibv_device_at
 
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
 		set(cap, settings[i].field, settings[i].value);
+	steering_general_caps(cap, ethernet);
 }
 
 static void atomic_caps(uint8_t *cap)
@@ -110,6 +112,19 @@ static void memory_caps(uint8_t *cap, const struct ibv_device_attr_ex *device)
 	set(cap, memory_cap_memic_operations, MEMIC_OPERATIONS);
 	set(cap, memory_cap_increment_sizes, MEMIC_SIZES);
 	set(cap, memory_cap_test_and_set_sizes, MEMIC_SIZES);
+}
+
+static void ethernet_caps(uint8_t *cap, unsigned int page)
+{
+	static void (*const pages[CAP_LAST + 1])(uint8_t * cap) = {
+		[CAP_ETHERNET_OFFLOADS] = offload_caps,
+		[CAP_ROCE] = roce_caps,
+		[CAP_QOS] = qos_caps,
+		[CAP_ADVANCED_RDMA] = transport_table_caps,
+	};
+
+	if (pages[page])
+		pages[page](cap);
 }
 
 /* The device is function 0, and the only one. */
@@ -143,10 +158,12 @@ int query_hca_cap(struct command *command)
 		set(cap, cap_2_log_max_num_reserved_qpn, log2_floor(VB_MAX_QP));
 	else if (page == CAP_ATOMIC)
 		atomic_caps(cap);
-	else if (page == CAP_ROCE && command_adapter(command)->ethernet)
-		roce_caps(cap);
 	else if (page == CAP_DEVICE_MEMORY)
 		memory_caps(cap, &device);
+	else if (page == CAP_FLOW_TABLE)
+		flow_table_caps(cap, command_adapter(command)->ethernet);
+	else if (command_adapter(command)->ethernet)
+		ethernet_caps(cap, page);
 	return 0;
 }
 
@@ -221,9 +238,7 @@ int query_roce_address(struct command *command)
 	struct ibv_gid_entry entry;
 	int err;
 
-	if (!command_adapter(command)->ethernet)
-		return fail(command, STATUS_BAD_OPCODE, "the port is not an Ethernet one");
-	err = require_range(command, command->in, roce_address_in_vhca_port_num, 0,
+	err = require_ethernet(command) ?: require_range(command, command->in, roce_address_in_vhca_port_num, 0,
 			    command_adapter(command)->port_count)
 		      ?: require_range(command, command->in, roce_address_in_roce_address_index, 0,
 				       vb_gid_table_length(port) - 1);

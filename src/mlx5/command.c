@@ -6,12 +6,15 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "device/hca/adapter.h"
+#include "mlx5/steering.h"
 #include "sysfs/tree.h"
 #include "util/crc.h"
 
 enum {
 	SHORT = HEADER_BYTES,
 	LONG = OBJECT_MAILBOX_BYTES,
+	ENTRY_BYTES = FLOW_CONTEXT_AT + FLOW_CONTEXT_BYTES,
 	MAX_MAILBOX_BYTES = UINT16_MAX,
 	NO_KIND = KINDS,
 };
@@ -69,6 +72,38 @@ static const struct row {
 
 	ROW(CREATE_DCT, CREATE, KIND_DCT, DCTC_AT + DCTC_BYTES, SHORT, create_dct),
 	ROW(QUERY_DCT, QUERY, KIND_DCT, SHORT, 0x50, query_dct),
+
+	ROW(ALLOC_TRANSPORT_DOMAIN, CREATE, KIND_TRANSPORT_DOMAIN, SHORT, SHORT,
+	    alloc_transport_domain),
+	ROW(CREATE_TIS, CREATE, KIND_TIS, QUEUE_AT + TISC_BYTES, SHORT, create_tis),
+	ROW(QUERY_TIS, QUERY, KIND_TIS, SHORT, SHORT + TISC_BYTES, query_tis),
+	ROW(CREATE_SQ, CREATE, KIND_SQ, LONG, SHORT, create_sq),
+	ROW(MODIFY_SQ, MODIFY, KIND_SQ, LONG, SHORT, modify_sq),
+	ROW(QUERY_SQ, QUERY, KIND_SQ, SHORT, LONG, query_queue),
+	ROW(CREATE_RQ, CREATE, KIND_RQ, LONG, SHORT, create_rq),
+	ROW(MODIFY_RQ, MODIFY, KIND_RQ, LONG, SHORT, modify_rq),
+	ROW(QUERY_RQ, QUERY, KIND_RQ, SHORT, LONG, query_queue),
+	ROW(CREATE_RQT, CREATE, KIND_RQT, LONG, SHORT, create_rqt),
+	ROW(MODIFY_RQT, MODIFY, KIND_RQT, LONG, SHORT, modify_rqt),
+	ROW(QUERY_RQT, QUERY, KIND_RQT, SHORT, LONG, query_description),
+	ROW(CREATE_TIR, CREATE, KIND_TIR, LONG, SHORT, create_tir),
+	ROW(MODIFY_TIR, MODIFY, KIND_TIR, LONG, SHORT, modify_tir),
+	ROW(QUERY_TIR, QUERY, KIND_TIR, SHORT, LONG, query_description),
+	ROW(ALLOC_Q_COUNTER, CREATE, KIND_Q_COUNTER, SHORT, SHORT, alloc_q_counter),
+	ROW(QUERY_Q_COUNTER, QUERY, KIND_Q_COUNTER, 0x20, Q_COUNTERS_BYTES, query_q_counter),
+
+	ROW(CREATE_FLOW_TABLE, CREATE, KIND_FLOW_TABLE, FLOW_TABLE_BYTES, SHORT, create_flow_table),
+	ROW(QUERY_FLOW_TABLE, QUERY, KIND_FLOW_TABLE, 0x20, FLOW_TABLE_BYTES, query_flow_table),
+	ROW(CREATE_FLOW_GROUP, CREATE, KIND_FLOW_GROUP, FLOW_MATCH_AT + VB_MATCH_BYTES, SHORT,
+	    create_flow_group),
+	ROW(SET_FLOW_TABLE_ENTRY, CREATE, KIND_FLOW_ENTRY, ENTRY_BYTES, SHORT, create_flow_entry),
+	ROW(SET_FLOW_TABLE_ENTRY, MODIFY, KIND_FLOW_ENTRY, ENTRY_BYTES, SHORT, modify_flow_entry),
+	ROW(ALLOC_FLOW_COUNTER, CREATE, KIND_FLOW_COUNTER, SHORT, SHORT, alloc_flow_counter),
+	ROW(QUERY_FLOW_COUNTER, QUERY, KIND_FLOW_COUNTER, 0x20, 0x20, query_flow_counter),
+	ROW(ALLOC_PACKET_REFORMAT_CONTEXT, CREATE, KIND_REFORMAT, REFORMAT_DATA_AT, SHORT,
+	    alloc_packet_reformat),
+	ROW(ALLOC_MODIFY_HEADER_CONTEXT, CREATE, KIND_MODIFY_HEADER, SHORT, SHORT,
+	    alloc_modify_header),
 };
 
 static void set_status(struct command *command, enum status status, const char *cause)
@@ -120,6 +155,21 @@ int require_object(struct command *command, const uint8_t *structure, struct fie
 	fail(command, STATUS_BAD_RESOURCE, "%s is %#x, which is no %s of this context", field.name,
 	     number, kind_name(kind));
 	return -EREMOTEIO;
+}
+
+int require_input(struct command *command, size_t length)
+{
+	if (command->in_length >= length)
+		return 0;
+	return fail(command, STATUS_BAD_INPUT_LENGTH, "inlen is %zu, it takes %zu",
+		    command->in_length, length);
+}
+
+int require_ethernet(struct command *command)
+{
+	return command_adapter(command)->ethernet
+		       ? 0
+		       : fail(command, STATUS_BAD_OPCODE, "the port is not an Ethernet one");
 }
 
 int require_memory(struct command *command, const struct umem_range *range, void **memory,
@@ -185,19 +235,32 @@ uint8_t *recall_description(struct command *command, size_t at, size_t length)
 	return command->out + at;
 }
 
-static const struct row *find_row(unsigned int opcode)
+/* One for another call serves to say which that is. */
+static const struct row *find_row(unsigned int opcode, enum entry entry)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i].opcode == opcode)
-			return &commands[i];
-	return NULL;
+	const struct row *found = NULL;
+
+	for (const struct row *row = commands; row < commands + ARRAY_SIZE(commands); row++)
+		if (row->opcode == opcode && (!found || row->entry == entry))
+			found = row;
+	return found;
 }
 
-/* Like the calls of flow steering, its commands fail with EOPNOTSUPP. */
-static bool is_flow_steering(unsigned int opcode)
+/* The number of the object that a query or a change is about. */
+static uint32_t number_named(const struct command *command)
 {
-	return (opcode >= CREATE_TIR && opcode <= QUERY_TIR) ||
-	       (opcode >= SET_FLOW_TABLE_ROOT && opcode <= QUERY_MODIFY_HEADER_CONTEXT);
+	static const struct field *const fields[KINDS] = {
+		[KIND_Q_COUNTER] = &q_counter_in_counter_set_id,
+		[KIND_FLOW_TABLE] = &flow_in_table_id,
+		[KIND_FLOW_ENTRY] = &fte_in_flow_index,
+		[KIND_FLOW_COUNTER] = &counter_in_flow_counter_id,
+	};
+	const enum kind kind = command->object->kind;
+	const struct field field = *(fields[kind] ?: &in_object_number);
+	const uint32_t number =
+		field.bit + field.width <= 8 * command->in_length ? get(command->in, field) : 0;
+
+	return kind == KIND_FLOW_COUNTER ? bulk_of_counter(number) : number;
 }
 
 /* What Linux refuses is EINVAL. The firmware never sees it, so nothing is answered. */
@@ -223,11 +286,10 @@ static int check_allowed(const struct command *command, const struct row *row, e
 	if (object && (int)object->kind != row->kind)
 		return vb_refuse_about(row->name, EINVAL, "the object is a %s",
 				       kind_name(object->kind));
-	if (object && get(command->in, in_object_number) != object->number)
+	if (object && number_named(command) != object->number)
 		return vb_refuse_about(
 			row->name, EINVAL, "the mailbox names %s %#x, the object is %#x",
-			kind_name(object->kind), (unsigned int)get(command->in, in_object_number),
-			object->number);
+			kind_name(object->kind), number_named(command), object->number);
 	return 0;
 }
 
@@ -251,16 +313,11 @@ static int dispatch(struct command *command, const struct row *row, size_t out_l
 	unsigned int opcode = get(command->in, in_opcode);
 	int err;
 
-	if (!row && is_flow_steering(opcode)) {
-		fail(command, STATUS_BAD_OPCODE, "opcode %#x is one of flow steering", opcode);
-		return -EOPNOTSUPP;
-	}
 	if (!row)
 		return fail(command, STATUS_BAD_OPCODE, "opcode %#x is not supported", opcode);
 	command->name = row->name;
-	if (command->in_length < row->least_in)
-		return fail(command, STATUS_BAD_INPUT_LENGTH, "inlen is %zu, it takes %zu",
-			    command->in_length, row->least_in);
+	if (require_input(command, row->least_in))
+		return -EREMOTEIO;
 	if (out_length < row->least_out)
 		return fail(command, STATUS_BAD_OUTPUT_LENGTH, "outlen is %zu, it takes %zu",
 			    out_length, row->least_out);
@@ -289,7 +346,7 @@ int run_command(struct direct_context *direct, enum entry entry, const struct ma
 	if (in_length < HEADER_BYTES || out_length < HEADER_BYTES)
 		return vb_refuse(EINVAL, "inlen is %zu and outlen %zu; a header has %d bytes",
 				 in_length, out_length, HEADER_BYTES);
-	row = find_row(get(command.in, in_opcode));
+	row = find_row(get(command.in, in_opcode), entry);
 	err = check_allowed(&command, row, entry);
 	if (err)
 		return err;

@@ -25,6 +25,9 @@ int require_range(struct command *command, const uint8_t *structure, struct fiel
 int require_clear(struct command *command, const uint8_t *structure, struct field field);
 int require_object(struct command *command, const uint8_t *structure, struct field field,
 		   enum kind kind, struct object **object);
+/* For a mailbox whose length follows from its fields. */
+int require_input(struct command *command, size_t length);
+int require_ethernet(struct command *command);
 
 /* A range in a UMEM, which the command's object then uses. */
 struct umem_range {
@@ -51,11 +54,17 @@ typedef int handler(struct command *command);
 
 handler query_hca_cap;
 handler query_hca_vport_context, query_nic_vport_context, query_roce_address;
-handler alloc_pd, create_mkey, query_mkey, create_general_object;
+handler alloc_pd, create_mkey, query_mkey, create_general_object, create_reserved_qpn;
 handler create_cq, query_cq, modify_cq;
 handler create_qp, query_qp, modify_qp;
 handler create_rmp, query_rmp, modify_rmp;
 handler create_dct, query_dct;
+handler alloc_transport_domain, create_tis, query_tis, alloc_q_counter, query_q_counter;
+handler create_rq, modify_rq, create_sq, modify_sq, query_queue;
+handler create_rqt, modify_rqt, create_tir, modify_tir, query_description;
+handler alloc_flow_counter, query_flow_counter, alloc_packet_reformat, alloc_modify_header;
+handler create_flow_table, query_flow_table, create_flow_group, create_flow_entry,
+	modify_flow_entry;
 
 /* How a program gave a command. */
 enum entry {

@@ -22,6 +22,30 @@ const char *kind_name(enum kind kind)
 		[KIND_UAR] = "UAR",
 		[KIND_RESERVED_QPN] = "reserved QP number",
 		[KIND_CHANNEL] = "channel",
+		[KIND_RDMA_CTRL] = "RDMA_CTRL object",
+		[KIND_VAR] = "VAR",
+		[KIND_TRANSPORT_DOMAIN] = "transport domain",
+		[KIND_TIS] = "TIS",
+		[KIND_TIR] = "TIR",
+		[KIND_RQ] = "RQ",
+		[KIND_SQ] = "SQ",
+		[KIND_RQT] = "RQT",
+		[KIND_Q_COUNTER] = "set of queue counters",
+		[KIND_FLOW_TABLE] = "flow table",
+		[KIND_FLOW_GROUP] = "flow group",
+		[KIND_FLOW_ENTRY] = "flow table entry",
+		[KIND_FLOW_COUNTER] = "flow counter",
+		[KIND_REFORMAT] = "packet reformat context",
+		[KIND_MODIFY_HEADER] = "modify header context",
+		[KIND_MATCHER] = "matcher",
+		[KIND_DR_DOMAIN] = "domain",
+		[KIND_DR_TABLE] = "table",
+		[KIND_DR_MATCHER] = "matcher",
+		[KIND_DR_RULE] = "rule",
+		[KIND_DR_ACTION] = "action",
+		[KIND_PACING] = "pacing rate",
+		[KIND_SCHEDULING_NODE] = "scheduling node",
+		[KIND_SCHEDULING_LEAF] = "scheduling leaf",
 	};
 
 	return names[kind];
@@ -137,7 +161,26 @@ struct object *object_new(struct direct_context *direct, enum kind kind)
 	object->kind = kind;
 	object->context = direct;
 	vb_list_init(&object->subscriptions);
+	vb_list_init(&object->children);
+	vb_list_init(&object->sibling);
 	return object;
+}
+
+struct object *object_new_described(struct direct_context *direct, enum kind kind,
+				    const void *description, size_t length)
+{
+	struct object *object = object_new(direct, kind);
+
+	if (!object)
+		return NULL;
+	object->description = malloc(length);
+	if (object->description) {
+		memcpy(object->description, description, length);
+		return object;
+	}
+	object_discard(object);
+	vb_explain_refusal(NULL, "no memory for a %s", kind_name(kind));
+	return NULL;
 }
 
 void object_use(struct object *object, struct object *used)
@@ -172,6 +215,7 @@ void object_discard(struct object *object)
 	}
 	if (object->entry.link)
 		vb_hash_remove(&object->context->objects[object->kind], &object->entry);
+	vb_list_remove(&object->sibling);
 	free(object->description);
 	free(object);
 }
@@ -219,6 +263,32 @@ void object_publish(struct object *object, uint32_t number, int (*destroy)(struc
 	object->destroy = destroy;
 	vb_hash_add(&direct->objects[object->kind], &object->entry, number);
 	vb_uobject_add(direct->uobject.context, &object->uobject, destroy_at_close);
+}
+
+/* Mailboxes have 24 bits for a number. */
+void object_publish_anew(struct object *object, int (*destroy)(struct object *))
+{
+	struct direct_context *direct = object->context;
+
+	do
+		direct->last_number = direct->last_number % 0xffffff + 1;
+	while (object_find(direct, object->kind, direct->last_number));
+	object_publish(object, direct->last_number, destroy);
+}
+
+void object_publish_within(struct object *object, struct object *parent,
+			   int (*destroy)(struct object *))
+{
+	object_use(object, parent);
+	vb_list_append(&parent->children, &object->sibling);
+	object_publish_anew(object, destroy);
+}
+
+void object_let_go(struct object *object)
+{
+	lock(object->context);
+	object->users--;
+	context_leave(object->context);
 }
 
 struct object *channel_publish(struct direct_context *direct, const int ends[2])

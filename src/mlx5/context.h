@@ -10,6 +10,11 @@
 #include "util/hash_table.h"
 #include "verbs/driver.h"
 
+enum {
+	COMPRESSION_FORMATS = MLX5DV_CQE_RES_FORMAT_HASH | MLX5DV_CQE_RES_FORMAT_CSUM |
+			      MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX
+};
+
 enum kind {
 	KIND_PD,
 	KIND_CQ,
@@ -21,6 +26,30 @@ enum kind {
 	KIND_UAR,
 	KIND_RESERVED_QPN,
 	KIND_CHANNEL,
+	KIND_RDMA_CTRL,
+	KIND_VAR,
+	KIND_TRANSPORT_DOMAIN,
+	KIND_TIS,
+	KIND_TIR,
+	KIND_RQ,
+	KIND_SQ,
+	KIND_RQT,
+	KIND_Q_COUNTER,
+	KIND_FLOW_TABLE,
+	KIND_FLOW_GROUP,
+	KIND_FLOW_ENTRY,
+	KIND_FLOW_COUNTER,
+	KIND_REFORMAT,
+	KIND_MODIFY_HEADER,
+	KIND_MATCHER,
+	KIND_DR_DOMAIN,
+	KIND_DR_TABLE,
+	KIND_DR_MATCHER,
+	KIND_DR_RULE,
+	KIND_DR_ACTION,
+	KIND_PACING,
+	KIND_SCHEDULING_NODE,
+	KIND_SCHEDULING_LEAF,
 	KINDS
 };
 
@@ -43,6 +72,8 @@ struct object {
 		struct mlx5dv_mkey mkey;
 		struct mlx5dv_devx_event_channel channel;
 		struct mlx5dv_devx_cmd_comp completions;
+		struct mlx5dv_pp pacing;
+		struct mlx5dv_var var;
 	} handle;
 	enum kind kind;
 	uint32_t number;
@@ -54,7 +85,8 @@ struct object {
 	int (*destroy)(struct object *self);
 
 	unsigned int users;
-	struct object *uses[3];
+	struct object *uses[4];
+	struct vb_list children, sibling; /* see object_publish_within() */
 	struct vb_list subscriptions;
 	uint8_t *description; /* the context that it was created with, or NULL */
 	union {
@@ -75,6 +107,31 @@ struct object {
 			char *memory;
 			size_t length;
 			struct vb_mkey *pin; /* of a UMEM */
+			bool is_mapped;	     /* by us, from a dma-buf */
+		};
+		struct ib_wq *wq;
+		struct {
+			struct vb_flow_action action; /* that names it, if one can */
+			uint32_t level;		      /* of a table of direct rules */
+		};
+		struct {
+			struct vb_flow *flow;
+			struct mlx5dv_dr_action **dr_actions;
+			size_t dr_action_count;
+		};
+		struct {
+			enum vb_flow_domain domain;
+			bool refuses_duplicates;
+		};
+		struct mlx5dv_dr_action *dr_action;
+		struct ibv_context *verbs_context; /* of a matcher, for its flows */
+		struct {
+			uint32_t kbps;
+			bool is_dedicated;
+		};
+		struct {
+			struct vb_rate_limit *limit;
+			unsigned int depth;
 		};
 		struct {
 			int writer;
@@ -105,6 +162,14 @@ void context_leave(struct direct_context *direct);
 struct object *object_new(struct direct_context *direct, enum kind kind);
 void object_publish(struct object *object, uint32_t number, int (*destroy)(struct object *));
 void object_discard(struct object *object);
+/* It gets a copy of @description. */
+struct object *object_new_described(struct direct_context *direct, enum kind kind,
+				    const void *description, size_t length);
+/* For the kinds that the device does not number. */
+void object_publish_anew(struct object *object, int (*destroy)(struct object *));
+/* The same, as a child of @parent, which it uses first. */
+void object_publish_within(struct object *object, struct object *parent,
+			   int (*destroy)(struct object *));
 /* Keeps @used from being destroyed while @object lives. */
 void object_use(struct object *object, struct object *used);
 void object_unuse(struct object *object, struct object *used);
@@ -118,7 +183,9 @@ struct object *channel_publish(struct direct_context *direct, const int ends[2])
 
 /* Takes the lock itself. -EBUSY while another object uses this one. */
 int object_destroy(struct object *object);
-/* The same for a call that has a result, and so can be made to fail. */
+/* Takes the lock itself, to count one user less. */
+void object_let_go(struct object *object);
+/* object_destroy() for a call that has a result, and so can be made to fail. */
 int object_admit_and_destroy(struct object *object);
 const char *kind_name(enum kind kind);
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Making CQs, QPs and device memory with the card's own attributes. */
+/* Making CQs, QPs, regions and device memory with the card's own attributes. */
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "mlx5/compat.h"
 #include "mlx5/qp.h"
 
 static int read_cq_attr(const struct mlx5dv_cq_init_attr *attr, uint32_t *entry_size)
@@ -16,8 +17,11 @@ static int read_cq_attr(const struct mlx5dv_cq_init_attr *attr, uint32_t *entry_
 	*entry_size = sized ? attr->cqe_size : 0;
 	if (mask & ~known)
 		return vb_refuse(EINVAL, "comp_mask %#" PRIx64 " has unknown bits", mask);
-	if (mask & MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE)
-		return vb_refuse(EINVAL, "the device has no format of compressed CQEs");
+	if (mask & MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE &&
+	    (__builtin_popcount(attr->cqe_comp_res_format) != 1 ||
+	     attr->cqe_comp_res_format & ~COMPRESSION_FORMATS))
+		return vb_refuse(EINVAL, "cqe_comp_res_format %#x is not one format",
+				 attr->cqe_comp_res_format);
 	if (sized && *entry_size != 64 && *entry_size != 128)
 		return vb_refuse(EINVAL, "cqe_size is %u, not 64 or 128", *entry_size);
 	if (flags & ~MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD)
@@ -196,6 +200,28 @@ struct ibv_dm *mlx5dv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 	if (!err && mlx5_dm_attr && mlx5_dm_attr->type != MLX5DV_DM_TYPE_MEMIC)
 		err = vb_refuse(EOPNOTSUPP, "the device has no memory for flow steering");
 	return err ? return_null(err) : ibv_alloc_dm(context, dm_attr);
+}
+
+struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+				    uint64_t iova, int fd, int access, int mlx5_access)
+{
+	VB_CALL();
+	int err = refuse_if_null(pd) ?: direct_admit(pd->context);
+
+	if (!err && mlx5_access)
+		err = vb_refuse(EINVAL,
+				"mlx5_access is not 0: a ConnectX-6 has no data direct device");
+	return err ? return_null(err) : vb_verbs_reg_dmabuf(pd, offset, length, iova, fd, access);
+}
+
+int mlx5dv_get_data_direct_sysfs_path(struct ibv_context *context, char *buf, size_t buf_len)
+{
+	VB_CALL();
+
+	(void)buf, (void)buf_len;
+	return return_errno(
+		direct_admit(context)
+			?: vb_refuse_probe(ENODEV, "a ConnectX-6 has no data direct device"));
 }
 
 int mlx5dv_dci_stream_id_reset(struct ibv_qp *qp, uint16_t stream_id)

@@ -98,7 +98,7 @@ int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs
 	asked = out->comp_mask;
 	out->version = 0;
 	out->flags = MLX5DV_CONTEXT_FLAGS_CQE_V1 | MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD |
-		     CONTEXT_FLAGS_BLUEFLAME;
+		     MLX5DV_CONTEXT_FLAGS_CQE_128B_COMP | CONTEXT_FLAGS_BLUEFLAME;
 	out->comp_mask = 0;
 
 #define ANSWER(part, member, ...)                                               \
@@ -109,7 +109,7 @@ int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs
 		}                                                               \
 	} while (0)
 
-	ANSWER(CQE_COMPRESION, cqe_comp_caps, 0);
+	ANSWER(CQE_COMPRESION, cqe_comp_caps, VB_MLX5_LONGEST_SESSION, COMPRESSION_FORMATS);
 	ANSWER(SWP, sw_parsing_caps, 0);
 	ANSWER(STRIDING_RQ, striding_rq_caps, 0);
 	ANSWER(TUNNEL_OFFLOADS, tunnel_offloads_caps, 0);

@@ -7,6 +7,9 @@
 enum {
 	CQE_SZ_128_PADDED = 2,
 	OP_MOD_RESIZE = 1,
+	MINI_CQE_HASH = 0,
+	MODIFY_PERIOD = 1 << 0,
+	MODIFY_COUNT = 1 << 1,
 	STATUS_OVERFLOW = 0x9,
 	STATE_SOLICITED = 0x6,
 	STATE_ARMED = 0x9,
@@ -35,7 +38,7 @@ static int read_ring(struct command *command, struct vb_mlx5_cq_ring *ring)
 	const uint8_t *cqc = command->in + CQC_AT;
 	const struct umem_range doorbell = { cqc, cqc, cqc_dbr_umem_id, cqc_dbr_addr, 8, 4 };
 	void *record = NULL;
-	int err = require_clear(command, cqc, cqc_cqe_comp_en);
+	int err = require_clear(command, cqc, cqc_cqe_compression_layout);
 
 	/* The entries come first among what the CQ uses, where a resize finds them. */
 	if (!err)
@@ -49,6 +52,19 @@ static int read_ring(struct command *command, struct vb_mlx5_cq_ring *ring)
 	ring->doorbell = record;
 	ring->collapsed = get(cqc, cqc_cc);
 	return err;
+}
+
+static int moderate(struct command *command, unsigned int fields)
+{
+	const uint8_t *cqc = command->in + CQC_AT;
+	struct vb_cq *cq = command->object->cq->hw;
+	struct vb_cq_moderation moderation = cq->moderation;
+
+	if (fields & MODIFY_PERIOD)
+		moderation.microseconds = get(cqc, cqc_cq_period);
+	if (fields & MODIFY_COUNT)
+		moderation.count = get(cqc, cqc_cq_max_count);
+	return vb_cq_moderate(cq, moderation);
 }
 
 static int destroy_cq(struct object *object)
@@ -78,7 +94,12 @@ int create_cq(struct command *command)
 	if (IS_ERR(object->cq))
 		return (int)PTR_ERR(object->cq);
 	object->number = object->cq->hw->number;
-	err = vb_mlx5_cq_attach(object->cq->hw, &ring);
+	if (get(cqc, cqc_cqe_comp_en) && !ring.collapsed)
+		object->cq->hw->compression = get(cqc, cqc_mini_cqe_res_format) == MINI_CQE_HASH
+						      ? VB_CQ_WITH_HASH
+						      : VB_CQ_WITH_CHECKSUM;
+	err = moderate(command, MODIFY_PERIOD | MODIFY_COUNT)
+		      ?: vb_mlx5_cq_attach(object->cq->hw, &ring);
 	if (err)
 		destroy_cq(object);
 	else
@@ -100,6 +121,8 @@ int query_cq(struct command *command)
 	set(cqc, cqc_oi, !!(cq->hw->flags & VB_CQ_IGNORE_OVERRUN));
 	set(cqc, cqc_st, states[state.arming]);
 	set(cqc, cqc_log_cq_size, log2_floor(state.count));
+	set(cqc, cqc_cq_period, cq->hw->moderation.microseconds);
+	set(cqc, cqc_cq_max_count, cq->hw->moderation.count);
 	set(cqc, cqc_c_eqn, cq->comp_vector);
 	set(cqc, cqc_consumer_counter, state.consumed);
 	set(cqc, cqc_producer_counter, state.produced);
@@ -129,7 +152,6 @@ static int resize(struct command *command)
 	return err;
 }
 
-/* Moderation, the other use of this command, is absent, as its capability bit says. */
 int modify_cq(struct command *command)
 {
 	int err = require_range(command, command->in, in_op_mod, 0, OP_MOD_RESIZE);
@@ -138,5 +160,7 @@ int modify_cq(struct command *command)
 		return err;
 	if (get(command->in, in_op_mod) == OP_MOD_RESIZE)
 		return resize(command);
-	return require_clear(command, command->in, cq_in_field_select);
+	return require_range(command, command->in, cq_in_field_select, 0,
+			     MODIFY_PERIOD | MODIFY_COUNT)
+		       ?: moderate(command, get(command->in, cq_in_field_select));
 }

@@ -53,16 +53,37 @@ enum opcode {
 	QUERY_NIC_VPORT_CONTEXT = 0x754,
 	QUERY_ROCE_ADDRESS = 0x760,
 	QUERY_HCA_VPORT_CONTEXT = 0x762,
+	ALLOC_Q_COUNTER = 0x771,
+	QUERY_Q_COUNTER = 0x773,
 	ALLOC_PD = 0x800,
 	NOP = 0x80d,
+	ALLOC_TRANSPORT_DOMAIN = 0x816,
 	QUERY_LAG = 0x842,
 	CREATE_TIR = 0x900,
+	MODIFY_TIR = 0x901,
 	QUERY_TIR = 0x903,
+	CREATE_SQ = 0x904,
+	MODIFY_SQ = 0x905,
+	QUERY_SQ = 0x907,
+	CREATE_RQ = 0x908,
+	MODIFY_RQ = 0x909,
+	QUERY_RQ = 0x90b,
 	CREATE_RMP = 0x90c,
 	MODIFY_RMP = 0x90d,
 	QUERY_RMP = 0x90f,
-	SET_FLOW_TABLE_ROOT = 0x92f,
-	QUERY_MODIFY_HEADER_CONTEXT = 0x942,
+	CREATE_TIS = 0x912,
+	QUERY_TIS = 0x915,
+	CREATE_RQT = 0x916,
+	MODIFY_RQT = 0x917,
+	QUERY_RQT = 0x919,
+	CREATE_FLOW_TABLE = 0x930,
+	QUERY_FLOW_TABLE = 0x932,
+	CREATE_FLOW_GROUP = 0x933,
+	SET_FLOW_TABLE_ENTRY = 0x936,
+	ALLOC_FLOW_COUNTER = 0x939,
+	QUERY_FLOW_COUNTER = 0x93b,
+	ALLOC_PACKET_REFORMAT_CONTEXT = 0x93d,
+	ALLOC_MODIFY_HEADER_CONTEXT = 0x940,
 	CREATE_GENERAL_OBJECT = 0xa00,
 };
 
@@ -112,11 +133,15 @@ FIELD(in, function_id, 0x50, 16);
 
 enum capability_page {
 	CAP_GENERAL = 0x0,
+	CAP_ETHERNET_OFFLOADS = 0x1,
 	CAP_ATOMIC = 0x3,
 	CAP_ROCE = 0x4,
+	CAP_FLOW_TABLE = 0x7,
+	CAP_QOS = 0xc,
 	CAP_DEVICE_MEMORY = 0xf,
 	CAP_GENERAL_2 = 0x20,
-	CAP_LAST = 0x27,
+	CAP_ADVANCED_RDMA = 0x28,
+	CAP_LAST = CAP_ADVANCED_RDMA,
 };
 
 FIELD(cap, hca_cap_2, 0x20, 1);
@@ -223,21 +248,27 @@ FIELD(roce_address, roce_l3_type, 0xd4, 4);
 FIELD(roce_address, roce_version, 0xd8, 8);
 
 enum {
-	OBJECT_TYPE_RESERVED_QPN = 0x2c
+	OBJECT_TYPE_RESERVED_QPN = 0x2c,
+	OBJECT_TYPE_RDMA_CTRL = 0x53,
 };
 
 FIELD(general_in, obj_type, 0x30, 16);
 FIELD(general_in, log_obj_range, 0x63, 5);
+FIELD(rdma_ctrl, other_vhca_id, 0xf0, 16); /* as rdma-core's tests have it */
 
 FIELD(cqc, status, 0x00, 4);
 FIELD(cqc, cqe_sz, 0x08, 3);
 FIELD(cqc, cc, 0x0b, 1);
 FIELD(cqc, oi, 0x0e, 1);
 FIELD(cqc, cqe_comp_en, 0x11, 1);
+FIELD(cqc, mini_cqe_res_format, 0x12, 2);
 FIELD(cqc, st, 0x14, 4);
+FIELD(cqc, cqe_compression_layout, 0x1e, 2);
 FIELD(cqc, dbr_umem_id, 0x20, 32);
 FIELD(cqc, log_cq_size, 0x63, 5);
 FIELD(cqc, uar_page, 0x68, 24);
+FIELD(cqc, cq_period, 0x84, 12);
+FIELD(cqc, cq_max_count, 0x90, 16);
 FIELD(cqc, c_eqn, 0xa0, 32);
 FIELD(cqc, consumer_counter, 0x148, 24);
 FIELD(cqc, producer_counter, 0x168, 24);

@@ -18,18 +18,9 @@ static int reserve_number(struct object *object)
 	return 0;
 }
 
-int create_general_object(struct command *command)
+int create_reserved_qpn(struct command *command)
 {
-	unsigned int type = get(command->in, general_in_obj_type);
-	int err;
-
-	if (type != OBJECT_TYPE_RESERVED_QPN)
-		return fail(command, STATUS_BAD_PARAMETER, "%s %#x is not supported",
-			    general_in_obj_type.name, type);
-	err = require_range(command, command->in, general_in_log_obj_range, 0, 0);
-	if (!err)
-		err = keep_description(command, 0, HEADER_BYTES);
-	return err ? err : reserve_number(command->object);
+	return keep_description(command, 0, HEADER_BYTES) ?: reserve_number(command->object);
 }
 
 int mlx5dv_reserved_qpn_alloc(struct ibv_context *ctx, uint32_t *qpn)

@@ -13,8 +13,8 @@ static int check_umem(const struct mlx5dv_devx_umem_in *in)
 	const uint32_t known = remote_writes | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
 			       IBV_ACCESS_RELAXED_ORDERING;
 
-	if (in->comp_mask)
-		return vb_refuse(EOPNOTSUPP, "comp_mask must be 0: dma-buf is not supported");
+	if (in->comp_mask & ~(uint64_t)UMEM_MASK_DMABUF)
+		return vb_refuse(EOPNOTSUPP, "comp_mask has unknown bits");
 	if (in->access & ~known)
 		return vb_refuse(EINVAL, "access %#x has bits that a UMEM cannot have", in->access);
 	if (in->access & remote_writes && !(in->access & IBV_ACCESS_LOCAL_WRITE))
@@ -23,22 +23,51 @@ static int check_umem(const struct mlx5dv_devx_umem_in *in)
 		return vb_refuse(EINVAL, "%zu bytes at %p is not a range", in->size, in->addr);
 	if (!(in->pgsz_bitmap >> 12))
 		return vb_refuse(EINVAL, "pgsz_bitmap allows no page size");
+	if (in->comp_mask)
+		return 0;
 	return vb_memory_probe((uintptr_t)in->addr, in->size, in->access & IBV_ACCESS_LOCAL_WRITE);
 }
 
 static int unpin(struct object *umem)
 {
-	return vb_mkey_destroy(umem->pin);
+	const int err = umem->pin ? vb_mkey_destroy(umem->pin) : 0;
+
+	if (!err && umem->is_mapped)
+		vb_verbs_unmap(&(struct vb_mapping){ umem->memory, umem->length });
+	return err;
+}
+
+/* With a dma-buf, the address is an offset into it. */
+static int find_memory(const struct mlx5dv_devx_umem_in *in, struct object *umem)
+{
+	struct vb_mapping mapping = { in->addr, in->size };
+	int err = 0, fd;
+
+	if (in->comp_mask) {
+		memcpy(&fd, (const char *)in + UMEM_DMABUF_FD_AT, sizeof(fd));
+		err = vb_verbs_map_dmabuf(fd, (uintptr_t)in->addr, in->size,
+					  in->access & IBV_ACCESS_LOCAL_WRITE, &mapping);
+		umem->is_mapped = !err;
+	}
+	umem->memory = mapping.memory;
+	umem->length = mapping.length;
+	return err;
+}
+
+/* A region of no PD grants nothing, but pins its pages and shows in a status. */
+static int pin(struct object *umem, uint32_t access)
+{
+	return vb_mkey_create(VB_MKEY_REGION,
+			      &(struct vb_mkey_attr){ .access = access & IBV_ACCESS_LOCAL_WRITE,
+						      .iova = (uintptr_t)umem->memory,
+						      .address = (uintptr_t)umem->memory,
+						      .length = umem->length },
+			      &umem->pin);
 }
 
 static int register_umem(struct direct_context *direct, const struct mlx5dv_devx_umem_in *in,
 			 struct object **umem)
 {
-	/* A region of no PD grants nothing, but pins its pages and shows in a status. */
-	const struct vb_mkey_attr pinned = { .access = in->access & IBV_ACCESS_LOCAL_WRITE,
-					     .iova = (uintptr_t)in->addr,
-					     .address = (uintptr_t)in->addr,
-					     .length = in->size };
 	int err = check_umem(in);
 
 	if (err)
@@ -46,14 +75,13 @@ static int register_umem(struct direct_context *direct, const struct mlx5dv_devx
 	*umem = object_new(direct, KIND_UMEM);
 	if (!*umem)
 		return -ENOMEM;
-	err = vb_mkey_create(VB_MKEY_REGION, &pinned, &(*umem)->pin);
+	err = find_memory(in, *umem) ?: pin(*umem, in->access);
 	if (err) {
+		unpin(*umem);
 		object_discard(*umem);
 		return err;
 	}
-	(*umem)->memory = in->addr;
-	(*umem)->length = in->size;
-	object_publish(*umem, ++direct->last_number, unpin);
+	object_publish_anew(*umem, unpin);
 	(*umem)->handle.umem.umem_id = (*umem)->number;
 	return 0;
 }

@@ -4,22 +4,30 @@
 
 #include <string.h>
 
-bool request_u32(const struct exchange *exchange, int type, uint32_t *value)
+const void *request_find(const struct nlmsghdr *request, size_t header, int type, size_t *length)
 {
-	const char *bytes = (const char *)exchange->request;
+	const char *bytes = (const char *)request;
 	struct nlattr attr;
 
-	for (size_t at = NLMSG_HDRLEN; at + sizeof(attr) <= exchange->request->nlmsg_len;
+	for (size_t at = NLMSG_LENGTH(header); at + sizeof(attr) <= request->nlmsg_len;
 	     at += NLA_ALIGN(attr.nla_len)) {
 		memcpy(&attr, bytes + at, sizeof(attr));
-		if (attr.nla_len < sizeof(attr) || at + attr.nla_len > exchange->request->nlmsg_len)
+		if (attr.nla_len < sizeof(attr) || at + attr.nla_len > request->nlmsg_len)
 			break;
-		if (attr.nla_type == type && attr.nla_len == sizeof(attr) + sizeof(*value)) {
-			memcpy(value, bytes + at + sizeof(attr), sizeof(*value));
-			return true;
+		if (attr.nla_type == type) {
+			*length = attr.nla_len - sizeof(attr);
+			return bytes + at + sizeof(attr);
 		}
 	}
-	return false;
+	return NULL;
+}
+
+bool request_u32(const struct exchange *exchange, int type, uint32_t *value)
+{
+	size_t length;
+	const void *found = request_find(exchange->request, 0, type, &length);
+
+	return found && length == sizeof(*value) && memcpy(value, found, length);
 }
 
 static void *draft_end(struct exchange *exchange)
@@ -27,7 +35,7 @@ static void *draft_end(struct exchange *exchange)
 	return exchange->draft.bytes + exchange->draft.header.nlmsg_len;
 }
 
-static void append(struct exchange *exchange, const void *bytes, size_t length)
+void reply_append(struct exchange *exchange, const void *bytes, size_t length)
 {
 	memset(mempcpy(draft_end(exchange), bytes, length), 0, NLA_ALIGN(length) - length);
 	exchange->draft.header.nlmsg_len += NLA_ALIGN(length);
@@ -51,8 +59,8 @@ void reply_end(struct exchange *exchange)
 
 void put_bytes(struct exchange *exchange, int type, const void *bytes, size_t length)
 {
-	append(exchange, &(struct nlattr){ NLA_HDRLEN + length, type }, NLA_HDRLEN);
-	append(exchange, bytes, length);
+	reply_append(exchange, &(struct nlattr){ NLA_HDRLEN + length, type }, NLA_HDRLEN);
+	reply_append(exchange, bytes, length);
 }
 
 void put_string(struct exchange *exchange, int type, const char *text)
@@ -81,10 +89,10 @@ void reply_conclude(struct exchange *exchange, int error)
 		return;
 	reply_begin(exchange);
 	exchange->draft.header.nlmsg_type = done ? NLMSG_DONE : NLMSG_ERROR;
-	append(exchange, &error, sizeof(error));
+	reply_append(exchange, &error, sizeof(error));
 	if (!done) {
 		exchange->draft.header.nlmsg_flags = NLM_F_CAPPED;
-		append(exchange, exchange->request, NLMSG_HDRLEN);
+		reply_append(exchange, exchange->request, NLMSG_HDRLEN);
 	}
 	reply_end(exchange);
 }

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Answers what a program sends to the kernel's RDMA netlink, from a second socket. */
+/* Answers what a program sends to the kernel's RDMA netlink and devlink, from a second socket. */
 #include "netlink/server.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/genetlink.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "netlink/message.h"
 #include "util/descriptor.h"
@@ -21,6 +24,8 @@ struct delivery {
 
 static int answer(struct exchange *exchange)
 {
+	if (is_devlink_request(exchange->request))
+		return answer_devlink(exchange);
 	switch (RDMA_NL_GET_OP(exchange->request->nlmsg_type)) {
 	case RDMA_NLDEV_CMD_GET:
 		return answer_devices(exchange);
@@ -102,14 +107,26 @@ static int serve(const struct sockaddr_nl *asker, const struct nlmsghdr *request
 	return error;
 }
 
-static bool is_ours(int fd, struct sockaddr_nl *name)
+static bool speaks(int fd, int wanted, struct sockaddr_nl *name)
 {
 	socklen_t name_size = sizeof(*name), size = sizeof(int);
 	int protocol;
 
 	return !getsockname(fd, (void *)name, &name_size) && name->nl_family == AF_NETLINK &&
-	       !getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) &&
-	       protocol == NETLINK_USERSOCK;
+	       !getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) && protocol == wanted;
+}
+
+/* Puts a socket of @protocol in the place of @fd, with the same address and flags. */
+static bool replace_socket(int fd, int protocol, const struct sockaddr_nl *name)
+{
+	const struct sockaddr_nl same = { .nl_family = AF_NETLINK, .nl_pid = name->nl_pid };
+	int fresh = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
+	const bool done = fresh >= 0 && !bind(fresh, (void *)&same, sizeof(same)) &&
+			  !fcntl(fresh, F_SETFL, fcntl(fd, F_GETFL)) &&
+			  dup3(fresh, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) >= 0;
+
+	vb_fd_close(&fresh);
+	return done;
 }
 
 /* Returns the length of the whole, or 0 if it does not fit. */
@@ -126,21 +143,51 @@ static size_t gather(char *to, size_t room, const struct iovec *parts, size_t co
 	return length;
 }
 
+/* The request, to be freed, if it is one and @fd is a socket of @protocol. */
+static struct nlmsghdr *read_request(int fd, int protocol, const struct iovec *parts, size_t count,
+				     struct sockaddr_nl *asker, size_t *length)
+{
+	struct nlmsghdr *request =
+		speaks(fd, protocol, asker) ? malloc(NETLINK_DATAGRAM_BYTES) : NULL;
+
+	*length = request ? gather((char *)request, NETLINK_DATAGRAM_BYTES, parts, count) : 0;
+	/* Our own replies come here too, if the asker has gone. */
+	if (request && NLMSG_OK(request, *length) && request->nlmsg_flags & NLM_F_REQUEST)
+		return request;
+	free(request);
+	return NULL;
+}
+
 ssize_t vb_netlink_serve(int fd, const struct iovec *parts, size_t count)
 {
 	struct sockaddr_nl asker = { 0 };
-	struct nlmsghdr *request = is_ours(fd, &asker) ? malloc(NETLINK_DATAGRAM_BYTES) : NULL;
-	const size_t length =
-		request ? gather((char *)request, NETLINK_DATAGRAM_BYTES, parts, count) : 0;
+	size_t length;
+	struct nlmsghdr *request =
+		read_request(fd, NETLINK_USERSOCK, parts, count, &asker, &length);
+	const unsigned int type = request ? request->nlmsg_type : 0;
 	int error = -ECONNREFUSED;
 
-	/* Our own replies come here too, if the asker has gone. */
-	if (length >= NLMSG_HDRLEN && (request->nlmsg_flags & NLM_F_REQUEST) &&
-	    RDMA_NL_GET_CLIENT(request->nlmsg_type) == RDMA_NL_NLDEV)
+	if (RDMA_NL_GET_CLIENT(type) == RDMA_NL_NLDEV || (request && is_devlink_request(request)))
 		error = serve(&asker, request, length);
+	else if (type >= GENL_MIN_ID && type <= GENL_MAX_ID &&
+		 replace_socket(fd, NETLINK_GENERIC, &asker))
+		error = write(fd, request, length) < 0 ? -errno : 0;
 	free(request);
 	if (!error)
 		return (ssize_t)length;
 	errno = -error;
 	return -1;
+}
+
+void vb_netlink_take_over(int fd, const struct iovec *parts, size_t count)
+{
+	struct sockaddr_nl asker = { 0 };
+	size_t length;
+	struct nlmsghdr *request = read_request(fd, NETLINK_GENERIC, parts, count, &asker, &length);
+
+	/* A socket that has joined groups stays the kernel's, or its notices would be lost. */
+	if (request && is_devlink_request(request) && !asker.nl_groups &&
+	    replace_socket(fd, NETLINK_USERSOCK, &asker))
+		serve(&asker, request, length);
+	free(request);
 }

@@ -8,7 +8,7 @@
 #include "util/compiler.h"
 
 enum {
-	SYSFS_TEXT_SIZE = 256
+	SYSFS_TEXT_SIZE = 512
 };
 
 enum sysfs_kind {

@@ -95,7 +95,9 @@ static void describe_function(struct walk *walk, const struct function *function
 		 function->class == CLASS_BRIDGE ? 0 : function->vendor);
 	add_file(walk, "subsystem_device", "0x0000");
 	add_file(walk, "irq", "0");
-	walk_add(walk, SYSFS_FILE, "resource", "%s", "");
+	/* Six BARs and a ROM, of which nothing can be mapped. */
+	walk_add(walk, SYSFS_FILE, "resource", "%1$s%1$s%1$s%1$s%1$s%1$s%1$s",
+		 "0x0000000000000000 0x0000000000000000 0x0000000000000000\n");
 	/* A ConnectX-6 has 16 lanes of PCIe 4.0. */
 	add_file(walk, "current_link_speed", "16.0 GT/s PCIe");
 	add_file(walk, "current_link_width", "16");
@@ -111,7 +113,7 @@ static void describe_function(struct walk *walk, const struct function *function
 	add_link(walk, "subsystem", "%s/bus/pci", function->up);
 
 	walk_enter(walk, "sys/bus/pci/devices");
-	snprintf(name, sizeof(name), VB_PCI_DOMAIN ":%02x:00.0", function->bus);
+	snprintf(name, sizeof(name), VB_PCI_NAME, function->bus);
 	add_link(walk, name, "../../../devices/%s", function->path);
 }
 
@@ -131,15 +133,14 @@ void describe_pci_place(struct walk *walk, unsigned int slot)
 	const struct vb_settings *settings = vb_settings();
 	const struct vb_model_info *model = &vb_models[settings->model];
 	const char *driver = model->mlx5 ? "mlx5_core" : "verbatim";
-	const unsigned int bus = 2 * slot;
+	const unsigned int bus = VB_PCI_BUS(slot) - 1;
 	const int node = node_of(slot);
 	char root[sizeof("pci0000:00") + 6],
 		bridge[sizeof(walk->function) - sizeof("/0000:00:00.0") - 6];
 
 	snprintf(root, sizeof(root), "pci" VB_PCI_DOMAIN ":%02x", bus);
-	snprintf(bridge, sizeof(bridge), "%s/" VB_PCI_DOMAIN ":%02x:00.0", root, bus);
-	snprintf(walk->function, sizeof(walk->function), "%s/" VB_PCI_DOMAIN ":%02x:00.0", bridge,
-		 bus + 1);
+	snprintf(bridge, sizeof(bridge), "%s/" VB_PCI_NAME, root, bus);
+	snprintf(walk->function, sizeof(walk->function), "%s/" VB_PCI_NAME, bridge, bus + 1);
 	describe_bus(walk, root, bus);
 	describe_function(walk, &(struct function){ bridge, "../../..", bus, NEUTRAL_VENDOR, 0,
 						    CLASS_BRIDGE, node });
@@ -154,8 +155,7 @@ void describe_pci_place(struct walk *walk, unsigned int slot)
 					node });
 	walk_enter(walk, "sys/devices/%s", walk->function);
 	add_link(walk, "driver", "../../../../bus/pci/drivers/%s", driver);
-	add_file(walk, "uevent", "DRIVER=%s\nPCI_SLOT_NAME=" VB_PCI_DOMAIN ":%02x:00.0", driver,
-		 bus + 1);
+	add_file(walk, "uevent", "DRIVER=%s\nPCI_SLOT_NAME=" VB_PCI_NAME, driver, bus + 1);
 	walk_enter(walk, "sys/bus/pci/drivers/%s", driver);
 	add_link(walk, walk->function + strlen(bridge) + 1, "../../../../devices/%s",
 		 walk->function);

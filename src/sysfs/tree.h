@@ -3,6 +3,7 @@
 #ifndef VB_SYSFS_TREE_H
 #define VB_SYSFS_TREE_H
 
+#include "device/hca/adapter.h"
 #include "fabric/port_id.h"
 
 /* An adapter's name in class/infiniband_verbs and in /dev/infiniband, from its slot. */
@@ -11,8 +12,6 @@
 /* A port's names in class/infiniband_mad and there, from vb_mad_node_number(). */
 #define VB_UMAD_NAME "umad%u"
 #define VB_ISSM_NAME "issm%u"
-/* The adapters' PCI domain, which no machine has. It spells "vb". */
-#define VB_PCI_DOMAIN "7662"
 
 /* A tree's name: this, and then VB_TREE_DIGITS of a hash. */
 #define VB_TREE_PREFIX "/sysfs-"

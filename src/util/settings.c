@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <grp.h>
+#include <net/if.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -168,6 +169,22 @@ static int parse_group(const struct vb_option *option, const char *text, void *f
 	return 0;
 }
 
+static int parse_netdevs(const struct vb_option *option, const char *text, void *field,
+			 struct vb_reason *why)
+{
+	for (const char *name = text; name;
+	     name = strchr(name, ',') ? strchr(name, ',') + 1 : NULL) {
+		if (!strcspn(name, ",") || strcspn(name, ",") >= IF_NAMESIZE) {
+			vb_reason_set(
+				why,
+				"use names of interfaces with commas between, as in veth0,veth1");
+			return -EINVAL;
+		}
+	}
+	return parse_text(option, text, field, why);
+}
+
+static const struct vb_option_type netdevs_type = { .parse = parse_netdevs };
 static const struct vb_option_type group_type = { .parse = parse_group };
 static const struct vb_option_type address_type = { .parse = parse_address };
 static const struct vb_option_type number_type = { .parse = parse_number };
@@ -222,6 +239,10 @@ const struct vb_option vb_options[] = {
 	  "Reach other hosts by RoCE v2, on UDP port 4791 of this address. Implies Ethernet, and a "
 	  "default fabric of its own.",
 	  FIELD(address) },
+	{ "netdev", "VERBATIM_NETDEV", &netdevs_type, "IF[,IF...]", NULL,
+	  "Give each port in turn the name, the MAC address and the MTU of one of the machine's "
+	  "interfaces, as DPDK needs. Frames stay within the fabric. Implies Ethernet.",
+	  FIELD(netdev) },
 	{ "explain", "VERBATIM_EXPLAIN", &switch_type, NULL, NULL,
 	  "Say on stderr why each refused call was refused.", FIELD(explain) },
 	{ "quiet", "VERBATIM_QUIET", &switch_type, NULL, NULL, "Do not explain error completions.",
@@ -305,13 +326,12 @@ static void read_variable(const struct vb_option *option)
 	}
 }
 
-static void apply_address(void)
+static void require_ethernet(const char *conflict)
 {
 	const char *link_layer = getenv("VERBATIM_LINK_LAYER");
 
 	if (link_layer && *link_layer && settings.link_layer != VB_LINK_ETHERNET && !settings.error)
-		settings.error =
-			"--address is RoCE, which --link-layer infiniband rules out; drop one";
+		settings.error = conflict;
 	settings.link_layer = VB_LINK_ETHERNET;
 }
 
@@ -321,6 +341,8 @@ static const char *conflict_of_cluster(void)
 		return "--topology and --hosts each describe the whole cluster; drop one";
 	if (settings.address && (settings.topology || settings.hosts))
 		return "--address leads to other machines, and a cluster lies on this one; drop one";
+	if (settings.address && settings.netdev)
+		return "with --address the port has that address's interface; drop --netdev";
 	if (settings.address && settings.sm == VB_SM_EXTERNAL)
 		return "--address is RoCE, which has no subnet manager; drop --sm";
 	return NULL;
@@ -336,7 +358,11 @@ static void read_environment(void)
 		read_variable(option);
 	}
 	if (settings.address)
-		apply_address();
+		require_ethernet(
+			"--address is RoCE, which --link-layer infiniband rules out; drop one");
+	if (settings.netdev)
+		require_ethernet(
+			"--netdev is for Ethernet, which --link-layer infiniband rules out; drop one");
 	settings.error = settings.error ?: conflict_of_cluster();
 }
 

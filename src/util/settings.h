@@ -48,6 +48,7 @@ struct vb_settings {
 	unsigned int devices, ports;
 	enum vb_link_layer link_layer;
 	const char *address; /* NULL, or a unicast IPv4 or IPv6 address that inet_pton takes */
+	const char *netdev;  /* NULL, or names of interfaces with commas between */
 	bool explain;
 	bool quiet;
 	bool check;

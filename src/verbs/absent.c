@@ -20,17 +20,8 @@ static int absent(const char *call, const char *feature)
 
 #define COUNTER "completion counters"
 
-/* With no descriptor, a program only asks whether the call exists. */
-struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
-				 int fd, int access)
-{
-	return return_null(fd < 0 ? -EOPNOTSUPP : absent(__func__, "dma-buf support"));
-}
-
-ABSENT("dma-buf support", return_minus_one, int, ibv_dm_export_dmabuf_fd, struct ibv_dm *dm)
-ABSENT("DMA handles", return_null, struct ibv_dmah *, ibv_alloc_dmah, struct ibv_context *context,
-       struct ibv_dmah_init_attr *attr)
-ABSENT("DMA handles", return_errno, int, ibv_dealloc_dmah, struct ibv_dmah *dmah)
+ABSENT("export of its memory as a dma-buf", return_minus_one, int, ibv_dm_export_dmabuf_fd,
+       struct ibv_dm *dm)
 ABSENT(COUNTER, return_null, struct ibv_comp_cntr *, ibv_create_comp_cntr,
        struct ibv_context *context, struct ibv_comp_cntr_init_attr *attr)
 ABSENT(COUNTER, return_errno, int, ibv_destroy_comp_cntr, struct ibv_comp_cntr *counter)
@@ -63,22 +54,6 @@ void register_driver(const char *name, void *init_function)
 }
 __asm__(".symver register_driver, ibv_register_driver@IBVERBS_1.1");
 
-static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
-{
-	return return_errno(absent("ibv_modify_cq", "moderation of completion events"));
-}
-
-static int modify_qp_rate_limit(struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *attr)
-{
-	return return_errno(absent("ibv_modify_qp_rate_limit", "packet pacing"));
-}
-
-static struct ibv_counters *create_counters(struct ibv_context *context,
-					    struct ibv_counters_init_attr *attr)
-{
-	return return_null(absent("ibv_create_counters", "flow counters"));
-}
-
 static struct ibv_flow_action *create_flow_action_esp(struct ibv_context *context,
 						      struct ibv_flow_action_esp_attr *attr)
 {
@@ -88,8 +63,5 @@ static struct ibv_flow_action *create_flow_action_esp(struct ibv_context *contex
 /* The operations on such objects stay NULL, which the header turns into EOPNOTSUPP. */
 void install_absent_ops(struct verbs_context *verbs)
 {
-	verbs->modify_cq = modify_cq;
-	verbs->modify_qp_rate_limit = modify_qp_rate_limit;
-	verbs->create_counters = create_counters;
 	verbs->create_flow_action_esp = create_flow_action_esp;
 }

@@ -257,11 +257,11 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 static void wr_send_tso(struct ibv_qp_ex *ex, void *header, uint16_t header_size, uint16_t mss)
 {
 	VB_CALL_NAMED("ibv_wr_send_tso");
+	struct user_qp *qp = to_qp(ex);
+	struct vb_wqe *wqe = vb_wr_add(qp, VB_WR_TSO);
 
-	(void)header;
-	(void)header_size;
-	(void)mss;
-	vb_wr_fail(to_qp(ex), vb_refuse(EOPNOTSUPP, "the device has no TCP segmentation offload"));
+	if (wqe)
+		vb_wr_fail(qp, vb_wqe_set_tso(qp->hw, wqe, header, header_size, mss));
 }
 
 /* The request that a setter applies to, or NULL if the batch has failed. */

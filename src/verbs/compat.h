@@ -46,6 +46,19 @@ struct vb_mr_init_attr {
 	struct ibv_buf *buf;
 };
 
+struct vb_dmah_init_attr {
+	uint32_t comp_mask;
+	uint32_t cpu_id;
+	uint8_t ph;
+	uint8_t tph_mem_type;
+};
+
+enum {
+	VB_DMAH_CPU_ID = 1 << 0,
+	VB_DMAH_HINT = 1 << 1,
+	VB_DMAH_MEMORY_TYPE = 1 << 2,
+};
+
 enum {
 	VB_REG_MR_IOVA = 1 << 0,
 	VB_REG_MR_ADDR = 1 << 1,

@@ -40,6 +40,7 @@ static void install_ops(struct verbs_context *verbs)
 	install_qp_ops(verbs);
 	install_post_ops(verbs);
 	install_ethernet_ops(verbs);
+	install_flow_ops(verbs);
 	install_absent_ops(verbs);
 	check_context_ops(verbs);
 }

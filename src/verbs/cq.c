@@ -225,9 +225,22 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 	return result < 0 ? return_errno(result) : 0;
 }
 
+static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
+{
+	VB_CALL_NAMED("ibv_modify_cq");
+
+	if (return_errno(require(attr)))
+		return EINVAL;
+	if (attr->attr_mask != IBV_CQ_ATTR_MODERATE)
+		return refuse_positive(EINVAL, "attr_mask must be IBV_CQ_ATTR_MODERATE");
+	return return_errno(rdma_set_cq_moderation(to_core_cq(cq), attr->moderate.cq_count,
+						   attr->moderate.cq_period));
+}
+
 void install_cq_ops(struct verbs_context *verbs)
 {
 	verbs->context.ops.poll_cq = poll_cq;
 	verbs->context.ops.req_notify_cq = req_notify_cq;
 	verbs->create_cq_ex = create_cq_ex;
+	verbs->modify_cq = modify_cq;
 }

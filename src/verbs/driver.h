@@ -31,6 +31,21 @@ struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_ini
  */
 struct vb_wqe *vb_wr_add(struct user_qp *qp, enum vb_wr_op op);
 
+/* Both take over what the device has made. A flow that cannot be adopted stays the caller's. */
+struct ibv_flow *vb_verbs_adopt_flow(struct ibv_context *context, struct vb_flow *hw,
+				     struct driver_data *driver);
+struct ibv_flow_action *vb_verbs_adopt_action(struct ibv_context *context,
+					      struct vb_flow_action hw);
+/* This and the next return 0, or an explained negative errno. */
+int vb_verbs_action_of(const struct ibv_flow_action *action, struct vb_flow_action *hw);
+
+int vb_verbs_map_dmabuf(int fd, uint64_t offset, size_t length, bool writable,
+			struct vb_mapping *mapping);
+/* A zeroed one is left alone. */
+void vb_verbs_unmap(const struct vb_mapping *mapping);
+struct ibv_mr *vb_verbs_reg_dmabuf(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				   int fd, unsigned int access);
+
 /* Fails the batch with the negative errno @error, unless that is 0. */
 static inline void vb_wr_fail(struct user_qp *qp, int error)
 {

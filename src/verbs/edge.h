@@ -23,6 +23,7 @@ void install_srq_ops(struct verbs_context *verbs);
 void install_qp_ops(struct verbs_context *verbs);
 void install_post_ops(struct verbs_context *verbs);
 void install_ethernet_ops(struct verbs_context *verbs);
+void install_flow_ops(struct verbs_context *verbs);
 void install_absent_ops(struct verbs_context *verbs);
 /* @wc_flags say which fields the program will read. */
 void install_extended_poll(struct user_cq *cq, uint64_t wc_flags);

@@ -1,12 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What receives Ethernet frames: work queues, indirection tables and flows. */
+/* What receives Ethernet frames: work queues and indirection tables. */
 #include "verbs/edge.h"
-
-struct user_flow {
-	struct ibv_flow ibv;
-	struct ib_uobject uobject;
-	struct ib_flow *core;
-};
 
 static int post_wq_recv(struct ibv_wq *wq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
@@ -179,40 +173,6 @@ static int destroy_table(struct ibv_rwq_ind_table *table)
 	return return_errno(remove_table(&to_user_ind_table(table)->uobject));
 }
 
-static int remove_flow(struct ib_uobject *uobject)
-{
-	struct user_flow *flow = container_of(uobject, struct user_flow, uobject);
-	const int error = ib_destroy_flow(flow->core);
-
-	if (error)
-		return error;
-	vb_uobject_remove(uobject);
-	free(flow);
-	return 0;
-}
-
-static struct ibv_flow *create_flow(struct ibv_qp *qp, struct ibv_flow_attr *attr)
-{
-	VB_CALL_NAMED("ibv_create_flow");
-	struct user_flow *flow = new_object(sizeof(*flow));
-
-	if (!flow)
-		return NULL;
-	flow->core = vb_ib_create_flow(to_core_qp(qp), attr);
-	if (IS_ERR(flow->core))
-		return abandon(flow, PTR_ERR(flow->core));
-	vb_uobject_add(to_ucontext(qp->context), &flow->uobject, remove_flow);
-	flow->ibv = (struct ibv_flow){ .context = qp->context, .handle = flow->uobject.handle };
-	return &flow->ibv;
-}
-
-static int destroy_flow(struct ibv_flow *flow)
-{
-	VB_CALL_NAMED("ibv_destroy_flow");
-
-	return return_errno(remove_flow(&container_of(flow, struct user_flow, ibv)->uobject));
-}
-
 void install_ethernet_ops(struct verbs_context *verbs)
 {
 	verbs->create_wq = create_wq;
@@ -220,6 +180,4 @@ void install_ethernet_ops(struct verbs_context *verbs)
 	verbs->destroy_wq = destroy_wq;
 	verbs->create_rwq_ind_table = create_table;
 	verbs->destroy_rwq_ind_table = destroy_table;
-	verbs->ibv_create_flow = create_flow;
-	verbs->ibv_destroy_flow = destroy_flow;
 }

@@ -2,12 +2,24 @@
 /* Memory regions and windows. */
 #include "verbs/edge.h"
 
-static void free_mr(struct user_mr *mr)
+static void release_parts(struct user_mr *mr)
 {
-	drop_handle(&mr->shared);
 	release_pd(mr->ibv.pd);
 	if (mr->dm)
 		atomic_dec(&mr->dm->regions);
+	if (mr->dmah)
+		atomic_dec(&mr->dmah->regions);
+	vb_verbs_unmap(&mr->mapping);
+	mr->ibv.pd = NULL;
+	mr->dm = NULL;
+	mr->dmah = NULL;
+	mr->mapping = (struct vb_mapping){ 0 };
+}
+
+static void free_mr(struct user_mr *mr)
+{
+	drop_handle(&mr->shared);
+	release_parts(mr);
 	free(mr);
 }
 
@@ -21,11 +33,7 @@ static int destroy_mr(struct ib_uobject *uobject)
 	vb_objects_lock();
 	for_each_alias(alias, mr) {
 		alias->core = NULL;
-		release_pd(alias->ibv.pd);
-		alias->ibv.pd = NULL;
-		if (alias->dm)
-			atomic_dec(&alias->dm->regions);
-		alias->dm = NULL;
+		release_parts(alias);
 	}
 	vb_objects_unlock();
 	free_mr(mr);
@@ -111,8 +119,12 @@ static int check_mr_init_attr(const struct ibv_pd *pd, const struct vb_mr_init_a
 		return vb_refuse(EOPNOTSUPP, "comp_mask has unknown bits");
 	if (by_fd == !!(mask & VB_REG_MR_ADDR) || (by_fd && mask & VB_REG_MR_BUF))
 		return vb_refuse(EINVAL, "comp_mask must name either an address or a descriptor");
-	if (by_fd || mask & VB_REG_MR_DMAH)
-		return vb_refuse(EOPNOTSUPP, "the device has neither dma-buf nor DMA handles");
+	if (by_fd && ~mask & (VB_REG_MR_FD | VB_REG_MR_FD_OFFSET | VB_REG_MR_IOVA))
+		return vb_refuse(EINVAL, "a descriptor goes with an offset and an iova");
+	if (mask & VB_REG_MR_DMAH &&
+	    (!pd || check_belongs(pd->context, to_user_dmah(attr->dmah), "DMA handle") ||
+	     require(attr->dmah)))
+		return -EINVAL;
 	return mask & VB_REG_MR_BUF ? check_in_buffer(attr->buf, pd, attr->addr, attr->length) : 0;
 }
 
@@ -121,13 +133,23 @@ struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init
 	VB_CALL();
 	const struct vb_mr_init_attr *attr = (const void *)mr_init_attr;
 	const int error = require(mr_init_attr) ?: check_mr_init_attr(pd, attr);
+	struct ibv_mr *mr;
 
 	if (error)
 		return return_null(error);
-	return register_memory(pd, attr->addr, attr->length,
-			       attr->comp_mask & VB_REG_MR_IOVA ? attr->iova
-								: (uintptr_t)attr->addr,
-			       attr->access);
+	if (attr->comp_mask & VB_REG_MR_FD)
+		mr = vb_verbs_reg_dmabuf(pd, attr->fd_offset, attr->length, attr->iova, attr->fd,
+					 attr->access);
+	else
+		mr = register_memory(pd, attr->addr, attr->length,
+				     attr->comp_mask & VB_REG_MR_IOVA ? attr->iova
+								      : (uintptr_t)attr->addr,
+				     attr->access);
+	if (mr && attr->comp_mask & VB_REG_MR_DMAH) {
+		to_user_mr(mr)->dmah = to_user_dmah(attr->dmah);
+		atomic_inc(&to_user_mr(mr)->dmah->regions);
+	}
+	return mr;
 }
 
 static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
@@ -157,7 +179,7 @@ static int check_rereg_input(const struct user_mr *mr, int flags, const void *ad
 		return vb_refuse(EINVAL, "a new translation needs an address and a length");
 	if (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS))
 		return vb_refuse(EINVAL, "access must be 0 without IBV_REREG_MR_CHANGE_ACCESS");
-	if (!mr->core || mr->dm || mr->null)
+	if (!mr->core || mr->dm || mr->null || mr->mapping.memory)
 		return vb_refuse(EINVAL, "only a region over the program's memory can be changed");
 	return 0;
 }

@@ -78,11 +78,26 @@ struct user_dm {
 	struct driver_data *driver;
 };
 
+/* Part of a dma-buf, where this process has mapped it. */
+struct vb_mapping {
+	char *memory;
+	size_t length;
+};
+
+struct user_dmah {
+	struct ibv_context *context; /* all of struct ibv_dmah */
+	struct ib_uobject uobject;
+	atomic_t regions;
+};
+
 struct user_mr {
 	struct ibv_mr ibv;
 	struct shared_handle shared;
 	struct ib_mr *core;
 	struct dm_block *dm;
+	/* The handle that made the region has these two. */
+	struct vb_mapping mapping;
+	struct user_dmah *dmah;
 	bool null, imported;
 	bool zero_based; /* as asked */
 };
@@ -219,6 +234,7 @@ static inline bool is_mlx5(struct ibv_context *context)
 
 USER_OBJECT(td, struct ibv_td)
 USER_OBJECT(dm, struct ibv_dm)
+USER_OBJECT(dmah, struct ibv_dmah)
 USER_OBJECT(channel, struct ibv_comp_channel)
 CORE_OBJECT(pd, struct ibv_pd, struct ib_pd)
 CORE_OBJECT(mr, struct ibv_mr, struct ib_mr)

@@ -85,6 +85,9 @@ static int fill(const struct user_qp *qp, struct vb_wqe *wqe, const struct ibv_s
 	switch (wqe->op) {
 	case VB_WR_LOCAL_INV:
 		return 0;
+	case VB_WR_TSO:
+		return vb_wqe_set_tso(qp->hw, wqe, wr->tso.hdr, wr->tso.hdr_sz, wr->tso.mss)
+			       ?: set_data(qp->hw, wqe, wr);
 	case VB_WR_BIND_WINDOW:
 		return check_type_2(wr->bind_mw.mw)
 			       ?: fill_bind(qp, wqe, wr->bind_mw.mw, wr->bind_mw.rkey,

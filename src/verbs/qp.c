@@ -45,7 +45,7 @@ static uint64_t send_ops_of(struct ibv_context *context, enum ibv_qp_type type)
 	if (type == IBV_QPT_UD)
 		return SENDS;
 	if (type == IBV_QPT_RAW_PACKET)
-		return IBV_QP_EX_WITH_SEND;
+		return IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_TSO;
 	return RELIABLE_OPS | (model->flush ? VB_QP_EX_WITH_FLUSH : 0) |
 	       (model->atomic_write ? VB_QP_EX_WITH_ATOMIC_WRITE : 0);
 }
@@ -89,8 +89,10 @@ static int translate_options(struct ibv_context *context, const struct ibv_qp_in
 
 	if (mask >= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS << 1)
 		return vb_refuse(EINVAL, "comp_mask %#x has unknown bits", mask);
-	if (mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER && attr->max_tso_header)
-		return vb_refuse(EOPNOTSUPP, "the device has no TCP segmentation offload");
+	if (mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER &&
+	    attr->max_tso_header > (attr->qp_type == IBV_QPT_RAW_PACKET ? VB_MAX_TSO_HEADER : 0))
+		return vb_refuse(EINVAL, "max_tso_header is for a raw packet QP, and up to %d",
+				 VB_MAX_TSO_HEADER);
 	if (mask & IBV_QP_INIT_ATTR_CREATE_FLAGS)
 		init->create_flags = attr->create_flags;
 	if (init->create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB)
@@ -184,6 +186,8 @@ struct ibv_qp *vb_verbs_create_qp(struct ibv_context *context, struct ibv_qp_ini
 	qp->extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	udata->send_ops |=
 		qp->extended ? attr->send_ops_flags : send_ops_of(context, attr->qp_type);
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER)
+		udata->max_tso_header = attr->max_tso_header;
 	qp->async_events = async_source(context, qp);
 	init.qp_context = &qp->async_events;
 	qp->core = ib_create_qp_user(to_ucontext(context)->device, to_core_pd(qp->ibv.pd), &init,
@@ -293,6 +297,21 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	if (!qp->qp_num)
 		qp->qp_num = shown_number(to_user_qp(qp));
 	return 0;
+}
+
+/* Every message waits for its turn, so no burst is longer than one. */
+static int modify_qp_rate_limit(struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *attr)
+{
+	VB_CALL_NAMED("ibv_modify_qp_rate_limit");
+
+	if (return_errno(require(attr)))
+		return EINVAL;
+	if (attr->comp_mask)
+		return refuse_positive(EINVAL, "comp_mask must be 0");
+	if ((attr->max_burst_sz || attr->typical_pkt_sz) && !attr->rate_limit)
+		return refuse_positive(EINVAL, "max_burst_sz and typical_pkt_sz need a rate_limit");
+	return ibv_modify_qp(qp, &(struct ibv_qp_attr){ .rate_limit = attr->rate_limit },
+			     IBV_QP_RATE_LIMIT);
 }
 
 int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
@@ -414,4 +433,5 @@ void install_qp_ops(struct verbs_context *verbs)
 {
 	verbs->create_qp_ex = create_qp_ex;
 	verbs->open_qp = open_qp;
+	verbs->modify_qp_rate_limit = modify_qp_rate_limit;
 }

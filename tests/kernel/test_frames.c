@@ -89,7 +89,7 @@ static struct ib_flow *steer_to(struct ib_qp *qp)
 
 	*attr = (struct ib_flow_attr){ .num_of_specs = 2, .port = PORT };
 	attr->flows[0].ipv4 = (struct ib_flow_spec_ipv4){ IB_FLOW_SPEC_IPV4, sizeof(attr->flows[0]),
-							  .val.ttl = 64, .mask.ttl = 0xff };
+							  .mask.tos = 0xff };
 	attr->flows[1].tcp_udp =
 		(struct ib_flow_spec_tcp_udp){ IB_FLOW_SPEC_UDP, sizeof(attr->flows[1]),
 					       .val.dst_port = htons(DESTINATION_PORT),

@@ -258,16 +258,11 @@ TEST(reserved_numbers_are_nobody_elses)
 
 TEST(absent_calls_fail_in_their_own_conventions)
 {
-	assert_refused(call_absent(void *, "mlx5dv_create_flow"), EOPNOTSUPP);
-	assert_refused(call_absent(void *, "__mlx5dv_create_flow"), EOPNOTSUPP);
+	assert_refused(call_absent(void *, "mlx5dv_create_steering_anchor"), EOPNOTSUPP);
 	assert_no_descriptor(call_absent(int, "mlx5dv_devx_uar_export_dmabuf_fd"));
 	assert_no_descriptor(call_absent(int, "mlx5dv_vfio_get_events_fd"));
 	assert_no_descriptor(call_absent(int, "ibv_dm_export_dmabuf_fd"));
-	assert_int_equal(call_absent(int, "ibv_dealloc_dmah"), EOPNOTSUPP);
-	assert_int_equal(mlx5dv_dump_dr_domain(stderr, NULL), -EOPNOTSUPP);
-	assert_int_equal(mlx5dv_dump_dr_table(stderr, NULL), -EOPNOTSUPP);
-	assert_int_equal(mlx5dv_dump_dr_matcher(stderr, NULL), -EOPNOTSUPP);
-	assert_int_equal(mlx5dv_dump_dr_rule(stderr, NULL), -EOPNOTSUPP);
+	assert_int_equal(call_absent(int, "mlx5dv_destroy_steering_anchor"), EOPNOTSUPP);
 }
 
 TEST(absent_features_have_sizes_and_capabilities_of_zero)
@@ -286,7 +281,7 @@ TEST(absent_calls_say_so)
 {
 	struct ibv_context *context = open_context();
 
-	assert_refused(mlx5dv_dr_domain_create(context, MLX5DV_DR_DOMAIN_TYPE_NIC_RX), EOPNOTSUPP);
+	assert_refused(mlx5dv_dr_domain_create(context, MLX5DV_DR_DOMAIN_TYPE_FDB), EOPNOTSUPP);
 	assert_int_equal(mlx5dv_crypto_logout(context), EOPNOTSUPP);
 	assert_int_equal(mlx5dv_init_obj(&(struct mlx5dv_obj){ 0 }, 1 << 7), EOPNOTSUPP);
 }

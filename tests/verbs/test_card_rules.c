@@ -35,7 +35,7 @@ static const struct {
 } misfits[] = {
 	{ "READ on UC", IBV_QPT_UC, IBV_WR_RDMA_READ, 0, "UC, which has no READ" },
 	{ "WRITE on UD", IBV_QPT_UD, IBV_WR_RDMA_WRITE, 0, "UD, which has no WRITE" },
-	{ "TSO on RC", IBV_QPT_RC, IBV_WR_TSO, 0, "no such opcode" },
+	{ "TSO on RC", IBV_QPT_RC, IBV_WR_TSO, 0, "RC, which has no TSO" },
 	{ "an inline READ", IBV_QPT_RC, IBV_WR_RDMA_READ, IBV_SEND_INLINE, "cannot be inline" },
 };
 

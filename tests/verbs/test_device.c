@@ -263,8 +263,6 @@ TEST(what_is_absent_says_so)
 
 	assert_refused(ibv_create_wq(ep->context, &wq), EOPNOTSUPP);
 	assert_refused(ibv_create_flow(ep->qp, &flow), EOPNOTSUPP);
-	assert_refused(ibv_create_counters(ep->context, &(struct ibv_counters_init_attr){ 0 }),
-		       EOPNOTSUPP);
 }
 
 TEST(rates_convert_both_ways)

@@ -11,7 +11,6 @@ struct rule {
 		struct ibv_flow_spec_ipv4 ipv4;
 		struct ibv_flow_spec_ipv4_ext ipv4_ext;
 		struct ibv_flow_spec_tcp_udp tcp_udp;
-		struct ibv_flow_spec_tunnel tunnel;
 	} spec;
 };
 
@@ -92,8 +91,7 @@ static const struct {
 	  RULE(eth, ETH, .val.dst_mac = DESTINATION_MAC,
 	       .mask.dst_mac = "\xff\xff\xff\xff\xff\xff"),
 	  5 },
-	{ "ttl", RULE(ipv4_ext, IPV4_EXT, .val.ttl = 64, .mask.ttl = 0xff),
-	  offsetof(struct frame, ip.ttl) },
+	{ "tos", RULE(ipv4_ext, IPV4_EXT, .mask.tos = 0xff), offsetof(struct frame, ip.tos) },
 	{ "any_ipv4", RULE(ipv4, IPV4, .val = { 0 }), offsetof(struct frame, eth.ether_type) },
 	{ "any_udp", RULE(tcp_udp, UDP, .val = { 0 }), offsetof(struct frame, ip.protocol) },
 };
@@ -223,10 +221,13 @@ TEST(a_sniffer_sees_all_and_a_default_the_rest)
 TEST(bad_flows_are_refused)
 {
 	struct endpoint *ep = raw_endpoint();
-	struct rule rule = port_rule(7, 0, 0), tunnel = RULE(tunnel, VXLAN_TUNNEL, .val = { 0 });
+	struct rule rule = port_rule(7, 0, 0), late = port_rule(7, 16, 0);
+	struct rule ttl = RULE(ipv4_ext, IPV4_EXT, .val.ttl = 64, .mask.ttl = 0xff);
 
 	assert_refused(ibv_create_flow(open_endpoint()->qp, &rule.attr), EOPNOTSUPP);
-	assert_refused(ibv_create_flow(ep->qp, &tunnel.attr), EOPNOTSUPP);
+	/* mlx5/fs.c: LAST_IPV4_FIELD and MLX5_IB_FLOW_LAST_PRIO */
+	assert_refused(ibv_create_flow(ep->qp, &ttl.attr), EOPNOTSUPP);
+	assert_refused(ibv_create_flow(ep->qp, &late.attr), ENOMEM);
 	rule.spec.tcp_udp.size = 4;
 	assert_refused(ibv_create_flow(ep->qp, &rule.attr), EINVAL);
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Where faults and captures get hold of packets. The capture is on the transport's side. */
+/* Where flow tables, faults and captures get hold of packets. */
 #include "device/debug/tap.h"
 
 #include "device/debug/capture/capture.h"
-#include "device/debug/fault/fault.h"
+#include "device/debug/fault/set.h"
 #include "device/transport/transport.h"
 #include "link/link.h"
 #include "util/clock.h"
@@ -26,16 +26,24 @@ void tap_send(struct vb_channel *channel, const struct vb_header *header, const 
 {
 	if (is_relayed(header))
 		channel->ops->commit(channel, header);
-	else
+	else if (rdma_steering_passes(channel, header, true))
 		faults_send(channel, header, payload);
+	else if (channel->lossless)
+		fault_make_lossy(channel);
 }
 
 void tap_receive(struct vb_channel *channel, const struct vb_packet *packet)
 {
-	if (is_relayed(&packet->header))
+	const struct vb_route route = vb_route_of(channel);
+
+	if (is_relayed(&packet->header)) {
 		link_client->deliver(channel, packet, 1);
-	else
+	} else if (rdma_steering_passes(channel, &packet->header, false)) {
 		faults_receive(channel, packet);
+	} else if (channel->lossless && vb_route_open(&route)) {
+		fault_make_lossy(channel);
+		vb_route_close(&route);
+	}
 }
 
 void tap_deliver(struct vb_channel *channel, const struct vb_packet *packet)

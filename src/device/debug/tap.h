@@ -3,10 +3,8 @@
 #ifndef VB_DEVICE_DEBUG_TAP_H
 #define VB_DEVICE_DEBUG_TAP_H
 
+#include "device/hca/hooks.h"
 #include "link/channel.h"
-
-/* From now until the device stops every packet comes by, so nothing uses CMA. */
-void tap_open(void);
 
 /* See vb_link_client. */
 void tap_send(struct vb_channel *channel, const struct vb_header *header, const void *payload);

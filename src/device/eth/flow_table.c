@@ -2,83 +2,82 @@
 /* Rules are grouped by mask and then hashed by value, so a frame costs one look for each mask. */
 #include "device/eth/flow_table.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "util/hash.h"
 
-struct bits {
-	uint64_t words[sizeof(struct frame_fields) / sizeof(uint64_t)];
-};
-
-_Static_assert(sizeof(struct bits) == sizeof(struct frame_fields), "fields are whole words");
-
-/* What masks and matches both begin with. */
-struct node {
-	struct vb_hash_entry entry;
-	struct bits bits;
+/* Few of its words are not zero, and only those count. */
+struct sparse_mask {
+	size_t count;
+	uint8_t places[VB_MATCH_WORDS];
+	uint64_t words[VB_MATCH_WORDS];
 };
 
 struct flow_mask {
-	struct node node;
 	struct vb_list link;
 	struct vb_hash_table matches;
 	struct flow_match *found; /* for the frame at hand */
+	struct vb_hash_entry entry;
+	struct sparse_mask bits;
 };
 
 /* The rules that have one mask and one value. */
 struct flow_match {
-	struct node node;
+	struct vb_hash_entry entry;
 	struct flow_mask *mask;
 	struct vb_list rules; /* by rank */
+	uint64_t words[];
 };
 
-static struct bits bits_of(const struct frame_fields *fields, const struct flow_mask *mask)
-{
-	struct bits bits;
-
-	memcpy(&bits, fields, sizeof(bits));
-	for (size_t i = 0; mask && i < ARRAY_SIZE(bits.words); i++)
-		bits.words[i] &= mask->node.bits.words[i];
-	return bits;
-}
-
-static uint64_t key_of(const struct bits *bits)
+/* Returns their key. */
+static uint64_t select_words(const struct sparse_mask *mask, const union vb_match *fields,
+			     uint64_t *words)
 {
 	uint64_t key = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(bits->words); i++)
-		key = vb_hash_word(key) ^ bits->words[i];
+	for (size_t i = 0; i < mask->count; i++) {
+		words[i] = fields->words[mask->places[i]] & mask->words[i];
+		key = vb_hash_word(key ^ mask->places[i]) ^ words[i];
+	}
 	return key;
 }
 
-static void *find_node(const struct vb_hash_table *nodes, struct bits bits)
+static struct flow_match *find_match(const struct flow_mask *mask, const union vb_match *fields)
 {
-	struct node *node;
+	uint64_t words[VB_MATCH_WORDS];
+	const uint64_t key = select_words(&mask->bits, fields, words);
+	struct flow_match *match;
 
-	vb_hash_for_key(node, nodes, key_of(&bits), entry)
-		if (!memcmp(&node->bits, &bits, sizeof(bits)))
-			return node;
+	vb_hash_for_key(match, &mask->matches, key, entry)
+		if (!memcmp(match->words, words, mask->bits.count * sizeof(*words)))
+			return match;
 	return NULL;
 }
 
-static void *add_node(struct vb_hash_table *nodes, struct bits bits, size_t size)
+static struct flow_mask *get_mask(struct flow_table *table, const union vb_match *whole)
 {
-	struct node *node = calloc(1, size);
+	struct sparse_mask bits = { 0 };
+	struct flow_mask *mask;
+	uint64_t key;
 
-	if (node) {
-		node->bits = bits;
-		vb_hash_add(nodes, &node->entry, key_of(&bits));
+	for (size_t place = 0; place < VB_MATCH_WORDS; place++) {
+		if (whole->words[place]) {
+			bits.places[bits.count] = place;
+			bits.words[bits.count++] = whole->words[place];
+		}
 	}
-	return node;
-}
-
-static struct flow_mask *get_mask(struct flow_table *table, struct bits bits)
-{
-	struct flow_mask *mask = find_node(&table->masks_by_bits, bits);
-
-	if (!mask && (mask = add_node(&table->masks_by_bits, bits, sizeof(*mask))))
+	key = select_words(&bits, whole, bits.words);
+	vb_hash_for_key(mask, &table->masks_by_bits, key, entry)
+		if (!memcmp(&mask->bits, &bits, sizeof(bits)))
+			return mask;
+	mask = calloc(1, sizeof(*mask));
+	if (mask) {
+		mask->bits = bits;
+		vb_hash_add(&table->masks_by_bits, &mask->entry, key);
 		vb_list_append(&table->masks, &mask->link);
+	}
 	return mask;
 }
 
@@ -86,49 +85,57 @@ static void put_mask(struct flow_table *table, struct flow_mask *mask)
 {
 	if (mask->matches.count)
 		return;
-	vb_hash_remove(&table->masks_by_bits, &mask->node.entry);
+	vb_hash_remove(&table->masks_by_bits, &mask->entry);
 	vb_list_remove(&mask->link);
 	free(mask);
 }
 
-static struct flow_match *get_match(struct flow_mask *mask, struct bits bits)
+static struct flow_match *get_match(struct flow_mask *mask, const union vb_match *value)
 {
-	struct flow_match *match = find_node(&mask->matches, bits);
+	struct flow_match *match = find_match(mask, value);
 
-	if (!match && (match = add_node(&mask->matches, bits, sizeof(*match)))) {
+	if (!match && (match = malloc(sizeof(*match) + mask->bits.count * sizeof(uint64_t)))) {
 		match->mask = mask;
 		vb_list_init(&match->rules);
+		vb_hash_add(&mask->matches, &match->entry,
+			    select_words(&mask->bits, value, match->words));
 	}
 	return match;
 }
 
-static uint32_t rank_at(const struct vb_list *link)
+static uint64_t rank_at(const struct vb_list *link)
 {
 	return container_of(link, struct flow_rule, link)->rank;
 }
 
-/* The link before which a rule of @rank goes. It is sought from both ends. */
-static struct vb_list *place_for(struct vb_list *rules, uint32_t rank)
+/* The link before which a rule of @rank goes, behind its equals. It is sought from both ends. */
+static struct vb_list *place_for(struct vb_list *rules, uint64_t rank)
 {
 	struct vb_list *front = rules->next, *back = rules->prev;
 
-	for (; front != rules && rank_at(front) < rank; front = front->next, back = back->prev)
+	for (; front != rules && rank_at(front) <= rank; front = front->next, back = back->prev)
 		if (rank_at(back) <= rank)
 			return back->next;
 	return front;
 }
 
-bool flow_table_add(struct flow_table *table, struct flow_rule *rule)
+int flow_table_add(struct flow_table *table, struct flow_rule *rule, const union vb_match *value,
+		   const union vb_match *mask, bool unique)
 {
-	struct flow_mask *mask = get_mask(table, bits_of(&rule->mask, NULL));
+	struct flow_mask *group = get_mask(table, mask);
+	struct vb_list *place;
 
-	if (!mask)
-		return false;
-	rule->match = get_match(mask, bits_of(&rule->value, mask));
-	if (rule->match)
-		vb_list_append(place_for(&rule->match->rules, rule->rank), &rule->link);
-	put_mask(table, mask);
-	return rule->match;
+	if (!group)
+		return -ENOMEM;
+	rule->match = get_match(group, value);
+	put_mask(table, group);
+	if (!rule->match)
+		return -ENOMEM;
+	place = place_for(&rule->match->rules, rule->rank);
+	if (unique && place->prev != &rule->match->rules && rank_at(place->prev) == rule->rank)
+		return -EEXIST;
+	vb_list_append(place, &rule->link);
+	return 0;
 }
 
 void flow_table_remove(struct flow_table *table, struct flow_rule *rule)
@@ -138,13 +145,36 @@ void flow_table_remove(struct flow_table *table, struct flow_rule *rule)
 	vb_list_remove(&rule->link);
 	if (!vb_list_empty(&match->rules))
 		return;
-	vb_hash_remove(&match->mask->matches, &match->node.entry);
+	vb_hash_remove(&match->mask->matches, &match->entry);
 	put_mask(table, match->mask);
 	free(match);
 }
 
+void flow_rule_value(const struct flow_rule *rule, union vb_match *value)
+{
+	const struct sparse_mask *mask = &rule->match->mask->bits;
+
+	memset(value, 0, sizeof(*value));
+	for (size_t i = 0; i < mask->count; i++)
+		value->words[mask->places[i]] = rule->match->words[i];
+}
+
+const struct flow_rule *flow_table_first(struct flow_table *table, const union vb_match *fields)
+{
+	const struct flow_rule *first = NULL;
+	const struct flow_mask *mask;
+
+	vb_list_for_each(mask, &table->masks, link) {
+		const struct flow_match *match = find_match(mask, fields);
+
+		if (match && (!first || rank_at(match->rules.next) < first->rank))
+			first = vb_list_first(&match->rules, struct flow_rule, link);
+	}
+	return first;
+}
+
 /* The rank of the first rule that traps, if that is below @limit. */
-static uint32_t trapped_at(struct flow_match *match, uint32_t limit)
+static uint64_t trapped_at(struct flow_match *match, uint64_t limit)
 {
 	const struct flow_rule *rule;
 
@@ -154,15 +184,14 @@ static uint32_t trapped_at(struct flow_match *match, uint32_t limit)
 	return limit;
 }
 
-const struct flow_rule *flow_table_match(struct flow_table *table,
-					 const struct frame_fields *fields)
+const struct flow_rule *flow_table_all(struct flow_table *table, const union vb_match *fields)
 {
 	struct flow_rule *first, **end = &first, *rule;
-	uint32_t last_rank = UINT32_MAX;
+	uint64_t last_rank = UINT64_MAX;
 	struct flow_mask *mask;
 
 	vb_list_for_each(mask, &table->masks, link) {
-		mask->found = find_node(&mask->matches, bits_of(fields, mask));
+		mask->found = find_match(mask, fields);
 		if (mask->found)
 			last_rank = trapped_at(mask->found, last_rank);
 	}

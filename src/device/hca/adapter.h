@@ -13,6 +13,11 @@
 #define VB_NO_ADAPTER UINT32_MAX
 
 /* From plugging to unplugging. Its memory lasts as long as the process. */
+/* The adapters' PCI domain, which no machine has. It spells "vb". Each is behind a bridge. */
+#define VB_PCI_DOMAIN "7662"
+#define VB_PCI_NAME VB_PCI_DOMAIN ":%02x:00.0"
+#define VB_PCI_BUS(slot) (2 * (slot) + 1)
+
 struct vb_adapter {
 	const struct vb_model_info *model;
 	char name[16];

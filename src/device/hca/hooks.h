@@ -14,12 +14,12 @@
 
 struct access;
 struct recv_ring;
-struct rss;
 struct vb_adapter;
 struct vb_buffer;
 struct vb_channel;
 struct vb_cq;
 struct vb_cqe;
+struct vb_flow_object;
 struct vb_mkey;
 struct vb_qp;
 struct vb_recv_queue;
@@ -48,11 +48,19 @@ void responders_forget_srq(const struct vb_srq *srq);
 
 /* eth/ */
 
-void frames_deliver(const struct vb_channel *channel, const struct vb_packet *packet);
-/* Freed with free(). */
-int rss_create(const struct vb_rss *config, struct rss **rss);
+/* Takes the frames at the start of a run of packets, and returns what follows them. */
+const struct vb_packet *frames_deliver(const struct vb_channel *channel,
+				       const struct vb_packet *packet, const struct vb_packet *end);
+/* For a QP that is reset, and one that is freed. frames_send() is in transport.h. */
+void frames_abandon(struct vb_qp *qp);
+void frames_release(struct vb_qp *qp);
+int rss_create(const struct vb_rss *config, struct vb_flow_object **tir);
+/* Whether the tables of RDMA let a packet through, once tap_open() has it come by. */
+bool rdma_steering_passes(const struct vb_channel *channel, const struct vb_header *header,
+			  bool outbound);
+void flows_reset(void);
 
-/* mlx5/: the ring behind a CQ. Under the CQ's lock, but for the last two. */
+/* mlx5/: the ring behind a CQ. Under the CQ's lock, but for the last three. */
 
 bool cq_ring_append(struct vb_cq *cq, const struct vb_cqe *entry);
 /* @arming is an enum vb_cq_arming. Returns whether cq_notify() is due already. */
@@ -66,6 +74,8 @@ void cq_ring_move(struct vb_cq *cq, struct vb_buffer *memory);
 uint32_t cq_ring_capacity(const struct vb_cq *cq);
 int cq_ring_alloc(const struct vb_cq *cq, uint32_t capacity, struct vb_buffer *memory);
 void cq_ring_free(struct vb_cq *cq);
+/* Shows the entries of frames that it has held back to compress them. */
+void cq_ring_flush(struct vb_cq *cq);
 
 /* mlx5/: the ring behind a receive queue. Under the lock of the queue's owner, but for the last. */
 
@@ -92,6 +102,11 @@ bool mlx5_holds_back(struct vb_qp *qp, const struct vb_wqe *wqe);
 bool mlx5_admit(struct vb_qp *qp, struct vb_wqe *wqe);
 /* Completes the oldest request with an error, if that need not fail the QP. */
 bool mlx5_fail_stream(struct vb_qp *qp, enum ibv_wc_status status, const char *why);
+
+/* debug/ */
+
+/* From now until the device stops every packet comes by, so nothing uses CMA. */
+void tap_open(void);
 
 /* debug/fault/ */
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The IP addresses of ports and hosts. */
 #include "device/hca/ip_address.h"
+#include "device/hca/netdev.h"
 
 #include <string.h>
 
@@ -90,9 +91,13 @@ struct vb_netdev vb_port_netdev(vb_port_t port)
 {
 	const struct vb_interface *interface =
 		vb_port_is_networked(port) ? vb_address_interface() : NULL;
+	const struct vb_tied_netdev *tied = vb_tied_netdev(port);
 	struct vb_netdev netdev = { "lo", VB_LOOPBACK_IFINDEX };
 
-	if (interface) {
+	if (tied) {
+		memcpy(netdev.name, tied->name, sizeof(netdev.name));
+		netdev.index = tied->index;
+	} else if (interface) {
 		memcpy(netdev.name, interface->name, sizeof(netdev.name));
 		netdev.index = interface->index;
 	} else if (vb_next_port(vb_first_port()) != VB_NO_PORT && !vb_port_is_networked(port)) {

@@ -85,7 +85,12 @@ static void query_basics(const struct vb_adapter *adapter, struct ibv_device_att
 
 static void query_raw_ethernet(struct ibv_device_attr_ex *attr)
 {
-	attr->orig_attr.device_cap_flags |= IBV_DEVICE_MANAGED_FLOW_STEERING;
+	attr->orig_attr.device_cap_flags |=
+		IBV_DEVICE_MANAGED_FLOW_STEERING | IBV_DEVICE_RAW_IP_CSUM;
+	attr->raw_packet_caps = IBV_RAW_PACKET_CAP_IP_CSUM;
+	attr->tso_caps = (struct ibv_tso_caps){ VB_MAX_TSO, 1 << IBV_QPT_RAW_PACKET };
+	attr->packet_pacing_caps =
+		(struct ibv_packet_pacing_caps){ 1, VB_MAX_PACING_KBPS, 1 << IBV_QPT_RAW_PACKET };
 	attr->max_wq_type_rq = VB_MAX_QP;
 	attr->rss_caps = (struct ibv_rss_caps){
 		.supported_qpts = 1 << IBV_QPT_RAW_PACKET,
@@ -123,6 +128,7 @@ void vb_query_device(const struct vb_adapter *adapter, struct ibv_device_attr_ex
 		.max_ops = VB_MAX_TAG_OPS,
 		.max_sge = 1,
 	};
+	attr->cq_mod_caps = (struct ibv_cq_moderation_caps){ UINT16_MAX, VB_MAX_CQ_PERIOD };
 	attr->max_dm_size = VB_MAX_DM_BYTES;
 	attr->phys_port_cnt_ex = adapter->port_count;
 }

@@ -36,6 +36,10 @@ enum {
 	VB_RSS_KEY_BYTES = 40,
 	VB_RSS_FIELDS = 0xff, /* IBV_RX_HASH_*: addresses of IPv4 and IPv6, ports of TCP and UDP */
 	VB_MAX_FRAME = 9216,
+	VB_MAX_TSO = 256 << 10,
+	VB_MAX_TSO_HEADER = 512,
+	VB_MAX_PACING_KBPS = 200000000, /* the port's rate */
+	VB_MAX_CQ_PERIOD = 4095,	/* microseconds */
 };
 
 struct vb_model_info {

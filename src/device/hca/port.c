@@ -7,6 +7,7 @@
 #include "device/hca/gid_table.h"
 #include "device/hca/hooks.h"
 #include "device/hca/model.h"
+#include "device/hca/netdev.h"
 #include "device/hca/pkey.h"
 #include "fabric/issm.h"
 #include "fabric/path.h"
@@ -14,6 +15,7 @@
 #include "link/roce/wire.h"
 
 enum {
+	ROCE_HEADERS = 96, /* what iboe_get_mtu() of Linux leaves room for */
 	SPEED_NDR = 128,
 };
 
@@ -122,7 +124,8 @@ vb_port_t vb_port_of_lid(vb_port_t from, uint16_t lid)
 }
 
 /* A locally administered address, which on a lone host spells "vb". */
-void vb_port_mac(vb_port_t port, uint8_t mac[6])
+/* Every process can tell it from the port, and so can the GUID that is made of it. */
+static void fabric_mac(vb_port_t port, uint8_t mac[6])
 {
 	const struct in6_addr *address = vb_address();
 	uint32_t host = vb_port_host(port);
@@ -140,12 +143,22 @@ void vb_port_mac(vb_port_t port, uint8_t mac[6])
 	memcpy(mac + 2, &host, sizeof(host));
 }
 
+void vb_port_mac(vb_port_t port, uint8_t mac[6])
+{
+	const struct vb_tied_netdev *netdev = vb_tied_netdev(port);
+
+	if (netdev)
+		memcpy(mac, netdev->mac, sizeof(netdev->mac));
+	else
+		fabric_mac(port, mac);
+}
+
 __be64 vb_port_eui64(vb_port_t port)
 {
 	uint8_t mac[6];
 	__be64 eui64;
 
-	vb_port_mac(port, mac);
+	fabric_mac(port, mac);
 	memcpy(&eui64,
 	       (uint8_t[]){ mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] },
 	       sizeof(eui64));
@@ -198,10 +211,14 @@ bool vb_port_is_activated(vb_port_t port)
 
 enum ibv_mtu vb_port_mtu(vb_port_t port)
 {
-	const enum ibv_mtu most = vb_port_is_networked(port)
-					  ? IBV_MTU_256 + __builtin_ctz(vb_address_mtu() / 256)
-					  : IBV_MTU_4096;
+	const struct vb_tied_netdev *netdev = vb_tied_netdev(port);
+	enum ibv_mtu most = vb_port_is_networked(port)
+				    ? IBV_MTU_256 + __builtin_ctz(vb_address_mtu() / 256)
+				    : IBV_MTU_4096;
 
+	while (netdev && most > IBV_MTU_256 &&
+	       vb_mtu_bytes(most) + ROCE_HEADERS > vb_load(&netdev->mtu))
+		most--;
 	return vb_min(link_of(port).mtu, most);
 }
 

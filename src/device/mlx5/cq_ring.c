@@ -33,6 +33,7 @@ struct cq_ring {
 	uint32_t solicited_end; /* just past the last solicited entry */
 	_Atomic uint32_t last_request;
 	struct uar_client client;
+	struct session session; /* its entries are not yet among those produced */
 };
 
 static bool is_mirror(const struct cq_ring *ring)
@@ -69,11 +70,52 @@ static void mark_invalid(const struct vb_mlx5_cq_ring *shape)
 		entry_at(shape, index)[shape->entry_size - 1] = MLX5_CQE_INVALID << 4;
 }
 
+/* A list of short entries has no owner bit. */
+static void end_session(struct cq_ring *ring)
+{
+	const struct vb_mlx5_cq_ring *shape = &ring->shape;
+	struct cqe cqe;
+
+	for (uint32_t index = ring->session.count; index--;) {
+		if (!session_entry(&ring->session, index, &cqe))
+			continue;
+		if (index)
+			ring_write(shape->umems.entries,
+				   entry_at(shape, ring->produced + index) + shape->entry_size -
+					   sizeof(cqe.tail),
+				   &cqe.tail, sizeof(cqe.tail));
+		else
+			write_entry(shape, ring->produced, &cqe);
+	}
+	ring->produced += ring->session.count;
+	ring->session.count = 0;
+}
+
+void cq_ring_flush(struct vb_cq *cq)
+{
+	vb_lock(&cq->lock);
+	end_session(cq->mlx5);
+	vb_unlock(&cq->lock);
+}
+
+/* An event must find its entry, so an armed CQ holds none back. */
+static bool may_compress(const struct vb_cq *cq, const struct vb_cqe *entry)
+{
+	return cq->compression && entry->flags & VB_CQE_FRAME && !entry->wc.status &&
+	       cq->arming == VB_CQ_DISARMED;
+}
+
 static void add_entry(struct cq_ring *ring, const struct vb_cqe *entry)
 {
+	const bool compresses = may_compress(ring->cq, entry);
 	struct cqe cqe;
 
 	cqe_build(&cqe, entry, ring->shape.entry_size);
+	if (compresses && session_add(&ring->session, &cqe, ring->cq->compression))
+		return;
+	end_session(ring);
+	if (compresses && session_add(&ring->session, &cqe, ring->cq->compression))
+		return;
 	write_entry(&ring->shape, ring->produced++, &cqe);
 	if (entry->flags & VB_CQE_SOLICITED || entry->wc.status != IBV_WC_SUCCESS)
 		ring->solicited_end = ring->produced;
@@ -147,7 +189,8 @@ static bool has_room(struct cq_ring *ring, const struct vb_cqe *entry)
 	if (!is_mirror(ring)) {
 		cq_release_slot(entry);
 		return ignores ||
-		       (unconsumed(ring) < ring->shape.count && !vb_load(&cq->overrun)) ||
+		       (unconsumed(ring) + ring->session.count < ring->shape.count &&
+			!vb_load(&cq->overrun)) ||
 		       cq_overrun(cq);
 	}
 	cq_ring_catch_up(cq);
@@ -176,6 +219,7 @@ static bool take_doorbell(struct uar_client *client)
 	bool due;
 
 	vb_lock(&ring->cq->lock);
+	end_session(ring);
 	due = follow_arming(ring);
 	vb_unlock(&ring->cq->lock);
 	if (due)
@@ -228,6 +272,7 @@ int vb_mlx5_cq_switch(struct vb_cq *cq, const struct vb_mlx5_cq_ring *next)
 	bool fits;
 
 	vb_lock(&cq->lock);
+	end_session(ring);
 	fits = unconsumed(ring) < vb_min(next->count, ring->shape.count);
 	if (fits) {
 		write_entry(&ring->shape, ring->produced++, &last);

@@ -36,7 +36,7 @@ static const uint8_t opcodes[VB_WR_OPS] = {
 	[VB_WR_SEND_INV] = MLX5_OPCODE_SEND_INVAL, [VB_WR_READ] = MLX5_OPCODE_RDMA_READ,
 	[VB_WR_CMP_SWAP] = MLX5_OPCODE_ATOMIC_CS,  [VB_WR_FETCH_ADD] = MLX5_OPCODE_ATOMIC_FA,
 	[VB_WR_LOCAL_INV] = MLX5_OPCODE_UMR,	   [VB_WR_BIND_WINDOW] = MLX5_OPCODE_UMR,
-	[VB_WR_ACTION] = MLX5_OPCODE_UMR,
+	[VB_WR_ACTION] = MLX5_OPCODE_UMR,	   [VB_WR_TSO] = MLX5_OPCODE_TSO,
 };
 
 /* The QP that a completion names: for a dynamic responder, its target. NULL if that is gone. */
@@ -60,6 +60,21 @@ static uint8_t describe_receive(struct mlx5_cqe64 *tail, const struct ibv_wc *wc
 	tail->imm_inval_pkey = wc->imm_data;
 	return wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM ? MLX5_CQE_RESP_WR_IMM
 						       : MLX5_CQE_RESP_SEND_IMM;
+}
+
+/* mlx5dv.h has no names for the hash and the metadata. */
+static void describe_frame(struct mlx5_cqe64 *tail, const struct vb_cqe *entry)
+{
+	const struct vb_frame_info *frame = &entry->frame;
+	uint8_t *bytes = (uint8_t *)tail;
+
+	memcpy(bytes + CQE_HASH_AT, &(__be32){ htobe32(frame->hash) }, sizeof(__be32));
+	bytes[CQE_HASH_AT + sizeof(__be32)] = (frame->hashed & 3) << 2 | (frame->hashed >> 2) << 6;
+	tail->hds_ip_ext = frame->kinds >> 8;
+	tail->l4_hdr_type_etc = frame->kinds;
+	tail->vlan_info = htobe16(frame->vlan);
+	tail->imm_inval_pkey = htobe32(entry->metadata);
+	tail->sop_drop_qpn = htobe32(entry->mark);
 }
 
 static uint8_t describe_error(struct mlx5_cqe64 *tail, const struct vb_cqe *entry)
@@ -115,6 +130,8 @@ void cqe_build(struct cqe *cqe, const struct vb_cqe *entry, uint32_t entry_size)
 	}
 	if (entry->flags & VB_CQE_RECEIVE)
 		opcode = describe_receive(tail, &entry->wc);
+	if (entry->flags & VB_CQE_FRAME)
+		describe_frame(tail, entry);
 	tail->byte_cnt = htobe32(entry->wc.byte_len);
 	tail->timestamp = htobe64(vb_now());
 	tail->op_own = opcode << 4 | (entry->flags & VB_CQE_SOLICITED ? SOLICITED : 0);

@@ -10,6 +10,8 @@ enum {
 	SMALL_FENCE = 1,
 	COMPACT_AV_BYTES = 16,
 	ETH_INLINE_AT = 14,
+	ETH_INLINE_BYTES = 0x3ff,
+	ETH_INSERTS_VLAN = 0x8000,
 	OPMOD_ATOMIC_32 = 8,
 	OPMOD_ATOMIC_64 = 9,
 	OPMOD_DMA = 1,
@@ -74,6 +76,26 @@ static bool parse_inline(struct parser *parser, size_t skip, uint32_t length)
 	return true;
 }
 
+static bool parse_ethernet(struct parser *parser)
+{
+	struct mlx5_wqe_eth_seg eth;
+
+	if (!take(parser, &eth, WQE_SEGMENT, "Ethernet"))
+		return false;
+	parser->at -= WQE_SEGMENT;
+	if (be16toh(eth.inline_hdr_sz) & ETH_INSERTS_VLAN)
+		return vb_because(parser->why,
+				  "eth.inline_hdr_sz asks for a VLAN tag to be inserted");
+	/* Its flags are for the inner L3 and L4, and then for the outer ones. */
+	parser->request->frame = (struct vb_frame_request){
+		.mss = be16toh(eth.mss),
+		.header_bytes = be16toh(eth.inline_hdr_sz) & ETH_INLINE_BYTES,
+		.checksums = eth.cs_flags >> 6 | (eth.cs_flags >> 4 & 3) << VB_CHECKSUM_INNER_SHIFT,
+		.metadata = eth.rsvd2,
+	};
+	return parse_inline(parser, ETH_INLINE_AT, parser->request->frame.header_bytes);
+}
+
 static bool parse_destination(struct parser *parser)
 {
 	__be32 words[4];
@@ -88,10 +110,7 @@ static bool parse_destination(struct parser *parser)
 		parser->request->target = be32toh(words[0]) & 0xffffff;
 		return true;
 	case VB_QP_RAW:
-		if (!take(parser, words, sizeof(words), "Ethernet"))
-			return false;
-		parser->at -= sizeof(words);
-		return parse_inline(parser, ETH_INLINE_AT, be32toh(words[3]) >> 16 & 0x3ff);
+		return parse_ethernet(parser);
 	default:
 		return true;
 	}
@@ -351,6 +370,7 @@ static const struct opcode {
 	OPCODE(RDMA_WRITE_IMM, VB_WR_WRITE_IMM, parse_write),
 	OPCODE(SEND, VB_WR_SEND, parse_send),
 	OPCODE(SEND_IMM, VB_WR_SEND_IMM, parse_send),
+	OPCODE(TSO, VB_WR_TSO, parse_send),
 	OPCODE(RDMA_READ, VB_WR_READ, parse_read),
 	OPCODE(ATOMIC_CS, VB_WR_CMP_SWAP, parse_atomic),
 	OPCODE(ATOMIC_FA, VB_WR_FETCH_ADD, parse_atomic),

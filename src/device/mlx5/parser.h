@@ -25,6 +25,7 @@ struct request {
 	uint32_t imm, rkey, target;
 	uint64_t remote_addr;
 	struct vb_atomic_operands atomic;
+	struct vb_frame_request frame;
 	struct vb_action *action; /* the caller's to release */
 	uint64_t dc_key;
 	struct vb_av av;

@@ -21,6 +21,7 @@ enum {
 	VB_MLX5_BLUEFLAME_AT = 0x800, /* in a UAR */
 	VB_MLX5_BLUEFLAME_BYTES = 256,
 	VB_MLX5_LOG_MAX_STREAMS = 4,
+	VB_MLX5_LONGEST_SESSION = 16, /* of compressed CQEs */
 };
 
 struct vb_mlx5_uar;

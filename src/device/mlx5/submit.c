@@ -119,8 +119,10 @@ static bool suits(const struct vb_qp *qp, const struct request *request, struct 
 			  wr_rules[request->op].name, qp_rules[qp->type].name);
 }
 
-static void put_headers(struct vb_wqe *wqe, const struct request *request)
+static void put_headers(struct vb_qp *qp, const struct request *request)
 {
+	struct vb_wqe *wqe = last_request(qp);
+
 	wqe->op = request->op;
 	wqe->flags |= request->flags;
 	wqe->imm = request->imm;
@@ -131,6 +133,8 @@ static void put_headers(struct vb_wqe *wqe, const struct request *request)
 	wqe->av = request->av;
 	if (request->op == VB_WR_ACTION)
 		wqe->action = request->action;
+	else if (qp->type == VB_QP_RAW)
+		wqe->frame = request->frame;
 	else
 		wqe->atomic = request->atomic;
 }
@@ -148,7 +152,7 @@ void submit_wqe(struct vb_qp *qp, const void *wqe, enum vb_wqe_origin origin)
 	last->opcode = request.opcode;
 	last->stream = request.stream;
 	if (parsed && suits(qp, &request, &why) && put_data(qp, &request, &why)) {
-		put_headers(last_request(qp), &request);
+		put_headers(qp, &request);
 		return;
 	}
 	if (request.action)

@@ -47,6 +47,32 @@ static int alloc_ring(const struct vb_cq *cq, uint32_t capacity, struct vb_buffe
 			       VB_BUFFER_CQ);
 }
 
+static void announce(struct vb_task *task)
+{
+	struct vb_cq *cq = container_of(task, struct vb_cq, announce);
+	bool due;
+
+	vb_lock(&cq->lock);
+	due = cq->unannounced && cq->arming != VB_CQ_DISARMED;
+	if (due)
+		cq->arming = VB_CQ_DISARMED;
+	cq->unannounced = 0;
+	vb_unlock(&cq->lock);
+	if (due)
+		cq_notify(cq);
+}
+
+int vb_cq_moderate(struct vb_cq *cq, struct vb_cq_moderation moderation)
+{
+	if (moderation.microseconds > VB_MAX_CQ_PERIOD)
+		return vb_refuse(EINVAL, "the period is %u us; the device takes up to %d",
+				 moderation.microseconds, VB_MAX_CQ_PERIOD);
+	vb_lock(&cq->lock);
+	cq->moderation = moderation;
+	vb_unlock(&cq->lock);
+	return 0;
+}
+
 int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 {
 	static _Atomic uint32_t last_number;
@@ -74,6 +100,7 @@ int vb_cq_create(const struct vb_cq_init *init, struct vb_cq **created)
 	};
 	vb_list_init(&cq->senders);
 	vb_task_init(&cq->fail_users, VB_DATA_TASKS, qps_fail_users_of_cq);
+	vb_task_init(&cq->announce, VB_DATA_TASKS, announce);
 	err = alloc_ring(cq, capacity, &cq->ring);
 	if (err) {
 		pool_free(cq);
@@ -88,6 +115,7 @@ void vb_cq_destroy(struct vb_cq *cq)
 	if (cq->mlx5)
 		cq_ring_free(cq);
 	vb_task_cancel(&cq->fail_users);
+	vb_task_cancel(&cq->announce);
 	vb_buffer_free(&cq->ring);
 	pool_free(cq);
 }
@@ -225,6 +253,13 @@ bool cq_fires(struct vb_cq *cq, const struct vb_cqe *entry)
 	if (cq->arming == VB_CQ_ARMED_SOLICITED && !(entry->flags & VB_CQE_SOLICITED) &&
 	    entry->wc.status == IBV_WC_SUCCESS)
 		return false;
+	if (unlikely(cq->moderation.microseconds) && ++cq->unannounced < cq->moderation.count) {
+		if (cq->unannounced == 1)
+			vb_task_schedule_at(&cq->announce,
+					    vb_now() + cq->moderation.microseconds * VB_USEC);
+		return false;
+	}
+	cq->unannounced = 0;
 	cq->arming = VB_CQ_DISARMED;
 	return true;
 }

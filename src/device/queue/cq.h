@@ -18,6 +18,31 @@ enum vb_cqe_flags {
 	VB_CQE_TAGGED = 1 << 4,	 /* a tag list counts on its being polled */
 	VB_CQE_UNEXPECTED = 1 << 5,
 	VB_CQE_SCATTER = 1 << 6, /* polling copies that message to scatter_to */
+	VB_CQE_FRAME = 1 << 7,
+};
+
+/* As in the hdr_type_etc of a card's CQE. */
+enum vb_frame_kinds {
+	VB_FRAME_VLAN_STRIPPED = 1 << 0,
+	VB_FRAME_IP_OPTIONS = 1 << 1,
+	VB_FRAME_IPV6 = 1 << 2,
+	VB_FRAME_IPV4 = 2 << 2,
+	VB_FRAME_TCP = 1 << 4,
+	VB_FRAME_UDP = 2 << 4,
+	VB_FRAME_TCP_EMPTY_ACK = 3 << 4,
+	VB_FRAME_TCP_ACK = 4 << 4,
+	VB_FRAME_FRAGMENT = 1 << 7,
+	VB_FRAME_L2_OK = 1 << 8,
+	VB_FRAME_L3_OK = 1 << 9,
+	VB_FRAME_L4_OK = 1 << 10,
+};
+
+/* What the device has found out about a frame. */
+struct vb_frame_info {
+	uint32_t hash;
+	uint16_t vlan;
+	uint16_t kinds : 12;
+	uint16_t hashed : 4; /* twice 1 or 2: IPv4 or IPv6, and above that TCP or UDP */
 };
 
 enum {
@@ -39,9 +64,13 @@ struct vb_cqe {
 	union {
 		uint64_t tag; /* tag matching */
 		uint64_t scatter_to;
+		struct vb_frame_info frame;
 	};
 	uint32_t mark; /* tag matching: the sender's word; frames: the flow tag; QP 1: the port */
-	uint32_t srqn;
+	union {
+		uint32_t srqn;
+		uint32_t metadata; /* of a frame */
+	};
 };
 
 enum vb_cq_flags {
@@ -53,6 +82,18 @@ enum vb_cq_arming {
 	VB_CQ_DISARMED,
 	VB_CQ_ARMED_SOLICITED,
 	VB_CQ_ARMED
+};
+
+/* What a compressed CQE has beside a frame's length. */
+enum vb_cq_compression {
+	VB_CQ_UNCOMPRESSED,
+	VB_CQ_WITH_HASH,
+	VB_CQ_WITH_CHECKSUM
+};
+
+/* An event waits for so many entries, but no longer than the period. Either 0 turns that off. */
+struct vb_cq_moderation {
+	uint16_t count, microseconds;
 };
 
 struct vb_cq_init {
@@ -84,6 +125,11 @@ struct vb_cq {
 	void (*notify)(void *object);
 	const struct vb_allocator *allocator;
 	struct vb_task fail_users;
+	enum vb_cq_compression
+		compression; /* for a ring in the program's memory, and set before it */
+	struct vb_cq_moderation moderation;
+	uint32_t unannounced; /* entries that moderation holds an event back for */
+	struct vb_task announce;
 	/* The QPs that have posted since a census last found them idle. */
 	struct vb_list senders;
 	struct vb_lock census; /* comes before a QP's lock, and keeps them from going */
@@ -103,6 +149,9 @@ int vb_cq_poll(struct vb_cq *cq, int max, struct ibv_wc *wc);
 
 /* Returns 1 if there are unpolled entries, 0 if not, or negative errno. */
 int vb_cq_arm(struct vb_cq *cq, enum vb_cq_arming arming);
+
+/* Checks the period itself. */
+int vb_cq_moderate(struct vb_cq *cq, struct vb_cq_moderation moderation);
 
 /* For the rest of the device. */
 void cq_push(struct vb_cq *cq, const struct vb_cqe *entry);

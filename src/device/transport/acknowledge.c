@@ -185,6 +185,8 @@ static enum step send_response(struct vb_qp *qp, int64_t *budget, struct vb_reas
 		resp->answered++;
 	if (unlikely(qp->path.is_impaired))
 		pace_note_sent(&resp->pace, channel, header.length);
+	if (unlikely(qp->is_limited))
+		rate_limits_charge(qp, true, access.length);
 	*budget -= header.length;
 	return STEP_SENT;
 }
@@ -214,7 +216,8 @@ static VB_NOINLINE void send_in_order(struct vb_qp *qp, bool acknowledge)
 		return;
 	}
 	while (step == STEP_SENT && resp->answered != resp->accepted &&
-	       (!qp_path_is_impaired(qp) || pace_admits(qp, &resp->pace)))
+	       (!qp_path_is_impaired(qp) || pace_admits(qp, &resp->pace)) &&
+	       (likely(!qp->is_limited) || rate_limits_admit(qp, true)))
 		step = budget > 0 ? send_response(qp, &budget, &why) : STEP_WAIT;
 	if (resp->answered == resp->accepted && resp->ack_due && acknowledge)
 		step = send_acknowledgement(qp);

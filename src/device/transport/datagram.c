@@ -12,10 +12,6 @@
 #include "util/clock.h"
 #include "util/hash.h"
 
-enum {
-	MIN_FRAME = 14
-};
-
 #define CONTROLLED_QKEY UINT32_C(0x80000000)
 
 /* Long enough for a receiver that only waits for a core, and short of hanging on a stopped one. */
@@ -33,8 +29,9 @@ bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel)
 	return false;
 }
 
+/* Here and below, @bytes are the payload if that is not the request's own. */
 static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
-			      struct vb_channel *channel, struct vb_reason *why)
+			      const void *bytes, struct vb_channel *channel, struct vb_reason *why)
 {
 	uint8_t *payload = vb_channel_reserve(channel, header->length, false);
 
@@ -49,8 +46,10 @@ static enum step write_packet(struct vb_qp *qp, struct vb_wqe *wqe, const struct
 	channel->full_since = 0;
 	if (header->flags & VB_GRH)
 		av_write_grh(&wqe->av, vb_port_here(header->src_port), wqe->length, payload);
-	if (unlikely(!request_gather(qp, wqe, 0, payload + header->length - wqe->length,
-				     wqe->length, why))) {
+	if (unlikely(bytes)) {
+		memcpy(payload, bytes, header->length);
+	} else if (unlikely(!request_gather(qp, wqe, 0, payload + header->length - wqe->length,
+					    wqe->length, why))) {
 		wqe->status = IBV_WC_LOC_PROT_ERR;
 		return STEP_FAILED;
 	}
@@ -71,13 +70,13 @@ static VB_COLD enum step discard(struct vb_qp *qp, struct vb_wqe *wqe,
 }
 
 static enum step send_on(struct vb_qp *qp, struct vb_wqe *wqe, const struct vb_header *header,
-			 const struct vb_route *route, struct vb_reason *why)
+			 const void *bytes, const struct vb_route *route, struct vb_reason *why)
 {
 	enum step step;
 
 	if (unlikely(!vb_route_open(route)))
 		return discard(qp, wqe, header, why);
-	step = write_packet(qp, wqe, header, route->channel, why);
+	step = write_packet(qp, wqe, header, bytes, route->channel, why);
 	vb_route_close(route);
 	return step;
 }
@@ -92,7 +91,8 @@ static bool may_send_to(struct vb_qp *qp, const struct vb_header *header, uint32
 
 /* One copy for each member of the group. After a stall it goes on with the member that stalled. */
 static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
-			       enum vb_claim_space space, uint64_t key, struct vb_reason *why)
+			       const void *bytes, enum vb_claim_space space, uint64_t key,
+			       struct vb_reason *why)
 {
 	uint32_t member;
 
@@ -108,7 +108,7 @@ static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_h
 		if (unlikely(conditions_version() & VB_SHAPED) && !may_send_to(qp, header, member))
 			return STEP_WAIT;
 		vb_link_route(vb_gsi_qpn(member), &route);
-		step = send_on(qp, wqe, header, &route, why);
+		step = send_on(qp, wqe, header, bytes, &route, why);
 		if (step != STEP_SENT)
 			return step;
 		qp->req.last_member = member;
@@ -119,16 +119,10 @@ static enum step send_to_group(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_h
 	return STEP_SENT;
 }
 
-static enum step send_frame(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
-			    struct vb_reason *why)
+enum step datagram_broadcast(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
+			     const void *bytes, struct vb_reason *why)
 {
-	if (wqe->length < MIN_FRAME || wqe->length > VB_MAX_FRAME) {
-		vb_reason_set(why, "the frame has %u bytes; the port takes %d to %d", wqe->length,
-			      MIN_FRAME, VB_MAX_FRAME);
-		wqe->status = IBV_WC_LOC_LEN_ERR;
-		return STEP_FAILED;
-	}
-	return send_to_group(qp, wqe, header, VB_CLAIM_FRAMES, 0, why);
+	return send_to_group(qp, wqe, header, bytes, VB_CLAIM_FRAMES, 0, why);
 }
 
 static uint16_t source_lid(const struct vb_av *av, vb_port_t from)
@@ -167,7 +161,7 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	struct vb_route route;
 
 	if (unlikely(qp->type == VB_QP_RAW))
-		return send_frame(qp, wqe, &header, why);
+		return frames_send(qp, wqe, &header, why);
 	if (unlikely(wqe->length > qp_mtu(qp))) {
 		vb_reason_set(why, "the datagram has %u bytes, and the MTU is %u", wqe->length,
 			      qp_mtu(qp));
@@ -186,7 +180,7 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 	}
 	if (unlikely(header.dest_qpn == VB_MULTICAST_QPN) && av->reach == VB_GROUP) {
 		header.va |= (uint64_t)av->dlid << 32;
-		return send_to_group(qp, wqe, &header, VB_CLAIM_MULTICAST,
+		return send_to_group(qp, wqe, &header, NULL, VB_CLAIM_MULTICAST,
 				     vb_hash_bytes(&av->dgid, sizeof(av->dgid)), why);
 	}
 	if (unlikely(av->reach == VB_OTHER_HOST && header.src_port != VB_NETWORK_PORT))
@@ -203,10 +197,10 @@ enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *
 			return STEP_WAIT;
 	}
 	av_route_datagram(av, header.dest_qpn, &route);
-	return send_on(qp, wqe, &header, &route, why);
+	return send_on(qp, wqe, &header, NULL, &route, why);
 }
 
-void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32_t skip,
+bool datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32_t skip,
 		    struct vb_cqe *entry)
 {
 	const struct vb_rqe *receive = qp->resp.receive;
@@ -217,7 +211,7 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 	    (fault_is_armed(FAULTS_ON_RECEIVES) &&
 	     (entry->wc.status = fault_on_receive(qp, VB_OP_SEND, &why)) == FAULT_NOT_READY)) {
 		vb_count(qp->port, VB_COUNT_OUT_OF_BUFFER, 1);
-		return;
+		return false;
 	}
 	list = (struct scatter){ receive->sg, receive->num_sge, qp->srq ? qp->srq->pdn : qp->pdn };
 	entry->wc.opcode = IBV_WC_RECV;
@@ -237,11 +231,12 @@ void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32
 	}
 	if (likely(entry->wc.status == IBV_WC_SUCCESS)) {
 		complete_receive(qp, entry, NULL);
-		return;
+		return true;
 	}
 	qp_enter_error(qp);
 	complete_receive(qp, entry, why.text);
 	qp_flush(qp);
+	return true;
 }
 
 /* On Ethernet a ConnectX gives the packet's type in place of the SL, and UCX goes by it. */

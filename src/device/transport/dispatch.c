@@ -36,7 +36,7 @@ static VB_COLD void on_stranger(struct vb_channel *channel, const struct vb_head
 				header->dest_qpn);
 }
 
-/* Returns the QP locked, or NULL if the packet is dealt with. */
+/* Returns the QP locked, or NULL if the packet is a frame or is dealt with. */
 static struct vb_qp *open_qp(struct vb_channel *channel, const struct vb_packet *packet)
 {
 	const struct vb_header *header = &packet->header;
@@ -47,10 +47,8 @@ static struct vb_qp *open_qp(struct vb_channel *channel, const struct vb_packet 
 			observers_take_mad(packet);
 			return NULL;
 		}
-		if (header->service == VB_SERVICE_RAW) {
-			frames_deliver(channel, packet);
+		if (header->service == VB_SERVICE_RAW)
 			return NULL;
-		}
 		if (header->service == VB_SERVICE_UD && header->dest_qpn == VB_MULTICAST_QPN) {
 			multicast_deliver(channel, packet);
 			return NULL;
@@ -286,7 +284,9 @@ void dispatch(struct vb_channel *channel, const struct vb_packet *packet, unsign
 		struct vb_qp *qp = open_qp(channel, packet);
 
 		if (unlikely(!qp)) {
-			packet++;
+			packet = first->service == VB_SERVICE_RAW
+					 ? frames_deliver(channel, packet, end)
+					 : packet + 1;
 			continue;
 		}
 		do

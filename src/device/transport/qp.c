@@ -74,7 +74,9 @@ void qp_free(struct vb_qp *qp)
 	xrc_target_put(qp->xrc);
 	vb_buffer_free(&qp->sq.ring);
 	recv_queue_destroy(&qp->rq);
-	free(qp->rss);
+	frames_release(qp);
+	for (int role = 0; role < VB_RATE_ROLES; role++)
+		vb_rate_limit_put(qp->limits[role]);
 	free(qp->req.why_unheard);
 	free(qp->req.why_failed);
 	free(qp->resp.nak_reason);
@@ -218,6 +220,7 @@ void qp_reset(struct vb_qp *qp)
 	requester_disconnect(qp);
 	flush_sends(qp);
 	requester_start(qp, 0);
+	frames_abandon(qp);
 	if (qp->type == VB_QP_DCT)
 		dct_end_responders(qp);
 	if (qp->send_cq)
@@ -232,12 +235,18 @@ void qp_reset(struct vb_qp *qp)
 		mlx5_qp_reset(qp);
 }
 
+bool vb_qp_is_attached(struct vb_qp *qp)
+{
+	return vb_load(&qp->attachments);
+}
+
 int vb_qp_destroy(struct vb_qp *qp)
 {
 	static const struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
 
-	if (vb_load(&qp->attachments))
-		return vb_refuse(EBUSY, "QP %#x is still attached to a multicast group or a flow",
+	if (vb_qp_is_attached(qp))
+		return vb_refuse(EBUSY,
+				 "QP %#x is still in use by a multicast group, a flow or a TIR",
 				 qp->qpn);
 	if (qp->xrc) {
 		progress_catch_up();
@@ -261,6 +270,20 @@ void vb_qp_scatter_to_cqe(struct vb_qp *qp, uint8_t responses, uint8_t messages)
 
 	qp->scatter_responses = qp->type == VB_QP_RC || qp->type == VB_QP_DCI ? responses : 0;
 	qp->scatter_messages = takes_messages && !(qp->srq && qp->srq->tags) ? messages : 0;
+}
+
+void vb_qp_set_udp_sport(struct vb_qp *qp, uint16_t port)
+{
+	vb_store(&qp->udp_sport, port);
+}
+
+uint16_t packet_udp_sport(const struct vb_header *header, bool outbound)
+{
+	const uint16_t first_dynamic = 0xc000;
+	struct vb_qp *qp = outbound ? number_find(header->src_qpn, NUMBER_QP) : NULL;
+
+	return (qp ? vb_load(&qp->udp_sport) : 0)
+		       ?: first_dynamic | (header->src_qpn ^ header->dest_qpn);
 }
 
 uint32_t vb_qp_number(const struct vb_qp *qp)

@@ -55,17 +55,19 @@ struct vb_qp_init {
 	struct vb_srq *srq;
 	struct ibv_qp_cap cap; /* as granted */
 	uint32_t send_blocks;  /* of a card's ring for that, should the program ask for it */
-	struct vb_xrcd *xrcd;  /* XRC_RECV */
-	uint32_t open_qpn;     /* XRC_RECV: an existing target of the domain, or 0 for a new one */
-	uint64_t dc_key;       /* DCT */
+	uint16_t max_tso_header;
+	struct vb_xrcd *xrcd; /* XRC_RECV */
+	uint32_t open_qpn;    /* XRC_RECV: an existing target of the domain, or 0 for a new one */
+	uint64_t dc_key;      /* DCT */
 	const struct vb_rss *rss; /* RAW, which then has no queues */
 	struct vb_owner owner;
 	const struct vb_allocator *allocator;
 };
 
 int vb_qp_create(const struct vb_qp_init *init, struct vb_qp **qp);
-/* -EBUSY while it is attached to a multicast group or a flow. */
+/* -EBUSY while it is attached to a multicast group, a flow or an RQT. */
 int vb_qp_destroy(struct vb_qp *qp);
+bool vb_qp_is_attached(struct vb_qp *qp);
 
 /*
  * In RESET: has a signaled response or a message of up to so many bytes come in its completion, as
@@ -76,6 +78,9 @@ void vb_qp_scatter_to_cqe(struct vb_qp *qp, uint8_t responses, uint8_t messages)
 /* For explanations: the peer's @call has named this rnr_retry for QP @qpn, if that is one of ours.
  */
 void vb_qp_note_rnr_origin(uint32_t qpn, const char *call, uint8_t count);
+
+/* For RC and UC: the port that RoCE v2 sends from, as captures and flow tables see it. */
+void vb_qp_set_udp_sport(struct vb_qp *qp, uint16_t port);
 
 uint32_t vb_qp_number(const struct vb_qp *qp);
 enum ibv_qp_state vb_qp_state(struct vb_qp *qp);
@@ -97,11 +102,6 @@ bool vb_qp_try_post_recv(struct vb_qp *qp, uint64_t wr_id, const struct ibv_sge 
 /* Both check the QP's type and the group's address. Attaching twice counts once. */
 int vb_mcast_attach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid);
 int vb_mcast_detach(struct vb_qp *qp, const union ibv_gid *gid, uint16_t lid);
-
-/* Steers frames to a raw QP. Checks and copies @attr with the specifications that follow it. */
-struct vb_flow;
-int vb_flow_create(struct vb_qp *qp, const struct ibv_flow_attr *attr, struct vb_flow **flow);
-void vb_flow_destroy(struct vb_flow *flow);
 
 /*
  * An XRC domain is known throughout the fabric by its adapter and the inode of @fd, or is a new one

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "device/hca/av.h"
+#include "device/hca/netdev.h"
 #include "device/sched/progress.h"
 #include "device/transport/transport.h"
 #include "device/transport/xrc.h"
@@ -25,6 +26,7 @@ static const struct {
 	FIELD(IBV_QP_AV, ah_attr),
 	FIELD(IBV_QP_PATH_MTU, path_mtu),
 	FIELD(IBV_QP_TIMEOUT, timeout),
+	FIELD(IBV_QP_RATE_LIMIT, rate_limit),
 	FIELD(IBV_QP_RETRY_CNT, retry_cnt),
 	FIELD(IBV_QP_RNR_RETRY, rnr_retry),
 	FIELD(IBV_QP_RQ_PSN, rq_psn),
@@ -57,6 +59,7 @@ static int check_values(const struct vb_qp *qp, const struct ibv_qp_attr *attr, 
 		RANGE(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic, 0, VB_MAX_RD_ATOMIC),
 		RANGE(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, 0, VB_MAX_RD_ATOMIC),
 		RANGE(IBV_QP_DEST_QPN, dest_qp_num, 0, VB_MULTICAST_QPN),
+		RANGE(IBV_QP_RATE_LIMIT, rate_limit, 0, VB_MAX_PACING_KBPS),
 	};
 #undef RANGE
 
@@ -68,8 +71,6 @@ static int check_values(const struct vb_qp *qp, const struct ibv_qp_attr *attr, 
 	if ((mask & IBV_QP_ALT_PATH) ||
 	    ((mask & IBV_QP_PATH_MIG_STATE) && attr->path_mig_state != IBV_MIG_MIGRATED))
 		return vb_refuse(EOPNOTSUPP, "the device has no alternate paths");
-	if ((mask & IBV_QP_RATE_LIMIT) && attr->rate_limit)
-		return vb_refuse(EOPNOTSUPP, "the device does not pace packets");
 	return 0;
 }
 
@@ -193,6 +194,8 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 			      ?: check_av_port(&now, attr, mask, from);
 	if (err)
 		return err;
+	if (qp_rules[qp->type].service == VB_SERVICE_RAW)
+		netdev_review(qp->port);
 	if (qp->xrc) {
 		err = xrc_target_modify(qp->xrc, from, attr, mask, addressed ? &av : NULL);
 		xrc_responder_update(qp->qpn);
@@ -204,7 +207,7 @@ int vb_qp_modify(struct vb_qp *qp, enum ibv_qp_state from, const struct ibv_qp_a
 	slow_review_setup(qp);
 	cma_publish(qp);
 	vb_unlock(&qp->lock);
-	return err;
+	return err || !(mask & IBV_QP_RATE_LIMIT) ? err : vb_qp_set_pacing(qp, attr->rate_limit);
 }
 
 void vb_qp_query(struct vb_qp *qp, struct ibv_qp_attr *attr)

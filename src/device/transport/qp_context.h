@@ -3,9 +3,9 @@
  * A QP's context. One lock covers its attributes, its receive queue, its requester and its
  * responder. Locks are taken in this order:
  *
- *     a channel's rx_lock or the tasks' runner; a table of QPs; a send queue's poster; the QP;
- *     the table of dynamic responders; one of them; a tag list; an SRQ; a CQ; a channel's tx_lock;
- * the keys; a host's window; the known paths; a queue of tasks
+ *     a channel's rx_lock or the tasks' runner; the flows of frames that come in; a table of QPs; a
+ * send queue's poster; the QP; the table of dynamic responders; one of them; a tag list; an SRQ; a
+ * CQ; a channel's tx_lock; the keys; a host's window; the known paths; a queue of tasks
  */
 #ifndef VB_DEVICE_TRANSPORT_QP_CONTEXT_H
 #define VB_DEVICE_TRANSPORT_QP_CONTEXT_H
@@ -15,6 +15,7 @@
 #include "device/transport/host_window.h"
 #include "device/transport/qp.h"
 #include "device/transport/qp_path.h"
+#include "device/transport/rate_limit.h"
 #include "link/channel.h"
 
 /* What a DCI has with the DCT that it is sending to: see dci.c. */
@@ -169,8 +170,9 @@ struct vb_qp {
 	unsigned int flags, epoch;
 	uint32_t qpn, pdn;
 	unsigned int mtu_shift;
-	uint16_t pkey;	/* at attr.pkey_index, for the fast path: see slow.c */
-	uint8_t driver; /* enum vb_driver */
+	uint16_t pkey;	 /* at attr.pkey_index, for the fast path: see slow.c */
+	uint8_t driver;	 /* enum vb_driver */
+	bool is_limited; /* it has, or has had, some of its limits */
 	uint8_t scatter_responses, scatter_messages; /* see vb_qp_scatter_to_cqe() */
 	struct vb_cq *send_cq, *recv_cq;
 	struct vb_srq *srq;
@@ -190,12 +192,20 @@ struct vb_qp {
 	struct qp_path path;
 	struct vb_task work, timer;
 	uint64_t resumes;	      /* the time that its work is set for, or 0 */
-	_Atomic uint32_t attachments; /* to multicast groups and flows */
+	_Atomic uint32_t attachments; /* to multicast groups, flows and RQTs */
 	struct rnr_origin rnr_origin;
 	uint64_t dc_key;
 	struct xrc_target *xrc;	    /* of an XRC_RECV, or of its responder */
 	struct vb_list xrc_handles; /* its link among that target's handles in this process */
-	struct rss *rss;
+	struct vb_flow_object *rss; /* the TIR of a raw QP that has no queues */
+	struct {
+		uint32_t transport_domain;
+		_Atomic bool strips_vlan;
+		struct vb_flow_object *misses;
+		struct outbound *outbound;
+	} frames; /* see device/eth */
+	struct vb_rate_limit *limits[VB_RATE_ROLES];
+	_Atomic uint16_t udp_sport;	    /* 0 unless the program has chosen one */
 	struct dynamic_responder *dynamic;  /* if it is one */
 	struct vb_list responders;	    /* of a DCT */
 	char failed_by[VB_FAILED_BY_BYTES]; /* the text of a fault, or empty */

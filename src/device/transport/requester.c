@@ -268,6 +268,8 @@ static enum step start_request(struct vb_qp *qp, struct vb_wqe *wqe, struct turn
 
 	if (unlikely(req->free_psn - req->acked_psn >= MAX_PSNS_IN_FLIGHT))
 		return STEP_WAIT;
+	if (unlikely(qp->is_limited) && !rate_limits_admit(qp, false))
+		return STEP_WAIT;
 	if (unlikely(qp->type == VB_QP_XRC_SEND || qp->type == VB_QP_DCI) &&
 	    !choose_peer(qp, wqe, turn))
 		return STEP_WAIT;
@@ -276,6 +278,8 @@ static enum step start_request(struct vb_qp *qp, struct vb_wqe *wqe, struct turn
 		wqe->status = fault_on_request(qp, op, &turn->why);
 	if (unlikely(wqe->status))
 		return STEP_FAILED;
+	if (unlikely(qp->is_limited) && !wr_rules[wqe->op].lands_here)
+		rate_limits_charge(qp, false, wqe->length);
 	wqe->first_psn = req->free_psn;
 	req->free_psn += op <= VB_OP_READ ? qp_psn_span(qp, wqe->length) : 1;
 	wqe->end_psn = req->free_psn;

@@ -45,6 +45,7 @@ const struct wr_rule wr_rules[VB_WR_OPS] = {
 	[VB_WR_ATOMIC_WRITE]     = { "ATOMIC_WRITE", RELIABLE, VB_WC_ATOMIC_WRITE, VB_OP_ATOMIC_WRITE,
 				     .answered = true },
 	[VB_WR_FLUSH]            = { "FLUSH", RELIABLE, VB_WC_FLUSH, VB_OP_FLUSH, .answered = true },
+	[VB_WR_TSO]              = { "TSO", RAW, IBV_WC_TSO, .op = VB_OP_SEND },
 	[VB_WR_LOCAL_INV]        = { "LOCAL_INV", CONNECTED, IBV_WC_LOCAL_INV, .local = true },
 	[VB_WR_BIND_WINDOW]      = { "BIND_MW", CONNECTED, IBV_WC_BIND_MW, .local = true },
 	[VB_WR_ACTION]           = { "local request", ANY, IBV_WC_SEND, .local = true },

@@ -14,6 +14,10 @@
 #include "device/transport/transport.h"
 #include "util/fork.h"
 
+enum {
+	MIN_INLINE_HEADER = 14
+};
+
 static void list_operations(struct vb_qp *qp)
 {
 	for (int op = 0; op < VB_WR_OPS; op++) {
@@ -37,7 +41,10 @@ int send_queue_init(struct vb_qp *qp, const struct vb_qp_init *init, uint32_t ow
 
 	*sq = (struct vb_send_queue){
 		.mask = slots - 1,
-		.stride = vb_align(sizeof(struct vb_wqe) + payload, VB_CACHE_LINE),
+		.stride = vb_align(sizeof(struct vb_wqe) + payload + init->max_tso_header,
+				   VB_CACHE_LINE),
+		.tso_header_at = sizeof(struct vb_wqe) + payload,
+		.max_tso_header = init->max_tso_header,
 		.first_draft = own ? slots : 0,
 		.draft_mask = drafts - 1,
 		.max_wr = cap->max_send_wr,
@@ -238,4 +245,17 @@ void vb_sq_commit(struct vb_qp *qp)
 		vb_unlock(&qp->lock);
 	else
 		run_requester(qp, first);
+}
+
+int vb_wqe_set_tso(struct vb_qp *qp, struct vb_wqe *wqe, const void *header, uint16_t length,
+		   uint16_t mss)
+{
+	if (!header || length < MIN_INLINE_HEADER || length > qp->sq.max_tso_header)
+		return vb_refuse(
+			EINVAL,
+			"the header is NULL, or its %u bytes are not between %d and max_tso_header, %u",
+			length, MIN_INLINE_HEADER, qp->sq.max_tso_header);
+	memcpy(wqe_tso_header(&qp->sq, wqe), header, length);
+	wqe->frame = (struct vb_frame_request){ mss, length };
+	return 0;
 }

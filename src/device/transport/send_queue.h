@@ -33,8 +33,9 @@ struct vb_send_queue {
 	uint32_t mask, stride;
 	uint32_t first_draft, draft_mask; /* the slots in which the program builds */
 	uint32_t max_wr, max_sge, max_inline;
-	uint32_t blocks;		/* vb_qp_init::send_blocks */
-	uint32_t ops, inline_ops;	/* masks of enum vb_wr_op */
+	uint16_t tso_header_at, max_tso_header; /* in a slot, behind the data */
+	uint32_t blocks;			/* vb_qp_init::send_blocks */
+	uint32_t ops, inline_ops;		/* masks of enum vb_wr_op */
 	_Atomic uint32_t open_ops;	/* the first, or none while the state allows no request */
 	uint32_t forced_flags;		/* IBV_SEND_* */
 	uint32_t built;			/* under the poster's lock */
@@ -62,6 +63,11 @@ static inline struct vb_wqe *send_queue_at(const struct vb_send_queue *sq, uint3
 static inline struct vb_wqe *send_queue_draft(const struct vb_send_queue *sq, uint32_t number)
 {
 	return send_queue_slot(sq, sq->first_draft + (number & sq->draft_mask));
+}
+
+static inline uint8_t *wqe_tso_header(const struct vb_send_queue *sq, struct vb_wqe *wqe)
+{
+	return (uint8_t *)wqe + sq->tso_header_at;
 }
 
 static inline size_t send_queue_slots(const struct vb_send_queue *sq)
@@ -147,5 +153,9 @@ struct vb_wqe *send_queue_post_own(struct vb_send_queue *sq, enum vb_wr_op op, u
 void send_queue_reset(struct vb_send_queue *sq);
 /* Releases what a request owns, when it leaves the queue. */
 void wqe_release(struct vb_wqe *wqe);
+
+/* For a request of VB_WR_TSO. It copies the header. */
+int vb_wqe_set_tso(struct vb_qp *qp, struct vb_wqe *wqe, const void *header, uint16_t length,
+		   uint16_t mss);
 
 #endif

@@ -30,8 +30,9 @@ void slow_review_requester(struct vb_qp *qp)
 
 	/* The fast path adds one PSN for each slot of the queue, at most. */
 	mark(qp, SLOW_REQUESTER,
-	     qp_state(qp) != IBV_QPS_RTS || qp->sq.mlx5 || req->next != qp->sq.posted ||
-		     req->rnr_waiting || req->one_at_a_time || req->probing || req->skipped ||
+	     qp_state(qp) != IBV_QPS_RTS || qp->sq.mlx5 || qp->is_limited ||
+		     req->next != qp->sq.posted || req->rnr_waiting || req->one_at_a_time ||
+		     req->probing || req->skipped ||
 		     req->free_psn - req->acked_psn >= MAX_PSNS_IN_FLIGHT - VB_MAX_QP_WR);
 }
 

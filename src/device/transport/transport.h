@@ -179,6 +179,9 @@ void qp_flush(struct vb_qp *qp);
 /* Moves it to RESET, and discards its work and its completions. */
 void qp_reset(struct vb_qp *qp);
 
+/* Needs no QP's lock, but the channel's. */
+uint16_t packet_udp_sport(const struct vb_header *header, bool outbound);
+
 /* slow.c. Each sets or clears one bit of vb_qp::slow. */
 void slow_review_setup(struct vb_qp *qp);
 void slow_review_requester(struct vb_qp *qp);
@@ -304,8 +307,15 @@ VB_COLD VB_PRINTF(3, 4) void response_ignore(struct vb_channel *channel,
 /* Sends a datagram or a frame to all its receivers. Needs no route open. */
 enum step datagram_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_reason *why);
 void datagram_receive(struct vb_qp *qp, const struct vb_packet *packet);
-/* Places an unreliable message @skip bytes into a receive, and completes it with @entry. */
-void datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32_t skip,
+/* The same for a frame: these @bytes, or if they are NULL the request's own. */
+enum step datagram_broadcast(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
+			     const void *bytes, struct vb_reason *why);
+/* A hook: eth/transmit.c makes the frames of a request, and hands each to that function. */
+enum step frames_send(struct vb_qp *qp, struct vb_wqe *wqe, struct vb_header *header,
+		      struct vb_reason *why);
+/* Places a message @skip bytes into a receive, and completes that with @entry. False without one.
+ */
+bool datagram_place(struct vb_qp *qp, const void *bytes, uint32_t length, uint32_t skip,
 		    struct vb_cqe *entry);
 /* For a full channel: whether it has been so for long enough to drop what is unreliable. */
 bool datagram_stall_is_over(struct vb_qp *qp, struct vb_channel *channel);

@@ -31,6 +31,7 @@ enum vb_wr_op {
 	VB_WR_MASKED_FETCH_ADD,
 	VB_WR_ATOMIC_WRITE, /* its 8 bytes are inline data, or one scatter entry */
 	VB_WR_FLUSH,
+	VB_WR_TSO,
 	VB_WR_LOCAL_INV,
 	VB_WR_BIND_WINDOW,
 	VB_WR_ACTION,
@@ -46,6 +47,19 @@ struct vb_action {
 	enum ibv_wc_status (*run)(struct vb_action *self, struct vb_qp *qp, struct vb_reason *why);
 	/* Called once: after the run, or in its place when the request is flushed or abandoned. */
 	void (*release)(struct vb_action *self);
+};
+
+enum {
+	VB_CHECKSUM_L3 = 1 << 0,
+	VB_CHECKSUM_L4 = 1 << 1,
+	VB_CHECKSUM_INNER_SHIFT = 2, /* the same two of a tunnel's payload */
+};
+
+/* What a raw QP is to do with a frame. A request of verbs has only the first two, for TSO. */
+struct vb_frame_request {
+	uint16_t mss, header_bytes;
+	uint8_t checksums;
+	__be32 metadata;
 };
 
 enum vb_wqe_origin {
@@ -85,6 +99,7 @@ struct vb_wqe {
 			uint8_t placement, selectivity; /* IBV_FLUSH_* */
 		} flush;
 		struct vb_bind bind;
+		struct vb_frame_request frame;
 		struct vb_action *action; /* adopted by the queue; set it right after vb_sq_add() */
 	};
 	uint64_t dc_key;

@@ -167,6 +167,37 @@ static bool opcode_from_header(const struct vb_header *header, struct opcode *co
 	return false;
 }
 
+int roce_opcode(const struct vb_header *header)
+{
+	struct opcode code;
+
+	return opcode_from_header(header, &code) ? opcode_byte(code) : -1;
+}
+
+uint32_t roce_piece_bytes(const struct vb_header *whole)
+{
+	const uint32_t mtu = whole->op == VB_OP_READ_RESPONSE ? whole->key : whole->mtu;
+
+	if (whole->service == VB_SERVICE_UD ||
+	    (whole->op > VB_OP_WRITE && whole->op != VB_OP_READ_RESPONSE))
+		return UINT16_MAX;
+	return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128U << mtu : ROCE_MAX_PAYLOAD;
+}
+
+struct vb_header roce_piece(const struct vb_header *whole, uint32_t offset)
+{
+	const uint8_t of_the_last =
+		VB_LAST | VB_IMMEDIATE | VB_INVALIDATE | VB_SOLICITED | VB_ACK_REQUEST;
+	const uint32_t bytes = roce_piece_bytes(whole);
+	struct vb_header piece = *whole;
+
+	piece.psn += offset / bytes;
+	piece.length = vb_min(whole->length - offset, bytes);
+	piece.flags &= ~(offset ? VB_FIRST | VB_SKIP : 0) &
+		       ~(offset + bytes < whole->length ? of_the_last : 0);
+	return piece;
+}
+
 static void put32(uint8_t *at, uint32_t value)
 {
 	value = htobe32(value);

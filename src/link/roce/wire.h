@@ -37,6 +37,12 @@ static inline bool roce_is_ipv4(const struct in6_addr *address)
 
 /* wire.c */
 
+/* A packet of the shm link can have many MTUs. On a wire it is pieces of this size. */
+uint32_t roce_piece_bytes(const struct vb_header *whole);
+struct vb_header roce_piece(const struct vb_header *whole, uint32_t offset);
+/* That of its BTH, or -1. */
+int roce_opcode(const struct vb_header *header);
+
 /*
  * Writes the packet for @header, which carries at most one MTU, and leaves room for the ICRC.
  * @payload may overlap @packet. A datagram's GRH and a NAK's text are left out. Returns the

@@ -27,7 +27,6 @@
 
 enum {
 	HOP_LIMIT = 64,
-	FIRST_SOURCE_PORT = 0xc000,
 	GSI_QPN = 1,
 	LONGEST_HEADERS = ETHER_HDR_LEN + ROCE_MAX_IP_BYTES,
 };
@@ -230,7 +229,7 @@ static struct roce_flow flow_of(const struct vb_channel *channel, const struct v
 	struct roce_flow flow = {
 		.source = outbound ? here : there,
 		.destination = outbound ? there : here,
-		.source_port = FIRST_SOURCE_PORT | (header->src_qpn ^ header->dest_qpn),
+		.source_port = packet_udp_sport(header, outbound),
 		.hop_limit = HOP_LIMIT,
 	};
 
@@ -275,47 +274,22 @@ static void write_packet(const struct pcapng_frame *model, struct roce_flow flow
 	write_frame(model, start, packet + length - start);
 }
 
-/* A packet of the shm link can have many MTUs, and takes a PSN for each. */
-static void write_pieces(const struct pcapng_frame *model, struct roce_flow flow,
-			 const struct vb_header *whole, const uint8_t *payload, uint32_t mtu)
-{
-	const uint8_t of_the_last =
-		VB_LAST | VB_IMMEDIATE | VB_INVALIDATE | VB_SOLICITED | VB_ACK_REQUEST;
-	struct vb_header piece = *whole;
-
-	for (uint32_t offset = 0; offset < whole->length; offset += mtu, piece.psn++) {
-		piece.length = vb_min(whole->length - offset, mtu);
-		piece.flags = whole->flags & ~(offset ? VB_FIRST | VB_SKIP : 0) &
-			      ~(offset + mtu < whole->length ? of_the_last : 0);
-		write_packet(model, flow, &piece, payload + offset);
-	}
-}
-
-/* Returns 0 for a packet that cannot be split. */
-static uint32_t mtu_of(const struct vb_header *header)
-{
-	const uint32_t code = header->op == VB_OP_READ_RESPONSE ? header->key : header->mtu;
-
-	if (header->service == VB_SERVICE_UD ||
-	    (header->op > VB_OP_WRITE && header->op != VB_OP_READ_RESPONSE))
-		return 0;
-	return code >= IBV_MTU_256 && code <= IBV_MTU_4096 ? vb_mtu_bytes(code) : ROCE_MAX_PAYLOAD;
-}
-
 static void write_roce(const struct pcapng_frame *model, const struct vb_channel *channel,
 		       const struct vb_packet *packet)
 {
 	const struct roce_flow flow = flow_of(channel, packet, model->outbound);
 	struct vb_header header = packet->header;
-	const uint32_t mtu = mtu_of(&header);
+	uint32_t offset = 0;
 
 	/* On a wire there is one connection manager for each host, at QP 1. */
 	if (header.service == VB_SERVICE_UD && header.key == VB_GSI_QKEY)
 		header.src_qpn = header.dest_qpn = GSI_QPN;
-	if (mtu && header.length > mtu)
-		write_pieces(model, flow, &header, packet->payload, mtu);
-	else if (header.length <= ROCE_MAX_PAYLOAD + (header.flags & VB_GRH ? VB_GRH_BYTES : 0))
-		write_packet(model, flow, &header, packet->payload);
+	do {
+		const struct vb_header piece = roce_piece(&header, offset);
+
+		if (piece.length <= ROCE_MAX_PAYLOAD + (piece.flags & VB_GRH ? VB_GRH_BYTES : 0))
+			write_packet(model, flow, &piece, packet->payload + offset);
+	} while ((offset += roce_piece_bytes(&header)) < header.length);
 }
 
 void capture_packet(struct vb_channel *channel, const struct vb_packet *packet, bool outbound,
