@@ -45,6 +45,7 @@ int vb_ucontext_open(struct ib_ucontext *context, struct ib_device *device)
 		vb_device_put();
 		return error ?: refuse_no_memory();
 	}
+	atomic_fetch_add(&device->hw->contexts, 1);
 	context->device = device;
 	context->epoch = vb_epoch;
 	vb_list_init(&context->uobjects);
@@ -109,6 +110,7 @@ void vb_ucontext_close(struct ib_ucontext *context)
 		;
 	if (vb_ucontext_inherited(context))
 		return;
+	atomic_fetch_sub(&context->device->hw->contexts, 1);
 	vb_resource_remove(context->resource);
 	vb_device_put();
 }

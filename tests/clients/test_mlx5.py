@@ -61,3 +61,28 @@ def test_devx_example(host, link_layer):
     host.options += ["--link-layer", link_layer]
     program = host.compile(EXAMPLE, "-lmlx5 -libverbs")
     assert 'received "hello, DEVX"' in host.run([program]).stdout
+
+
+def test_devlink_describes_the_function(host):
+    host.options += ["--link-layer", "ethernet"]
+    assert host.run("devlink dev show").stdout == "pci/7662:01:00.0\n"
+    shown = host.run("devlink dev param show pci/7662:01:00.0 name enable_roce").stdout
+    assert "cmode driverinit value true" in shown
+    assert "mode legacy" in host.run("devlink dev eswitch show pci/7662:01:00.0").stdout
+    assert "No such device" in host.run("devlink dev show pci/7662:03:00.0", status=1).stderr
+
+
+def test_a_socket_that_asked_for_devlink_still_serves_other_families(host):
+    program = """
+import socket, struct
+with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 16) as generic:
+    for name in b"devlink\\0", b"nlctrl\\0\\0", b"devlink\\0":
+        generic.send(struct.pack("IHHIIBBHHH", 32, 16, 1, 1, 0, 3, 1, 0, 12, 2) + name)
+        assert name[:7] in generic.recv(8192)
+"""
+    host.run(["python3", "-c", program])
+
+
+def test_an_interface_that_is_missing_is_named(host):
+    refused = host.verbatim("run --link-layer ethernet --netdev nosuch0 -- true", status=2)
+    assert "nosuch0" in refused.stderr

@@ -7,7 +7,7 @@
 #include "rings.h"
 
 struct mailbox {
-	uint8_t in[0x200], out[0x1010];
+	uint8_t in[0x400], out[0x1010];
 };
 
 struct eqe {

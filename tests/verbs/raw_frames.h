@@ -7,6 +7,7 @@
 #include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
+#include <stdbool.h>
 #include <string.h>
 
 struct frame {
@@ -46,6 +47,29 @@ static inline struct frame udp_frame(uint16_t destination_port)
 
 	memcpy(frame.eth.ether_dhost, DESTINATION_MAC, ETH_ALEN);
 	return frame;
+}
+
+/* With support/raw.h. */
+#define send_frame(ep, frame_) send_raw(ep, (struct frame[]){ frame_ }, sizeof(struct frame))
+#define expect_frame(ep, frame_) expect_raw(ep, (struct frame[]){ frame_ }, sizeof(struct frame))
+
+/* RFC 1071. Over bytes that hold their own checksum it gives 0. */
+static inline uint16_t internet_checksum(const void *bytes, size_t length, uint32_t sum)
+{
+	for (size_t i = 0; i < length; i++)
+		sum += ((const uint8_t *)bytes)[i] << (i % 2 ? 0 : 8);
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return ~sum;
+}
+
+/* Whether the header of IPv4 at @ip, which has no options, and what it carries are both right. */
+static inline bool has_good_checksums(const uint8_t *ip)
+{
+	const size_t carried = (ip[2] << 8 | ip[3]) - 20;
+
+	return !internet_checksum(ip, 20, 0) &&
+	       !internet_checksum(ip + 12, 8 + carried, ip[9] + carried);
 }
 
 #endif

@@ -2,6 +2,7 @@
 /* Raw packet QPs, the flows that steer frames to them, and RSS. */
 #include "raw_frames.h"
 #include "support/harness.h"
+#include "support/raw.h"
 
 struct rule {
 	struct ibv_flow_attr attr;
@@ -26,11 +27,6 @@ struct rule {
 		}                                                                 \
 	}
 
-static int destruct_flow(void *flow)
-{
-	return ibv_destroy_flow(flow);
-}
-
 static int destruct_wq(void *wq)
 {
 	return ibv_destroy_wq(wq);
@@ -43,7 +39,7 @@ static int destruct_table(void *table)
 
 static struct ibv_flow *add_flow(struct ibv_qp *qp, struct rule rule)
 {
-	return own_with(ibv_create_flow(qp, &rule.attr), destruct_flow, "ibv_create_flow");
+	return own_flow(ibv_create_flow(qp, &rule.attr));
 }
 
 static struct rule port_rule(uint16_t port, uint16_t priority, uint32_t flags)
@@ -53,33 +49,6 @@ static struct rule port_rule(uint16_t port, uint16_t priority, uint32_t flags)
 	rule.attr.priority = priority;
 	rule.attr.flags = flags;
 	return rule;
-}
-
-static struct endpoint *raw_endpoint(void)
-{
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = PORT };
-	struct endpoint *ep;
-
-	setenv("VERBATIM_LINK_LAYER", "ethernet", 1);
-	ep = open_endpoint(.type = IBV_QPT_RAW_PACKET);
-	assert_ok(ibv_modify_qp(ep->qp, &attr, IBV_QP_STATE | IBV_QP_PORT));
-	set_state(ep->qp, IBV_QPS_RTR);
-	set_state(ep->qp, IBV_QPS_RTS);
-	for (int i = 0; i < 4; i++)
-		post_recv(ep, .id = 1, .length = KIB);
-	return ep;
-}
-
-static void send_frame(struct endpoint *ep, struct frame frame)
-{
-	memcpy(ep->buf + KIB, &frame, sizeof(frame));
-	complete_send(ep, IBV_WC_SUCCESS, IBV_WR_SEND, .offset = KIB, .length = sizeof(frame));
-}
-
-static void expect_frame(struct endpoint *ep, struct frame frame)
-{
-	assert_int_equal(expect_wc(ep->cq, 1, IBV_WC_SUCCESS).byte_len, sizeof(frame));
-	assert_memory_equal(ep->buf, &frame, sizeof(frame));
 }
 
 static const struct {

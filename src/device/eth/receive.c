@@ -147,6 +147,14 @@ void receive_in_qp(struct reception *reception, uint32_t qpn, const struct frame
 		receive(reception, qp, frame, (struct vb_frame_info){ 0 });
 }
 
+/* Linux turns a port's local loopback on with the second context. */
+static bool loops_back(vb_port_t port)
+{
+	const struct vb_adapter *adapter = vb_adapter_of(port);
+
+	return adapter && vb_load(&adapter->contexts) > 1;
+}
+
 static void deliver(struct reception *reception, const struct vb_channel *channel,
 		    const struct vb_packet *packet)
 {
@@ -158,6 +166,9 @@ static void deliver(struct reception *reception, const struct vb_channel *channe
 		const vb_port_t port = vb_port_here(__builtin_ctzll(ports));
 		struct frame frame;
 
+		if (reception->transport_domain && port == vb_source(channel, header) &&
+		    !loops_back(port))
+			continue;
 		if (!datagram_comes_to(port, channel, header, &counted_ports))
 			continue;
 		if (unlikely(header->length < ETH_HLEN ||

@@ -24,6 +24,7 @@ struct vb_adapter {
 	uint32_t index; /* see vb_adapter_index() */
 	unsigned int slot, port_count;
 	bool ethernet;
+	_Atomic unsigned int contexts;
 	_Atomic bool removed;
 	bool mourned;		  /* hca/cabling.c has told of its removal */
 	struct vb_adapter *older; /* made before it, in whichever slot */

@@ -111,7 +111,9 @@ static void add_entry(struct cq_ring *ring, const struct vb_cqe *entry)
 	struct cqe cqe;
 
 	cqe_build(&cqe, entry, ring->shape.entry_size);
-	if (compresses && session_add(&ring->session, &cqe, ring->cq->compression))
+	/* Drivers expand a session without looking for the ring's end. */
+	if (compresses && (ring->produced + ring->session.count) & (ring->shape.count - 1) &&
+	    session_add(&ring->session, &cqe, ring->cq->compression))
 		return;
 	end_session(ring);
 	if (compresses && session_add(&ring->session, &cqe, ring->cq->compression))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# The parsers of DEVX commands and of WQEs under libFuzzer, over the ordinary libraries.
+# The parsers of DEVX commands, of WQEs and of frames under libFuzzer, over the ordinary libraries.
 
 # A fuzzer has its own compiler and sanitizers, so the plain build alone makes it.
 find_program(CLANG clang)
@@ -26,8 +26,15 @@ endfunction()
 
 vb_glob(commands ${root}/src/mlx5)
 list(FILTER commands EXCLUDE REGEX "/(absent|create|export|memic|move|work)\\.c$")
-mlx5_fuzzer(commands 10000 ${commands} ${root}/tests/mlx5/commands.c)
+mlx5_fuzzer(commands 10000 ${commands} ${root}/tests/mlx5/commands.c
+	${root}/tests/mlx5/ethernet.c)
+vb_add_test(mlx5/fuzz_commands_on_ethernet env VERBATIM_LINK_LAYER=ethernet
+	${CMAKE_CURRENT_BINARY_DIR}/fuzz_commands -seed=1 -runs=10000 -len_control=0 -max_len=64)
 
 set(parser parser.c address.c umr.c memcpy.c)
 list(TRANSFORM parser PREPEND ${root}/src/device/mlx5/)
 mlx5_fuzzer(wqes 300000 ${parser})
+
+set(editor parse.c checksum.c edit.c)
+list(TRANSFORM editor PREPEND ${root}/src/device/eth/)
+mlx5_fuzzer(frames 200000 ${editor})

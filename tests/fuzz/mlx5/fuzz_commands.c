@@ -3,7 +3,7 @@
  * Gives a running device a series of DEVX commands. Each starts as one that would succeed, and
  * the input changes some of its bytes and its lengths. Then all that they made must go again.
  */
-#include "mlx5/devx.h"
+#include "mlx5/ethernet.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -14,11 +14,23 @@ enum slot {
 	QP,
 	DCT,
 	KEY,
+	DOMAIN,
+	TIS,
+	SQ,
+	RQ,
+	RQT,
+	TIR,
+	COUNTER,
+	TABLE,
+	GROUP,
+	ENTRY,
+	REFORMAT,
+	REWRITE,
 	SLOTS
 };
 
 enum {
-	MAX_OBJECTS = 24
+	MAX_OBJECTS = SLOTS + 18
 };
 
 static struct kit kit;
@@ -66,6 +78,50 @@ static struct mailbox key_command(void)
 	return command;
 }
 
+static struct mailbox ethernet_creation(enum slot slot)
+{
+	const uint32_t *numbers = run.numbers;
+	struct mailbox command;
+
+	switch (slot) {
+	case DOMAIN:
+		return mailbox_of(ALLOC_TRANSPORT_DOMAIN, 0);
+	case TIS:
+		return tis_command(numbers[DOMAIN]);
+	case SQ:
+		return queue_command(&kit, CREATE_SQ, numbers[PD], numbers[CQ], numbers[TIS]);
+	case RQ:
+		return queue_command(&kit, CREATE_RQ, numbers[PD], numbers[CQ], 0);
+	case RQT:
+		command = mailbox_of(CREATE_RQT, 0);
+		set(command.in + QUEUE_AT, rqtc_rqt_max_size, 1);
+		set(command.in + QUEUE_AT, rqtc_rqt_actual_size, 1);
+		set(command.in + QUEUE_AT, rqtc_rq_num_0, numbers[RQ]);
+		return command;
+	case TIR:
+		return tir_command(numbers[DOMAIN], numbers[RQ]);
+	case COUNTER:
+		return mailbox_of(ALLOC_FLOW_COUNTER, 0);
+	case TABLE:
+		return table_command(TABLE_NIC_RX);
+	case GROUP:
+		return group_command(TABLE_NIC_RX, numbers[TABLE]);
+	case ENTRY:
+		return entry_command(TABLE_NIC_RX, numbers[TABLE], numbers[GROUP], ACTION_DROP,
+				     numbers[COUNTER]);
+	case REFORMAT:
+		command = mailbox_of(ALLOC_PACKET_REFORMAT_CONTEXT, 0);
+		set(command.in, reformat_in_reformat_type, 2);
+		set(command.in, reformat_in_reformat_data_size, 50);
+		return command;
+	default:
+		command = mailbox_of(ALLOC_MODIFY_HEADER_CONTEXT, 0);
+		set(command.in, modify_header_in_num_of_actions, 1);
+		set(command.in, modify_header_in_action_0, 0x100c001000000009);
+		return command;
+	}
+}
+
 static struct mailbox creation(enum slot slot)
 {
 	switch (slot) {
@@ -79,8 +135,10 @@ static struct mailbox creation(enum slot slot)
 		return dct_command(run.numbers[PD], run.numbers[CQ], run.numbers[RMP], 1);
 	case KEY:
 		return key_command();
-	default:
+	case PD:
 		return mailbox_of(ALLOC_PD, 0);
+	default:
+		return ethernet_creation(slot);
 	}
 }
 
@@ -91,9 +149,13 @@ static struct mailbox change(enum opcode opcode, enum slot slot)
 	if (slot == QP)
 		return transition_command(opcode, run.numbers[QP],
 					  &(struct address){ .qpn = run.numbers[QP], .lid = 1 });
+	if (slot == SQ || slot == RQ)
+		return ready_command(opcode, run.numbers[slot]);
 	command = creation(slot);
 	set(command.in, in_opcode, opcode);
-	set(command.in, in_object_number, run.numbers[slot]);
+	if (slot != ENTRY)
+		set(command.in, slot == COUNTER ? counter_in_flow_counter_id : in_object_number,
+		    run.numbers[slot]);
 	return command;
 }
 
@@ -113,6 +175,18 @@ static const struct step {
 	{ CREATE, 0, QP },
 	{ CREATE, 0, DCT },
 	{ CREATE, 0, KEY },
+	{ CREATE, 0, DOMAIN },
+	{ CREATE, 0, TIS },
+	{ CREATE, 0, SQ },
+	{ CREATE, 0, RQ },
+	{ CREATE, 0, RQT },
+	{ CREATE, 0, TIR },
+	{ CREATE, 0, COUNTER },
+	{ CREATE, 0, TABLE },
+	{ CREATE, 0, GROUP },
+	{ CREATE, 0, ENTRY },
+	{ CREATE, 0, REFORMAT },
+	{ CREATE, 0, REWRITE },
 	{ GENERAL, QUERY_HCA_CAP, PD },
 	{ GENERAL, QUERY_HCA_VPORT_CONTEXT, PD },
 	{ QUERY, QUERY_CQ, CQ },
@@ -128,6 +202,15 @@ static const struct step {
 	{ MODIFY, RTS2RTS_QP, QP },
 	{ MODIFY, TO_ERR_QP, QP },
 	{ MODIFY, TO_RST_QP, QP },
+	{ MODIFY, MODIFY_SQ, SQ },
+	{ MODIFY, MODIFY_RQ, RQ },
+	{ MODIFY, MODIFY_RQT, RQT },
+	{ MODIFY, MODIFY_TIR, TIR },
+	{ MODIFY, SET_FLOW_TABLE_ENTRY, ENTRY },
+	{ QUERY, QUERY_SQ, SQ },
+	{ QUERY, QUERY_RQ, RQ },
+	{ QUERY, QUERY_TIR, TIR },
+	{ QUERY, QUERY_FLOW_COUNTER, COUNTER },
 };
 
 static bool give(const struct step *step, const void *in, size_t inlen, uint8_t *out, size_t outlen)
@@ -156,12 +239,15 @@ static void take_step(const struct step *step, uint8_t damage)
 {
 	struct mailbox command =
 		step->call == CREATE ? creation(step->slot) : change(step->opcode, step->slot);
-	size_t inlen = damage & 0x80 ? next_byte() * 2 + 1 : OBJECT_MAILBOX_BYTES + 4 * KLM_BYTES;
+	const size_t whole =
+		step->slot > KEY ? sizeof(command.in) : OBJECT_MAILBOX_BYTES + 4 * KLM_BYTES;
+	size_t inlen = damage & 0x80 ? next_byte() * 4 + 1 : whole;
 	size_t outlen = damage & 0x40 ? next_byte() + 1 : OBJECT_MAILBOX_BYTES;
 	uint8_t *in = malloc(inlen), *out = malloc(outlen);
 
 	for (int i = 0; i < (damage & 3); i++) {
-		size_t at = next_byte() + (damage & 4 ? HEADER_BYTES : 0);
+		size_t at =
+			next_byte() + (damage & 4 ? HEADER_BYTES : 0) + (damage & 8 ? 0x280 : 0);
 
 		command.in[at] = next_byte();
 	}
@@ -178,8 +264,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		open_device();
 	memset(&run, 0, sizeof(run));
 	kit.used = 0;
-	for (enum slot slot = PD; slot <= QP; slot++)
-		take_step(&steps[slot], 0);
+	for (enum slot slot = PD; slot <= GROUP; slot++)
+		if (slot <= QP || (size % 2 && slot >= DOMAIN))
+			take_step(&steps[slot], 0);
 	run.data = data;
 	run.size = size;
 	for (int i = 0; run.size && i < MAX_OBJECTS - SLOTS; i++) {
