@@ -27,7 +27,7 @@ class Console:
         host.stdin = host.directory / "keyboard"
         command = shlex.join(map(str, [host.executable, "run", "--fabric", host.fabric]))
         self.process = host.start_plain(
-            ["unshare", "-rn", "sh", "-c", f"{INTERFACES}; exec {command} --link-layer ethernet "
+            ["unshare", "-rn", "sh", "-c", f"{INTERFACES}; exec {command} "
              f"--ucx-direct --devices 2 --netdev eth0,eth1 -- {TESTPMD}"],
             {"RUNTIME_DIRECTORY": str(host.directory)})
         self.prompts = 0

@@ -19,6 +19,7 @@ enum {
 	ACTION_COUNT = 1 << 3,
 	MATCH_OUTER = 1 << 0,
 	MATCH_INNER = 1 << 2,
+	MATCH_MISC2 = 1 << 3,
 };
 
 /* Both rqc and sqc, and their commands */
@@ -63,7 +64,9 @@ BITS(reformat_in, reformat_data_size, 0xf6, 0xa);
 BITS(modify_header_in, num_of_actions, 0x78, 0x8);
 BITS(modify_header_in, action_0, 0x80, 0x40);
 
-/* fte_match_set_lyr_2_4 */
+/* fte_match_param */
+BITS(match, metadata_reg_c_2, 0x720, 0x20);
+BITS(match, udp_sport, 0xe0, 0x10);
 BITS(match, udp_dport, 0xf0, 0x10);
 BITS(match, reserved, 0xc8, 0x8);
 

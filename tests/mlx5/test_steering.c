@@ -145,6 +145,29 @@ TEST(a_frame_goes_through_a_tunnel_and_is_matched_inside)
 	expect_frame(rx.ep, udp_frame(7));
 }
 
+TEST(a_meter_colors_what_exceeds_its_rate_red)
+{
+	/* flow_meter_parameters: valid, and half a byte a second. */
+	uint8_t parameters[0x20] = { 0x80, [10] = 31, [11] = 1 };
+	struct pipeline rx = open_pipeline(MLX5DV_DR_DOMAIN_TYPE_NIC_RX);
+	struct mlx5dv_dr_flow_meter_attr attr = { create(table, rx.domain, 2), 1, 2,
+						  sizeof(parameters), parameters };
+	struct match mask = { MATCH_BYTES }, red = mask;
+	const struct counter reds = make_counter(rx.ep->context);
+	struct mlx5dv_dr_action *count = action(flow_counter, reds.object, 0);
+	struct endpoint *sender = raw_endpoint(), *wire = sniffer();
+
+	set(mask.bytes, match_metadata_reg_c_2, 0xff);
+	create(rule, create(matcher, attr.next_table, 0, MATCH_MISC2, (void *)&mask), (void *)&red,
+	       1, &count);
+	take(&rx, 7, action(flow_meter, &attr));
+	for (int i = 0; i < 3; i++) {
+		send_frame(sender, udp_frame(7));
+		expect_frame(wire, udp_frame(7));
+	}
+	await_true(packets_in(reds) == 2);
+}
+
 TEST(bad_masks_values_and_actions_are_refused)
 {
 	struct pipeline rx = open_pipeline(MLX5DV_DR_DOMAIN_TYPE_NIC_RX);
