@@ -28,7 +28,8 @@ static bool continues(const struct session *session, const struct cqe *cqe,
 	const struct mlx5_cqe64 title = common_part(&session->title, format),
 				next = common_part(cqe, format);
 
-	return session->count < VB_MLX5_LONGEST_SESSION && !memcmp(&title, &next, sizeof(title)) &&
+	return session->count < VB_MLX5_LONGEST_SESSION &&
+	       !memcmp((const char *)&title, (const char *)&next, sizeof(title)) &&
 	       be16toh(cqe->tail.wqe_counter) ==
 		       (uint16_t)(be16toh(session->title.tail.wqe_counter) + session->count);
 }
