@@ -111,9 +111,10 @@ struct recipe {
 /* After @err it only cleans up. */
 static struct mlx5dv_dr_action *make(struct recipe *recipe, int err)
 {
-	struct mlx5dv_dr_action *action =
-		err ? NULL : malloc(sizeof(*action) + recipe->count * sizeof(*action->steps));
+	struct mlx5dv_dr_action *action;
 
+	err = err ?: vb_device_admit(vb_epoch);
+	action = err ? NULL : malloc(sizeof(*action) + recipe->count * sizeof(*action->steps));
 	if (!action) {
 		put_steps(recipe->steps, recipe->count);
 		return return_null(err ?: vb_refuse(ENOMEM, "no memory for an action"));
@@ -152,11 +153,11 @@ static struct mlx5dv_dr_action *make_plain(enum dr_stage stage, struct vb_flow_a
 int mlx5dv_dr_action_destroy(struct mlx5dv_dr_action *action)
 {
 	VB_CALL();
-	const int err = refuse_if_null(action);
+	const int err = refuse_if_null(action) ?: vb_device_admit(vb_epoch);
 
-	return return_errno(err
-				    ?: action->object ? object_destroy(action->object)
-						      : free_action(action));
+	if (err)
+		return return_errno(err);
+	return return_errno(action->object ? object_destroy(action->object) : free_action(action));
 }
 
 struct mlx5dv_dr_action *mlx5dv_dr_action_create_drop(void)

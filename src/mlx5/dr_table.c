@@ -49,7 +49,7 @@ int mlx5dv_dr_domain_sync(struct mlx5dv_dr_domain *domain, uint32_t flags)
 
 	if (flags >= MLX5DV_DR_DOMAIN_SYNC_FLAGS_MEM << 1)
 		return return_errno(vb_refuse(EOPNOTSUPP, "flags %#x has unknown bits", flags));
-	return return_errno(refuse_if_null(domain));
+	return return_errno(refuse_if_null(domain) ?: vb_device_admit(vb_epoch));
 }
 
 /* What a rule has taken is always freed with it. */
@@ -169,7 +169,7 @@ int mlx5dv_dr_matcher_set_layout(struct mlx5dv_dr_matcher *matcher,
 				 struct mlx5dv_dr_matcher_layout *layout)
 {
 	VB_CALL();
-	const int err = refuse_if_null(matcher) ?: refuse_if_null(layout);
+	const int err = refuse_if_null(matcher) ?: refuse_if_null(layout) ?: vb_device_admit(vb_epoch);
 
 	if (err)
 		return return_errno(err);

@@ -126,5 +126,5 @@ int ibv_dealloc_dmah(struct ibv_dmah *dmah)
 {
 	VB_CALL();
 
-	return return_errno(require(dmah) ?: remove_dmah(&to_user_dmah(dmah)->uobject));
+	return return_errno(require(dmah) ?: vb_device_admit(vb_epoch) ?: remove_dmah(&to_user_dmah(dmah)->uobject));
 }

@@ -145,7 +145,9 @@ static int destroy_flow_action(struct ibv_flow_action *action)
 	VB_CALL_NAMED("ibv_destroy_flow_action");
 
 	return return_errno(
-		remove_action(&container_of(action, struct user_flow_action, ibv)->uobject));
+		vb_device_admit(vb_epoch)
+			?: remove_action(
+				   &container_of(action, struct user_flow_action, ibv)->uobject));
 }
 
 static int remove_counters(struct ib_uobject *uobject)
@@ -185,7 +187,9 @@ static int destroy_counters(struct ibv_counters *counters)
 	VB_CALL_NAMED("ibv_destroy_counters");
 
 	return return_errno(
-		remove_counters(&container_of(counters, struct user_counters, ibv)->uobject));
+		vb_device_admit(vb_epoch)
+			?: remove_counters(
+				   &container_of(counters, struct user_counters, ibv)->uobject));
 }
 
 static int add_point(struct user_counters *counters, const struct ibv_counter_attach_attr *point)
@@ -207,7 +211,7 @@ static int attach_counters_point_flow(struct ibv_counters *counters,
 				      struct ibv_counter_attach_attr *attr, struct ibv_flow *flow)
 {
 	VB_CALL_NAMED("ibv_attach_counters_point_flow");
-	int error = require(attr);
+	int error = require(attr) ?: vb_ucontext_admit(to_ucontext(counters->context));
 
 	if (!error && (flow || attr->comp_mask || attr->counter_desc > IBV_COUNTER_BYTES))
 		error = vb_refuse(EOPNOTSUPP,

@@ -13,22 +13,22 @@ pytestmark = pytest.mark.slow
 INTERFACES = ("ip link add eth0 address 02:00:00:00:00:a0 up type veth peer name eth1; "
               "ip link set eth1 up")
 TESTPMD = ("stdbuf -oL dpdk-testpmd --no-huge -m 256 --no-shconf --no-telemetry -l 0,1 "
-           "-a 7662:01:00.0 -a 7662:03:00.0 -- -i --no-mlockall --total-num-mbufs 8192 "
-           "--rxq 2 --txq 2")
+           "-a 7662:01:00.0{0} -a 7662:03:00.0{0} -- -i --no-mlockall "
+           "--total-num-mbufs 8192 --rxq 2 --txq 2")
 # What `start tx_first` sends from each port: a burst on each queue, all to UDP port 9.
 FIRST = 2 * 32
 TO_PORT = "flow create 0 ingress group {} pattern eth / ipv4 / udp dst is {} / end actions {} / end"
 
 
 class Console:
-    def __init__(self, host):
+    def __init__(self, host, driver_options):
         os.mkfifo(host.directory / "keyboard")
         self.keyboard = os.open(host.own(host.directory / "keyboard"), os.O_RDWR)
         host.stdin = host.directory / "keyboard"
         command = shlex.join(map(str, [host.executable, "run", "--fabric", host.fabric]))
         self.process = host.start_plain(
             ["unshare", "-rn", "sh", "-c", f"{INTERFACES}; exec {command} "
-             f"--ucx-direct --devices 2 --netdev eth0,eth1 -- {TESTPMD}"],
+             f"--ucx-direct --devices 2 --netdev eth0,eth1 -- {TESTPMD.format(driver_options)}"],
             {"RUNTIME_DIRECTORY": str(host.directory)})
         self.prompts = 0
         self.await_prompt()
@@ -57,12 +57,13 @@ class Console:
 
 
 @pytest.fixture
-def testpmd(host):
-    console = Console(host)
+def testpmd(host, request):
+    console = Console(host, getattr(request, "param", ""))
     yield console
     console.quit()
 
 
+@pytest.mark.parametrize("testpmd", ["", ",rx_vec_en=0", ",rxq_cqe_comp_en=0"], indirect=True)
 def test_frames_circle_between_two_adapters(testpmd):
     assert "Port 0: 02:00:00:00:00:A0" in testpmd.process.stdout
     testpmd.say("start tx_first")

@@ -240,6 +240,7 @@ def test_every_control_call_is_listed(host):
                 r"ibv_get_(async_event|cq_event|srq_num)|ibv_query_rt_values_ex|.*qp_ex_from.*|"
                 r"ibv_(qp_to_qp_ex|export_buf_dmabuf_fd)|"
                 r"rdma_(ack_cm_event|destroy_(ep|qp|srq|event_channel))|"
+                r"mlx5dv_(free_var|pp_free|dr_domain_allow_duplicate_rules)|"
                 r"mlx5dv_(mkey_check|devx_(free_uar|get_async_cmd_comp|destroy_\w+))")
     definition = r"(?:ibv|rdma|mlx5dv)_\w+(?=\)?\([^;{}]*\n\{\n\tVB_CALL\(\))"
     named = set()

@@ -133,7 +133,8 @@ static uint32_t take_session(struct ring_cq *cq)
 	for (uint32_t i = 0; i < count; i++)
 		first[i].op_own = MLX5_CQE_INVALID << 4;
 	cq->taken += count;
-	write_record(cq->dv.dbrec, cq->taken);
+	/* DPDK's index has 16 bits. With fewer it starts again sooner. */
+	write_record(cq->dv.dbrec, (uint8_t)cq->taken);
 	return count;
 }
 

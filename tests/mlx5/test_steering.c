@@ -168,6 +168,20 @@ TEST(a_meter_colors_what_exceeds_its_rate_red)
 	await_true(packets_in(reds) == 2);
 }
 
+TEST(steerings_calls_fail_on_demand)
+{
+	struct mlx5dv_dr_action *drop;
+
+	setenv("VERBATIM_FAULT",
+	       "call:name=mlx5dv_dr_action_create_*,errno=ENOMEM,nth=1;"
+	       "call:name=mlx5dv_dr_action_destroy,errno=EIO,nth=1",
+	       1);
+	raw_endpoint();
+	assert_refused(mlx5dv_dr_action_create_drop(), ENOMEM);
+	drop = action(drop);
+	assert_int_equal(mlx5dv_dr_action_destroy(drop), EIO);
+}
+
 TEST(bad_masks_values_and_actions_are_refused)
 {
 	struct pipeline rx = open_pipeline(MLX5DV_DR_DOMAIN_TYPE_NIC_RX);

@@ -26,7 +26,7 @@ void tap_send(struct vb_channel *channel, const struct vb_header *header, const 
 {
 	if (is_relayed(header))
 		channel->ops->commit(channel, header);
-	else if (rdma_steering_passes(channel, header, true))
+	else if (steering_passes_rdma(channel, header, true))
 		faults_send(channel, header, payload);
 	else if (channel->lossless)
 		fault_make_lossy(channel);
@@ -38,7 +38,7 @@ void tap_receive(struct vb_channel *channel, const struct vb_packet *packet)
 
 	if (is_relayed(&packet->header)) {
 		link_client->deliver(channel, packet, 1);
-	} else if (rdma_steering_passes(channel, &packet->header, false)) {
+	} else if (steering_passes_rdma(channel, &packet->header, false)) {
 		faults_receive(channel, packet);
 	} else if (channel->lossless && vb_route_open(&route)) {
 		fault_make_lossy(channel);

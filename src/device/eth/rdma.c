@@ -64,7 +64,7 @@ static bool piece_passes(vb_port_t port, struct frame *frame, const struct vb_he
 				  passes(VB_RDMA_TRANSPORT_RX, port, frame);
 }
 
-bool rdma_steering_passes(const struct vb_channel *channel, const struct vb_header *header,
+bool steering_passes_rdma(const struct vb_channel *channel, const struct vb_header *header,
 			  bool outbound)
 {
 	const uint8_t near = outbound ? header->src_port : header->dest_port;

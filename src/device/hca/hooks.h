@@ -56,7 +56,7 @@ void frames_abandon(struct vb_qp *qp);
 void frames_release(struct vb_qp *qp);
 int rss_create(const struct vb_rss *config, struct vb_flow_object **tir);
 /* Whether the tables of RDMA let a packet through, once tap_open() has it come by. */
-bool rdma_steering_passes(const struct vb_channel *channel, const struct vb_header *header,
+bool steering_passes_rdma(const struct vb_channel *channel, const struct vb_header *header,
 			  bool outbound);
 void flows_reset(void);
 

@@ -189,9 +189,12 @@ static bool has_room(struct cq_ring *ring, const struct vb_cqe *entry)
 	bool ignores = cq->flags & VB_CQ_IGNORE_OVERRUN;
 
 	if (!is_mirror(ring)) {
+		/* Only the index's low bits count: DPDK keeps 16 of them. */
+		const uint32_t taken = unconsumed(ring) % (2 * ring->shape.count);
+
 		cq_release_slot(entry);
 		return ignores ||
-		       (unconsumed(ring) + ring->session.count < ring->shape.count &&
+		       (taken + ring->session.count < ring->shape.count &&
 			!vb_load(&cq->overrun)) ||
 		       cq_overrun(cq);
 	}
