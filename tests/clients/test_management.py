@@ -10,6 +10,8 @@ from test_cluster import LAUNCHERS, machine  # noqa: F401
 
 # In a cluster of four: node1 to node4 have LIDs 1 to 4, the leaves 5 and 6, the spines 7 and 8.
 FOUR = ["--hosts", "4"]
+# The ib_send_lat of Debian 13 leaves its group by a device name that it has freed.
+MULTICAST = "ib_send_bw -F -c UD -g -s 64 -n 100"
 
 
 def fields(text):
@@ -128,7 +130,7 @@ def test_ibping(host):
 
 def test_perftest_joins_a_multicast_group(host):
     host.options += FOUR
-    between(host, "ib_send_lat -F -c UD -g -n 100")
+    between(host, MULTICAST)
     assert host.counters("node4")["port_rcv_packets"] >= 100
     assert host.run("saquery -g").stdout.count("MGID") == 1
 
@@ -201,7 +203,7 @@ def test_jobs_take_their_paths_and_groups_from_opensm(unmanaged):
     assert host.run("saquery", options="--host node3").stdout.count("NodeRecord dump") == 8
     host.start_server("rping -s -p 7174 -C 5 -V", 7174, options="--host node4")
     host.run("rping -c -a node4 -p 7174 -C 5 -V", options="--host node2")
-    between(host, "ib_send_lat -F -c UD -g -n 100")
+    between(host, MULTICAST)
     receiver = host.start("stdbuf -oL mckey -m 239.1.2.3 -b 127.100.0.3 -C 3",
                           options="--host node3")
     wait_until(lambda: "receiving" in receiver.stdout, "the join")

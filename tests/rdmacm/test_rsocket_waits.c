@@ -276,7 +276,8 @@ TEST(every_wait_can_be_cancelled)
 		assert_ok(pthread_join(waiters[0].thread, &result));
 		assert_ptr_equal(result, PTHREAD_CANCELED);
 	}
-	assert_int_equal(count_descriptors(), descriptors);
+	/* The device's thread may hold one for a moment, at either count. A leak stays. */
+	await_true(count_descriptors() <= descriptors);
 	assert_ok(rclose(fd) | rclose(epoll));
 }
 
