@@ -125,8 +125,8 @@ struct vb_cq {
 	void (*notify)(void *object);
 	const struct vb_allocator *allocator;
 	struct vb_task fail_users;
-	enum vb_cq_compression
-		compression; /* for a ring in the program's memory, and set before it */
+	/* For a ring in the program's memory, and set before it. */
+	enum vb_cq_compression compression;
 	struct vb_cq_moderation moderation;
 	uint32_t unannounced; /* entries that moderation holds an event back for */
 	struct vb_task announce;

@@ -3,9 +3,10 @@
  * A QP's context. One lock covers its attributes, its receive queue, its requester and its
  * responder. Locks are taken in this order:
  *
- *     a channel's rx_lock or the tasks' runner; the flows of frames that come in; a table of QPs; a
- * send queue's poster; the QP; the table of dynamic responders; one of them; a tag list; an SRQ; a
- * CQ; a channel's tx_lock; the keys; a host's window; the known paths; a queue of tasks
+ *     a channel's rx_lock or the tasks' runner; the flows of frames that come in; a table of QPs;
+ *     a send queue's poster; the QP; the table of dynamic responders; one of them; a tag list;
+ *     an SRQ; a CQ; a channel's tx_lock; the keys; a host's window; the known paths;
+ *     a queue of tasks
  */
 #ifndef VB_DEVICE_TRANSPORT_QP_CONTEXT_H
 #define VB_DEVICE_TRANSPORT_QP_CONTEXT_H
